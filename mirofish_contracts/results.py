@@ -190,7 +190,9 @@ class RunReport(Record):
 def load_report(path: Path) -> RunReport:
     content = read_versioned_json(path, what="report", megabytes=100, newest=FORMAT)
     if not isinstance(content.get("contracts"), dict):
-        raise InputError(f"{path} is not a report: it has no `contracts`. Name a run's report.json.")
+        raise InputError(
+            f"{path} is not a report: it has no `contracts`. Name a run's report.json."
+        )
     try:
         return RunReport.model_validate(content)
     except ValidationError as error:

@@ -1,0 +1,1 @@
+"""The scripted model: it recognises each stage, answers it, and keeps a ledger."""

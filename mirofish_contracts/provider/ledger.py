@@ -1,0 +1,106 @@
+"""One scenario's account at the provider: its script, its faults, and every call it made."""
+
+import re
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from mirofish_contracts.history import Call
+from mirofish_contracts.provider.chat_request import ChatRequest
+from mirofish_contracts.provider.markers import first_entity_number
+from mirofish_contracts.provider.stages import echoes_in
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import FACTS, MARKER, POST_FACT, Fault
+
+_PROMPTS_KEPT_PER_STAGE = 100
+_LONGEST_PROMPT = 200_000
+# One token in four characters, by our estimate and by real tokenizers alike.
+_FILLER = " the"
+_POST_TAG = re.compile(r"post\d+by\d+x")
+
+
+@dataclass
+class _Agent:
+    number: int
+    turn: int = 0
+    last_request: int = 0
+    tags: set[str] = field(default_factory=set)
+
+
+class Ledger:
+    def __init__(self, marker: str, scenario: Scenario) -> None:
+        self.marker = marker
+        self.script = scenario.script
+        texts = [scenario.request, self.script.prose, *(each.text for each in scenario.documents)]
+        self.echoes = echoes_in(text.replace(MARKER, marker) for text in texts)
+        self.calls: list[Call] = []
+        self._faults = self.script.faults
+        self._since_faults: Counter[str | None] = Counter()
+        self._per_stage: Counter[str] = Counter()
+        self._agents: dict[str, _Agent] = {}
+        self._changed = threading.Condition()
+
+    def set_faults(self, faults: tuple[Fault, ...]) -> None:
+        """Counts calls afresh, and lets stalled ones go."""
+        with self._changed:
+            self._faults = faults
+            self._since_faults = Counter()
+            self._changed.notify_all()
+
+    def stall(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: all(fault.kind != "stall" for fault in self._faults))
+
+    def record(self, stage: str, prompt: str, tokens: int) -> tuple[Call, str | None]:
+        """Enters a call as it arrives. Returns it with the kind of fault that is aimed at it."""
+        call = Call(stage=stage, tokens=tokens, facts=[fact for fact in FACTS if fact in prompt])
+        with self._changed:
+            call.at = time.monotonic()
+            self._per_stage[stage] += 1
+            if (
+                stage not in ("agent", "embedding")
+                and self._per_stage[stage] <= _PROMPTS_KEPT_PER_STAGE
+            ):
+                call.prompt = prompt[:_LONGEST_PROMPT]
+            self._since_faults.update([stage] if stage == "embedding" else [stage, None])
+            self.calls.append(call)
+            for fault in self._faults:
+                if fault.hits(stage, self._since_faults[fault.stage]):
+                    return call, fault.kind
+        return call, None
+
+    def note_turn(self, call: Call, request: ChatRequest) -> None:
+        """Works out whose turn an agent call is, and whether that agent has forgotten a post."""
+        resident = first_entity_number(request.system)
+        who = hash(request.system) if resident is None else resident
+        call.agent = f"agent {who} with {len(request.tools)} tools"
+        with self._changed:
+            agent = self._agents.setdefault(call.agent, _Agent(len(self._agents)))
+            if hash(request.raw) != agent.last_request and request.messages[-1]["role"] != "tool":
+                agent.turn += 1
+            agent.last_request = hash(request.raw)
+            call.turn = agent.turn
+            earlier = agent.tags - {_tag(agent)}
+        call.forgot = not earlier.issubset(_POST_TAG.findall(request.raw))
+
+    def next_post(self, call: Call, *, delivered: bool) -> str:
+        with self._changed:
+            agent = self._agents[call.agent or ""]
+            tag = _tag(agent)
+            if delivered:
+                agent.tags.add(tag)
+        post = f"Keep the ferry of {self.marker}, {POST_FACT} {tag}."
+        script = self.script
+        if (
+            script.window
+            and script.swell_after
+            and call.turn > script.swell_after
+            and not call.forgot
+        ):
+            post += _FILLER * (script.window // 64)
+        return f"{post} {script.prose.replace(MARKER, self.marker)}".strip()
+
+
+def _tag(agent: _Agent) -> str:
+    return f"post{agent.turn}by{agent.number}x"

@@ -1,0 +1,192 @@
+"""The provider's routes, and the interface through which scenarios script it."""
+
+import json
+import time
+from typing import Any, Protocol
+
+import httpx
+import respx
+
+from mirofish_contracts.history import Call
+from mirofish_contracts.provider import envelopes
+from mirofish_contracts.provider.answers import (
+    EMBEDDING_WIDTH,
+    Reply,
+    embedding,
+    good_reply,
+    json_reply,
+)
+from mirofish_contracts.provider.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
+from mirofish_contracts.provider.ledger import Ledger
+from mirofish_contracts.provider.markers import markers_in, new_marker
+from mirofish_contracts.provider.spoiling import spoil
+from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import MARKER, Fault
+from mirofish_contracts.settings import Settings
+
+_MOST_ODDITIES = 50
+
+
+class Provider(Protocol):
+    """What the driver needs of a provider, in this process or in another."""
+
+    def open(self, marker: str, scenario: Scenario) -> None: ...
+    def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None: ...
+    def calls(self, marker: str) -> list[Call]: ...
+    def close(self, marker: str) -> None: ...
+    def oddities(self) -> tuple[list[str], list[str]]:
+        """Unrecognised calls, and refused outbound requests."""
+
+
+class ScriptedModel:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._ledgers: dict[str, Ledger] = {}
+        self._unrecognised: set[str] = set()
+        self._refused: set[str] = set()
+        self.router = respx.Router(assert_all_called=False)
+        self.router.post(path__regex=r"^(/v1)?/chat/completions$").mock(side_effect=self._chat)
+        self.router.post(path__regex=r"^(/v1)?/embeddings$").mock(side_effect=self._embeddings)
+        self.router.post(path="/api/embed").mock(side_effect=self._ollama_embed)
+        model = {"id": envelopes.MODEL, "object": "model", "created": 0, "owned_by": "script"}
+        self.router.get(path__regex=r"^(/v1)?/models$").respond(
+            json={"object": "list", "data": [model]}
+        )
+
+    def open(self, marker: str, scenario: Scenario) -> None:
+        self._ledgers[marker] = Ledger(marker, scenario)
+
+    def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
+        self._ledgers[marker].set_faults(faults)
+
+    def calls(self, marker: str) -> list[Call]:
+        return list(self._ledgers[marker].calls)
+
+    def close(self, marker: str) -> None:
+        self._ledgers.pop(marker).set_faults(())
+
+    def oddities(self) -> tuple[list[str], list[str]]:
+        return sorted(self._unrecognised), sorted(self._refused)
+
+    def note_unrecognised(self, description: str) -> None:
+        if len(self._unrecognised) < _MOST_ODDITIES:
+            self._unrecognised.add(description)
+
+    def note_refused(self, host: str) -> None:
+        if len(self._refused) < _MOST_ODDITIES:
+            self._refused.add(host)
+
+    def ledger_for(self, text: str) -> Ledger:
+        """The ledger of the scenario that the text belongs to. A stray gets a throw-away one."""
+        markers = markers_in(text)
+        for marker in markers:
+            if ledger := self._ledgers.get(marker):
+                return ledger
+        return Ledger(markers[0] if markers else new_marker(), Scenario())
+
+    def _chat(self, request: httpx.Request) -> httpx.Response:
+        chat = _parse(request)
+        ledger = self.ledger_for(chat.raw)
+        stage = recognise(chat, self._settings.stages, ledger.echoes)
+        call, fault = ledger.record(stage, chat.prompt, chat.tokens)
+        if stage == UNRECOGNISED:
+            self.note_unrecognised(excerpt(chat.prompt))
+        if stage == "agent" and chat.messages and "role" in chat.messages[-1]:
+            ledger.note_turn(call, chat)
+            time.sleep(ledger.script.pace)
+            if chat.tokens > (ledger.script.window or chat.tokens):
+                fault = "400-context"
+        if broken_rule := chat.broken_rule():
+            call.fault, call.status = broken_rule, 400
+            return envelopes.refusal(broken_rule)
+        if failure := failure_of(ledger, call, fault, chat.body):
+            return failure
+        reply = self._reply(stage, chat, ledger, call, delivered=fault is None)
+        spoiled = spoil(fault, reply, stage, ledger.marker) if fault else reply
+        if (spoiled.content, spoiled.post) != (reply.content, reply.post):
+            call.fault = fault
+        return _cut(envelopes.completion(spoiled, chat), call, fault)
+
+    def _reply(
+        self, stage: str, chat: ChatRequest, ledger: Ledger, call: Call, *, delivered: bool
+    ) -> Reply:
+        if stage == "agent":
+            if not call.agent or chat.messages[-1]["role"] == "tool":
+                return Reply("Done.")
+            return Reply(post=ledger.next_post(call, delivered=delivered))
+        for rule in self._settings.stages:
+            if rule.name == stage and rule.reply is not None:
+                data = json.loads(json.dumps(rule.reply).replace(MARKER, ledger.marker))
+                return Reply(data) if isinstance(data, str) else json_reply(data)
+        fields = self._settings.replies.get(stage, {}) | ledger.script.replies.get(stage, {})
+        return good_reply(stage, chat, ledger.script, ledger.marker, fields)
+
+    def _embeddings(self, request: httpx.Request) -> httpx.Response:
+        return self._embed(request, ollama=False)
+
+    def _ollama_embed(self, request: httpx.Request) -> httpx.Response:
+        return self._embed(request, ollama=True)
+
+    def _embed(self, request: httpx.Request, *, ollama: bool) -> httpx.Response:
+        asked = _parse(request)
+        texts = asked.body.get("input")
+        if not texts:
+            return envelopes.refusal("the request has no input")
+        ledger = self.ledger_for(asked.raw)
+        call, fault = ledger.record("embedding", "", len(asked.raw) // CHARACTERS_PER_TOKEN)
+        if failure := failure_of(ledger, call, fault, asked.body):
+            return failure
+        width = asked.body.get("dimensions") or EMBEDDING_WIDTH
+        vectors = [
+            embedding(str(t), width) for t in (texts if isinstance(texts, list) else [texts])
+        ]
+        answer: dict[str, Any] = {"model": asked.body.get("model")}
+        if ollama:
+            answer["embeddings"] = vectors
+        else:
+            rows = [
+                {"object": "embedding", "index": index, "embedding": vector}
+                for index, vector in enumerate(vectors)
+            ]
+            usage = {"prompt_tokens": call.tokens, "total_tokens": call.tokens}
+            answer |= {"object": "list", "data": rows, "usage": usage}
+        return _cut(httpx.Response(200, json=answer), call, fault)
+
+
+def failure_of(
+    ledger: Ledger, call: Call, fault: str | None, body: dict[str, Any]
+) -> httpx.Response | None:
+    """Stalls, drops or refuses a call if its fault says so, and enters that in the ledger."""
+    if fault == "stall":
+        call.fault, call.status = fault, None
+        ledger.stall()
+        return envelopes.error_response("dropped", body)
+    failure = envelopes.error_response(fault, body) if fault else None
+    if failure:
+        call.fault, call.status = fault, None if fault == "dropped" else failure.status_code
+    return failure
+
+
+def excerpt(prompt: str) -> str:
+    """The start of a prompt on one line, the same in every scenario."""
+    start = " ".join(prompt[:1000].split())
+    for marker in markers_in(start):
+        start = start.replace(marker, MARKER)
+    return start[:300]
+
+
+def _cut(response: httpx.Response, call: Call, fault: str | None) -> httpx.Response:
+    if fault == "cut-midway":
+        call.fault, call.status = fault, None
+        response.headers[envelopes.BREAK_HEADER] = fault
+    return response
+
+
+def _parse(request: httpx.Request) -> ChatRequest:
+    raw = request.content.decode(errors="replace")
+    try:
+        body = json.loads(raw)
+    except ValueError:
+        body = {}
+    return ChatRequest(body if isinstance(body, dict) else {}, raw)

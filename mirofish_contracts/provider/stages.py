@@ -1,0 +1,66 @@
+"""Which stage of the pipeline is calling. Prose gets translated; JSON keys do not."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from mirofish_contracts.provider.chat_request import ChatRequest
+from mirofish_contracts.settings import StageRule
+
+UNRECOGNISED = "unrecognised"
+AGENT_TOOLS = frozenset({"create_post", "create_comment", "like_post", "repost", "do_nothing"})
+
+# The first stage whose signs are all present wins.
+_SIGNS: tuple[tuple[str, tuple[str, ...]], ...] = (
+    ("interview", ("# SELF-DESCRIPTION",)),
+    ("section", ("<tool_call>", "Final Answer")),
+    ("chat", ("<tool_call>",)),
+    ("extraction", ('"entities"', '"relations"')),
+    ("extraction", ('"entities"', '"relationships"')),
+    ("agent-selection", ("selected_indices",)),
+    ("sub-queries", ("sub_queries",)),
+    ("agent-config", ("agent_configs",)),
+    ("event-config", ("initial_posts",)),
+    ("time-config", ("total_simulation_hours",)),
+    ("ontology", ("entity_types", "edge_types", "analysis_summary")),
+    ("profile", ("bio", "persona", "interested_topics")),
+    ("outline", ('"sections"',)),
+    ("questions", ('"questions"',)),
+)
+STAGES = ("agent", "embedding", *dict.fromkeys(stage for stage, _ in _SIGNS))
+_CONTEXT = 12
+
+
+def echoes_in(texts: Iterable[str]) -> list[str]:
+    """Each sign in a scenario's own text, with enough around it to know it again in a prompt.
+
+    Both sides are kept apart, because a stack may cut a document anywhere.
+    """
+    any_sign = re.compile("|".join(re.escape(sign) for _, signs in _SIGNS for sign in signs))
+    echoes = []
+    for line in (line.strip() for text in texts for line in text.splitlines()):
+        for found in any_sign.finditer(line):
+            start, end = found.span()
+            sides = (line[max(0, start - _CONTEXT) : end], line[start : end + _CONTEXT])
+            echoes += [side for side in sides if side != found[0]]
+    return echoes
+
+
+def recognise(request: ChatRequest, rules: Sequence[StageRule], echoes: Sequence[str]) -> str:
+    if AGENT_TOOLS.intersection(request.tools):
+        return "agent"
+    prompt = _without(request.prompt, echoes)
+    for stage, signs in (*((rule.name, rule.contains) for rule in rules), *_SIGNS):
+        if all(sign in prompt for sign in signs):
+            return stage
+    return UNRECOGNISED
+
+
+def _without(prompt: str, echoes: Sequence[str]) -> str:
+    if not echoes:
+        return prompt
+    # Blank in place: echoes overlap, and removing one would hide the next.
+    characters = list(prompt)
+    for echo in set(echoes):
+        for found in re.finditer(re.escape(echo), prompt):
+            characters[found.start() : found.end()] = " " * len(echo)
+    return "".join(characters)
