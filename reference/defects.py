@@ -1,0 +1,134 @@
+"""The ways in which the reference stack can be broken on purpose."""
+
+import difflib
+import os
+from typing import NamedTuple
+
+
+class Defect(NamedTuple):
+    contract: str
+    description: str
+
+
+DEFECTS: dict[str, Defect] = {
+    "failed-task-says-completed": Defect(
+        "failure.task-status", "A failed preparation's task says completed."
+    ),
+    "accepts-empty-input": Defect(
+        "failure.empty-input", "Empty documents and blank requests are sent to the model."
+    ),
+    "swallows-provider-errors": Defect(
+        "failure.provider-outage", "Graph builds and runs skip failed calls and report success."
+    ),
+    "misses-runner-death": Defect("failure.runner-death", "A dead runner is still called running."),
+    "trusts-replies": Defect(
+        "failure.bad-reply", "The ontology reply is used unchecked, and Python's error is shown."
+    ),
+    "no-unwrapping": Defect("failure.wrapped-reply", "A reply must be JSON and nothing else."),
+    "no-retries": Defect("failure.transient-fault", "No call to the provider is repeated."),
+    "no-provider-timeout": Defect("failure.stall-ends", "A call to the provider waits for ever."),
+    "unclamped-horizon": Defect(
+        "rounds.within-range", "The model's hours and minutes are used whatever their size."
+    ),
+    "uncoerced-time-config": Defect(
+        "rounds.ready-is-startable", "Hours and minutes that are not numbers are stored as given."
+    ),
+    "ignores-max-rounds": Defect(
+        "rounds.cap-honoured", "max_rounds is acknowledged, and never reaches the runner."
+    ),
+    "unenforced-agent-limits": Defect(
+        "rounds.stated-limits", "An agent's settings may lie outside the prompt's ranges."
+    ),
+    "drops-agents-silently": Defect(
+        "agents.count-conserved", "Preparation reads only the first 100 entities."
+    ),
+    "overbooks-agents": Defect(
+        "agents.within-population", "Agents are scheduled repeatedly to fill the hourly number."
+    ),
+    "stop-waits-for-provider": Defect(
+        "stop.halts", "The runner notices a stop only after its calls in flight have returned."
+    ),
+    "restart-orphans-runner": Defect(
+        "stop.halts-after-restart", "A forced start loses track of the runner that it replaces."
+    ),
+    "forgets-runner-after-crash": Defect(
+        "stop.halts-after-crash", "Stop ends only runners that this backend process started."
+    ),
+    "stop-becomes-failed": Defect(
+        "stop.stays-stopped", "The exit of a stopped runner is taken for a failure."
+    ),
+    "stopped-cannot-restart": Defect(
+        "stop.leaves-usable", "A stopped simulation no longer counts as prepared."
+    ),
+    "double-start-spawns-runner": Defect(
+        "stop.any-sequence", "A plain start during a run adds a second runner."
+    ),
+    "unbounded-memory": Defect("capacity.context-bounded", "An agent's memory is never trimmed."),
+    "ignores-context-overflow": Defect(
+        "capacity.commitment-feasible", "A run completes though its calls overflow the window."
+    ),
+    "single-platform-round-stuck": Defect(
+        "run.progress-truthful", "Progress is read from Twitter, also in a Reddit-only run."
+    ),
+    "graph-memory-ignored": Defect(
+        "run.options-take-effect", "Graph memory is reported as on, and no post reaches the graph."
+    ),
+    "close-leaves-runner": Defect(
+        "run.interview-answers", "Closing the environment leaves its runner alive."
+    ),
+    "assumes-utf8": Defect(
+        "graph.text-survives", "Every text file is read as UTF-8, and the rest is replaced."
+    ),
+    "duplicate-edges": Defect("graph.no-duplicates", "Each mention of a fact adds an edge."),
+    "report-blind-to-source": Defect(
+        "report.sees-the-source", "The report's model sees the graph and never the documents."
+    ),
+    "publishes-tool-calls": Defect(
+        "report.no-markup", "A reply whose tool call is not JSON is published as the section."
+    ),
+    "chat-ignores-report": Defect(
+        "report.chat-uses-report", "Chat answers without the report in its prompt."
+    ),
+    "crashes-on-bad-body": Defect(
+        "api.no-server-error", "A body that is not a JSON object gives a server error."
+    ),
+    "chat-response-is-object": Defect(
+        "api.matches-schema", "Report chat's response is an object instead of text."
+    ),
+    "accepts-invalid-input": Defect(
+        "api.rejects-invalid", "An invalid optional value is dropped instead of refused."
+    ),
+    "unknown-run-is-idle": Defect("api.unknown-id", "The run status of an unknown id is idle."),
+    "leaks-traceback": Defect("api.no-internals", "Error responses carry a traceback."),
+    "ui-endless-spinner": Defect("ui.failure-visible", "The page keeps waiting after a failure."),
+    "ui-no-stop-button": Defect("ui.stop-reachable", "The run page has no control that stops."),
+    "ui-unconfirmed-commitment": Defect(
+        "ui.commitment-confirmed", "One click starts a run of any length."
+    ),
+    "ui-restart-on-load": Defect(
+        "ui.viewing-is-harmless", "Loading the run page restarts the run."
+    ),
+    "ui-raw-html": Defect("ui.text-stays-text", "The page inserts the model's text as HTML."),
+    "ui-blank-chat": Defect("ui.chat-renders", "The page never shows a chat answer."),
+}
+
+
+def requested() -> list[str]:
+    """The names in REFERENCE_DEFECTS."""
+    names = (name.strip() for name in os.environ.get("REFERENCE_DEFECTS", "").split(","))
+    return [name for name in names if name]
+
+
+def active(name: str) -> bool:
+    if name not in DEFECTS:
+        raise KeyError(name)
+    return name in requested()
+
+
+def check_requested() -> None:
+    """Raises ValueError for a name in REFERENCE_DEFECTS that is no defect."""
+    for name in requested():
+        if name not in DEFECTS:
+            close = difflib.get_close_matches(name, DEFECTS, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(DEFECTS)}."
+            raise ValueError(f"REFERENCE_DEFECTS: there is no defect {name!r}. {hint}")
