@@ -24,6 +24,8 @@ from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
 from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.script import MARKER, Fault
 from mirofish_contracts.settings import Settings
+from mirofish_contracts.zep import routes as zep
+from mirofish_contracts.zep.scripted import scripted_extraction
 
 _MOST_ODDITIES = 50
 
@@ -53,6 +55,7 @@ class ScriptedModel:
         self.router.get(path__regex=r"^(/v1)?/models$").respond(
             json={"object": "list", "data": [model]}
         )
+        zep.mount(self.router, zep.PREFIX, scripted_extraction(self.ledger_for))
 
     def open(self, marker: str, scenario: Scenario) -> None:
         self._ledgers[marker] = Ledger(marker, scenario)

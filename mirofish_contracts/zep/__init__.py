@@ -1,0 +1,1 @@
+"""A loopback stand-in for the part of Zep Cloud that MiroFish uses."""
