@@ -1,0 +1,88 @@
+"""`mirofish-contracts baseline`"""
+
+import argparse
+from pathlib import Path
+
+from mirofish_contracts.errors import InputError
+from mirofish_contracts.gate.baseline import FILE_NAME, Baseline, load_baseline, parse_date
+from mirofish_contracts.gate.locating import report_file
+from mirofish_contracts.reporting.outline import by_id, remarks
+from mirofish_contracts.reporting.terminal import sections
+from mirofish_contracts.reporting.text import line
+from mirofish_contracts.results import load_report
+from mirofish_contracts.suite import load_contracts
+
+HELP = "record a report's violations as known, so that only new ones fail the gate"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "report",
+        nargs="?",
+        type=Path,
+        default=Path("reports/report.json"),
+        metavar="REPORT",
+        help="a report.json or its folder (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--baseline",
+        "-o",
+        type=Path,
+        default=Path(FILE_NAME),
+        metavar="FILE",
+        help="the file to create or update (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--prune", action="store_true", help="remove the entries that are fixed, and add none"
+    )
+    parser.add_argument("--reason", metavar="TEXT", help="why the added entries are accepted")
+    parser.add_argument(
+        "--expires",
+        metavar="YYYY-MM-DD",
+        help="the last day on which the added entries pass; also renews expired ones",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.prune and (args.reason or args.expires):
+        raise InputError(
+            "--prune adds no entry, so it takes no --reason or --expires. Run the two apart."
+        )
+    path = report_file(args.report)
+    report = load_report(path)
+    if not any(each.verdict in ("held", "violated") for each in report.contracts.values()):
+        raise InputError(
+            f"The run in {path} judged no contract. Mend what stopped it, and run again."
+        )
+    load_contracts()
+    if args.baseline.exists() or args.prune:
+        baseline = load_baseline(args.baseline, other_contracts=report.contracts)
+    else:
+        baseline = Baseline(args.baseline)
+    expires = parse_date(args.expires) if args.expires else None
+    if expires and expires < baseline.today:
+        raise InputError(f"--expires {expires} has already passed. Give a later date.")
+
+    recorded = [] if args.prune else baseline.record(report, reason=args.reason, expires=expires)
+    baseline.apply(report)
+    assert report.gate
+    if args.prune:
+        baseline.remove(report.gate.fixed)
+    baseline.save()
+
+    fixed = "Removed as fixed" if args.prune else "Fixed (remove them with --prune)"
+    news = {
+        "Recorded": by_id(recorded),
+        fixed: by_id(report.gate.fixed),
+        "Expired, and still violated (renew them with --expires)": by_id(report.gate.expired),
+        "New, and not recorded": by_id(set(report.gate.new) - set(report.gate.expired)),
+        "Kept, since this run did not check them": by_id(report.gate.not_checked),
+        "The run could not tell, so violations may be missing": remarks(report).get(
+            "Could not tell", []
+        )
+        + ["it was interrupted"] * report.interrupted,
+    }
+    total = len(baseline.entries)
+    print(*sections(news), sep="\n", end="\n" * any(news.values()))
+    print(line(f"{baseline.path} holds {total} {'entry' if total == 1 else 'entries'}."))
+    return 0

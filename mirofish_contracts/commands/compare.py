@@ -1,0 +1,38 @@
+"""`mirofish-contracts compare`"""
+
+import argparse
+from pathlib import Path
+
+from mirofish_contracts.gate.comparing import caveats, compare
+from mirofish_contracts.gate.locating import report_file
+from mirofish_contracts.reporting.markdown import render_comparison
+from mirofish_contracts.reporting.outline import stack_name
+from mirofish_contracts.reporting.redaction import redact_report
+from mirofish_contracts.reporting.terminal import comparison_lines
+from mirofish_contracts.results import load_report
+
+HELP = "show which violations are new, fixed and unchanged between two reports"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("base", type=Path, metavar="BASE", help="the earlier report, or its folder")
+    parser.add_argument("head", type=Path, metavar="HEAD", help="the later report, or its folder")
+    parser.add_argument("--format", choices=("text", "markdown"), default="text")
+    parser.add_argument(
+        "--markdown",
+        dest="format",
+        action="store_const",
+        const="markdown",
+        help="the same as --format markdown",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    base, head = (redact_report(load_report(report_file(each))) for each in (args.base, args.head))
+    report = compare(base, head, name=stack_name(base.stack))
+    notes = caveats(base, report)
+    if args.format == "markdown":
+        print(render_comparison(report, notes), end="")
+    else:
+        print(*comparison_lines(report, notes), sep="\n")
+    return report.exit_status()

@@ -1,0 +1,1 @@
+"""Did this change make it worse? Baselines, comparisons and merged shards."""

@@ -1,0 +1,27 @@
+"""Turns a `RunReport` into the files that people and CI systems read."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from mirofish_contracts.files import write_atomically
+from mirofish_contracts.reporting import junit, markdown
+from mirofish_contracts.reporting.redaction import redact_report
+from mirofish_contracts.results import RunReport
+
+__all__ = ["write_reports"]
+
+
+def write_reports(report: RunReport, folder: Path, *, secrets: Iterable[str] = ()) -> RunReport:
+    """Writes every format, and returns the redacted copy that they show."""
+    report = redact_report(report, secrets)
+    for result in report.contracts.values():
+        for violation in result.violations:
+            violation.promised = violation.promised or result.promise
+            violation.boundary = violation.boundary or result.boundary
+            violation.bug_report = markdown.bug_report(report, violation)
+    content = json.dumps(report.model_dump(), ensure_ascii=False, indent=1)
+    write_atomically(folder / "report.json", f"{content}\n")
+    write_atomically(folder / "junit.xml", junit.render(report))
+    write_atomically(folder / "report.md", markdown.render(report))
+    return report

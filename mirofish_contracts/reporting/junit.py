@@ -1,0 +1,59 @@
+"""A report as JUnit XML: a test case for each contract, failed only by what fails the run."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from mirofish_contracts.reporting import outline
+from mirofish_contracts.reporting.terminal import describe
+from mirofish_contracts.reporting.text import line, printable
+from mirofish_contracts.results import ContractResult, RunReport, Violation
+
+NAME = "mirofish-contracts"
+
+
+def render(report: RunReport) -> str:
+    root = Element("testsuites", name=NAME)
+    suite = SubElement(root, "testsuite", name=NAME)
+    properties = SubElement(suite, "properties")
+    about = {
+        "stack": outline.stack_name(report.stack),
+        "seed": str(report.seed),
+        "profile": report.profile,
+    }
+    for name, value in about.items():
+        SubElement(properties, "property", name=name, value=line(value))
+    for name, result in report.contracts.items():
+        family = name.partition(".")[0]
+        _fill(SubElement(suite, "testcase", classname=line(family), name=line(name)), result)
+    if problems := report.errors + ["The run was interrupted."] * report.interrupted:
+        case = SubElement(suite, "testcase", classname=NAME, name="run")
+        SubElement(case, "error", message=line(problems[0])).text = printable("\n".join(problems))
+    for element in (root, suite):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(total, str(len(suite.findall(f".//{tag}"))))
+        element.set("time", f"{report.seconds:.3f}")
+    suite.set("skipped", str(len(suite.findall(".//skipped"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _fill(case: Element, result: ContractResult) -> None:
+    new = [each for each in result.violations if outline.is_new(each)]
+    if new:
+        message = line("; ".join(f"{each.id}: {each.message}" for each in new))
+        SubElement(case, "failure", message=message, type="violated").text = _details(new)
+    elif result.verdict == "inconclusive" or result.doubts:
+        reason = result.reason or next(iter(result.doubts), "")
+        error = SubElement(case, "error", message=line(reason), type="inconclusive")
+        error.text = "\n".join(map(line, result.doubts))
+    elif result.violations:
+        message = line(f"known: {', '.join(each.id for each in result.violations)}")
+        SubElement(case, "skipped", message=message).text = _details(result.violations)
+    elif result.verdict == "violated":
+        SubElement(case, "failure", message=line(result.reason), type="violated")
+    elif result.verdict == "skipped":
+        SubElement(case, "skipped", message=line(result.reason))
+
+
+def _details(violations: list[Violation]) -> str:
+    return "\n\n".join("\n".join(describe(each)) for each in violations)

@@ -1,0 +1,173 @@
+"""What every writer says about a report, before any markup."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from mirofish_contracts.gate.sorting import Key, places_of
+from mirofish_contracts.reporting.text import count
+from mirofish_contracts.results import ContractResult, RunReport, StackInfo, Verdict, Violation
+
+MOST_PLACES = 10
+WORST_FIRST: tuple[Verdict, ...] = ("violated", "inconclusive", "held", "skipped")
+RUNS_TABLE = "runs"
+
+_PROMISES = {
+    "Failures surface as failures": ("failure.",),
+    "Rounds stay within the documented range": ("rounds.", "agents."),
+    "A stop always halts": ("stop.",),
+}
+
+
+@dataclass(frozen=True)
+class Promise:
+    title: str
+    contracts: dict[str, ContractResult]
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(result.verdict for result in self.contracts.values())
+
+    @property
+    def tally(self) -> str:
+        return tally(self.contracts.values()) or "not in this run"
+
+
+def promises(report: RunReport) -> list[Promise]:
+    return [
+        Promise(
+            title,
+            {name: each for name, each in report.contracts.items() if name.startswith(families)},
+        )
+        for title, families in _PROMISES.items()
+    ]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=WORST_FIRST.index, default="skipped")
+
+
+def tally(results: Iterable[ContractResult]) -> str:
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in WORST_FIRST if counts[verdict])
+
+
+def is_new(violation: Violation) -> bool:
+    """Whether it fails the run. Without a baseline, every violation does."""
+    return violation.new_places is None or bool(violation.new_places)
+
+
+def violations(report: RunReport, *, new: bool) -> list[Violation]:
+    """Those of the three promises come first."""
+    order = [name for promise in promises(report) for name in promise.contracts]
+    names = dict.fromkeys([*order, *report.contracts])
+    found = (each for name in names for each in report.contracts[name].violations)
+    return [each for each in found if is_new(each) == new]
+
+
+def headline(report: RunReport) -> str:
+    status, failing = report.exit_status(), len(violations(report, new=True))
+    if status == 1:
+        text = (
+            count(failing, "new violation" if report.gate else "violation")
+            if failing
+            else "Violated"
+        )
+    elif status == 2:
+        text = "Could not tell"
+    elif all(result.verdict == "skipped" for result in report.contracts.values()):
+        text = "Nothing was checked"
+    else:
+        text = "No new violation" if report.gate else "No violation"
+    if report.gate:
+        known, fixed = len(violations(report, new=False)), len(by_id(report.gate.fixed))
+        text += f", {known} known" * bool(known) + f", {fixed} fixed" * bool(fixed)
+    return text + " (interrupted, so the results are partial)" * report.interrupted
+
+
+def stack_name(stack: StackInfo) -> str:
+    commit = f" at {stack.commit[:12]}" if stack.commit else ""
+    defects = f" with the defect {', '.join(stack.defects)}" if stack.defects else ""
+    return f"{stack.name}{commit}{' (modified)' * stack.modified}{defects}"
+
+
+def run_details(report: RunReport) -> str:
+    if report.stack.kind == "stored":
+        return f"{count(len(report.tables.get(RUNS_TABLE, {})), 'stored run')}"
+    shard = f", shard {report.shard[0]}/{report.shard[1]}" if report.shard else ""
+    return f"{report.profile} profile, seed {report.seed}{shard}, {report.seconds:.0f} s"
+
+
+def facts(violation: Violation, *, most_places: int = MOST_PLACES) -> list[tuple[str, str]]:
+    """A label and a value for each thing that there is to say about it."""
+    rows = [
+        ("boundary", violation.boundary),
+        ("smallest input" if violation.shrunk else "input", violation.input),
+        ("promised", violation.promised),
+        ("happened", violation.message),
+    ]
+    places = places_of(violation)
+    new = set(violation.new_places or ())
+    if set(places) != {""}:
+        for place in sorted(places, key=lambda each: each not in new)[:most_places]:
+            seen = "" if places[place] == violation.message else f": {places[place]}"
+            rows.append(("new place" if place in new else "place", f"{place or '(general)'}{seen}"))
+        if len(places) > most_places:
+            rows.append(("places", f"and {len(places) - most_places} more, in report.json"))
+    if violation.hits < violation.tries:
+        rows.append(("hit rate", f"{violation.hits} of {violation.tries} tries"))
+    rows.append(("reproduce", violation.reproduce))
+    return [(label, value) for label, value in rows if value]
+
+
+def by_id(keys: Iterable[Key]) -> list[str]:
+    """A phrase for each violation id, with its places."""
+    phrases = []
+    for violation_id, group in groupby(sorted(keys), key=lambda key: key[0]):
+        places = [place for _, place in group if place]
+        more = f" and {len(places) - 3} more" if len(places) > 3 else ""
+        phrases.append(
+            f"{violation_id} at {', '.join(places[:3])}{more}" if places else violation_id
+        )
+    return phrases
+
+
+def changes(report: RunReport) -> dict[str, list[str]]:
+    """What became of the baseline's entries, under a heading for each fate."""
+    if (gate := report.gate) is None:
+        return {}
+    sections = {
+        "Fixed": by_id(gate.fixed),
+        "Expired in the baseline, so new again": by_id(gate.expired),
+        "Known before, and not checked in this run": by_id(gate.not_checked),
+    }
+    return {title: items for title, items in sections.items() if items}
+
+
+def remarks(report: RunReport) -> dict[str, list[str]]:
+    """What limits the verdicts, under a heading for each kind."""
+    doubts: dict[str, list[str]] = {}
+    skips: dict[str, list[str]] = {}
+    for name, result in report.contracts.items():
+        if result.verdict == "skipped":
+            skips.setdefault(result.reason, []).append(name)
+        elif result.verdict == "inconclusive" or result.doubts:
+            doubts.setdefault(result.reason or next(iter(result.doubts), ""), []).append(name)
+    sections = {
+        "Errors": report.errors,
+        "Could not tell": _by_reason(doubts),
+        "Skipped": _by_reason(skips),
+        "Provider calls that no stage rule recognised": report.unrecognised_calls,
+        "Outbound requests that were refused": report.refused_outbound,
+        "Notes on the stack": report.stack.notes,
+    }
+    return {title: items for title, items in sections.items() if items}
+
+
+def _by_reason(groups: dict[str, list[str]]) -> list[str]:
+    phrases = []
+    for reason, names in groups.items():
+        more = f" and {len(names) - 4} more" if len(names) > 4 else ""
+        phrases.append(f"{', '.join(names[:4])}{more}: {reason or 'no reason was given'}")
+    return phrases

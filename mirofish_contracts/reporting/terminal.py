@@ -1,0 +1,79 @@
+"""A report as lines for a terminal or a CI log."""
+
+from collections.abc import Iterable, Mapping
+
+from mirofish_contracts.reporting import outline
+from mirofish_contracts.reporting.text import count, line
+from mirofish_contracts.results import RunReport, Violation
+
+
+def summary_lines(report: RunReport) -> list[str]:
+    lines = [line(f"Stack: {outline.stack_name(report.stack)} ({outline.run_details(report)})"), ""]
+    if report.contracts:
+        lines += _columns(
+            (each.verdict.upper(), each.title, each.tally) for each in outline.promises(report)
+        )
+        lines.append("")
+        lines += _columns(
+            (
+                result.verdict,
+                line(name),
+                count(result.examples, "example") if result.examples else "",
+                count(len(result.violations), "violation") if result.violations else "",
+            )
+            for name, result in report.contracts.items()
+        )
+        lines.append("")
+    lines += _findings(report, known="Known")
+    if runs := report.tables.get(outline.RUNS_TABLE):
+        lines.append("Runs:")
+        for name, cells in runs.items():
+            lines.append(f"  {line(name)}")
+            lines += [f"    {line(f'{key}: {value}')}" for key, value in cells.items() if value]
+        lines.append("")
+    return [*lines, *sections(outline.remarks(report)), f"{outline.headline(report)}."]
+
+
+def comparison_lines(report: RunReport, caveats: list[str]) -> list[str]:
+    notes = outline.remarks(report)
+    notes = {title: notes[title] for title in ("Errors", "Could not tell") if title in notes}
+    return [
+        *_findings(report, known="Unchanged"),
+        *sections(notes | {"Take care": caveats}),
+        f"{outline.headline(report)}.",
+    ]
+
+
+def describe(violation: Violation) -> list[str]:
+    rows = [
+        # A command that is cut short is of no use.
+        (f"{label}:", line(value, limit=None) if label == "reproduce" else line(value))
+        for label, value in outline.facts(violation)
+    ]
+    title = f"{'New violation' if violation.new_places else 'Violation'} {line(violation.id)}"
+    return [title, *(f"  {label:<16}{value}" for label, value in rows)]
+
+
+def sections(items: Mapping[str, list[str]]) -> list[str]:
+    lines = []
+    for title, phrases in items.items():
+        if phrases:
+            lines += [f"{title}:", *(f"  {line(each, limit=4000)}" for each in phrases), ""]
+    return lines
+
+
+def _findings(report: RunReport, *, known: str) -> list[str]:
+    lines = []
+    for violation in outline.violations(report, new=True):
+        lines += [*describe(violation), ""]
+    old = [
+        line(f"{each.id}: {each.message}", limit=160)
+        for each in outline.violations(report, new=False)
+    ]
+    return lines + sections({known: old} | outline.changes(report))
+
+
+def _columns(table: Iterable[tuple[str, ...]]) -> list[str]:
+    rows = list(table)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]

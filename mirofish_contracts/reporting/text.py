@@ -1,0 +1,42 @@
+"""Makes a stack's text harmless for a terminal, a CI log, XML and Markdown."""
+
+import re
+
+LONGEST_LINE = 600
+
+# Control characters, bidirectional overrides, and what XML 1.0 cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_WORKFLOW_COMMAND = re.compile(r"(?<=:):|(?<=##)\[|(?<=##vso)\[")
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that would act instead of show. Lines and tabs stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def line(text: str, *, limit: int | None = LONGEST_LINE) -> str:
+    """One line that neither a terminal nor a CI runner takes for a command."""
+    if limit is not None and len(text) > limit:
+        text = f"{text[:limit]}..."
+    text = printable(re.sub(r"[\r\n\t]+", " ", text))
+    return _WORKFLOW_COMMAND.sub(r"\\\g<0>", text)
+
+
+def code(text: str, *, limit: int | None = LONGEST_LINE) -> str:
+    """A Markdown code span. Escaping would not do: GitHub would still link @names and URLs."""
+    text = line(text, limit=limit).strip()
+    if "`" not in text:
+        return f"`{text}`" if text else ""
+    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
+    return f"{fence} {text} {fence}"
+
+
+def cell(text: str) -> str:
+    """A code span for a Markdown table, where even a quoted bar would end the cell."""
+    return code(text.replace("|", "¦"), limit=200)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
