@@ -1,6 +1,7 @@
 """What happened in one scenario. Times are seconds since it began, on one clock."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from mirofish_contracts.data import Record
@@ -117,6 +118,7 @@ class History(Record):
     census: list[Census] = []
     limits: Limits = Limits()
     timing: Timing = Timing()
+    openapi_overlay: Path | None = None
     secrets: list[str] = []
     """Keys and folders that the stack was given, and must keep to itself."""
     mishap: str = ""
