@@ -12,6 +12,7 @@ info:
 
     `x-fuzz` narrows the values that the suite sends. It puts no limit on a stack.
     `x-read-only` marks a POST that changes nothing.
+    `x-needs` says what must exist first, where the operation's ids do not say it.
   license: {name: MIT, identifier: MIT}
 
 paths:
@@ -313,6 +314,7 @@ paths:
     post:
       operationId: createSimulation
       summary: Create a simulation on a built project.
+      x-needs: graph
       requestBody:
         required: true
         content:
@@ -358,6 +360,7 @@ paths:
     post:
       operationId: prepare
       summary: Start the job that writes profiles and a configuration, unless they exist.
+      x-needs: simulation
       requestBody:
         required: true
         content:
@@ -399,6 +402,9 @@ paths:
             getConfig:
               operationId: getConfig
               parameters: {simulation_id: '$response.body#/data/simulation_id'}
+            start:
+              operationId: start
+              requestBody: {simulation_id: '$response.body#/data/simulation_id'}
             generateReport:
               operationId: generateReport
               requestBody: {simulation_id: '$response.body#/data/simulation_id'}
@@ -611,7 +617,7 @@ paths:
               properties:
                 simulation_id: {$ref: '#/components/schemas/Id'}
                 platform: {type: string, enum: [parallel, twitter, reddit]}
-                max_rounds: {type: [integer, 'null'], minimum: 1, x-fuzz: {maximum: 2}}
+                max_rounds: {type: [integer, 'null'], minimum: 1}
                 enable_graph_memory_update: {type: boolean}
                 force: {type: boolean}
       responses:
@@ -635,6 +641,7 @@ paths:
     post:
       operationId: stop
       summary: Halt a run.
+      x-needs: started
       requestBody: {$ref: '#/components/requestBodies/SimulationOnly'}
       responses:
         '200':
@@ -811,6 +818,7 @@ paths:
     post:
       operationId: interview
       summary: Put a question to one agent of a live environment.
+      x-needs: run
       requestBody:
         required: true
         content:
@@ -838,6 +846,7 @@ paths:
     post:
       operationId: interviewBatch
       summary: Put a question to each of several agents.
+      x-needs: run
       requestBody:
         required: true
         content:
@@ -864,6 +873,7 @@ paths:
     post:
       operationId: interviewAll
       summary: Put one question to every agent.
+      x-needs: run
       requestBody:
         required: true
         content:
@@ -943,6 +953,7 @@ paths:
     post:
       operationId: closeEnvironment
       summary: Let the runner of a finished run exit.
+      x-needs: run
       requestBody:
         required: true
         content:
@@ -961,6 +972,7 @@ paths:
     post:
       operationId: generateReport
       summary: Start the job that writes a report, unless there is one.
+      x-needs: run
       requestBody:
         required: true
         content:
@@ -1011,6 +1023,7 @@ paths:
     post:
       operationId: reportStatus
       summary: Read the progress of a report job.
+      x-needs: report
       x-read-only: true
       requestBody: {$ref: '#/components/requestBodies/JobQuery'}
       responses:
@@ -1045,6 +1058,7 @@ paths:
     get:
       operationId: getReportOfSimulation
       summary: Read a simulation's report.
+      x-needs: report
       parameters:
         - $ref: '#/components/parameters/simulation_id'
       responses:
@@ -1084,6 +1098,7 @@ paths:
     post:
       operationId: chat
       summary: Ask the report's author a question.
+      x-needs: report
       requestBody:
         required: true
         content:
@@ -1458,7 +1473,7 @@ components:
     Objects: {type: array, items: {type: object}}
     Count: {type: integer, minimum: 0}
     Limit: {type: integer, minimum: 1}
-    AgentId: {type: integer, minimum: 0, x-fuzz: {maximum: 2}}
+    AgentId: {type: integer, minimum: 0}
     Timeout:
       description: Seconds to wait for the runner.
       type: number
