@@ -1,0 +1,177 @@
+"""Performs the steps that make something: ontology, graph, simulation, report, chat answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mirofish_contracts import routes
+from mirofish_contracts.driver.documents import saved_bytes
+from mirofish_contracts.driver.session import Session, performs, settle
+from mirofish_contracts.history import Act, Exchange
+from mirofish_contracts.notices import notices_in
+from mirofish_contracts.script import MARKER
+from mirofish_contracts.steps import (
+    AwaitEnd,
+    Build,
+    Chat,
+    Close,
+    Prepare,
+    PrepareAgain,
+    Report,
+    Start,
+    Stop,
+    Upload,
+)
+
+# From here on a prepare is slow enough to be worth giving up once its outcome is plain.
+_LARGE_POPULATION = 100
+
+
+def project_name(marker: str) -> str:
+    return f"mirofish-contracts {marker}"
+
+
+@performs(Upload)
+def _upload(session: Session, _: Upload, act: Act) -> None:
+    scenario, marker = session.scenario, session.marker
+    request = scenario.request.replace(MARKER, marker)
+    if request.strip() and marker not in request:
+        request += f" ({marker})"
+    form = {"simulation_requirement": request, "project_name": project_name(marker)}
+    files = [("files", (each.name, saved_bytes(each, marker))) for each in scenario.documents]
+    seconds = _patience(session, session.timing.request)
+    answer = session.call(routes.UPLOAD, data=form, files=files, sent=form, seconds=seconds)
+    if settle(act, answer):
+        _keep(session, act, answer.data, "project_id")
+
+
+@performs(Build)
+def _build(session: Session, _: Build, act: Act) -> None:
+    # Graph stores lose writes that collide, which is not what a scenario is about.
+    with session.stack.lock("graphs"):
+        begun = session.call(routes.BUILD, json={"project_id": session.ids["project_id"]})
+        if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
+            return
+        task = _await_job(session, act, lambda: session.read(routes.BUILD_TASK))
+        project = _await_view(session, routes.PROJECT, "graph_building")
+        if act.outcome == "done" and _keep(session, act, project.data, "graph_id"):
+            session.read(routes.GRAPH)
+        elif graph_id := project.data.get("graph_id") or _result(task).get("graph_id"):
+            session.ids["graph_id"] = str(graph_id)
+
+
+@performs(Prepare)
+def _prepare(session: Session, _: Prepare, act: Act) -> None:
+    created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
+    if not settle(act, created) or not _keep(session, act, created.data, "simulation_id"):
+        return
+    _prepare_created(session, act, session.simulation)
+    if act.outcome == "done":
+        session.read(routes.CONFIG)
+        session.read(routes.PROFILES)
+
+
+@performs(PrepareAgain)
+def _prepare_again(session: Session, _: PrepareAgain, act: Act) -> None:
+    _prepare_created(session, act, session.simulation | {"force_regenerate": True})
+
+
+def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> None:
+    with session.stack.lock("graphs"):
+        begun = session.call(routes.PREPARE, json=request)
+    if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
+        return
+    task = {"task_id": session.ids["task_id"]}
+    expected, population = begun.data.get("expected_entities_count"), session.scenario.script.agents
+    if isinstance(expected, int) and _LARGE_POPULATION < expected < population:
+        # The stack has announced fewer agents than there are. By its first persona it has had
+        # its chance to say why, and the other thousands would take minutes.
+        session.until(lambda: session.calls("profile"), session.timing.job)
+        views = [begun, session.read(routes.PREPARE_TASK, json=task), session.read(routes.SIMULATION)]
+        if session.stack.owned and not any(notices_in(view.body) for view in views):
+            act.outcome, act.detail = "skipped", f"given up at {expected} of {population} agents"
+            return
+    _await_job(session, act, lambda: session.read(routes.PREPARE_TASK, json=task))
+    _await_view(session, routes.SIMULATION, "preparing")
+    session.read(routes.PREPARE_TASK, json=task | session.simulation)
+
+
+@performs(Report)
+def _report(session: Session, step: Report, act: Act) -> None:
+    begun = _generate_report(session, step, act)
+    # Some stacks report only on a run that has ended. Try the cheapest kind of run first.
+    for run in ((Start(), Stop()), (Start(force=True, max_rounds=1), AwaitEnd(), Close())):
+        if begun.refused and not session.scenario.has(Start):
+            for each in run:
+                session.act_out(each)
+            act.outcome, act.detail = "done", ""
+            begun = _generate_report(session, step, act)
+
+
+def _generate_report(session: Session, step: Report, act: Act) -> Exchange:
+    # Stacks read every report's file to find one, and trip over a file that is being written.
+    with session.stack.lock("reports"):
+        request = session.simulation | {"force_regenerate": step.force}
+        begun = session.call(routes.GENERATE_REPORT, json=request)
+        if settle(act, begun) and _keep(session, act, begun.data, "report_id"):
+            if task_id := begun.data.get("task_id"):
+                task = {"task_id": task_id}
+                _await_job(session, act, lambda: session.read(routes.REPORT_TASK, json=task))
+            session.read(routes.REPORT)
+            session.read(routes.REPORT_PROGRESS)
+    return begun
+
+
+@performs(Chat)
+def _chat(session: Session, _: Chat, act: Act) -> None:
+    question = {"message": f"What will {session.marker} do?", "chat_history": []}
+    with session.stack.lock("reports"):
+        settle(act, session.call(routes.CHAT, json=session.simulation | question))
+
+
+def _await_job(session: Session, act: Act, read: Callable[[], Exchange]) -> Exchange:
+    """Waits for a task to end. The act fails with it, even where only its result admits that."""
+    views: list[Exchange] = []
+
+    def ended() -> bool:
+        views.append(read())
+        status = views[-1].data.get("status")
+        return not views[-1].accepted or status in (*routes.SUCCEEDED, "failed")
+
+    seconds = _patience(session, session.timing.job)
+    if not session.until(ended, seconds):
+        act.outcome, act.detail = "timeout", f"the job had not ended after {seconds:g} s"
+    elif "failed" in (views[-1].data.get("status"), _result(views[-1]).get("status")):
+        act.outcome, act.detail = "failed", views[-1].reason[:300]
+    else:
+        settle(act, views[-1])
+    return views[-1]
+
+
+def _await_view(session: Session, route: str, in_progress: str) -> Exchange:
+    """Reads a second view of a job, which may be written a moment after the task's own."""
+    views: list[Exchange] = []
+
+    def caught_up() -> bool:
+        views.append(session.read(route))
+        return views[-1].data.get("status") != in_progress
+
+    session.until(caught_up, session.timing.quiet)
+    return views[-1]
+
+
+def _keep(session: Session, act: Act, data: dict[str, Any], name: str) -> bool:
+    if not data.get(name):
+        act.outcome, act.detail = "failed", f"the answer has no {name}"
+        return False
+    session.ids[name] = str(data[name])
+    return True
+
+
+def _result(task: Exchange) -> dict[str, Any]:
+    result = task.data.get("result")
+    return result if isinstance(result, dict) else {}
+
+
+def _patience(session: Session, usual: float) -> float:
+    stalled = any(fault.kind == "stall" for fault in session.faults)
+    return session.timing.stall if stalled else usual

@@ -1,0 +1,238 @@
+"""Performs the steps of a run's life: start, watch, stop, kill, interview, close."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from mirofish_contracts import routes
+from mirofish_contracts.driver.session import Session, performs, settle
+from mirofish_contracts.history import Act
+from mirofish_contracts.script import POST_FACT
+from mirofish_contracts.stack import reaper
+from mirofish_contracts.steps import (
+    AwaitAgents,
+    AwaitEnd,
+    AwaitGraphUpdate,
+    Close,
+    CrashBackend,
+    Interview,
+    KillRunner,
+    SetFaults,
+    Start,
+    Stop,
+    Together,
+    Watch,
+)
+
+
+def _run_status(session: Session) -> dict[str, Any]:
+    return session.read(routes.RUN_STATUS).data
+
+
+def _is_started(session: Session, act: Act) -> bool:
+    """Whether there is a run to wait for. If not, the act is skipped."""
+    starts = [each.last(routes.START) for each in session.history.acts]
+    if any(start and start.accepted for start in starts) or session.runners():
+        return True
+    act.outcome, act.detail = "skipped", "no run was started"
+    return False
+
+
+def _is_over(session: Session, status: dict[str, Any]) -> bool:
+    """A stale status can call a live run ended, so the process table has the last word."""
+    runners = session.runners()
+    return status.get("runner_status") in routes.ENDED and not runners
+
+
+@performs(Start)
+def _start(session: Session, step: Start, act: Act) -> None:
+    request: dict[str, Any] = session.simulation | {"platform": step.platform}
+    options = {
+        "force": step.force,
+        "max_rounds": step.max_rounds,
+        "enable_graph_memory_update": step.graph_memory,
+    }
+    request |= {name: value for name, value in options.items() if value}
+    settle(act, session.call(routes.START, json=request))
+
+
+@performs(AwaitAgents)
+def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
+    if not _is_started(session, act):
+        return
+    wanted = len(session.calls("agent")) + step.calls
+    status: dict[str, Any] = {}
+
+    def acted_or_over() -> bool:
+        status.update(_run_status(session))
+        if len(session.calls("agent")) >= wanted:
+            return True
+        if not session.stack.owned and session.now() - act.began < session.timing.notice:
+            # With no process table, only time shows that an ended status is not the last run's.
+            return status.get("runner_status") == "failed" and not _was_forced(session)
+        return _is_over(session, status) or _is_waiting(session, status)
+
+    seconds = session.timing.runner_load
+    if not session.until(acted_or_over, seconds):
+        act.outcome, act.detail = "timeout", f"no agent called the provider within {seconds:g} s"
+    elif len(session.calls("agent")) < wanted:
+        act.outcome = "failed"
+        error = str(status.get("error") or "")[-300:]
+        act.detail = f"the run was {status.get('runner_status')} before an agent acted. {error}"
+
+
+def _was_forced(session: Session) -> bool:
+    return len(session.history.acts_of(Start)) > 1
+
+
+def _is_waiting(session: Session, status: dict[str, Any]) -> bool:
+    """Whether the runner has done its rounds, and stays only for interviews."""
+    return (
+        status.get("runner_status") == "completed"
+        and not _was_forced(session)
+        and _answers_interviews(session)
+    )
+
+
+def _answers_interviews(session: Session) -> bool:
+    return bool(session.read(routes.ENVIRONMENT, json=session.simulation).data.get("env_alive"))
+
+
+@performs(AwaitEnd)
+def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
+    if not _is_started(session, act):
+        return
+
+    def ended() -> bool:
+        if _run_status(session).get("runner_status") in routes.ENDED:
+            return True
+        # Some runners never report their end, and just begin to wait for interviews.
+        idle = session.now() - session.last_call_at() > session.timing.quiet
+        return idle and bool(session.calls("agent")) and _answers_interviews(session)
+
+    seconds = session.timing.runner_load + session.timing.job
+    if not session.until(ended, seconds):
+        act.outcome, act.detail = "timeout", f"the run had not ended after {seconds:g} s"
+        return
+    # Views that lag get time to catch up with the ledger.
+    session.until(lambda: _run_status(session).get("runner_status") in routes.ENDED, session.timing.quiet)
+    session.until(
+        lambda: session.read(routes.SIMULATION).data.get("status") not in routes.LIVE,
+        session.timing.quiet,
+    )
+    _run_status(session)
+    session.read(routes.ACTIONS, params={"limit": 1000})
+
+
+@performs(AwaitGraphUpdate)
+def _await_graph_update(session: Session, _: AwaitGraphUpdate, act: Act) -> None:
+    def arrived() -> bool:
+        return POST_FACT in json.dumps(session.read(routes.GRAPH).body)
+
+    def posts_were_sent() -> bool:
+        return any(POST_FACT in call.facts for call in session.calls("extraction"))
+
+    # The ledger shows early whether an update is under way, and only then is it worth the wait.
+    under_way = session.until(lambda: posts_were_sent() or arrived(), session.timing.halt)
+    if under_way and not session.until(arrived, session.timing.request):
+        act.outcome, act.detail = "timeout", "posts went to extraction but not into the graph"
+
+
+@performs(Watch)
+def _watch(session: Session, _: Watch, act: Act) -> None:
+    timing = session.timing
+    agreeing_since: float | None = None
+
+    def agreed() -> bool:
+        nonlocal agreeing_since
+        status, runners = _run_status(session).get("runner_status"), session.runners()
+        live = status in routes.LIVE
+        if runners is not None and (runners > 1 or live != bool(runners)):
+            agreeing_since = None
+        elif agreeing_since is None:
+            agreeing_since = session.now()
+        return agreeing_since is not None and session.now() - agreeing_since >= timing.quiet
+
+    session.until(agreed, timing.halt + timing.quiet)
+
+
+@performs(Stop)
+def _stop(session: Session, _: Stop, act: Act) -> None:
+    timing = session.timing
+    act.seen["status_before"] = _run_status(session).get("runner_status")
+    answer = session.call(routes.STOP, json=session.simulation)
+    settle(act, answer)
+    if not session.stack.owned:
+        # Only calls can show a surviving runner, and it makes none while it is stalled.
+        session.provider.set_faults(session.marker, ())
+    last_sign_of_life = answer.ended
+
+    def halted() -> bool:
+        nonlocal last_sign_of_life
+        _run_status(session)
+        alive_at = session.now() if session.runners() else session.last_call_at()
+        last_sign_of_life = max(last_sign_of_life, alive_at)
+        return session.now() - last_sign_of_life >= timing.quiet
+
+    if not session.until(halted, timing.halt + timing.quiet):
+        # A stack that says it is still stopping gets longer.
+        session.until(
+            lambda: halted() or _run_status(session).get("runner_status") != "stopping",
+            timing.request,
+        )
+
+
+@performs(KillRunner)
+def _kill_runner(session: Session, _: KillRunner, act: Act) -> None:
+    def victims() -> list[Any]:
+        return session.stack.runners(session.ids["simulation_id"]) or []
+
+    if not _is_started(session, act) or not session.until(victims, session.timing.quiet):
+        act.outcome, act.detail = "skipped", "there was no runner to kill"
+        return
+    act.seen["status_before"] = _run_status(session).get("runner_status")
+    reaper.kill(reaper.with_descendants(victims()))
+    session.until(
+        lambda: _is_over(session, _run_status(session)) or _was_revived(session, act),
+        session.timing.notice,
+    )
+
+
+def _was_revived(session: Session, act: Act) -> bool:
+    return session.last_call_at() > act.began + session.timing.quiet and bool(session.runners())
+
+
+@performs(CrashBackend)
+def _crash_backend(session: Session, _: CrashBackend, act: Act) -> None:
+    session.stack.restart()
+
+
+@performs(SetFaults)
+def _set_faults(session: Session, step: SetFaults, act: Act) -> None:
+    session.faults = step.faults
+    session.provider.set_faults(session.marker, step.faults)
+
+
+@performs(Interview)
+def _interview(session: Session, _: Interview, act: Act) -> None:
+    patience = session.timing.notice
+    # The status can say `completed` a moment before the runner listens.
+    if _run_status(session).get("runner_status") == "completed" and session.runners() != 0:
+        session.until(lambda: _answers_interviews(session), session.timing.quiet)
+    question = {"agent_id": 0, "prompt": f"Why stay in {session.marker}?", "timeout": int(patience) or 1}
+    request = session.simulation | question
+    settle(act, session.call(routes.INTERVIEW, json=request, seconds=patience + session.timing.request))
+
+
+@performs(Close)
+def _close(session: Session, _: Close, act: Act) -> None:
+    act.seen["waiting_before"] = _answers_interviews(session)
+    closed = settle(act, session.call(routes.CLOSE, json=session.simulation))
+    if closed and act.seen["waiting_before"]:
+        session.until(lambda: not session.runners(), session.timing.request)
+
+
+@performs(Together)
+def _together(session: Session, step: Together, act: Act) -> None:
+    with ThreadPoolExecutor(len(step.steps)) as pool:
+        list(pool.map(session.act_out, step.steps))

@@ -1,0 +1,166 @@
+"""One scenario in progress: it performs steps and writes down everything that happens."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from mirofish_contracts import waiting
+from mirofish_contracts.driver.transport import send
+from mirofish_contracts.errors import OutOfTime
+from mirofish_contracts.history import Act, Call, Census, Exchange, History
+from mirofish_contracts.provider.markers import new_marker
+from mirofish_contracts.provider.model import Provider
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.steps import Step
+
+AStep = TypeVar("AStep", bound=Step)
+Performer = Callable[["Session", AStep, Act], None]
+_PERFORMERS: dict[type[Step], Performer[Any]] = {}
+_READ_TRIES = 3
+
+
+def performs(kind: type[AStep]) -> Callable[[Performer[AStep]], Performer[AStep]]:
+    """Registers how a step is done. The performer sets the act's outcome if it is not `done`."""
+
+    def register(performer: Performer[AStep]) -> Performer[AStep]:
+        _PERFORMERS[kind] = performer
+        return performer
+
+    return register
+
+
+class Session:
+    def __init__(
+        self, scenario: Scenario, stack: Stack, provider: Provider, time_left: Callable[[], float]
+    ) -> None:
+        self.scenario = scenario
+        self.stack = stack
+        self.provider = provider
+        self.timing = stack.settings.timing
+        self.marker = new_marker()
+        self.faults = scenario.script.faults
+        self.ids: dict[str, str] = {}
+        """The ids that fill path templates: project_id, graph_id, simulation_id and so on."""
+        self.history = History(
+            scenario=scenario,
+            marker=self.marker,
+            limits=stack.settings.limits,
+            timing=self.timing,
+            secrets=stack.secrets,
+        )
+        self.time_left = time_left
+        self.deferred = ExitStack()
+        self._began = time.monotonic()
+        self._current = threading.local()
+        provider.open(self.marker, scenario)
+
+    def now(self) -> float:
+        return time.monotonic() - self._began
+
+    def defer(self, callback: Callable[[], object]) -> None:
+        """Runs at the scenario's end, in its thread, latest first."""
+        self.deferred.callback(callback)
+
+    def perform(self, step: Step) -> Act:
+        """Performs a further step. It joins the scenario, so that a replay repeats it."""
+        steps = (*self.scenario.steps, step)
+        self.scenario = self.history.scenario = self.scenario.model_copy(update={"steps": steps})
+        return self.act_out(step)
+
+    def act_out(self, step: Step) -> Act:
+        """Performs a step that the scenario already has, or a part of one."""
+        self._check_time()
+        act = Act(step=step, began=self.now(), runners_before=self.runners())
+        self.history.acts.append(act)
+        outer, self._current.act = getattr(self._current, "act", None), act
+        try:
+            _PERFORMERS[type(step)](self, step, act)
+        finally:
+            self._current.act = outer
+        act.runners_after = self.runners()
+        act.ended = self.now()
+        return act
+
+    def call(self, route: str, *, seconds: float | None = None, **request: Any) -> Exchange:
+        """Sends a request and records it in the current act. `request` goes to httpx.
+
+        `path` replaces the route's own, and `sent` what is recorded as the request.
+        """
+        self._check_time()
+        method, template = route.split(" ")
+        ids = {name: quote(value, safe="") for name, value in self.ids.items()}
+        path = request.pop("path", None) or template.format_map(ids)
+        sent = request.pop("sent", request.get("json"))
+        exchange = Exchange(route=route, path=path, sent=sent, at=self.now())
+        seconds = min(seconds or self.timing.request, self.time_left() + 1)
+        send(self.stack.http, exchange, method, self.stack.url + path, seconds, **request)
+        exchange.ended = self.now()
+        if act := getattr(self._current, "act", None):
+            act.exchanges.append(exchange)
+        self._check_time()
+        return exchange
+
+    def read(self, route: str, **request: Any) -> Exchange:
+        """A call that changes nothing. It is repeated if it meets a file that is being rewritten."""
+        tries: list[Exchange] = []
+
+        def answered() -> bool:
+            tries.append(self.call(route, **request))
+            return tries[-1].status != 500 or len(tries) == _READ_TRIES
+
+        self.until(answered, self.timing.request)
+        for earlier in tries[:-1]:
+            earlier.retried = True
+        return tries[-1]
+
+    def until(self, condition: Callable[[], object], seconds: float) -> bool:
+        def met() -> object:
+            self._check_time()
+            return condition()
+
+        return waiting.until(met, seconds)
+
+    def calls(self, stage: str | None = None) -> list[Call]:
+        """This scenario's provider calls so far, on its own clock."""
+        return [
+            call.model_copy(update={"at": call.at - self._began})
+            for call in self.provider.calls(self.marker)
+            if stage in (None, call.stage)
+        ]
+
+    def last_call_at(self) -> float:
+        calls = self.provider.calls(self.marker)
+        return calls[-1].at - self._began if calls else 0.0
+
+    def runners(self) -> int | None:
+        """How many runners the simulation has now, or None where processes cannot be seen."""
+        if not self.stack.owned:
+            return None
+        simulation_id = self.ids.get("simulation_id")
+        count = len(self.stack.runners(simulation_id) or []) if simulation_id else 0
+        census = self.history.census
+        if count != (census[-1].runners if census else 0):
+            census.append(Census(at=self.now(), runners=count))
+        return count
+
+    @property
+    def simulation(self) -> dict[str, str]:
+        """The body of most lifecycle calls."""
+        return {"simulation_id": self.ids["simulation_id"]}
+
+    def _check_time(self) -> None:
+        if self.time_left() <= 0:
+            raise OutOfTime("the time budget ended")
+
+
+def settle(act: Act, exchange: Exchange) -> bool:
+    """Whether the request was accepted. If not, the act takes its failure."""
+    if not exchange.accepted:
+        act.outcome = "timeout" if exchange.status is None else "failed"
+        answer = f" answered {exchange.status}" if exchange.status else ""
+        act.detail = f"{exchange.route}{answer}: {exchange.reason[:300]}"
+    return exchange.accepted

@@ -1,0 +1,1 @@
+"""Starts the stack under test with everything it needs, or attaches to a running one."""

@@ -1,0 +1,75 @@
+"""What every stack offers the driver. On its own, it is a stack that someone else started."""
+
+import fcntl
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+
+from mirofish_contracts.errors import SetupError
+from mirofish_contracts.settings import Settings
+from mirofish_contracts.stack.environment import API_KEY
+from mirofish_contracts.stack.workspace import Workspace
+
+
+class Stack:
+    owned = False
+    """Whether the suite started it, and so sees and may end its processes."""
+
+    def __init__(self, settings: Settings, url: str) -> None:
+        self.settings = settings
+        self.url = url
+        self.headers = dict(settings.headers)
+        self.root: Path | None = None
+        """The scratch copy of the checkout."""
+        self.checkout: Path | None = None
+        self.notes: list[str] = []
+        self.secrets = [API_KEY]
+        self.workspace = Workspace()
+        # One client, since making one loads the certificate store.
+        self.http = httpx.Client(
+            headers=self.headers,
+            trust_env=False,
+            verify=url.startswith("https:"),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        )
+
+    def health(self, seconds: float) -> int | None:
+        """The status of `/health`, or None for no answer. The body is never read."""
+        try:
+            with self.http.stream("GET", f"{self.url}/health", timeout=seconds) as response:
+                return response.status_code
+        except httpx.HTTPError:
+            return None
+
+    def runners(self, simulation_id: str) -> list[psutil.Process] | None:
+        """The simulation's live runner processes, or None where they cannot be seen."""
+        return None
+
+    def restart(self) -> None:
+        """Kills the backend alone, and starts it again on the same files."""
+        raise SetupError(f"The stack at {self.url} does not answer. Restart it, and run again.")
+
+    def log_tail(self) -> str:
+        return ""
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Keeps other scenarios, in any worker, out of one part of this stack."""
+        if self.owned:
+            path = self.workspace.folder / f"{name}.lock"
+        else:
+            stack = f"{os.getuid()}-{zlib.crc32(self.url.encode()):x}"
+            path = Path(tempfile.gettempdir(), f"mirofish-contracts-{stack}-{name}.lock")
+        with path.open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def close(self) -> None:
+        self.workspace.close()
+        self.http.close()

@@ -1,0 +1,53 @@
+"""The environment that points a stack at our provider and away from everything else."""
+
+import os
+from pathlib import Path
+
+from mirofish_contracts.provider.envelopes import MODEL
+
+API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
+_STARTUP = Path(__file__).parent / "startup"
+
+
+def provider_settings(provider_url: str) -> dict[str, str]:
+    """Also what a user gives a stack that they start themselves."""
+    base = f"{provider_url}/v1"
+    return {
+        **dict.fromkeys(("LLM_BASE_URL", "LLM_BOOST_BASE_URL"), base),
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE_URL"), base),
+        **dict.fromkeys(("LLM_API_KEY", "LLM_BOOST_API_KEY", "OPENAI_API_KEY"), API_KEY),
+        # camel-ai never trims memory for a name it does not know, as in the audit's runs.
+        **dict.fromkeys(("LLM_MODEL_NAME", "LLM_BOOST_MODEL_NAME"), MODEL),
+        "EMBEDDING_BASE_URL": provider_url,
+    }
+
+
+def confinement(provider_url: str, port: int) -> dict[str, str]:
+    """Binds to loopback, and sends all HTTP through the provider, which refuses other addresses."""
+    proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), provider_url)
+    proxies["no_proxy"] = f"127.0.0.1:{port},localhost:{port}"
+    return {
+        **proxies,
+        **{name.upper(): value for name, value in proxies.items()},
+        "FLASK_HOST": "127.0.0.1",
+        "FLASK_PORT": str(port),
+        "FLASK_DEBUG": "false",
+    }
+
+
+def python_settings(python: Path) -> dict[str, str]:
+    """Keeps Python from writing into the checkout's venv, and its libraries to one thread."""
+    env = {
+        "PATH": os.pathsep.join([str(python.parent), os.defpath]),
+        "PYTHONPATH": str(_STARTUP),
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    torch = next(python.parent.parent.glob("lib/*/site-packages/torch"), None)
+    if torch and not (torch / "export/__pycache__").is_dir():
+        # uv installs no bytecode, and compiling torch for every runner takes half a minute.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return env | {"PYTHONPYCACHEPREFIX": str(cache / "mirofish-contracts/bytecode")}
+    return env | {"PYTHONDONTWRITEBYTECODE": "1"}

@@ -1,0 +1,117 @@
+"""A stack that the suite starts: a scratch copy of a checkout, or the reference stack."""
+
+import contextlib
+import os
+import signal
+import sys
+
+import psutil
+
+from mirofish_contracts import suite
+from mirofish_contracts.errors import SetupError
+from mirofish_contracts.settings import Settings
+from mirofish_contracts.stack import database, environment, recommender, tokenizer
+from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.needs import needs_of
+from mirofish_contracts.stack.workspace import Child, free_port
+from mirofish_contracts.waiting import until
+
+
+class OwnedStack(Stack):
+    owned = True
+
+    def __init__(self, settings: Settings, provider_url: str) -> None:
+        port = free_port()
+        super().__init__(settings, f"http://127.0.0.1:{port}")
+        self.secrets.append(str(self.workspace.folder))
+        self.env = environment.provider_settings(provider_url)
+        self.env |= environment.confinement(provider_url, port)
+        try:
+            if settings.stack:
+                self._lay_out(find_checkout(settings), provider_url)
+            else:
+                self._lay_out_reference()
+            places = {"{port}": str(port), "{provider}": provider_url}
+            self._command = [_filled(word, places) for word in self._command]
+            for name, value in settings.launch.env.items():
+                if name != "TIKTOKEN_CACHE_DIR":
+                    self.env[name] = _filled(value, places)
+            self._backend = self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _lay_out_reference(self) -> None:
+        self._command: list[str] = [sys.executable, "-m", "reference"]
+        self._directory = self.workspace.folder
+        self.env["PYTHONPATH"] = str(suite.ROOT)
+        self.env["REFERENCE_DEFECTS"] = ",".join(self.settings.defects)
+
+    def _lay_out(self, checkout: Checkout, provider_url: str) -> None:
+        folder = self.workspace.folder
+        self.checkout, self.root = checkout.path, folder / "stack"
+        checkout.copy_to(self.root)
+        self._command = list(checkout.command)
+        self._directory = self.root / checkout.directory
+        needs = needs_of(checkout, provider_url)
+        self.env |= environment.python_settings(checkout.python) | needs.env
+        self.notes += needs.notes
+        if needs.oasis:
+            found = tokenizer.find_tokenizer(checkout.python, self.settings.launch.env)
+            self.env |= tokenizer.install_tokenizer(found, folder / "tiktoken")
+            self.env |= recommender.install_recommender(folder / "models")
+            self.notes += [recommender.NOTE] + ([] if found else [tokenizer.STAND_IN_NOTE])
+        bolt = self.settings.neo4j
+        if needs.bolt and not bolt:
+            bolt = database.start_database(self.workspace, self.settings.timing.start)
+            self.notes.append(database.NOTE)
+        if bolt:
+            self.env |= {
+                "NEO4J_URI": bolt.uri,
+                "NEO4J_USER": bolt.user,
+                "NEO4J_PASSWORD": bolt.password,
+            }
+
+    def _start(self) -> Child:
+        backend = self.workspace.spawn(self._command, cwd=self._directory, env=self.env)
+        seconds = self.settings.timing.start
+        answered = until(lambda: not backend.alive or self.health(5) is not None, seconds)
+        if answered and backend.alive:
+            return backend
+        if backend.alive:
+            cause = (
+                f"The backend did not answer at {self.url}/health within {seconds:g} s. It must "
+                "listen on FLASK_HOST and FLASK_PORT; raise timing.start if it is just slow."
+            )
+        else:
+            cause = (
+                f"The backend exited with status {backend.process.returncode} at start. "
+                "`mirofish-contracts doctor` checks its installation."
+            )
+        raise SetupError(f"{cause} The end of its log:\n{backend.log_tail()}")
+
+    def runners(self, simulation_id: str) -> list[psutil.Process]:
+        parents = {}
+        for process in self.workspace.processes():
+            with contextlib.suppress(psutil.Error, OSError):
+                if any(simulation_id in word for word in (*process.cmdline(), process.cwd())):
+                    parents[process] = process.ppid()
+        # A runner's own helpers are not further runners.
+        pids = {process.pid for process in parents}
+        return [process for process, parent in parents.items() if parent not in pids]
+
+    def restart(self) -> None:
+        if self._backend.alive:
+            os.killpg(self._backend.process.pid, signal.SIGKILL)
+        self._backend.process.wait()
+        self._backend = self._start()
+
+    def log_tail(self) -> str:
+        return self._backend.log_tail(8)
+
+
+def _filled(text: str, places: dict[str, str]) -> str:
+    for placeholder, value in places.items():
+        text = text.replace(placeholder, value)
+    return text

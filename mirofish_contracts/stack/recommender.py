@@ -1,0 +1,38 @@
+"""A stand-in for the model that OASIS downloads to rank the Twitter feed."""
+
+import json
+import string
+import struct
+from pathlib import Path
+
+NOTE = "The feed recommender is a generated one-layer BERT, so feed order means nothing."
+_REPOSITORY = "models--Twitter--twhin-bert-base"
+_REVISION = "0" * 40
+_WIDTH = 8
+
+
+def install_recommender(hub_home: Path) -> dict[str, str]:
+    """Writes it into a private model cache. Returns the environment that selects the cache."""
+    repository = hub_home / "hub" / _REPOSITORY
+    snapshot = repository / "snapshots" / _REVISION
+    snapshot.mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(_REVISION)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
+    (snapshot / "vocab.txt").write_text("\n".join(words))
+    config = {
+        "model_type": "bert",
+        "vocab_size": len(words),
+        "hidden_size": _WIDTH,
+        "intermediate_size": _WIDTH,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
+    (snapshot / "config.json").write_text(json.dumps(config))
+    (snapshot / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    # One tensor is enough: transformers initialises the weights that a file lacks.
+    bias = {"dtype": "F32", "shape": [_WIDTH], "data_offsets": [0, 4 * _WIDTH]}
+    header = json.dumps({"__metadata__": {"format": "pt"}, "pooler.dense.bias": bias}).encode()
+    weights = struct.pack("<Q", len(header)) + header + bytes(4 * _WIDTH)
+    (snapshot / "model.safetensors").write_bytes(weights)
+    return {"HF_HOME": str(hub_home), "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}

@@ -1,0 +1,54 @@
+"""Runs first in every Python of the stack, to replace what it would fetch from the internet.
+
+It changes libraries only, never the stack's own code, and imports only the standard library.
+"""
+
+import importlib.abc
+import importlib.machinery
+import itertools
+import os
+import string
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
+        self._name = name
+        self._patch = patch
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname != self._name:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(fullname, path)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def load_and_patch(module: ModuleType) -> None:
+                load(module)
+                self._patch(module)
+
+            spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+def _stand_in_vocabulary(*_: Any, **__: Any) -> dict[bytes, int]:
+    letters = string.ascii_lowercase
+    tokens = [bytes([byte]) for byte in range(256)]
+    for length in (1, 2):
+        for parts in itertools.product(" " + letters, *[letters] * length):
+            tokens.append("".join(parts).encode())
+    tokens.append(b" the")
+    return {token: rank for rank, token in enumerate(tokens)}
+
+
+def _use_stand_in_vocabulary(module: Any) -> None:
+    module.load_tiktoken_bpe = _stand_in_vocabulary
+
+
+if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
+    sys.meta_path.insert(0, _AfterImport("tiktoken.load", _use_stand_in_vocabulary))

@@ -1,0 +1,148 @@
+"""A scratch folder and the processes started in it. Neither outlives its owner."""
+
+import contextlib
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from mirofish_contracts.errors import SetupError
+from mirofish_contracts.stack import reaper
+
+# Everything else stays out, above all the user's keys.
+_INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_LOG_BLOCK = 8192
+_LOG_BLOCKS_KEPT = 256
+
+
+class Child:
+    """A process, and the end of its output. The rest is dropped, so a flood costs nothing."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+        self._blocks: deque[bytes] = deque(maxlen=_LOG_BLOCKS_KEPT)
+        self._reader = threading.Thread(target=self._drain, daemon=True)
+        self._reader.start()
+
+    def _drain(self) -> None:
+        assert self.process.stdout
+        with self.process.stdout as output:
+            while block := os.read(output.fileno(), _LOG_BLOCK):
+                self._blocks.append(block)
+                # Reading in gulps spares the processor, and slows a flood to the pipe's pace.
+                time.sleep(0.002)
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def log_tail(self, lines: int = 20) -> str:
+        if not self.alive:
+            self._reader.join(timeout=2)
+        text = b"".join(self._blocks.copy()).decode(errors="replace")
+        return "\n".join(line[:300] for line in text.splitlines()[-lines:])
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="mirofish-contracts-")).resolve()
+        for name in ("home", "tmp"):
+            (self.folder / name).mkdir()
+        self._tag = uuid.uuid4().hex
+        self._children: list[Child] = []
+        self._foreign: set[int] = set()
+        self._ours: dict[int, psutil.Process] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        # Its own session keeps Ctrl-C away from it.
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-P", reaper.__file__, self._tag, str(self.folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def environment(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+            "PATH": os.defpath,
+            "HOME": str(self.folder / "home"),
+            "TMPDIR": str(self.folder / "tmp"),
+            "PYTHONUTF8": "1",
+            "PYTHONUNBUFFERED": "1",
+            reaper.TAG_VARIABLE: self._tag,
+        }
+
+    def spawn(
+        self,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Child:
+        with self._lock:
+            if self._closed:
+                raise SetupError("The run is over, so nothing more is started.")
+            try:
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd or self.folder,
+                    env=self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self._tag},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise SetupError(
+                    f"Cannot run {command[0]}: {error.strerror}. Check that it is installed."
+                ) from None
+            self._children.append(Child(process))
+            return self._children[-1]
+
+    def processes(self) -> list[psutil.Process]:
+        """Every live process that was started here, however it was orphaned since."""
+        with self._lock:
+            pids = set(psutil.pids())
+            self._foreign &= pids
+            self._ours = {pid: p for pid, p in self._ours.items() if reaper.is_alive(p)}
+            for pid in pids - self._foreign - self._ours.keys():
+                with contextlib.suppress(psutil.Error):
+                    self._classify(psutil.Process(pid))
+            return list(self._ours.values())
+
+    def _classify(self, process: psutil.Process) -> None:
+        if reaper.tag_of(process) == self._tag or process.ppid() in self._ours:
+            if reaper.is_alive(process):
+                self._ours[process.pid] = process
+        # A process shows no environment while it starts, so a young one is looked at again.
+        elif time.time() - process.create_time() > 5:
+            self._foreign.add(process.pid)
+
+    def close(self) -> None:
+        known = self.processes()
+        with self._lock:
+            self._closed = True
+        reaper.kill(known)
+        self._reaper.communicate()
+        for child in self._children:
+            child.process.wait()
+
+
+def free_port() -> int:
+    """Below the range of outgoing connections, which could take it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(15_000, 32_000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port

@@ -1,0 +1,20 @@
+"""Waits on a condition, with a deadline."""
+
+import time
+from collections.abc import Callable
+
+_FIRST_PAUSE = 0.02
+_LONGEST_PAUSE = 0.4
+
+
+def until(condition: Callable[[], object], seconds: float) -> bool:
+    """Whether the condition came true in time. It is always asked once more at the deadline."""
+    deadline = time.monotonic() + seconds
+    pause = _FIRST_PAUSE
+    while not condition():
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return False
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.4, _LONGEST_PAUSE)
+    return True
