@@ -1,0 +1,30 @@
+"""The settings that come from the environment."""
+
+import os
+
+
+def whole_number(name: str, default: int) -> int:
+    text = os.environ.get(name, str(default))
+    if not text.isdecimal():
+        raise ValueError(f"{name} is {text!r}. Set it to a whole number, such as {default}.")
+    return int(text)
+
+
+def memory_limits() -> tuple[int, int]:
+    """How many turns, and about how many tokens, an agent remembers."""
+    return whole_number("REFERENCE_MEMORY_TURNS", 8), whole_number("REFERENCE_MEMORY_TOKENS", 8000)
+
+
+def provider_url() -> str:
+    # There is no default: the client's own would be a hosted service.
+    if not os.environ.get("LLM_BASE_URL"):
+        raise ValueError("LLM_BASE_URL is not set. Set it to an OpenAI-compatible address.")
+    return os.environ["LLM_BASE_URL"]
+
+
+def provider_key() -> str:
+    return os.environ.get("LLM_API_KEY") or "no-key-given"
+
+
+def model_name() -> str:
+    return os.environ.get("LLM_MODEL_NAME") or "default"

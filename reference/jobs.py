@@ -1,0 +1,63 @@
+"""Background work, with a task that tells how it went."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from reference.defects import active
+from reference.errors import reason_for
+from reference.store import Json, projects, reports, simulations, tasks
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def create(task_type: str, **metadata: str) -> str:
+    task = tasks.create(
+        task_type=task_type,
+        status="processing",
+        progress=0,
+        message="Working",
+        progress_detail={},
+        result=None,
+        error=None,
+        metadata=metadata,
+    )
+    return str(task["task_id"])
+
+
+def launch(task_id: str, work: Callable[[], Json]) -> None:
+    def run() -> None:
+        try:
+            result = work()
+        except Exception as error:
+            _fail(tasks.get(task_id), reason_for(error))
+        else:
+            tasks.update(task_id, status="completed", progress=100, message="Done", result=result)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def fail_interrupted() -> None:
+    """Ends the jobs that died with an earlier backend."""
+    for task in tasks.all(status="processing"):
+        _fail(task, "The backend was restarted during this job. Ask for it again.")
+
+
+def _fail(task: Json, reason: str) -> None:
+    # The subject first: whoever sees the task fail must find that every other view agrees.
+    table = {"graph_build": projects, "simulation_prepare": simulations, "report_generate": reports}
+    subject = table[task["task_type"]]
+    failure = {"status": "failed", "error": reason}
+    subject.update_if_present(task["metadata"][f"{subject.kind}_id"], **failure)
+    if subject is simulations and active("failed-task-says-completed"):
+        tasks.update(task["task_id"], status="completed", progress=100, result=failure)
+    else:
+        tasks.update(task["task_id"], message=reason, **failure)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Results in order. The first error cancels the items that have not begun."""
+    with ThreadPoolExecutor(max_workers=6) as pool:
+        return list(pool.map(work, items))

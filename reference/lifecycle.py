@@ -1,0 +1,153 @@
+"""Prepare, start, stop and close. They take turns, so a simulation has at most one runner."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from reference import preparation, runs
+from reference.defects import active
+from reference.errors import Refused, TimedOut
+from reference.runs import Run
+from reference.store import Json, graphs, new_id, now, simulations, write
+
+EXIT_SECONDS = 10
+
+_children: set[int] = set()
+
+
+@contextmanager
+def _turn(simulation_id: str) -> Iterator[tuple[Json, Run | None]]:
+    with simulations.locked(simulation_id, "lifecycle"):
+        simulation = simulations.get(simulation_id)
+        yield simulation, runs.latest(simulation)
+
+
+def prepare(simulation_id: str, options: Json) -> Json:
+    """Begins a preparation, unless one is done or under way. Returns the simulation."""
+    with _turn(simulation_id) as (simulation, run):
+        done = simulation["config_generated"] and not options.get("force_regenerate")
+        if done or simulation["status"] == "preparing":
+            return simulation
+        if run and run.status == "running":
+            raise Refused("The simulation is running. Stop it before preparing it again.")
+        return preparation.begin(simulation, options)
+
+
+def start(simulation_id: str, options: Json) -> Json:
+    force, cap = options.get("force", False), options.get("max_rounds")
+    graph_memory = options.get("enable_graph_memory_update", False)
+    with _turn(simulation_id) as (simulation, run):
+        status = run.status if run else "idle"
+        settings = preparation.config_of(simulation_id)
+        forgotten = status == "stopped" and active("stopped-cannot-restart")
+        if not settings or not simulation["config_generated"] or forgotten:
+            raise Refused("The simulation is not ready. Prepare it first.")
+        if status == "running" and not force and not active("double-start-spawns-runner"):
+            raise Refused("The simulation is running. Stop it first, or start it with force.")
+        if graph_memory:
+            graphs.folder(simulation["graph_id"])
+        clock = settings["time_config"]
+        rounds = clock["total_simulation_hours"] * 60 // clock["minutes_per_round"]
+        capped = min(rounds, int(cap)) if cap else rounds
+        platform = options.get("platform", "parallel")
+        plan = {
+            "platforms": runs.PLATFORMS if platform == "parallel" else [platform],
+            "rounds": rounds if active("ignores-max-rounds") else capped,
+            "graph_memory": graph_memory and not active("graph-memory-ignored"),
+        }
+        if run and (status != "running" or (force and not active("restart-orphans-runner"))):
+            _halt(run)
+        facts = {
+            **_spawn(simulation_id, plan),
+            "platforms": plan["platforms"],
+            "total_rounds": capped,
+            "total_simulation_hours": clock["total_simulation_hours"],
+            "minutes_per_round": clock["minutes_per_round"],
+            "started_at": now(),
+        }
+        simulation = simulations.update(simulation_id, status="running", run=facts)
+        return {
+            **runs.status_view(simulation),
+            **({"max_rounds_applied": int(cap)} if cap else {}),
+            **({"graph_id": simulation["graph_id"]} if graph_memory else {}),
+            "graph_memory_update_enabled": graph_memory,
+            "force_restarted": force and run is not None,
+        }
+
+
+def _spawn(simulation_id: str, plan: Json) -> Json:
+    run_id = new_id("run")
+    folder = simulations.folder(simulation_id) / run_id
+    folder.mkdir()
+    write(folder / "plan.json", plan)
+    search_path = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
+    with (folder / "runner.log").open("wb") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-m", "reference.runner", simulation_id, run_id],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, search_path))},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    began = psutil.Process(child.pid).create_time()
+    _children.add(child.pid)
+    threading.Thread(target=child.wait, daemon=True).start()
+    return {"run_id": run_id, "pid": child.pid, "process_began": began}
+
+
+def stop(simulation_id: str) -> Json:
+    """Ends the runner. A run that had already ended keeps its status."""
+    with _turn(simulation_id) as (simulation, run):
+        if not run:
+            raise Refused("The simulation has not been started, so there is nothing to stop.")
+        if active("stop-becomes-failed") and run.status == "running":
+            _kill(run)
+            return {**runs.status_view(simulation), "runner_status": "stopped", "error": None}
+        lost = active("forgets-runner-after-crash") and run.facts["pid"] not in _children
+        if lost or (active("stop-waits-for-provider") and run.status == "running"):
+            _mark_stopped(run)
+        else:
+            _halt(run)
+        return runs.status_view(simulation)
+
+
+def close(simulation_id: str) -> None:
+    with _turn(simulation_id) as (_, run):
+        if run and not (active("close-leaves-runner") and run.status == "completed"):
+            _halt(run)
+
+
+def halt_all() -> None:
+    for simulation in simulations.all():
+        close(simulation["simulation_id"])
+
+
+def _halt(run: Run) -> None:
+    # Marked first, so that no reader takes the runner's exit for a failure.
+    _mark_stopped(run)
+    _kill(run)
+
+
+def _mark_stopped(run: Run) -> None:
+    if run.status == "running":
+        write(run.folder / "stopped.json", {"updated_at": now()})
+
+
+def _kill(run: Run) -> None:
+    # Every write of the runner is atomic, so it needs no time to tidy up.
+    if process := run.process():
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    deadline = time.monotonic() + EXIT_SECONDS
+    while run.process():
+        if time.monotonic() > deadline:
+            raise TimedOut("The runner has not exited yet. Ask for the stop again.")
+        time.sleep(0.01)

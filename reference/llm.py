@@ -1,0 +1,143 @@
+"""Calls to the model. What comes back is usable, or an error that names the cause."""
+
+import functools
+import json
+import math
+import re
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from reference import config
+from reference.defects import active
+from reference.errors import BadReply, ContextOverflow, ProviderError
+from reference.store import Json
+
+Result = TypeVar("Result")
+
+TIMEOUT_SECONDS = 20
+ATTEMPTS = 3
+
+_loading = threading.Lock()
+
+
+@functools.cache
+def _load_client() -> Any:
+    import openai  # Takes over a second, which start-up need not wait for.
+
+    return openai.OpenAI(
+        base_url=config.provider_url(),
+        api_key=config.provider_key(),
+        timeout=None if active("no-provider-timeout") else TIMEOUT_SECONDS,
+        max_retries=0 if active("no-retries") else openai.DEFAULT_MAX_RETRIES,
+    ).chat.completions.with_raw_response
+
+
+def client() -> Any:
+    with _loading:
+        return _load_client()
+
+
+def send(messages: list[Json], **options: Any) -> Json:
+    """The message of one completion."""
+    completions = client()
+    import openai
+
+    try:
+        answer = completions.create(model=config.model_name(), messages=messages, **options)
+    except openai.APIError as error:
+        text = error.message.replace(config.provider_key(), "[key]")[:1000]
+        if re.search(r"context.(length|window)", text, re.IGNORECASE):
+            raise ContextOverflow(f"The model's context window is too small: {text}") from None
+        raise ProviderError(f"The LLM provider failed: {text}") from None
+    try:
+        choice = json.loads(answer.content)["choices"][0]
+        message = dict(choice["message"])
+    except (ValueError, LookupError, TypeError):
+        raise BadReply("it is not a whole chat completion") from None
+    if choice.get("finish_reason") == "length":
+        raise BadReply("it was cut short")
+    return message
+
+
+def ask(what: str, messages: list[Json], read: Callable[[Json], Result], **options: Any) -> Result:
+    """Asks again while `read` finds the reply unusable. The client repeats failed calls itself."""
+    for _ in range(1 if active("no-retries") else ATTEMPTS):
+        try:
+            return read(send(messages, **options))
+        except BadReply as error:
+            complaint = str(error)
+    raise BadReply(f"The LLM's reply for the {what} is unusable: {complaint}.")
+
+
+def ask_json(what: str, prompt: str, read: Callable[[Json], Result]) -> Result:
+    messages = [system("Answer with one JSON object."), user(prompt)]
+    return ask(what, messages, lambda message: read(object_in(message)))
+
+
+def system(content: str) -> Json:
+    return {"role": "system", "content": content}
+
+
+def user(content: str) -> Json:
+    return {"role": "user", "content": content}
+
+
+def text_in(message: Json) -> str:
+    content = re.sub(r"(?s)^\s*<think>.*?(</think>|$)", "", text(message.get("content"))).strip()
+    if not content:
+        raise BadReply("it is empty")
+    return content
+
+
+def object_in(message: Json) -> Json:
+    if active("no-unwrapping") and not re.fullmatch(r"(?s)\{.*\}", text(message.get("content"))):
+        raise BadReply("it is not JSON")
+    found = largest_object(text_in(message))
+    if found is None:
+        raise BadReply("it holds no JSON object")
+    return found
+
+
+def largest_object(content: str) -> Json | None:
+    """The JSON object inside fences or prose, which may have braces of their own."""
+    decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+    best, best_size, end = None, 0, 0
+    for _ in range(20):
+        if (start := content.find("{", end)) < 0:
+            break
+        try:
+            found, end = decoder.raw_decode(content, start)
+        except (ValueError, RecursionError):
+            end = start + 1
+        else:
+            if end - start > best_size:
+                best, best_size = found, end - start
+    return best
+
+
+def text(value: Any, default: str = "") -> str:
+    usable = isinstance(value, str) and value.strip()
+    return value.strip().encode(errors="replace").decode() if usable else default
+
+
+def texts(value: Any) -> list[str]:
+    return [text(item) for item in (value if isinstance(value, list) else [value]) if text(item)]
+
+
+def number(value: Any) -> float | None:
+    try:
+        parsed = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return parsed if math.isfinite(parsed) and not isinstance(value, bool) else None
+
+
+def rows(reply: Json, field: str, *, key: str) -> list[Json]:
+    """A list of objects that each have text under `key`. A bare string stands for that text."""
+    if not isinstance(reply.get(field), list):
+        raise BadReply(f"it has no list {field!r}")
+    found = [row if isinstance(row, dict) else {key: row} for row in reply[field]]
+    if not all(text(row.get(key)) for row in found):
+        raise BadReply(f"a row of {field!r} has no {key!r}")
+    return [{**row, key: text(row[key])} for row in found]

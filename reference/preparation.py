@@ -1,0 +1,272 @@
+"""From a graph to the agents and the settings of a simulation."""
+
+import json
+from typing import Any, NamedTuple
+
+from reference import config, graph, jobs, llm
+from reference.defects import active
+from reference.errors import BadReply, Refused
+from reference.store import Json, graphs, now, projects, read, simulations, tasks, write
+
+BATCH = 50
+EVERY_HOUR = list(range(24))
+
+PROFILE_PROMPT = """Invent a social media account for {name}, of the kind {kind}.
+Give "bio", "persona", "age", "gender", "mbti", "country", "profession" and "interested_topics".
+{limits}
+
+Known facts:
+{facts}"""
+
+TIME_PROMPT = """Set the clock of a simulation with {population} agents.
+Give "peak_hours" and "off_peak_hours" (lists of hours of the day), and these whole numbers:
+{limits}
+
+Request: {request}"""
+
+EVENT_PROMPT = """Write the opening of a simulation. Give "hot_topics", "narrative_direction" and
+"initial_posts" (rows of content and poster_type, one of: {kinds}).
+
+Request: {request}"""
+
+AGENT_PROMPT = """Set how each agent behaves. Give "agent_configs": a row for each, with its
+agent_id, stance, active_hours (a list of hours of the day) and:
+{limits}
+
+Request: {request}
+
+Agents:
+{agents}"""
+
+
+class Limit(NamedTuple):
+    """A range that a prompt states and the code enforces. The default's type is the field's."""
+
+    lowest: float
+    highest: float
+    default: float
+
+    def __str__(self) -> str:
+        return f"{self.lowest}{' to ' if self.lowest < 0 else '-'}{self.highest}"
+
+    def coerce(self, value: Any) -> float:
+        number = llm.number(value)
+        return self.default if number is None else type(self.default)(number)
+
+    def enforce(self, value: Any) -> float:
+        return min(max(self.coerce(value), self.lowest), self.highest)
+
+
+PROFILE_LIMITS = {"age": Limit(13, 100, 35)}
+HORIZON_LIMITS = {
+    "total_simulation_hours": Limit(24, 168, 72),
+    "minutes_per_round": Limit(30, 120, 60),
+}
+AGENT_LIMITS = {"activity_level": Limit(0.0, 1.0, 0.5), "sentiment_bias": Limit(-1.0, 1.0, 0.0)}
+
+
+def _stated(limits: dict[str, Limit]) -> str:
+    return "\n".join(f"- {field}: {limit}" for field, limit in limits.items())
+
+
+def _enforced(limits: dict[str, Limit], reply: Json) -> Json:
+    return {field: limit.enforce(reply.get(field)) for field, limit in limits.items()}
+
+
+def profiles_of(simulation_id: str) -> list[Json]:
+    return list(read(simulations.folder(simulation_id) / "reddit_profiles.json", []))
+
+
+def config_of(simulation_id: str) -> Json | None:
+    found: Json | None = read(simulations.folder(simulation_id) / "simulation_config.json")
+    return found
+
+
+def begin(simulation: Json, options: Json) -> Json:
+    """Starts the job, and returns the simulation as it then is."""
+    simulation_id = simulation["simulation_id"]
+    request = projects.get(simulation["project_id"])["simulation_requirement"]
+    entities = graph.entities(graphs.get(simulation["graph_id"]), options.get("entity_types"))
+    if active("drops-agents-silently"):
+        entities = entities[:100]
+    task_id = jobs.create("simulation_prepare", simulation_id=simulation_id)
+    simulation = simulations.update(
+        simulation_id,
+        status="preparing",
+        prepare_task_id=task_id,
+        config_generated=False,
+        entities_count=len(entities),
+        entity_types=graph.kinds_of(entities),
+        error=None,
+    )
+    use_llm = options.get("use_llm_for_profiles", True)
+    jobs.launch(task_id, lambda: _prepare(simulation, request, entities, use_llm))
+    return simulation
+
+
+def _prepare(simulation: Json, request: str, entities: list[Json], use_llm: bool) -> Json:
+    simulation_id = simulation["simulation_id"]
+    folder = simulations.folder(simulation_id)
+    profiles = make_profiles(entities, use_llm=use_llm)
+    write(folder / "reddit_profiles.json", profiles)
+    tasks.update(simulation["prepare_task_id"], progress=70, message="Configuring")
+    time_config, reasoning = _time_config(request, len(profiles))
+    event_config = _event_config(request, profiles)
+    batches = [profiles[start : start + BATCH] for start in range(0, len(profiles), BATCH)]
+    agent_configs = jobs.in_parallel(lambda batch: _agent_configs(request, batch), batches)
+    settings = {
+        **{key: simulation[key] for key in ("format", "simulation_id", "project_id", "graph_id")},
+        "simulation_requirement": request,
+        "time_config": time_config,
+        "event_config": event_config,
+        "agent_configs": [row for batch in agent_configs for row in batch],
+        "twitter_config": {"platform": "twitter"},
+        "reddit_config": {"platform": "reddit"},
+        "llm_model": config.model_name(),
+        "generated_at": now(),
+        "generation_reasoning": reasoning,
+    }
+    write(folder / "simulation_config.json", settings)
+    return simulations.update(
+        simulation_id,
+        status="ready",
+        profiles_count=len(profiles),
+        config_generated=True,
+        config_reasoning=reasoning,
+    )
+
+
+def make_profiles(entities: list[Json], *, use_llm: bool) -> list[Json]:
+    if not entities:
+        raise Refused("The graph has no entities to make agents of. Upload a fuller document.")
+    return jobs.in_parallel(lambda pair: _profile(*pair, use_llm), enumerate(entities))
+
+
+def _profile(agent_id: int, entity: Json, use_llm: bool) -> Json:
+    name, kind = entity["name"], entity["labels"][0]
+
+    def read_profile(reply: Json) -> Json:
+        if not llm.text(reply.get("persona")):
+            raise BadReply("it has no 'persona'")
+        return {
+            "user_id": agent_id,
+            "username": f"agent_{agent_id}",
+            "name": name,
+            **{
+                field: llm.text(reply.get(field), "unknown")
+                for field in ("bio", "persona", "gender", "mbti", "country", "profession")
+            },
+            **_enforced(PROFILE_LIMITS, reply),
+            "interested_topics": llm.texts(reply.get("interested_topics")),
+            "source_entity_uuid": entity["uuid"],
+            "source_entity_type": kind,
+            "created_at": now(),
+        }
+
+    if not use_llm:
+        return read_profile({"bio": entity["summary"], "persona": entity["summary"]})
+    facts = "\n".join(tie["fact"] for tie in entity["related_edges"][:10])
+    prompt = PROFILE_PROMPT.format(
+        name=name, kind=kind, limits=_stated(PROFILE_LIMITS), facts=facts
+    )
+    return llm.ask_json("profile", prompt, read_profile)
+
+
+def _time_config(request: str, population: int) -> tuple[Json, str]:
+    """The clock, and a note of each value that was not taken as the model gave it."""
+    crowd = Limit(1, population, population)
+    limits = {**HORIZON_LIMITS, "agents_per_hour_min": crowd, "agents_per_hour_max": crowd}
+
+    def read_clock(reply: Json) -> tuple[Json, str]:
+        if not reply.keys() & limits.keys():
+            raise BadReply("it has no 'total_simulation_hours'")
+        clock = _enforced(limits, reply)
+        for field, limit in limits.items():
+            value = reply.get(field, limit.default)
+            if field not in HORIZON_LIMITS:
+                if active("overbooks-agents"):
+                    clock[field] = max(limit.coerce(value), 1)
+            elif active("uncoerced-time-config") and not isinstance(value, int | float):
+                clock[field] = value
+            elif active("unclamped-horizon") or active("ui-unconfirmed-commitment"):
+                clock[field] = limit.coerce(value) or limit.default
+        clock["agents_per_hour_min"] = min(
+            clock["agents_per_hour_min"], clock["agents_per_hour_max"]
+        )
+        notes = [
+            f"{field} is {value} where the model gave {reply.get(field)!r:.40}."
+            for field, value in clock.items()
+            if value != reply.get(field)
+        ]
+        for field in ("peak_hours", "off_peak_hours"):
+            clock[field] = _hours(reply.get(field), [])
+        return clock, " ".join(notes)
+
+    prompt = TIME_PROMPT.format(population=population, limits=_stated(limits), request=request)
+    return llm.ask_json("time configuration", prompt, read_clock)
+
+
+def _hours(value: Any, default: list[int]) -> list[int]:
+    if not isinstance(value, list):
+        return default
+    named = {llm.number(hour) for hour in value}
+    return [hour for hour in EVERY_HOUR if hour in named]
+
+
+def _event_config(request: str, profiles: list[Json]) -> Json:
+    posters = {each["source_entity_type"].casefold(): each["user_id"] for each in profiles[::-1]}
+
+    def read_events(reply: Json) -> Json:
+        posts = []
+        for row in llm.rows(reply, "initial_posts", key="content"):
+            kind = llm.text(row.get("poster_type"))
+            poster = posters.get(kind.casefold(), 0)
+            posts.append({"content": row["content"], "poster_type": kind, "poster_agent_id": poster})
+        return {
+            "hot_topics": llm.texts(reply.get("hot_topics")),
+            "narrative_direction": llm.text(reply.get("narrative_direction")),
+            "initial_posts": posts,
+        }
+
+    prompt = EVENT_PROMPT.format(kinds=", ".join(posters), request=request)
+    return llm.ask_json("event configuration", prompt, read_events)
+
+
+def _agent_configs(request: str, profiles: list[Json]) -> list[Json]:
+    agents = [
+        {
+            "agent_id": profile["user_id"],
+            "entity_name": profile["name"],
+            "entity_type": profile["source_entity_type"],
+        }
+        for profile in profiles
+    ]
+
+    def read_configs(reply: Json) -> list[Json]:
+        listed = reply.get("agent_configs")
+        by_id = {
+            llm.number(row.get("agent_id")): row
+            for row in (listed if isinstance(listed, list) else [])
+            if isinstance(row, dict)
+        }
+        configs = []
+        for agent, profile in zip(agents, profiles, strict=True):
+            if (row := by_id.get(agent["agent_id"])) is None:
+                raise BadReply(f"it has no row for agent {agent['agent_id']}")
+            configs.append({**agent, "entity_uuid": profile["source_entity_uuid"], **_habits(row)})
+        return configs
+
+    listing = "\n".join(json.dumps(agent, ensure_ascii=False) for agent in agents)
+    prompt = AGENT_PROMPT.format(limits=_stated(AGENT_LIMITS), request=request, agents=listing)
+    return llm.ask_json("agent configuration", prompt, read_configs)
+
+
+def _habits(row: Json) -> Json:
+    numbers = _enforced(AGENT_LIMITS, row)
+    if active("unenforced-agent-limits"):
+        numbers = {field: limit.coerce(row.get(field)) for field, limit in AGENT_LIMITS.items()}
+    return {
+        **numbers,
+        "active_hours": _hours(row.get("active_hours"), EVERY_HOUR),
+        "stance": llm.text(row.get("stance"), "neutral"),
+    }

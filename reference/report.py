@@ -1,0 +1,202 @@
+"""Writes a simulation's report, and answers questions about it."""
+
+import ast
+import re
+from collections.abc import Callable
+from datetime import datetime
+
+from reference import graph, jobs, llm, runs
+from reference.defects import active
+from reference.errors import BadReply, Refused
+from reference.store import Json, graphs, now, projects, reports, simulations, tasks
+
+TOOL_CALLS = 5
+QUOTED_POSTS = 20
+
+_TOOLS = """To search the graph, reply only with
+<tool_call>{"name": "quick_search", "parameters": {"query": "..."}}</tool_call>
+The tools quick_search, panorama_search and insight_forge return ever more facts."""
+_FACTS_BY_TOOL = {"quick_search": 10, "panorama_search": 30, "insight_forge": 50}
+
+OUTLINE_PROMPT = """Plan a report that answers the request.
+Give "title", "summary" and "sections" (rows of title and description).
+
+{evidence}"""
+SECTION_PROMPT = f"""Write one section of a report, from the evidence alone.
+{_TOOLS}
+When you know enough, reply with "Final Answer:" and the section's text."""
+CHAT_PROMPT = f"""Answer questions about the report below, in plain text.
+{_TOOLS}"""
+
+_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
+_INVENTED_RESULT = re.compile(r"<tool_result>.*?(?:</tool_result>|$)", re.DOTALL)
+_STRAY_TAG = re.compile(r"</?tool_(?:call|result)>")
+
+
+def newest(simulation_id: str, status: str | None = None) -> Json | None:
+    return next(iter(reports.all(simulation_id=simulation_id, status=status)), None)
+
+
+def begin(simulation_id: str, *, force: bool) -> Json:
+    """The report that is done or under way, or else a new one."""
+    with simulations.locked(simulation_id, "report"):
+        simulation = simulations.get(simulation_id)
+        existing = newest(simulation_id)
+        if existing and existing["status"] != "failed" and not force:
+            return existing
+        if not simulation["config_generated"]:
+            raise Refused("The simulation is not prepared, so there is nothing to report on.")
+        project, known = projects.get(simulation["project_id"]), graphs.get(simulation["graph_id"])
+        evidence = _evidence(project, known, simulation)
+        report_id = reports.create(
+            simulation_id=simulation_id,
+            graph_id=simulation["graph_id"],
+            simulation_requirement=project["simulation_requirement"],
+            status="planning",
+            markdown_content="",
+            sections=[],
+            log=[],
+            **dict.fromkeys(("outline", "completed_at", "error", "task_id")),
+        )["report_id"]
+        task_id = jobs.create("report_generate", simulation_id=simulation_id, report_id=report_id)
+        report = reports.update(report_id, task_id=task_id)
+    jobs.launch(task_id, lambda: _write(report, known, evidence))
+    return report
+
+
+def _evidence(project: Json, known: Json, simulation: Json) -> str:
+    request = project["simulation_requirement"]
+    posts = [
+        f"{action['agent_name']}: {action['action_args']['content'][:500]}"
+        for action in runs.actions(simulation)
+        if "content" in action["action_args"]
+    ]
+    parts = {
+        "Request": request,
+        "Facts in the graph": "\n".join(graph.search(known, request, 30)["facts"]),
+        "Latest posts": "\n".join(posts[:QUOTED_POSTS]),
+    }
+    if not active("report-blind-to-source"):
+        parts["Documents"] = graph.source_of(project["project_id"])[: graph.SOURCE_CHARACTERS]
+    return "\n\n".join(f"{heading}:\n{text}" for heading, text in parts.items())
+
+
+def _write(report: Json, known: Json, evidence: str) -> Json:
+    report_id = report["report_id"]
+    _log(report_id, "report_start", simulation_requirement=report["simulation_requirement"])
+    outline = llm.ask_json("outline", OUTLINE_PROMPT.format(evidence=evidence), _read_outline)
+    reports.update(report_id, status="generating", outline=outline)
+    _log(report_id, "planning_complete", outline=outline)
+    written = []
+    for index, section in enumerate(outline["sections"], start=1):
+        _log(report_id, "section_start", index, section["title"])
+        messages = [
+            llm.system(SECTION_PROMPT),
+            llm.user(f"Section: {section['title']}\n\n{evidence}"),
+        ]
+        section["content"] = _converse("section", messages, known)
+        written.append(f"## {section['title']}\n\n{section['content']}\n")
+        reports.update(report_id, outline=outline, sections=written)
+        tasks.update(report["task_id"], progress=99 * index // len(outline["sections"]))
+        _log(report_id, "section_complete", index, section["title"], content=written[-1])
+    opening = f"# {outline['title']}\n\n> {outline['summary']}\n"
+    project_id = simulations.get(report["simulation_id"])["project_id"]
+    if len(graph.source_of(project_id)) > graph.SOURCE_CHARACTERS:
+        opening += f"\nOnly the first {graph.SOURCE_CHARACTERS} characters were read directly.\n"
+    markdown = "\n".join([opening, *written])
+    _log(report_id, "report_complete", total_sections=len(written))
+    reports.update(report_id, status="completed", markdown_content=markdown, completed_at=now())
+    return {"report_id": report_id, "simulation_id": report["simulation_id"], "status": "completed"}
+
+
+def _read_outline(reply: Json) -> Json:
+    rows = llm.rows(reply, "sections", key="title")
+    if not rows:
+        raise BadReply("it plans no section")
+    return {
+        "title": llm.text(reply.get("title"), "Report"),
+        "summary": llm.text(reply.get("summary")),
+        "sections": [{"title": row["title"], "content": ""} for row in rows],
+    }
+
+
+def _converse(what: str, messages: list[Json], known: Json) -> str:
+    """Serves the model's tool calls until it answers."""
+    for _ in range(TOOL_CALLS):
+        reply = llm.ask(what, messages, _read_turn)
+        if not (call := _CALL.search(reply)):
+            return _published(reply)
+        if active("publishes-tool-calls") and re.search(r"\b(True|False|None)\b", call[1]):
+            return reply
+        messages = [
+            *messages,
+            {"role": "assistant", "content": call[0]},
+            llm.user(_use_tool(call[1], known)),
+        ]
+    closing = llm.user("No more searches are allowed. Give your answer now.")
+    return llm.ask(what, [*messages, closing], _answer_in)
+
+
+def _read_turn(message: Json) -> str:
+    reply = _INVENTED_RESULT.sub("", llm.text_in(message))
+    return reply if _CALL.search(reply) else _answer_in(message)
+
+
+def _answer_in(message: Json) -> str:
+    answer = _published(_CALL.sub("", _INVENTED_RESULT.sub("", llm.text_in(message))))
+    if not answer:
+        raise BadReply("it holds no answer")
+    return answer
+
+
+def _published(reply: str) -> str:
+    return _STRAY_TAG.sub("", reply.rpartition("Final Answer:")[2]).strip()
+
+
+def _use_tool(written: str, known: Json) -> str:
+    parsers: tuple[Callable[[str], object], ...] = (llm.largest_object, ast.literal_eval)
+    for parse in parsers:
+        try:
+            call = parse(written.strip())
+            if isinstance(call, dict):
+                query, limit = str(call["parameters"]["query"]), _FACTS_BY_TOOL[call["name"]]
+                return "Found:\n" + "\n".join(graph.search(known, query, limit)["facts"])
+        except (ValueError, SyntaxError, KeyError, TypeError, RecursionError):
+            continue
+    return "That call fits none of the tools. Write it as JSON, with a name and a query."
+
+
+def _log(
+    report_id: str,
+    action: str,
+    index: int | None = None,
+    title: str | None = None,
+    **details: object,
+) -> None:
+    with reports.editing(report_id) as report:
+        elapsed = datetime.now() - datetime.fromisoformat(report["created_at"])
+        entry = {
+            "timestamp": now(),
+            "elapsed_seconds": round(elapsed.total_seconds(), 2),
+            "report_id": report_id,
+            "action": action,
+            "stage": "completed" if action == "report_complete" else report["status"],
+            "section_index": index,
+            "section_title": title,
+            "details": {"message": action.replace("_", " "), **details},
+        }
+        report["log"].append(entry)
+
+
+def chat(simulation_id: str, message: str, earlier: list[Json]) -> str:
+    known = graphs.get(simulations.get(simulation_id)["graph_id"])
+    if not (report := newest(simulation_id, "completed")):
+        raise Refused("The simulation has no finished report. Generate one first.")
+    text = "" if active("chat-ignores-report") else report["markdown_content"]
+    briefing = f"{CHAT_PROMPT}\n\nRequest: {report['simulation_requirement']}\n\n{text}"
+    history = [
+        {"role": "assistant" if turn.get("role") == "assistant" else "user", "content": content}
+        for turn in earlier[-10:]
+        if (content := llm.text(turn.get("content")))
+    ]
+    return _converse("chat", [llm.system(briefing), *history, llm.user(message)], known)

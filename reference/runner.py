@@ -1,0 +1,148 @@
+"""The process that plays one run: `python -m reference.runner SIMULATION_ID RUN_ID`.
+
+It shares only files with the backend, so it survives the backend's death. After its last round it
+answers interviews until it is ended.
+"""
+
+import random
+import sys
+import threading
+import time
+from collections import deque
+from pathlib import Path
+
+from reference import graph, jobs, preparation
+from reference.agents import Agent
+from reference.defects import active
+from reference.errors import ContextOverflow, ProviderError, reason_for
+from reference.store import Json, append, now, read, simulations, write
+
+FEED_POSTS = 5
+FEED_CHARACTERS = 280
+POLL_SECONDS = 0.05
+
+
+class Runner:
+    def __init__(self, simulation_id: str, run_id: str) -> None:
+        self.folder = simulations.folder(simulation_id) / run_id
+        self.plan: Json = read(self.folder / "plan.json")
+        self.settings: Json = preparation.config_of(simulation_id) or {}
+        profiles = preparation.profiles_of(simulation_id)
+        self.agents = {
+            platform: [
+                Agent(platform, profile, habits)
+                for profile, habits in zip(profiles, self.settings["agent_configs"], strict=True)
+            ]
+            for platform in self.plan["platforms"]
+        }
+        self.feeds = {platform: deque[Json](maxlen=FEED_POSTS) for platform in self.agents}
+        self.random = random.Random(0)
+        self.round = 0
+
+    def play(self) -> bool:
+        """Plays every round, and tells whether the run completed."""
+        try:
+            for agents in self.agents.values():
+                for post in self.settings["event_config"]["initial_posts"]:
+                    poster = agents[post["poster_agent_id"]]
+                    self._record(poster, "create_post", {"content": post["content"]})
+            while self.round < self.plan["rounds"]:
+                if active("stop-waits-for-provider") and (self.folder / "stopped.json").exists():
+                    return False
+                self.round += 1
+                self._report("running")
+                self._play_round()
+        except Exception as error:
+            self._report("failed", reason_for(error))
+            return False
+        self._report("completed")
+        return True
+
+    def _play_round(self) -> None:
+        scheduled = [agent for agents in self.agents.values() for agent in self._schedule(agents)]
+        feeds = {platform: list(feed) for platform, feed in self.feeds.items()}
+        turns = jobs.in_parallel(lambda agent: self._turn(agent, feeds[agent.platform]), scheduled)
+        said = [_quote(action) for turn in turns for action in turn if _content(action)]
+        if said and self.plan["graph_memory"]:
+            graph.learn(self.settings["graph_id"], "\n".join(said))
+
+    def _schedule(self, agents: list[Agent]) -> list[Agent]:
+        clock = self.settings["time_config"]
+        hour = (self.round - 1) * clock["minutes_per_round"] // 60 % 24
+        willing = [
+            agent
+            for agent in agents
+            if hour in agent.habits["active_hours"]
+            and self.random.random() < agent.habits["activity_level"]
+        ]
+        wanted = self.random.randint(clock["agents_per_hour_min"], clock["agents_per_hour_max"])
+        if active("overbooks-agents") and wanted > len(agents):
+            return (willing * 4)[:wanted]
+        return self.random.sample(willing, min(wanted, len(willing)))
+
+    def _turn(self, agent: Agent, feed: list[Json]) -> list[Json]:
+        others = (post for post in feed if post["agent_id"] != agent.profile["user_id"])
+        try:
+            actions = agent.act("\n".join(_quote(post)[:FEED_CHARACTERS] for post in others))
+        except ProviderError as error:
+            overflow = isinstance(error, ContextOverflow)
+            if active("ignores-context-overflow" if overflow else "swallows-provider-errors"):
+                return []
+            raise
+        return [self._record(agent, name, arguments) for name, arguments in actions]
+
+    def _record(self, agent: Agent, name: str, arguments: Json) -> Json:
+        action = {
+            "round_num": self.round,
+            "timestamp": now(),
+            "platform": agent.platform,
+            "agent_id": agent.profile["user_id"],
+            "agent_name": agent.profile["name"],
+            "action_type": name.upper(),
+            "action_args": arguments,
+            "result": None,
+            "success": True,
+        }
+        append(self.folder / f"{agent.platform}.jsonl", action)
+        if _content(action):
+            self.feeds[agent.platform].append(action)
+        return action
+
+    def _report(self, status: str, error: str | None = None) -> None:
+        progress = {"status": status, "round": self.round, "error": error, "updated_at": now()}
+        write(self.folder / "progress.json", progress)
+
+    def serve_interviews(self) -> None:
+        while self.folder.exists() and not (self.folder / "stopped.json").exists():
+            for path in self.folder.glob("*.questions"):
+                questions = read(path)
+                path.unlink()
+                threading.Thread(target=self._answer, args=(path, questions), daemon=True).start()
+            time.sleep(POLL_SECONDS)
+
+    def _answer(self, path: Path, questions: list[Json]) -> None:
+        def answer(question: Json) -> Json:
+            agent = self.agents[question["platform"]][question["agent_id"]]
+            row = {**question, "response": agent.answer(question["prompt"]), "timestamp": now()}
+            append(self.folder / "interviews.jsonl", row)
+            return row
+
+        try:
+            outcome: Json = {"answers": jobs.in_parallel(answer, questions)}
+        except Exception as error:
+            outcome = {"error": reason_for(error)}
+        write(path.with_suffix(".answers"), outcome)
+
+
+def _content(action: Json) -> str:
+    return str(action["action_args"].get("content", ""))
+
+
+def _quote(action: Json) -> str:
+    return f"{action['agent_name']}: {_content(action)}"
+
+
+if __name__ == "__main__":
+    runner = Runner(*sys.argv[1:])
+    if runner.play():
+        runner.serve_interviews()
