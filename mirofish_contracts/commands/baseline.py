@@ -10,6 +10,7 @@ from mirofish_contracts.reporting.outline import by_id, remarks
 from mirofish_contracts.reporting.terminal import sections
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.results import load_report
+from mirofish_contracts.settings import load_settings
 from mirofish_contracts.suite import load_contracts
 
 HELP = "record a report's violations as known, so that only new ones fail the gate"
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             f"The run in {path} judged no contract. Mend what stopped it, and run again."
         )
-    load_contracts()
+    load_contracts(load_settings(None).extensions)
     if args.baseline.exists() or args.prune:
         baseline = load_baseline(args.baseline, other_contracts=report.contracts)
     else:

@@ -10,6 +10,7 @@ from mirofish_contracts.gate.merging import merge
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.results import RunReport, load_report
+from mirofish_contracts.settings import load_settings
 from mirofish_contracts.suite import load_contracts
 
 HELP = "join the reports of a run's shards into one"
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     parts = {path: load_report(path) for path in paths.values()}
     report = merge(parts)
     if args.baseline:
-        load_contracts()
+        load_contracts(load_settings(None).extensions)
         load_baseline(args.baseline, other_contracts=report.contracts).apply(report)
     _gather_replays(parts, args.report_dir / "replays")
     print(*summary_lines(write_reports(report, args.report_dir)), sep="\n")

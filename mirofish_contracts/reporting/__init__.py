@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mirofish_contracts.files import write_atomically
-from mirofish_contracts.reporting import junit, markdown
+from mirofish_contracts.reporting import junit, markdown, page
 from mirofish_contracts.reporting.redaction import redact_report
 from mirofish_contracts.results import RunReport
 
@@ -24,4 +24,5 @@ def write_reports(report: RunReport, folder: Path, *, secrets: Iterable[str] = (
     write_atomically(folder / "report.json", f"{content}\n")
     write_atomically(folder / "junit.xml", junit.render(report))
     write_atomically(folder / "report.md", markdown.render(report))
+    write_atomically(folder / "report.html", page.render(report))
     return report

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# The action's main step. Usage: check.sh PATH_OF_MIROFISH_CONTRACTS
+# Inputs arrive as INPUT_* variables, so that no value is ever read as shell code.
+set -euo pipefail
+
+arguments=()
+option() {
+  if [[ -n $2 ]]; then arguments+=("$1=$2"); fi
+}
+
+if [[ -n ${INPUT_MERGE:-} ]]; then
+  arguments+=(merge)
+  # A lone downloaded artifact is unpacked without a folder of its own.
+  if [[ -f $INPUT_MERGE/report.json ]]; then
+    arguments+=("$INPUT_MERGE/report.json")
+  else
+    arguments+=("$INPUT_MERGE"/*/report.json)
+  fi
+else
+  arguments+=(run -n "${INPUT_WORKERS:-auto}")
+  option --stack "${INPUT_STACK:-}"
+  option --stack-python "${INPUT_STACK_PYTHON:-}"
+  option --settings "${INPUT_SETTINGS:-}"
+  option --profile "${INPUT_PROFILE:-}"
+  option --budget "${INPUT_BUDGET:-}"
+  option --shard "${INPUT_SHARD:-}"
+fi
+option --baseline "${INPUT_BASELINE:-}"
+option --report-dir "$INPUT_REPORT_DIR"
+while read -r argument; do
+  if [[ -n $argument ]]; then arguments+=("$argument"); fi
+done <<<"${INPUT_ARGS:-}"
+
+# An earlier step's summary must not pass for this run's.
+rm -f "$INPUT_REPORT_DIR/report.md"
+
+# The log may quote the stack, so the runner is told to obey nothing in it.
+token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+echo "::stop-commands::$token"
+status=0
+"$1" "${arguments[@]}" 2>&1 || status=$?
+printf '\n::%s::\n' "$token"
+
+echo "status=$status" >>"$GITHUB_OUTPUT"
+if [[ -f $INPUT_REPORT_DIR/report.md ]]; then
+  cat "$INPUT_REPORT_DIR/report.md"
+else
+  echo "## MiroFish contracts: no report. The job's log has the cause."
+fi >>"$GITHUB_STEP_SUMMARY"
+exit "$status"

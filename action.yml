@@ -1,0 +1,88 @@
+name: MiroFish contracts
+description: Check an installed MiroFish stack against its contracts, and publish the reports.
+branding:
+  icon: check-circle
+  color: blue
+
+inputs:
+  stack:
+    description: The installed checkout, or the URL of a running stack. Empty for the stack in the settings file, or else the reference stack.
+    default: .
+  stack-python:
+    description: The stack's own interpreter, if it is not in the checkout's .venv.
+  baseline:
+    description: The file of known violations.
+  settings:
+    description: The settings file, if it is not mirofish-contracts.toml.
+  profile:
+    description: gate or nightly.
+  budget:
+    description: A bound on the run's time, such as 30m.
+  shard:
+    description: This job's share of the run, such as 1/3.
+  workers:
+    description: The number of pytest workers.
+    default: auto
+  args:
+    description: Further arguments, one a line, such as --contract=stop.*
+  browser:
+    description: Whether to install Playwright for the ui contracts. Chromium must be on PATH.
+    default: "false"
+  merge:
+    description: A folder with a report folder for each shard. They are joined, and nothing is run.
+  report-dir:
+    description: Where to write the reports.
+    default: mirofish-reports
+  artifact-name:
+    description: The name of the uploaded reports. Each job of a workflow needs its own.
+    default: mirofish-reports
+
+outputs:
+  status:
+    description: 0 for nothing new, 1 for a new violation, 2 for could not tell.
+    value: ${{ steps.check.outputs.status }}
+
+runs:
+  using: composite
+  steps:
+    # The suite gets an environment of its own: its pins conflict with the stack's.
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.11"
+        update-environment: false
+
+    - name: Install mirofish-contracts
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        EXTRAS: ${{ inputs.browser == 'true' && '[browser]' || '' }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/mirofish-contracts"
+        "$RUNNER_TEMP/mirofish-contracts/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH$EXTRAS"
+
+    - id: check
+      name: Check the contracts
+      shell: bash
+      env:
+        INPUT_STACK: ${{ inputs.stack }}
+        INPUT_STACK_PYTHON: ${{ inputs.stack-python }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_SETTINGS: ${{ inputs.settings }}
+        INPUT_PROFILE: ${{ inputs.profile }}
+        INPUT_BUDGET: ${{ inputs.budget }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_WORKERS: ${{ inputs.workers }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_MERGE: ${{ inputs.merge }}
+        INPUT_REPORT_DIR: ${{ inputs.report-dir }}
+      run: |
+        bash "$GITHUB_ACTION_PATH/.github/scripts/check.sh" "$RUNNER_TEMP/mirofish-contracts/bin/mirofish-contracts"
+
+    - name: Upload the reports
+      if: always()
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ inputs.artifact-name }}
+        path: ${{ inputs.report-dir }}
+        if-no-files-found: ignore

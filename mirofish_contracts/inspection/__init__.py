@@ -1,0 +1,1 @@
+"""Reads the runs that a stack has stored, for contracts to judge."""

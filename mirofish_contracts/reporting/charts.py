@@ -1,0 +1,194 @@
+"""The geometry of the page's plots and timelines. The templates draw it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mirofish_contracts.results import Event
+
+Rows = Mapping[str, Mapping[str, Any]]
+Point = tuple[float, float]
+
+LEFT, RIGHT, TOP, BOTTOM = 52, 404, 14, 226
+"""The plotting area, in a 420 by 270 picture."""
+LANES = {"user": "user", "status": "status", "provider": "provider", "process": "processes"}
+# Beyond this, a value is drawn at the edge, so that it does not flatten all the others.
+_LARGEST_PLOTTED = 1e6
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    ticks: list[float]
+    start: float
+    end: float
+    logarithmic: bool = False
+
+    def at(self, value: float) -> float:
+        """Where the value is drawn. One that is off the scale is drawn at its end."""
+        low, high = self.ticks[0], self.ticks[-1]
+        value = min(max(value, low), high)
+        if self.logarithmic:
+            low, high, value = math.log(low), math.log(high), math.log(value)
+        return round(self.start + (self.end - self.start) * (value - low) / (high - low), 1)
+
+    def labels(self) -> list[tuple[float, str]]:
+        return [(self.at(tick), short(tick)) for tick in self.ticks]
+
+
+@dataclass(frozen=True)
+class Mark:
+    points: list[Point]
+    style: str
+    title: str = ""
+
+
+@dataclass
+class Chart:
+    x: Axis
+    y: Axis
+    lines: list[Mark] = field(default_factory=list)
+    dots: list[Mark] = field(default_factory=list)
+    band: Point | None = None
+    """The top and bottom of the shaded range."""
+    limit: float | None = None
+    label: str = ""
+
+    def mark(self, points: list[Point], style: str, title: str = "") -> Mark:
+        return Mark([(self.x.at(x), self.y.at(y)) for x, y in points], style, title)
+
+
+def horizon_chart(rows: Rows) -> Chart | None:
+    """The hours that the model answered against the rounds that the stack committed to."""
+    plotted = [
+        (row, hours, rounds)
+        for row in rows.values()
+        if (hours := number(row.get("hours_answered"))) is not None
+        and (rounds := number(row.get("rounds"))) is not None
+    ]
+    if not plotted:
+        return None
+    # Legal rounds depend on the length of a round, so the band is for the commonest length.
+    lengths = [each for row, _, _ in plotted if (each := number(row.get("minutes_per_round")))]
+    minutes = max((each for each in lengths if each > 0), key=lengths.count, default=60)
+    low, high = _legal_hours(next((row for row, _, _ in plotted if _legal_hours(row)), {})) or (
+        0,
+        0,
+    )
+    band = (high * 60 / minutes, low * 60 / minutes)
+    chart = Chart(
+        _log_axis(
+            "hours that the model answered", max(high, *(each[1] for each in plotted)), LEFT, RIGHT
+        ),
+        _log_axis("rounds committed", max(band[0], *(each[2] for each in plotted)), BOTTOM, TOP),
+    )
+    if high:
+        chart.band = (chart.y.at(band[0]), chart.y.at(band[1]))
+        chart.label = f"legal: {short(low)}–{short(high)} h at {short(minutes)} min"
+    for row, hours, rounds in plotted:
+        legal, committed = _legal_hours(row), number(row.get("hours_committed"))
+        outside = legal and committed is not None and not legal[0] <= committed <= legal[1]
+        title = f"{row.get('phrase') or 'no horizon'}: {short(hours)} hours, {short(rounds)} rounds"
+        chart.dots.append(chart.mark([(hours, rounds)], "bad" if outside else "good", title))
+    return chart
+
+
+def growth_chart(rows: Rows) -> Chart | None:
+    """The size of each agent's request, turn by turn, against the model's window."""
+    series = [
+        (row, sizes)
+        for row in rows.values()
+        if isinstance(row.get("tokens"), list)
+        and (sizes := [size for each in row["tokens"] if (size := number(each)) is not None])
+    ]
+    if not series:
+        return None
+    window = max(number(row.get("window")) or 0 for row, _ in series)
+    drawn: list[tuple[list[Point], str, str]] = []
+    for row, sizes in series:
+        points: list[Point] = list(enumerate(sizes, start=1))
+        natural = max(1, min(len(points), int(number(row.get("natural_turns")) or len(points))))
+        agent = str(row.get("agent") or "")
+        drawn.append((points[:natural], "measured", agent))
+        if natural < len(points):
+            drawn.append((points[natural - 1 :], "hastened", agent))
+        turn, size = points[natural - 1]
+        slope = number(row.get("tokens_per_turn")) or 0
+        if number(row.get("projected_round")) and slope > 0 and size < window:
+            last = min(turn + (window - size) / slope, _LARGEST_PLOTTED)
+            drawn.append(([(turn, size), (last, size + (last - turn) * slope)], "projected", agent))
+    every = [point for points, _, _ in drawn for point in points]
+    chart = Chart(
+        _linear_axis("the agent's turn", max(x for x, _ in every), LEFT, RIGHT),
+        _linear_axis(
+            "tokens in its request", max(window * 1.1, *(y for _, y in every)), BOTTOM, TOP
+        ),
+    )
+    chart.lines = [chart.mark(*each) for each in reversed(drawn)]
+    if window:
+        chart.limit, chart.label = chart.y.at(window), f"window: {window:,.0f} tokens"
+    return chart
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Positions are percentages of the width."""
+
+    lanes: dict[str, list[tuple[Event, float, float]]]
+    seconds: float
+    late_calls: int
+    late_from: float | None
+
+
+def timeline(events: list[Event]) -> Timeline:
+    seconds = max(0.1, *(max(each.at, each.until or 0) for each in events))
+    lanes: dict[str, list[tuple[Event, float, float]]] = {}
+    for lane, title in LANES.items():
+        for each in events:
+            if each.lane == lane:
+                left, right = (
+                    100 * max(0, at) / seconds for at in (each.at, each.until or each.at)
+                )
+                lanes.setdefault(title, []).append(
+                    (each, round(left, 2), round(max(0, right - left), 2))
+                )
+    late = [each for each in events if each.after_stop and each.lane == "provider"]
+    late_from = round(100 * min(each.at for each in late) / seconds, 2) if late else None
+    return Timeline(lanes, seconds, sum(each.count for each in late), late_from)
+
+
+def number(value: object) -> float | None:
+    """The value as a finite number, if it is one. Models answer in strings too."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return max(-1e300, min(result, 1e300)) if math.isfinite(result) else None
+
+
+def short(value: float) -> str:
+    if abs(value) >= 1e9:
+        return f"{value:.2g}"
+    if abs(value) >= 1e6:
+        return f"{value / 1e6:.3g}M"
+    return f"{value / 1e3:.3g}k" if abs(value) >= 1e4 else f"{value:,.6g}"
+
+
+def _legal_hours(row: Mapping[str, Any]) -> Point | None:
+    low, high = number(row.get("lowest_hours")), number(row.get("highest_hours"))
+    return (low, high) if low and high else None
+
+
+def _log_axis(title: str, most: float, start: float, end: float) -> Axis:
+    decades = math.ceil(math.log10(min(max(most, 10), _LARGEST_PLOTTED)))
+    return Axis(title, [10.0**each for each in range(decades + 1)], start, end, logarithmic=True)
+
+
+def _linear_axis(title: str, most: float, start: float, end: float) -> Axis:
+    most = max(most, 5)
+    unit = 10 ** math.floor(math.log10(most / 5))
+    step = next(unit * each for each in (1, 2, 5, 10, 20) if unit * each * 6 >= most)
+    return Axis(title, [step * each for each in range(math.ceil(most / step) + 1)], start, end)

@@ -1,0 +1,93 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mirofish_contracts.reporting import charts, outline
+from mirofish_contracts.reporting.text import count, printable
+from mirofish_contracts.results import RunReport, Verdict
+
+PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
+_AROUND = ("model", "api", "browser", "user")
+_LONGEST_CELL = 160
+
+
+@dataclass
+class Boundary:
+    source: str
+    verdicts: list[Verdict] = field(default_factory=list)
+    violation_ids: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return outline.worst(self.verdicts)
+
+
+def render(report: RunReport) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": count, "cell": _cell, "columns": _columns}
+    environment.tests["png"] = lambda text: re.fullmatch(r"iVBOR[A-Za-z0-9+/]+=*", text or "")
+    violations = [*outline.violations(report, new=True), *outline.violations(report, new=False)]
+    page = environment.get_template("report.html").render(
+        report=report,
+        outline=outline,
+        charts=charts,
+        violations=violations,
+        anchors={each.id: f"v{number}" for number, each in enumerate(violations, start=1)},
+        pipeline=PIPELINE,
+        stages=_stages(report),
+    )
+    return printable(page)
+
+
+def _stages(report: RunReport) -> dict[str, list[Boundary]]:
+    """Each stage, with the boundaries that lead into it."""
+    stages: dict[str, dict[str, Boundary]] = {name: {} for name in (*PIPELINE, *_AROUND)}
+
+    def boundary(text: str) -> Boundary:
+        source, arrow, target = (part.strip() for part in text.partition("->"))
+        if not arrow:
+            return Boundary(source)
+        return stages.setdefault(target, {}).setdefault(source, Boundary(source))
+
+    for result in report.contracts.values():
+        # A violation may lie at another boundary than its contract's own.
+        if not result.violations:
+            boundary(result.boundary).verdicts.append(result.verdict)
+        for violation in result.violations:
+            broken = boundary(violation.boundary or result.boundary)
+            broken.verdicts.append("violated")
+            broken.violation_ids.append(violation.id)
+    return {
+        name: sorted(into.values(), key=lambda each: outline.WORST_FIRST.index(each.verdict))
+        for name, into in stages.items()
+        if into or name in PIPELINE
+    }
+
+
+def _columns(rows: charts.Rows) -> list[str]:
+    return list(dict.fromkeys(name for cells in rows.values() for name in cells))
+
+
+def _cell(value: Any) -> str:
+    if value is None or value == "" or value == []:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float) and (size := charts.number(value)) is not None:
+        return f"{size:.2g}" if abs(size) >= 1e12 else f"{round(size, 2):,.12g}"
+    if isinstance(value, list):
+        cells = [_cell(each) for each in value]
+        return "; ".join(cells if len(cells) <= 8 else [*cells[:2], "…", cells[-1]])
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
