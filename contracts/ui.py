@@ -1,0 +1,203 @@
+"""The last link: what the web UI shows its user, and what it does to a run."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from mirofish_contracts import routes
+from mirofish_contracts.browser.steps import (
+    MARKUP_CALL,
+    Ask,
+    FindStart,
+    FindStop,
+    Read,
+    Visit,
+    WatchFailure,
+)
+from mirofish_contracts.history import Act, History
+from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.steps import Prepare, Step
+
+AStep = TypeVar("AStep", bound=Step)
+
+_CHATS = {"report": "report chat", "agent": "agent chat", "survey": "survey"}
+# Both chats share their message list. As one place, mending a blank report chat adds no violation.
+_PASSAGES = {"report": "chat", "agent": "chat", "survey": "survey"}
+
+
+def _done(history: History, kind: type[AStep]) -> Iterator[tuple[AStep, Act]]:
+    for act in history.acts:
+        if isinstance(act.step, kind) and act.outcome == "done":
+            yield act.step, act
+
+
+def _unfinished(history: History, kind: type[Step]) -> Iterator[Unsure]:
+    acts = history.acts_of(kind)
+    yield from (Unsure(f"{act.step}: {act.detail}") for act in acts if act.outcome != "done")
+    if history.scenario.has(kind) and not acts:
+        yield Unsure(history.obstacle())
+
+
+@contract(
+    "ui.failure-visible",
+    "A backend failure ends the page's waiting state, and the page shows its reason.",
+    boundary="api -> browser",
+)
+def failure_visible(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, WatchFailure)
+    for step, act in _done(history, WatchFailure):
+        # A failure that the backend does not admit is for the `failure` contracts.
+        if not act.seen["failed"]:
+            continue
+        reason = act.seen["reason"]
+        hidden = bool(reason) and not act.seen["reason_shown"]
+        if act.seen["waiting"]:
+            seen = f"the {step.stage} had failed, and the page went on waiting"
+            yield Broken("still-waiting", seen, step.stage, act=act)
+        if hidden:
+            seen = f"the page never showed why the {step.stage} failed: {reason[:120]!r}"
+            yield Broken("reason-hidden", seen, step.stage, act=act)
+        if not act.seen["waiting"] and not hidden:
+            yield Held(step.stage)
+
+
+@contract(
+    "ui.stop-reachable",
+    "The page of a running simulation has a control that halts it.",
+    boundary="browser -> runner",
+    behind="run",
+)
+def stop_reachable(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, FindStop)
+    for _, act in _done(history, FindStop):
+        if act.seen["halted_by"]:
+            yield Held()
+        elif act.seen["calls_after"]:
+            seen = "every control on the run page was pressed, and agents still called the provider"
+            yield Broken("no-control", seen, act=act)
+        else:
+            yield Unsure("the run fell silent by itself while its page was tried")
+
+
+@contract(
+    "ui.commitment-confirmed",
+    "A run beyond the documented range is capped, refused or confirmed before it starts.",
+    boundary="browser -> runner",
+    behind="prepare",
+)
+def commitment_confirmed(history: History) -> Iterator[Finding]:
+    prepare = history.act(Prepare)
+    if history.scenario.has(FindStart) and prepare and prepare.outcome == "failed":
+        yield Held()
+        return
+    yield from _unfinished(history, FindStart)
+    for _, act in _done(history, FindStart):
+        commitment, presses = act.seen["commitment"], act.seen["presses"]
+        if not act.seen["tried"] and commitment is None:
+            yield Unsure("the set-up page has no control to press")
+        elif commitment is None or len(presses) > 1:
+            yield Held()
+        elif (hours := _hours(history, commitment)) is None:
+            yield Unsure("the answer to the start does not say how long the run is")
+        elif hours > (longest := _longest_hours(history)):
+            how = f"one press of {presses[0]!r}" if presses else "opening the set-up page"
+            seen = (
+                f"{how} started {commitment['total_rounds']} rounds, or {hours:g} hours, "
+                f"with no question asked; the range ends at {longest:g} hours"
+            )
+            yield Broken("unasked", seen, act=act)
+        else:
+            yield Held()
+
+
+def _hours(history: History, commitment: dict[str, Any]) -> float | None:
+    prepare = history.act(Prepare)
+    try:
+        times = prepare.data(routes.CONFIG)["time_config"] if prepare else {}
+        return float(commitment["total_rounds"]) * float(times["minutes_per_round"]) / 60
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _longest_hours(history: History) -> float:
+    return (history.limits.hours or (24, 168))[1]
+
+
+@contract(
+    "ui.viewing-is-harmless",
+    "Opening or reloading a page destroys and restarts nothing.",
+    boundary="browser -> runner",
+    behind="run",
+)
+def viewing_is_harmless(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, Visit)
+    for step, act in _done(history, Visit):
+        status = act.seen["before"]["status"]
+        if status not in (*routes.LIVE, "completed"):
+            yield Unsure(f"the run was {status} before the {step.page} page was opened")
+            continue
+        place = f"{step.page} page, {'finished' if status == 'completed' else 'live'} run"
+        # Only what the page asked for can be blamed on it.
+        if act.seen["writes"] and (harm := _harm(act.seen)):
+            cause, effect = harm
+            asked = ", ".join(act.seen["writes"])
+            seen = f"opening the {step.page} page {effect}. The page sent {asked}"
+            yield Broken(cause, seen, place, act=act)
+        else:
+            yield Held(place)
+
+
+def _harm(seen: dict[str, Any]) -> tuple[str, str] | None:
+    """The gravest harm only: the lesser ones that come with it depend on timing."""
+    before, after = seen["before"], seen["after"]
+    if any(set(after[key]) - {None, *before[key]} for key in ("starts", "runners")):
+        return "restarts-run", "started the run again from its beginning"
+    if before["status"] in routes.LIVE and after["status"] not in ("starting", "running"):
+        return "ends-run", "ended the run"
+    if before["report"] == "completed" and after["report"] != "completed":
+        return "loses-report", "did away with the finished report"
+    if stages := sorted(set(seen["stages"]) - {"agent", "embedding"}):
+        return "repeats-work", f"had the model do its work again ({', '.join(stages)})"
+    return None
+
+
+@contract(
+    "ui.text-stays-text",
+    "Text that a model wrote is never executed as markup.",
+    boundary="model -> browser",
+    behind="report",
+)
+def text_stays_text(history: History) -> Iterator[Finding]:
+    if MARKUP_CALL not in history.scenario.script.prose:
+        return
+    yield from _unfinished(history, Read)
+    looks = [(str(step.passage), act) for step, act in _done(history, Read)]
+    yield from (Unsure(f"the page does not show the {at}") for at, a in looks if not a.seen["shown"])
+    # An answer that never appears is for `ui.chat-renders`.
+    looks += [(_PASSAGES[step.whom], act) for step, act in _done(history, Ask)]
+    for place in dict.fromkeys(place for place, _ in looks):
+        acts = [act for at, act in looks if at == place]
+        if ran := next((act for act in acts if act.seen.get("markup_ran")), None):
+            seen = f"the {place} ran the script in the model's {history.scenario.script.prose!r}"
+            yield Broken("markup-runs", seen, place, act=ran)
+        elif any(act.seen.get("shown") for act in acts):
+            yield Held(place)
+
+
+@contract(
+    "ui.chat-renders",
+    "An answer that the stack gives to a question appears on the page.",
+    boundary="api -> browser",
+    behind="report",
+)
+def chat_renders(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, Ask)
+    for step, act in _done(history, Ask):
+        if not act.seen["offered"]:
+            continue
+        place = _CHATS[step.whom]
+        if act.seen["shown"]:
+            yield Held(place)
+        else:
+            errors = "".join(f". The page raised: {each[:120]}" for each in act.seen["errors"][:1])
+            seen = f"the {place} was sent its answer, and never showed it{errors}"
+            yield Broken("answer-missing", seen, place, act=act)

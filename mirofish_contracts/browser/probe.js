@@ -1,0 +1,100 @@
+// Runs in every page before the page's own scripts. It reads no wording, so any language will do.
+
+window.mirofishProbe = (() => {
+  const NATIVE = "button, [role=button], [role=menuitem], input[type=submit], input[type=button]";
+  const OTHER = "a[href], summary, label, input[type=checkbox], [role=tab], [role=switch]";
+  const TICK_MILLISECONDS = 50;
+  const ran = new WeakSet();
+  // What scripted markup calls, if the page lets it run.
+  window.markupran = (element) => void ran.add(element);
+
+  // Without a graphics card, drawing spinners takes most of the browser's processor time.
+  const endless = () =>
+    document.getAnimations().filter((each) => each.effect.getTiming().iterations === Infinity);
+  addEventListener("animationstart", () => endless().forEach((each) => each.pause()), true);
+
+  function visible(element) {
+    const box = element.getBoundingClientRect();
+    return box.width > 0 && box.height > 0 && element.checkVisibility({ visibilityProperty: true });
+  }
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const pointer = (element) => element && getComputedStyle(element).cursor === "pointer";
+  const usable = (element) => visible(element) && !element.matches(":disabled, [aria-disabled=true]");
+
+  const lineage = (element) => (element ? `${lineage(element.parentElement)}/${element.localName}` : "");
+
+  /**
+   * By name: a label, then a line that tells it from a dialog's button with the same label. Names
+   * stay the same when the page is opened again. Buttons come first, from the last one up.
+   */
+  function controls() {
+    const scope = all("dialog:modal").pop() ?? document.body;
+    const inside = [...scope.querySelectorAll(":not(svg *)")].reverse();
+    const clickable = (each) => each.matches(OTHER) || (pointer(each) && !pointer(each.parentElement));
+    const ordered = [
+      ...inside.filter((each) => each.matches(NATIVE)),
+      ...inside.filter((each) => !each.closest(NATIVE) && clickable(each)),
+    ];
+    const named = new Map();
+    for (const element of ordered.filter(usable)) {
+      const label = element.textContent.trim() || element.ariaLabel || element.title || element.localName;
+      const plain = `${label.replace(/\d+/g, "#").replace(/\s+/g, " ").slice(0, 40)}\n${lineage(element)}`;
+      let name = plain;
+      for (let twin = 2; named.has(name); twin++) name = `${plain} (${twin})`;
+      named.set(name, element);
+    }
+    return named;
+  }
+
+  return {
+    /** With `among`, only the controls that are one of those elements, or inside one. */
+    controls: (among) =>
+      [...controls()]
+        .filter(([, element]) => !among || among.some((each) => each.contains(element)))
+        .map(([name]) => name),
+
+    press(name) {
+      const element = controls().get(name);
+      for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+        const options = { bubbles: true, cancelable: true, pointerType: "mouse" };
+        element?.dispatchEvent(new PointerEvent(type, options));
+      }
+    },
+
+    /** Counts the page's own timer ticks, so it lasts longer when the page gets no processor. */
+    async linger(seconds) {
+      for (let left = seconds * 1000; left > 0; left -= TICK_MILLISECONDS) {
+        await new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
+      }
+    },
+
+    waiting() {
+      const indicators = all(".status-indicator").filter(visible);
+      if (indicators.length) return indicators.some((each) => each.matches(".processing"));
+      const spinning = endless().map((each) => each.effect.target);
+      return [...all("[aria-busy=true], progress:indeterminate"), ...spinning].some(visible);
+    },
+
+    bringIntoView(word) {
+      all("body *").findLast((each) => each.textContent.includes(word))?.scrollIntoView({ block: "center" });
+    },
+
+    /** Whether scripted markup runs in the passage that holds `word`, of all planted `words`. */
+    markupRuns([word, words]) {
+      const inPassage = (element) => {
+        while (element && !words.some((each) => element.textContent.includes(each))) {
+          element = element.parentElement;
+        }
+        return element?.textContent.includes(word);
+      };
+      return all("body *").some((element) =>
+        [...element.attributes].some(({ name, value }) => {
+          if (!name.startsWith("on") || !value.includes("markupran") || !inPassage(element)) return false;
+          // Firing it now takes timing out. A content security policy still stops it.
+          element.dispatchEvent(new Event(name.slice(2)));
+          return ran.has(element);
+        }),
+      );
+    },
+  };
+})();

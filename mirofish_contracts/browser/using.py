@@ -1,0 +1,106 @@
+"""Gives each scenario its browser, and each browser step its error handling and screenshot."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from mirofish_contracts import routes
+from mirofish_contracts.browser import frontend
+from mirofish_contracts.browser.gateway import ORIGIN, Gateway
+from mirofish_contracts.browser.steps import OpenBrowser, PageName
+from mirofish_contracts.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.driver.session import AStep, Session, performs
+from mirofish_contracts.history import Act
+from mirofish_contracts.stack.base import Stack
+
+if TYPE_CHECKING:
+    from mirofish_contracts.browser.tab import Tab
+
+PagePerformer = Callable[[Session, "Tab", AStep, Act], None]
+
+_PATHS: dict[PageName, str] = {
+    "home": "/",
+    "graph": "/process/{project_id}",
+    "setup": "/simulation/{simulation_id}",
+    "run": "/simulation/{simulation_id}/start",
+    "report": "/report/{report_id}",
+    "interaction": "/interaction/{report_id}",
+}
+# The requests that the driver, too, keeps from colliding with other scenarios' work.
+_LOCKS = {
+    "reports": tuple(f"/api/report/{end}" for end in ("chat", "generate", "by-", "check", "list")),
+    "graphs": ("/api/simulation/prepare",),
+}
+_TABS: "WeakKeyDictionary[Session, Tab]" = WeakKeyDictionary()
+
+
+def path_of(session: Session, page: PageName) -> str:
+    try:
+        return _PATHS[page].format_map(session.ids)
+    except KeyError as name:
+        raise Trouble(f"the {page} page needs a {name}. {session.history.obstacle()}") from None
+
+
+def grace(session: Session) -> float:
+    """How long a page may take to show what it has been told: a few rounds of polling."""
+    return session.timing.notice / 5
+
+
+def replay_start(session: Session, tab: "Tab") -> None:
+    """A run page that starts its run itself is told of the run that is already there."""
+    starts = [each for each in session.history.exchanges() if each.route == routes.START]
+    if not starts or not starts[-1].accepted:
+        raise Trouble(f"no run was started. {session.history.obstacle()}")
+    tab.gateway.replayed[routes.START] = starts[-1]
+
+
+@performs(OpenBrowser)
+def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
+    stack = session.stack
+    chromium, lack = frontend.find_chromium(stack.settings.browser), frontend.missing(stack)
+    if lack or not chromium:
+        act.outcome, act.detail = "skipped", str(lack)
+        return
+    from mirofish_contracts.browser.tab import Tab
+
+    try:
+        pages = frontend.pages_of(stack, ORIGIN)
+        gateway = Gateway(pages, stack.url, stack.headers, lambda path: _guard(stack, path))
+        session.defer(gateway.stop)
+        environment = stack.workspace.environment()
+        _TABS[session] = Tab(chromium, gateway, environment, session.timing.request)
+        session.defer(lambda: _TABS.pop(session).close())
+    except Trouble as trouble:
+        _note(act, trouble)
+
+
+def _guard(stack: Stack, path: str) -> AbstractContextManager[Any]:
+    names = [name for name, starts in _LOCKS.items() if path.startswith(starts)]
+    return stack.lock(names[0]) if names and not path.endswith("status") else nullcontext()
+
+
+def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None]:
+    def register(performer: PagePerformer[AStep]) -> None:
+        @performs(kind)
+        def perform(session: Session, step: AStep, act: Act) -> None:
+            if not (tab := _TABS.get(session)):
+                act.outcome, act.detail = "skipped", f"it needs the step {OpenBrowser.name} first"
+                return
+            try:
+                with tab.limited_to(min(session.timing.job, session.time_left())):
+                    try:
+                        performer(session, tab, step, act)
+                    finally:
+                        act.screenshot = act.screenshot or tab.screenshot()
+            except Trouble as trouble:
+                _note(act, trouble)
+            if tab.gateway.refused:
+                act.seen["refused"] = sorted(tab.gateway.refused.copy())
+
+    return register
+
+
+def _note(act: Act, trouble: Trouble) -> None:
+    act.outcome = "timeout" if isinstance(trouble, TooSlow) else "failed"
+    act.detail = str(trouble)

@@ -1,0 +1,135 @@
+"""Scenarios for the browser: which stage fails, and what the model writes."""
+
+from hypothesis import strategies as st
+
+from mirofish_contracts.browser.steps import (
+    MARKUP_CALL,
+    Ask,
+    FailingStage,
+    FindStart,
+    FindStop,
+    OpenBrowser,
+    OpenRun,
+    PageName,
+    Read,
+    Visit,
+    WatchFailure,
+)
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import Fault, LastingError, Script
+from mirofish_contracts.steps import (
+    PREPARED,
+    AwaitAgents,
+    AwaitEnd,
+    KillRunner,
+    Report,
+    Start,
+    Step,
+    Upload,
+)
+
+# No quotes, `_` or `*`: JSON and Markdown would alter them on the way. Nothing here is fetched.
+_SCRIPTED_TAGS = (
+    f"<img src=data:, onerror={MARKUP_CALL}>",
+    f"<details open ontoggle={MARKUP_CALL}></details>",
+    f"<b onmouseover={MARKUP_CALL}>ferry</b>",
+    f"<IMG SRC=data:, OnError={MARKUP_CALL}>",
+    f"<svg/onload={MARKUP_CALL}></svg>",
+    f"<video src=data:, onerror={MARKUP_CALL}></video>",
+)
+# A renderer may escape plain paragraphs and forget one of its other branches.
+_SURROUNDINGS = (
+    "{}",
+    "**{}**",
+    "`{}`",
+    "\n\n- {}",
+    "\n\n> {}",
+    "\n\n### {}",
+    "\n\n```html\n{}\n```",
+    "渡轮 {} паром",
+)
+PLAIN_MARKUP = _SCRIPTED_TAGS[0]
+
+_READY: tuple[Step, ...] = (OpenBrowser(), *PREPARED)
+_REPORTED: tuple[Step, ...] = (*_READY, Report())
+_SLOW_PACE = 0.5
+
+
+def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
+    """A scenario in which that stage fails, on a stack that admits failures."""
+    script, watch = Script(), WatchFailure(stage=stage)
+    steps: tuple[Step, ...]
+    match stage:
+        case "upload":
+            script = Script(faults=(Fault(kind=error, stage="ontology"),))
+            steps = (OpenBrowser(), watch)
+        case "build":
+            script = Script(faults=(Fault(kind=error, stage="extraction"),))
+            steps = (OpenBrowser(), Upload(), watch)
+        case "prepare":
+            # A stack may notice at either stage that there is nobody to simulate.
+            script = Script(agents=0)
+            steps = (OpenBrowser(), Upload(), WatchFailure(stage="build"), watch)
+        case "run":
+            script = Script(pace=_SLOW_PACE)
+            steps = (*_READY, Start(), OpenRun(), KillRunner(), watch)
+        case "report":
+            script = Script(faults=(Fault(kind=error, stage="section"),))
+            steps = (*_REPORTED, watch)
+    return Scenario(script=script, steps=steps)
+
+
+def failure_scenarios() -> st.SearchStrategy[Scenario]:
+    stages: tuple[FailingStage, ...] = ("upload", "build", "prepare", "run", "report")
+    errors: tuple[LastingError, ...] = ("401", "403-spent", "400-context", "400-moderation")
+    return st.builds(failure, st.sampled_from(stages), st.sampled_from(errors))
+
+
+def markup_texts() -> st.SearchStrategy[str]:
+    """Model text with a harmless scripted tag. Shrinks to `PLAIN_MARKUP`."""
+    return st.builds(str.format, st.sampled_from(_SURROUNDINGS), st.sampled_from(_SCRIPTED_TAGS))
+
+
+def live_run(prose: str) -> Scenario:
+    """Reads the feed of a run that would go on for minutes, then looks for a way to stop it."""
+    steps = (*_READY, Start(), OpenRun(), AwaitAgents(), Read(passage="feed"), FindStop())
+    return Scenario(script=Script(prose=prose, pace=_SLOW_PACE), steps=steps)
+
+
+def finished_run(prose: str) -> Scenario:
+    """Reads the report, asks in every way, and goes back to look at the run."""
+    steps = (
+        *(*_READY, Start(max_rounds=1), AwaitEnd(), Report(), Read(passage="report")),
+        *(Ask(whom="report"), Ask(whom="agent"), Ask(whom="survey")),
+        *(Visit(page="report"), Visit(page="interaction"), Visit(page="run")),
+    )
+    return Scenario(script=Script(prose=prose), steps=steps)
+
+
+def report_only(prose: str) -> Scenario:
+    """The passages that need no runner."""
+    steps = (*_REPORTED, Read(passage="report"), Ask(whom="report"))
+    return Scenario(script=Script(prose=prose), steps=steps)
+
+
+def text_scenarios(*, with_runs: bool = False) -> st.SearchStrategy[Scenario]:
+    shapes = (report_only, finished_run, live_run) if with_runs else (report_only,)
+    return st.builds(lambda shape, text: shape(text), st.sampled_from(shapes), markup_texts())
+
+
+def long_run(days: int) -> Scenario:
+    """The model reads the horizon as real ones do, and the user presses start."""
+    horizon = f"over the next {days} days"
+    reply = {"total_simulation_hours": days * 24, "minutes_per_round": 60}
+    return Scenario(
+        request=f"Predict how the town reacts {horizon}.",
+        horizon=horizon,
+        script=Script.model_validate({"replies": {"time-config": reply}, "pace": _SLOW_PACE}),
+        steps=(*_READY, FindStart()),
+    )
+
+
+def visits(*pages: PageName) -> Scenario:
+    """Opens pages while a run is live."""
+    steps = (*_READY, Start(), *(Visit(page=page) for page in pages))
+    return Scenario(script=Script(pace=_SLOW_PACE), steps=steps)
