@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+_ZEP_URL = os.environ.get("MIROFISH_CONTRACTS_ZEP_URL")
+
 
 class _AfterImport(importlib.abc.MetaPathFinder):
     def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
@@ -50,5 +52,12 @@ def _use_stand_in_vocabulary(module: Any) -> None:
     module.load_tiktoken_bpe = _stand_in_vocabulary
 
 
+def _redirect_zep(module: Any) -> None:
+    # Every client of the SDK, sync or async, asks this for the address of each request.
+    module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
+
+
+if _ZEP_URL:
+    sys.meta_path.insert(0, _AfterImport("zep_cloud.core.client_wrapper", _redirect_zep))
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
     sys.meta_path.insert(0, _AfterImport("tiktoken.load", _use_stand_in_vocabulary))
