@@ -10,6 +10,13 @@ def whole_number(name: str, default: int) -> int:
     return int(text)
 
 
+def address() -> tuple[str, int]:
+    port = whole_number("FLASK_PORT", 5001)
+    if port > 65535:
+        raise ValueError(f"FLASK_PORT is {port}. Set it to a port, from 0 to 65535.")
+    return os.environ.get("FLASK_HOST") or "127.0.0.1", port
+
+
 def memory_limits() -> tuple[int, int]:
     """How many turns, and about how many tokens, an agent remembers."""
     return whole_number("REFERENCE_MEMORY_TURNS", 8), whole_number("REFERENCE_MEMORY_TOKENS", 8000)

@@ -83,7 +83,7 @@ def _type_name(name: str) -> str:
     return name[:1].upper() + name[1:]
 
 
-def begin_build(project_id: str, options: Json) -> str:
+def begin_build(project_id: str, name: str, chunk_size: int, chunk_overlap: int) -> str:
     """Starts building a new graph for the project, and returns the task's id."""
     with projects.editing(project_id) as project:
         if project["status"] == "graph_building":
@@ -91,9 +91,8 @@ def begin_build(project_id: str, options: Json) -> str:
         task_id = jobs.create("graph_build", project_id=project_id)
         project.update(status="graph_building", graph_build_task_id=task_id)
         project.update(graph_id=None, error=None)
-        for field in ("chunk_size", "chunk_overlap"):
-            project[field] = int(options.get(field, project[field]))
-    jobs.launch(task_id, lambda: _build(project, options.get("graph_name", project["name"])))
+        project.update(chunk_size=chunk_size, chunk_overlap=chunk_overlap)
+    jobs.launch(task_id, lambda: _build(project, name or project["name"]))
     return task_id
 
 

@@ -10,17 +10,17 @@ DEFAULT_SECONDS = 25
 LONGEST_SECONDS = 300
 
 
-def ask(simulation: Json, questions: list[Json], options: Json) -> list[Json]:
+def ask(simulation: Json, questions: list[Json], seconds: float) -> list[Json]:
     """An answer for each question, on the platform that it names or else on each one."""
     run = runs.latest(simulation)
     if not run or not run.takes_interviews:
         raise Refused("No environment is open. Run the simulation to its end, then ask.")
     addressed = []
     for question in questions:
-        agent_id, platforms = int(question["agent_id"]), run.facts["platforms"]
+        agent_id, platforms = question["agent_id"], run.facts["platforms"]
         if not 0 <= agent_id < simulation["profiles_count"]:
             raise NotFound(f"There is no agent {agent_id}.")
-        named = question.get("platform") or options.get("platform")
+        named = question["platform"]
         if named and named not in platforms:
             raise Refused(f"The run did not use {named}. Ask on {platforms[0]}.")
         addressed += [
@@ -29,7 +29,7 @@ def ask(simulation: Json, questions: list[Json], options: Json) -> list[Json]:
         ]
     path = run.folder / f"{new_id('interview')}.questions"
     write(path, addressed)
-    deadline = time.monotonic() + min(options.get("timeout", DEFAULT_SECONDS), LONGEST_SECONDS)
+    deadline = time.monotonic() + min(seconds, LONGEST_SECONDS)
     while (outcome := read(path.with_suffix(".answers"))) is None:
         if not run.process():
             raise Refused("The environment closed before the agents answered.")

@@ -12,6 +12,8 @@ from reference.store import Json, projects, reports, simulations, tasks
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_WORKERS = 6
+
 
 def create(task_type: str, **metadata: str) -> str:
     task = tasks.create(
@@ -57,7 +59,9 @@ def _fail(task: Json, reason: str) -> None:
         tasks.update(task["task_id"], message=reason, **failure)
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int = MOST_WORKERS
+) -> list[Result]:
     """Results in order. The first error cancels the items that have not begun."""
-    with ThreadPoolExecutor(max_workers=6) as pool:
+    with ThreadPoolExecutor(max_workers=min(workers, MOST_WORKERS)) as pool:
         return list(pool.map(work, items))

@@ -1,17 +1,12 @@
 """Prepare, start, stop and close. They take turns, so a simulation has at most one runner."""
 
-import os
-import subprocess
-import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 
-from reference import preparation, runs
+from reference import nursery, preparation, runs
 from reference.defects import active
 from reference.errors import Refused, TimedOut
 from reference.runs import Run
@@ -29,10 +24,10 @@ def _turn(simulation_id: str) -> Iterator[tuple[Json, Run | None]]:
         yield simulation, runs.latest(simulation)
 
 
-def prepare(simulation_id: str, options: Json) -> Json:
+def prepare(simulation_id: str, options: preparation.Options, *, force: bool) -> Json:
     """Begins a preparation, unless one is done or under way. Returns the simulation."""
     with _turn(simulation_id) as (simulation, run):
-        done = simulation["config_generated"] and not options.get("force_regenerate")
+        done = simulation["config_generated"] and not force
         if done or simulation["status"] == "preparing":
             return simulation
         if run and run.status == "running":
@@ -40,9 +35,9 @@ def prepare(simulation_id: str, options: Json) -> Json:
         return preparation.begin(simulation, options)
 
 
-def start(simulation_id: str, options: Json) -> Json:
-    force, cap = options.get("force", False), options.get("max_rounds")
-    graph_memory = options.get("enable_graph_memory_update", False)
+def start(
+    simulation_id: str, platform: str, cap: int | None, *, graph_memory: bool, force: bool
+) -> Json:
     with _turn(simulation_id) as (simulation, run):
         status = run.status if run else "idle"
         settings = preparation.config_of(simulation_id)
@@ -55,8 +50,7 @@ def start(simulation_id: str, options: Json) -> Json:
             graphs.folder(simulation["graph_id"])
         clock = settings["time_config"]
         rounds = clock["total_simulation_hours"] * 60 // clock["minutes_per_round"]
-        capped = min(rounds, int(cap)) if cap else rounds
-        platform = options.get("platform", "parallel")
+        capped = min(rounds, cap) if cap else rounds
         plan = {
             "platforms": runs.PLATFORMS if platform == "parallel" else [platform],
             "rounds": rounds if active("ignores-max-rounds") else capped,
@@ -75,7 +69,7 @@ def start(simulation_id: str, options: Json) -> Json:
         simulation = simulations.update(simulation_id, status="running", run=facts)
         return {
             **runs.status_view(simulation),
-            **({"max_rounds_applied": int(cap)} if cap else {}),
+            **({"max_rounds_applied": cap} if cap else {}),
             **({"graph_id": simulation["graph_id"]} if graph_memory else {}),
             "graph_memory_update_enabled": graph_memory,
             "force_restarted": force and run is not None,
@@ -87,20 +81,9 @@ def _spawn(simulation_id: str, plan: Json) -> Json:
     folder = simulations.folder(simulation_id) / run_id
     folder.mkdir()
     write(folder / "plan.json", plan)
-    search_path = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
-    with (folder / "runner.log").open("wb") as log:
-        child = subprocess.Popen(
-            [sys.executable, "-m", "reference.runner", simulation_id, run_id],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, search_path))},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    began = psutil.Process(child.pid).create_time()
-    _children.add(child.pid)
-    threading.Thread(target=child.wait, daemon=True).start()
-    return {"run_id": run_id, "pid": child.pid, "process_began": began}
+    pid = nursery.spawn(folder)
+    _children.add(pid)
+    return {"run_id": run_id, "pid": pid, "process_began": psutil.Process(pid).create_time()}
 
 
 def stop(simulation_id: str) -> Json:

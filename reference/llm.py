@@ -4,9 +4,10 @@ import functools
 import json
 import math
 import re
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import openai
 
 from reference import config
 from reference.defects import active
@@ -18,13 +19,10 @@ Result = TypeVar("Result")
 TIMEOUT_SECONDS = 20
 ATTEMPTS = 3
 
-_loading = threading.Lock()
-
 
 @functools.cache
-def _load_client() -> Any:
-    import openai  # Takes over a second, which start-up need not wait for.
-
+def client() -> Any:
+    # Raw responses, because the client's own parsing accepts a reply of any shape.
     return openai.OpenAI(
         base_url=config.provider_url(),
         api_key=config.provider_key(),
@@ -33,18 +31,10 @@ def _load_client() -> Any:
     ).chat.completions.with_raw_response
 
 
-def client() -> Any:
-    with _loading:
-        return _load_client()
-
-
 def send(messages: list[Json], **options: Any) -> Json:
     """The message of one completion."""
-    completions = client()
-    import openai
-
     try:
-        answer = completions.create(model=config.model_name(), messages=messages, **options)
+        answer = client().create(model=config.model_name(), messages=messages, **options)
     except openai.APIError as error:
         text = error.message.replace(config.provider_key(), "[key]")[:1000]
         if re.search(r"context.(length|window)", text, re.IGNORECASE):

@@ -39,6 +39,12 @@ Agents:
 {agents}"""
 
 
+class Options(NamedTuple):
+    entity_types: list[str] | None
+    use_llm: bool
+    workers: int
+
+
 class Limit(NamedTuple):
     """A range that a prompt states and the code enforces. The default's type is the field's."""
 
@@ -82,11 +88,11 @@ def config_of(simulation_id: str) -> Json | None:
     return found
 
 
-def begin(simulation: Json, options: Json) -> Json:
+def begin(simulation: Json, options: Options) -> Json:
     """Starts the job, and returns the simulation as it then is."""
     simulation_id = simulation["simulation_id"]
     request = projects.get(simulation["project_id"])["simulation_requirement"]
-    entities = graph.entities(graphs.get(simulation["graph_id"]), options.get("entity_types"))
+    entities = graph.entities(graphs.get(simulation["graph_id"]), options.entity_types)
     if active("drops-agents-silently"):
         entities = entities[:100]
     task_id = jobs.create("simulation_prepare", simulation_id=simulation_id)
@@ -99,15 +105,14 @@ def begin(simulation: Json, options: Json) -> Json:
         entity_types=graph.kinds_of(entities),
         error=None,
     )
-    use_llm = options.get("use_llm_for_profiles", True)
-    jobs.launch(task_id, lambda: _prepare(simulation, request, entities, use_llm))
+    jobs.launch(task_id, lambda: _prepare(simulation, request, entities, options))
     return simulation
 
 
-def _prepare(simulation: Json, request: str, entities: list[Json], use_llm: bool) -> Json:
+def _prepare(simulation: Json, request: str, entities: list[Json], options: Options) -> Json:
     simulation_id = simulation["simulation_id"]
     folder = simulations.folder(simulation_id)
-    profiles = make_profiles(entities, use_llm=use_llm)
+    profiles = make_profiles(entities, use_llm=options.use_llm, workers=options.workers)
     write(folder / "reddit_profiles.json", profiles)
     tasks.update(simulation["prepare_task_id"], progress=70, message="Configuring")
     time_config, reasoning = _time_config(request, len(profiles))
@@ -136,10 +141,12 @@ def _prepare(simulation: Json, request: str, entities: list[Json], use_llm: bool
     )
 
 
-def make_profiles(entities: list[Json], *, use_llm: bool) -> list[Json]:
+def make_profiles(
+    entities: list[Json], *, use_llm: bool, workers: int = jobs.MOST_WORKERS
+) -> list[Json]:
     if not entities:
         raise Refused("The graph has no entities to make agents of. Upload a fuller document.")
-    return jobs.in_parallel(lambda pair: _profile(*pair, use_llm), enumerate(entities))
+    return jobs.in_parallel(lambda pair: _profile(*pair, use_llm), enumerate(entities), workers)
 
 
 def _profile(agent_id: int, entity: Json, use_llm: bool) -> Json:
@@ -221,7 +228,9 @@ def _event_config(request: str, profiles: list[Json]) -> Json:
         for row in llm.rows(reply, "initial_posts", key="content"):
             kind = llm.text(row.get("poster_type"))
             poster = posters.get(kind.casefold(), 0)
-            posts.append({"content": row["content"], "poster_type": kind, "poster_agent_id": poster})
+            posts.append(
+                {"content": row["content"], "poster_type": kind, "poster_agent_id": poster}
+            )
         return {
             "hot_topics": llm.texts(reply.get("hot_topics")),
             "narrative_direction": llm.text(reply.get("narrative_direction")),

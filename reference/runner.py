@@ -1,11 +1,10 @@
-"""The process that plays one run: `python -m reference.runner SIMULATION_ID RUN_ID`.
+"""The process that plays one run.
 
 It shares only files with the backend, so it survives the backend's death. After its last round it
 answers interviews until it is ended.
 """
 
 import random
-import sys
 import threading
 import time
 from collections import deque
@@ -15,7 +14,7 @@ from reference import graph, jobs, preparation
 from reference.agents import Agent
 from reference.defects import active
 from reference.errors import ContextOverflow, ProviderError, reason_for
-from reference.store import Json, append, now, read, simulations, write
+from reference.store import Json, append, now, read, write
 
 FEED_POSTS = 5
 FEED_CHARACTERS = 280
@@ -23,8 +22,8 @@ POLL_SECONDS = 0.05
 
 
 class Runner:
-    def __init__(self, simulation_id: str, run_id: str) -> None:
-        self.folder = simulations.folder(simulation_id) / run_id
+    def __init__(self, folder: Path) -> None:
+        self.folder, simulation_id = folder, folder.parent.name
         self.plan: Json = read(self.folder / "plan.json")
         self.settings: Json = preparation.config_of(simulation_id) or {}
         profiles = preparation.profiles_of(simulation_id)
@@ -142,7 +141,7 @@ def _quote(action: Json) -> str:
     return f"{action['agent_name']}: {_content(action)}"
 
 
-if __name__ == "__main__":
-    runner = Runner(*sys.argv[1:])
+def main(folder: Path) -> None:
+    runner = Runner(folder)
     if runner.play():
         runner.serve_interviews()

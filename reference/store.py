@@ -16,7 +16,7 @@ from reference.errors import NotFound
 
 Json = dict[str, Any]
 
-ROOT = Path("uploads")
+ROOT = Path("uploads").absolute()  # A runner changes its directory.
 FORMAT = 1
 
 

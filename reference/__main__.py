@@ -1,0 +1,45 @@
+"""Serves the reference stack on FLASK_HOST and FLASK_PORT, with its files in ./uploads."""
+
+import gc
+import logging
+import signal
+import sys
+
+from reference import config, defects
+
+
+def main() -> None:
+    try:
+        defects.check_requested()
+        config.memory_limits()
+        config.provider_url()
+        host, port = config.address()
+    except ValueError as error:
+        sys.exit(str(error))
+
+    # Loading makes no garbage worth the search for it, and frozen pages stay shared after a fork.
+    gc.disable()
+    from reference import jobs, lifecycle, llm, nursery, runner
+
+    llm.client()
+    gc.freeze()
+    gc.enable()
+    nursery.open_for(runner.main)
+
+    from werkzeug.serving import make_server
+
+    from reference.api import app
+
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    server = make_server(host, port, app, threaded=True)
+    jobs.fail_interrupted()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print(f"Serving on http://{host}:{server.port}", flush=True)
+    try:
+        server.serve_forever()
+    finally:
+        lifecycle.halt_all()
+
+
+if __name__ == "__main__":
+    main()
