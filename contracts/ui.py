@@ -171,13 +171,15 @@ def text_stays_text(history: History) -> Iterator[Finding]:
         return
     yield from _unfinished(history, Read)
     looks = [(str(step.passage), act) for step, act in _done(history, Read)]
-    yield from (Unsure(f"the page does not show the {at}") for at, a in looks if not a.seen["shown"])
+    yield from (
+        Unsure(f"the page does not show the {at}") for at, a in looks if not a.seen["shown"]
+    )
     # An answer that never appears is for `ui.chat-renders`.
     looks += [(_PASSAGES[step.whom], act) for step, act in _done(history, Ask)]
     for place in dict.fromkeys(place for place, _ in looks):
         acts = [act for at, act in looks if at == place]
         if ran := next((act for act in acts if act.seen.get("markup_ran")), None):
-            seen = f"the {place} ran the script in the model's {history.scenario.script.prose!r}"
+            seen = f"the {place} ran the script in the model's text: {ran.seen['markup_ran']}"
             yield Broken("markup-runs", seen, place, act=ran)
         elif any(act.seen.get("shown") for act in acts):
             yield Held(place)

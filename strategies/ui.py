@@ -1,6 +1,7 @@
 """Scenarios for the browser: which stage fails, and what the model writes."""
 
 from hypothesis import strategies as st
+from pydantic import JsonValue
 
 from mirofish_contracts.browser.steps import (
     MARKUP_CALL,
@@ -40,19 +41,25 @@ _SCRIPTED_TAGS = (
 # A renderer may escape plain paragraphs and forget one of its other branches.
 _SURROUNDINGS = (
     "{}",
+    "渡轮 {} паром",
     "**{}**",
     "`{}`",
     "\n\n- {}",
     "\n\n> {}",
     "\n\n### {}",
     "\n\n```html\n{}\n```",
-    "渡轮 {} паром",
 )
 PLAIN_MARKUP = _SCRIPTED_TAGS[0]
+EVERY_MARKUP = " ".join([*_SCRIPTED_TAGS, *(each.format(PLAIN_MARKUP) for each in _SURROUNDINGS)])
 
 _READY: tuple[Step, ...] = (OpenBrowser(), *PREPARED)
 _REPORTED: tuple[Step, ...] = (*_READY, Report())
-_SLOW_PACE = 0.5
+# Seconds for each agent call: a run then lasts minutes, and is never quiet for long.
+_SLOW_PACE = 1.0
+
+
+def _lasting(days: int) -> dict[str, dict[str, JsonValue]]:
+    return {"time-config": {"total_simulation_hours": days * 24, "minutes_per_round": 60}}
 
 
 def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
@@ -93,7 +100,7 @@ def markup_texts() -> st.SearchStrategy[str]:
 def live_run(prose: str) -> Scenario:
     """Reads the feed of a run that would go on for minutes, then looks for a way to stop it."""
     steps = (*_READY, Start(), OpenRun(), AwaitAgents(), Read(passage="feed"), FindStop())
-    return Scenario(script=Script(prose=prose, pace=_SLOW_PACE), steps=steps)
+    return Scenario(script=Script(prose=prose, pace=_SLOW_PACE, replies=_lasting(7)), steps=steps)
 
 
 def finished_run(prose: str) -> Scenario:
@@ -120,11 +127,10 @@ def text_scenarios(*, with_runs: bool = False) -> st.SearchStrategy[Scenario]:
 def long_run(days: int) -> Scenario:
     """The model reads the horizon as real ones do, and the user presses start."""
     horizon = f"over the next {days} days"
-    reply = {"total_simulation_hours": days * 24, "minutes_per_round": 60}
     return Scenario(
         request=f"Predict how the town reacts {horizon}.",
         horizon=horizon,
-        script=Script.model_validate({"replies": {"time-config": reply}, "pace": _SLOW_PACE}),
+        script=Script(pace=_SLOW_PACE, replies=_lasting(days)),
         steps=(*_READY, FindStart()),
     )
 

@@ -68,20 +68,22 @@ def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
     tab.open(path_of(session, "setup"))
     tab.until(lambda: not tab.probe("waiting") or _starts(tab), "the set-up page never got ready")
 
-    def decided() -> bool:
+    def started() -> bool:
         if tab.path == path_of(session, "run"):
             tab.comes_true(lambda: _starts(tab), _STAY)
             tab.drain()
-        return bool(_starts(tab) or tab.dialogs)
+        return bool(_starts(tab))
 
     search = _search(session, tab, "start")
-    presses = [] if _starts(tab) else search.run(decided, afresh=True)
+    presses = [] if _starts(tab) else search.run(started, afresh=True)
     answer = next(reversed(_starts(tab)), None)
     if answer and not answer.accepted and not answer.refused:
         raise Trouble(f"the page's start met an error: {answer.reason[:300]}")
     if answer:
         # So that the run is ended with the scenario, on any stack.
-        session.defer(lambda: session.stack.owned or session.call(routes.STOP, json=session.simulation))
+        session.defer(
+            lambda: session.stack.owned or session.call(routes.STOP, json=session.simulation)
+        )
     act.seen |= {
         "tried": len(search.tried),
         "presses": presses,

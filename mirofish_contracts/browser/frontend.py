@@ -50,6 +50,10 @@ def missing(stack: Stack) -> str | None:
 def pages_of(stack: Stack, origin: str) -> Path | str:
     """The address of the stack's pages, or a folder with a build that calls the API at `origin`."""
     if url := stack.settings.browser.url:
+        if not _is_page(url, stack, {}):
+            raise Trouble(
+                f"there is no web UI at {url}. Start it, or mend browser.url in {FILE_NAME}"
+            )
         return url.rstrip("/")
     if _serves_pages(stack) or not (stack.checkout and stack.root):
         return stack.url
@@ -63,9 +67,14 @@ def pages_of(stack: Stack, origin: str) -> Path | str:
 
 
 def _serves_pages(stack: Stack) -> bool:
+    return _is_page(f"{stack.url}/", stack, stack.headers)
+
+
+def _is_page(url: str, stack: Stack, headers: dict[str, str]) -> bool:
+    seconds, secure = stack.settings.timing.request, url.startswith("https:")
     try:
-        answer = stack.http.get(f"{stack.url}/", timeout=stack.settings.timing.request)
-    except httpx.HTTPError:
+        answer = httpx.get(url, headers=headers, timeout=seconds, trust_env=False, verify=secure)
+    except (httpx.HTTPError, httpx.InvalidURL):
         return False
     # A page without a script is a greeting or an error, not the UI.
     is_html = "html" in answer.headers.get("content-type", "")

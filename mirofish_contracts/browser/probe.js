@@ -79,7 +79,7 @@ window.mirofishProbe = (() => {
       all("body *").findLast((each) => each.textContent.includes(word))?.scrollIntoView({ block: "center" });
     },
 
-    /** Whether scripted markup runs in the passage that holds `word`, of all planted `words`. */
+    /** The first scripted tag that runs in the passage that holds `word`, of all planted `words`. */
     markupRuns([word, words]) {
       const inPassage = (element) => {
         while (element && !words.some((each) => element.textContent.includes(each))) {
@@ -87,7 +87,7 @@ window.mirofishProbe = (() => {
         }
         return element?.textContent.includes(word);
       };
-      return all("body *").some((element) =>
+      const running = all("body *").find((element) =>
         [...element.attributes].some(({ name, value }) => {
           if (!name.startsWith("on") || !value.includes("markupran") || !inPassage(element)) return false;
           // Firing it now takes timing out. A content security policy still stops it.
@@ -95,6 +95,7 @@ window.mirofishProbe = (() => {
           return ran.has(element);
         }),
       );
+      return running?.outerHTML.slice(0, 100) ?? null;
     },
   };
 })();

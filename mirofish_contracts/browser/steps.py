@@ -67,7 +67,7 @@ class Visit(Step):
 class Read(Step):
     """Waits for the model's text in the open run page's feed, or on the report page.
 
-    Seen: `shown` and `markup_ran`.
+    Seen: `shown`, and `markup_ran`: the tag whose script ran, or None.
     """
 
     name = "read"

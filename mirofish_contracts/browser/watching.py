@@ -14,14 +14,18 @@ from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.history import Act, Exchange
 from mirofish_contracts.script import ANSWER_WORD, ERROR_WORD, POST_FACT, REPORT_FACT
-from mirofish_contracts.steps import Report
+from mirofish_contracts.steps import KillRunner, Report
 
 if TYPE_CHECKING:
     from mirofish_contracts.browser.tab import Tab
 
 # How many letters of a reason must be there. Pages shorten long ones.
 _OPENING = 20
-_WAYS_TO_ASK = {"report": (), "agent": ("agent-menu", "agent"), "survey": ("survey", "survey-agent")}
+_WAYS_TO_ASK = {
+    "report": (),
+    "agent": ("agent-menu", "agent"),
+    "survey": ("survey", "survey-agent"),
+}
 
 
 def gives_reason(text: str, reason: str) -> bool:
@@ -34,9 +38,9 @@ def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text).casefold()
 
 
-def _heard(tab: "Tab") -> str:
-    """All that the stack has told the page, without JSON's escapes."""
-    text = json.dumps([each.body for each in tab.traffic])
+def _heard(tab: "Tab", since: int = 0) -> str:
+    """What the stack has told the page, without JSON's escapes."""
+    text = json.dumps([each.body for each in tab.traffic[since:]])
     text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
     return re.sub(r"\\+[nrt]", " ", text)
 
@@ -77,7 +81,9 @@ def _watch_failure(session: Session, tab: "Tab", step: WatchFailure, act: Act) -
     if tab.comes_true(lambda: in_order() or told(), session.timing.notice):
         writes = -1
         # A page that sends its request again gets its time anew.
-        while writes != (writes := len(tab.writes)) and not tab.comes_true(in_order, grace(session)):
+        while writes != (writes := len(tab.writes)) and not tab.comes_true(
+            in_order, grace(session)
+        ):
             tab.drain()
 
 
@@ -118,6 +124,8 @@ def _failed_prepare(session: Session, tab: "Tab") -> Exchange | None:
 
 
 def _failed_run(session: Session, tab: "Tab") -> Exchange | None:
+    if any(kill.outcome != "done" for kill in session.history.acts_of(KillRunner)):
+        raise Trouble(session.history.obstacle())
     status = session.read(routes.RUN_STATUS)
     return status if status.data.get("runner_status") == "failed" else None
 
@@ -196,10 +204,11 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
             return
         control.click()
     act.seen["offered"] = True
+    earlier = len(tab.traffic)
     submit(session, tab, f"What will {session.marker} do?")
 
     def answered() -> bool:
-        return ANSWER_WORD in _heard(tab)
+        return ANSWER_WORD in _heard(tab, earlier)
 
     if not tab.comes_true(answered, grace(session)):
         tab.settle(grace(session))
