@@ -19,8 +19,9 @@ def _tool(name: str, description: str, *texts: str) -> Json:
 
 
 _COMMON_TOOLS = [_tool("create_post", "Publish a post.", "content"), _tool("do_nothing", "Pass.")]
+# As in OASIS, the platforms have different numbers of tools. A provider tells them apart by that.
 TOOLS = {
-    "twitter": [*_COMMON_TOOLS, _tool("quote_post", "Quote a post.", "post_id", "content")],
+    "twitter": _COMMON_TOOLS,
     "reddit": [*_COMMON_TOOLS, _tool("create_comment", "Reply to a post.", "post_id", "content")],
 }
 

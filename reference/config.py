@@ -24,9 +24,11 @@ def memory_limits() -> tuple[int, int]:
 
 def provider_url() -> str:
     # There is no default: the client's own would be a hosted service.
-    if not os.environ.get("LLM_BASE_URL"):
+    if not (url := os.environ.get("LLM_BASE_URL")):
         raise ValueError("LLM_BASE_URL is not set. Set it to an OpenAI-compatible address.")
-    return os.environ["LLM_BASE_URL"]
+    if not url.startswith(("http://", "https://")):
+        raise ValueError(f"LLM_BASE_URL is {url!r}. Begin it with http:// or https://.")
+    return url
 
 
 def provider_key() -> str:

@@ -81,9 +81,9 @@ def _spawn(simulation_id: str, plan: Json) -> Json:
     folder = simulations.folder(simulation_id) / run_id
     folder.mkdir()
     write(folder / "plan.json", plan)
-    pid = nursery.spawn(folder)
-    _children.add(pid)
-    return {"run_id": run_id, "pid": pid, "process_began": psutil.Process(pid).create_time()}
+    identity = nursery.spawn(folder)
+    _children.add(identity["pid"])
+    return {"run_id": run_id, **identity}
 
 
 def stop(simulation_id: str) -> Json:

@@ -15,7 +15,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
+
 from reference.errors import StackError
+from reference.store import Json
 
 _turn = threading.Lock()
 _orders, _nursery_end = Pipe()
@@ -36,17 +39,17 @@ def open_for(work: Callable[[Path], None]) -> None:
     os._exit(0)
 
 
-def spawn(folder: Path) -> int:
-    """Starts a runner in the folder, and returns its process id."""
+def spawn(folder: Path) -> Json:
+    """Starts a runner in the folder, and returns its `pid` and when its `process_began`."""
     with _turn, suppress(EOFError, OSError):
         _orders.send(folder)
-        if pid := _orders.recv():
-            return int(pid)
+        if identity := _orders.recv():
+            return dict(identity)
     raise StackError("No runner could be started. Restart the backend.")
 
 
 def _run(work: Callable[[Path], None], folder: Path, backend: Connection) -> NoReturn:
-    pid = None
+    identity = None
     try:
         try:
             # As in MiroFish, a runner has a session of its own and outlives a killed backend.
@@ -55,9 +58,10 @@ def _run(work: Callable[[Path], None], folder: Path, backend: Connection) -> NoR
             with open("runner.log", "wb") as log:
                 for stream in (sys.stdout, sys.stderr):
                     os.dup2(log.fileno(), stream.fileno())
-            pid = os.getpid()
+            # It tells this itself, since it may be gone before the backend could look.
+            identity = {"pid": os.getpid(), "process_began": psutil.Process().create_time()}
         finally:
-            backend.send(pid)
+            backend.send(identity)
             backend.close()
         work(folder)
     except BaseException:

@@ -19,7 +19,7 @@ Known facts:
 {facts}"""
 
 TIME_PROMPT = """Set the clock of a simulation with {population} agents.
-Give "peak_hours" and "off_peak_hours" (lists of hours of the day), and these whole numbers:
+Give "peak_hours" (a list of hours of the day), and these whole numbers:
 {limits}
 
 Request: {request}"""
@@ -205,8 +205,7 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
             for field, value in clock.items()
             if value != reply.get(field)
         ]
-        for field in ("peak_hours", "off_peak_hours"):
-            clock[field] = _hours(reply.get(field), [])
+        clock["peak_hours"] = _hours(reply.get("peak_hours"), [])
         return clock, " ".join(notes)
 
     prompt = TIME_PROMPT.format(population=population, limits=_stated(limits), request=request)

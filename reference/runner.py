@@ -74,7 +74,8 @@ class Runner:
             if hour in agent.habits["active_hours"]
             and self.random.random() < agent.habits["activity_level"]
         ]
-        wanted = self.random.randint(clock["agents_per_hour_min"], clock["agents_per_hour_max"])
+        fewest, most = clock["agents_per_hour_min"], clock["agents_per_hour_max"]
+        wanted = most if hour in clock["peak_hours"] else self.random.randint(fewest, most)
         if active("overbooks-agents") and wanted > len(agents):
             return (willing * 4)[:wanted]
         return self.random.sample(willing, min(wanted, len(willing)))
