@@ -20,11 +20,11 @@ else
   arguments+=(run -n "${INPUT_WORKERS:-auto}")
   option --stack "${INPUT_STACK:-}"
   option --stack-python "${INPUT_STACK_PYTHON:-}"
-  option --settings "${INPUT_SETTINGS:-}"
   option --profile "${INPUT_PROFILE:-}"
   option --budget "${INPUT_BUDGET:-}"
   option --shard "${INPUT_SHARD:-}"
 fi
+option --settings "${INPUT_SETTINGS:-}"
 option --baseline "${INPUT_BASELINE:-}"
 option --report-dir "$INPUT_REPORT_DIR"
 while read -r argument; do

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mirofish_contracts.commands.options import add_settings
 from mirofish_contracts.errors import InputError
 from mirofish_contracts.gate.baseline import FILE_NAME, Baseline, load_baseline, parse_date
 from mirofish_contracts.gate.locating import report_file
@@ -21,17 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "report",
         nargs="?",
         type=Path,
-        default=Path("reports/report.json"),
         metavar="REPORT",
-        help="a report.json or its folder (default: %(default)s)",
+        help="a report.json or its folder (default: the settings' report_dir, or reports)",
     )
     parser.add_argument(
         "--baseline",
         "-o",
         type=Path,
-        default=Path(FILE_NAME),
         metavar="FILE",
-        help="the file to create or update (default: %(default)s)",
+        help=f"the file to create or update (default: the settings' baseline, or {FILE_NAME})",
     )
     parser.add_argument(
         "--prune", action="store_true", help="remove the entries that are fixed, and add none"
@@ -42,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="YYYY-MM-DD",
         help="the last day on which the added entries pass; also renews expired ones",
     )
+    add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,17 +49,19 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             "--prune adds no entry, so it takes no --reason or --expires. Run the two apart."
         )
-    path = report_file(args.report)
+    settings = load_settings(args.settings)
+    path = report_file(args.report or settings.report_dir)
     report = load_report(path)
     if not any(each.verdict in ("held", "violated") for each in report.contracts.values()):
         raise InputError(
             f"The run in {path} judged no contract. Mend what stopped it, and run again."
         )
-    load_contracts(load_settings(None).extensions)
-    if args.baseline.exists() or args.prune:
-        baseline = load_baseline(args.baseline, other_contracts=report.contracts)
+    load_contracts(settings.extensions)
+    file = args.baseline or settings.baseline or Path(FILE_NAME)
+    if file.exists() or args.prune:
+        baseline = load_baseline(file, other_contracts=report.contracts)
     else:
-        baseline = Baseline(args.baseline)
+        baseline = Baseline(file)
     expires = parse_date(args.expires) if args.expires else None
     if expires and expires < baseline.today:
         raise InputError(f"--expires {expires} has already passed. Give a later date.")

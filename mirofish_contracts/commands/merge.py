@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mirofish_contracts.commands.options import add_report_dir, add_settings
 from mirofish_contracts.files import read_text, write_atomically
 from mirofish_contracts.gate.baseline import load_baseline
 from mirofish_contracts.gate.locating import report_file
@@ -24,25 +25,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="REPORT",
         help="a shard's report.json or its folder",
     )
-    parser.add_argument(
-        "--report-dir",
-        type=Path,
-        default=Path("reports"),
-        metavar="DIR",
-        help="where to write the joined reports (default: %(default)s)",
-    )
+    add_report_dir(parser)
+    add_settings(parser)
     parser.add_argument("--baseline", type=Path, metavar="FILE", help="known violations")
 
 
 def run(args: argparse.Namespace) -> int:
+    settings = load_settings(args.settings)
+    folder = args.report_dir or settings.report_dir
     paths = {report_file(each).resolve(): report_file(each) for each in args.reports}
     parts = {path: load_report(path) for path in paths.values()}
     report = merge(parts)
-    if args.baseline:
-        load_contracts(load_settings(None).extensions)
-        load_baseline(args.baseline, other_contracts=report.contracts).apply(report)
-    _gather_replays(parts, args.report_dir / "replays")
-    print(*summary_lines(write_reports(report, args.report_dir)), sep="\n")
+    if baseline := args.baseline or settings.baseline:
+        load_contracts(settings.extensions)
+        load_baseline(baseline, other_contracts=report.contracts).apply(report)
+    _gather_replays(parts, folder / "replays")
+    print(*summary_lines(write_reports(report, folder)), sep="\n")
     return report.exit_status()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.errors import InputError
-from mirofish_contracts.files import read_versioned_json, suggestion, write_atomically
+from mirofish_contracts.files import MEGABYTE, read_versioned_json, suggestion, write_atomically
 from mirofish_contracts.gate.sorting import Key, sort_against, violations_in
 from mirofish_contracts.judging import CONTRACTS
 from mirofish_contracts.results import RunReport
@@ -75,7 +75,13 @@ class Baseline:
         lines = [f"  {_json(name)}: {_json(value)}," for name, value in head.items()]
         rows = ",\n".join(f"    {_json(self.entries[key])}" for key in sorted(self.entries))
         lines.append(f'  "violations": [\n{rows}\n  ]' if rows else '  "violations": []')
-        write_atomically(self.path, "\n".join(["{", *lines, "}\n"]))
+        text = "\n".join(["{", *lines, "}\n"])
+        if len(text.encode(errors="backslashreplace")) > MEGABYTES * MEGABYTE:
+            raise InputError(
+                f"The baseline {self.path} would be over the limit of {MEGABYTES} MB, so it is "
+                "left as it was. Prune it, or record fewer contracts."
+            )
+        write_atomically(self.path, text)
 
     def _has_expired(self, key: Key) -> bool:
         last_day = self.entries[key].get("expires")

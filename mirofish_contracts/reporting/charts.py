@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mirofish_contracts.reporting.text import number
 from mirofish_contracts.results import Event
 
 Rows = Mapping[str, Mapping[str, Any]]
@@ -72,10 +73,7 @@ def horizon_chart(rows: Rows) -> Chart | None:
     # Legal rounds depend on the length of a round, so the band is for the commonest length.
     lengths = [each for row, _, _ in plotted if (each := number(row.get("minutes_per_round")))]
     minutes = max((each for each in lengths if each > 0), key=lengths.count, default=60)
-    low, high = _legal_hours(next((row for row, _, _ in plotted if _legal_hours(row)), {})) or (
-        0,
-        0,
-    )
+    low, high = next(filter(None, (_legal_hours(row) for row, _, _ in plotted)), (0, 0))
     band = (high * 60 / minutes, low * 60 / minutes)
     chart = Chart(
         _log_axis(
@@ -156,17 +154,6 @@ def timeline(events: list[Event]) -> Timeline:
     late = [each for each in events if each.after_stop and each.lane == "provider"]
     late_from = round(100 * min(each.at for each in late) / seconds, 2) if late else None
     return Timeline(lanes, seconds, sum(each.count for each in late), late_from)
-
-
-def number(value: object) -> float | None:
-    """The value as a finite number, if it is one. Models answer in strings too."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    try:
-        result = float(value)
-    except (ValueError, OverflowError):
-        return None
-    return max(-1e300, min(result, 1e300)) if math.isfinite(result) else None
 
 
 def short(value: float) -> str:

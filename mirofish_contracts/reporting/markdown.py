@@ -28,23 +28,23 @@ def render(report: RunReport) -> str:
         for name, each in report.contracts.items()
     ]
     runs = report.tables.get(outline.RUNS_TABLE, {})
-    columns = list(dict.fromkeys(name for cells in runs.values() for name in cells))
+    columns = outline.columns(runs)
     return _join(
         [
             *_heading(report),
             *_table(("Promise", "Verdict", "Contracts"), promises),
             *_findings(report, known="Known"),
+            *_sections(outline.remarks(report)),
             "",
             "### Contracts",
             *_table(("Contract", "Verdict", "Examples", "Violations"), verdicts),
             *_table(
-                ("Run", *map(cell, columns)),
+                ("Run", *(cell(outline.label(each)) for each in columns)),
                 [
-                    (cell(name), *(cell(str(cells.get(each) or "")) for each in columns))
+                    (cell(name), *(cell(outline.shown(cells.get(each))) for each in columns))
                     for name, cells in runs.items()
                 ],
             ),
-            *_sections(outline.remarks(report)),
         ],
         LONGEST_SUMMARY,
     )

@@ -1,15 +1,18 @@
 """What every writer says about a report, before any markup."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from mirofish_contracts.gate.sorting import Key, places_of
-from mirofish_contracts.reporting.text import count
+from mirofish_contracts.reporting.text import count, number
 from mirofish_contracts.results import ContractResult, RunReport, StackInfo, Verdict, Violation
 
 MOST_PLACES = 10
+LONGEST_CELL = 200
 WORST_FIRST: tuple[Verdict, ...] = ("violated", "inconclusive", "held", "skipped")
 RUNS_TABLE = "runs"
 
@@ -94,7 +97,7 @@ def stack_name(stack: StackInfo) -> str:
 
 def run_details(report: RunReport) -> str:
     if report.stack.kind == "stored":
-        return f"{count(len(report.tables.get(RUNS_TABLE, {})), 'stored run')}"
+        return f"{count(len(report.tables.get(RUNS_TABLE, {})), 'folder')} inspected"
     shard = f", shard {report.shard[0]}/{report.shard[1]}" if report.shard else ""
     return f"{report.profile} profile, seed {report.seed}{shard}, {report.seconds:.0f} s"
 
@@ -163,6 +166,29 @@ def remarks(report: RunReport) -> dict[str, list[str]]:
         "Notes on the stack": report.stack.notes,
     }
     return {title: items for title, items in sections.items() if items}
+
+
+def columns(rows: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for cells in rows.values() for name in cells))
+
+
+def label(column: str) -> str:
+    return column.replace("_", " ")
+
+
+def shown(value: Any) -> str:
+    """A table's cell in words."""
+    if value is None or value == "" or value == []:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float) and (size := number(value)) is not None:
+        return f"{size:.2g}" if abs(size) >= 1e12 else f"{round(size, 2):,.12g}"
+    if isinstance(value, list):
+        cells = [shown(each) for each in value]
+        return "; ".join(cells if len(cells) <= 8 else [*cells[:2], "…", cells[-1]])
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= LONGEST_CELL else f"{text[:LONGEST_CELL]}…"
 
 
 def _by_reason(groups: dict[str, list[str]]) -> list[str]:

@@ -1,9 +1,7 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
-import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -13,7 +11,6 @@ from mirofish_contracts.results import RunReport, Verdict
 
 PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
 _AROUND = ("model", "api", "browser", "user")
-_LONGEST_CELL = 160
 
 
 @dataclass
@@ -35,7 +32,12 @@ def render(report: RunReport) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": count, "cell": _cell, "columns": _columns}
+    environment.filters |= {
+        "counted": count,
+        "cell": outline.shown,
+        "label": outline.label,
+        "columns": outline.columns,
+    }
     environment.tests["png"] = lambda text: re.fullmatch(r"iVBOR[A-Za-z0-9+/]+=*", text or "")
     violations = [*outline.violations(report, new=True), *outline.violations(report, new=False)]
     page = environment.get_template("report.html").render(
@@ -43,7 +45,7 @@ def render(report: RunReport) -> str:
         outline=outline,
         charts=charts,
         violations=violations,
-        anchors={each.id: f"v{number}" for number, each in enumerate(violations, start=1)},
+        anchors={each.id: f"v{index}" for index, each in enumerate(violations, start=1)},
         pipeline=PIPELINE,
         stages=_stages(report),
     )
@@ -73,21 +75,3 @@ def _stages(report: RunReport) -> dict[str, list[Boundary]]:
         for name, into in stages.items()
         if into or name in PIPELINE
     }
-
-
-def _columns(rows: charts.Rows) -> list[str]:
-    return list(dict.fromkeys(name for cells in rows.values() for name in cells))
-
-
-def _cell(value: Any) -> str:
-    if value is None or value == "" or value == []:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int | float) and (size := charts.number(value)) is not None:
-        return f"{size:.2g}" if abs(size) >= 1e12 else f"{round(size, 2):,.12g}"
-    if isinstance(value, list):
-        cells = [_cell(each) for each in value]
-        return "; ".join(cells if len(cells) <= 8 else [*cells[:2], "…", cells[-1]])
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

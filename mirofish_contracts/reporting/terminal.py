@@ -29,7 +29,9 @@ def summary_lines(report: RunReport) -> list[str]:
         lines.append("Runs:")
         for name, cells in runs.items():
             lines.append(f"  {line(name)}")
-            lines += [f"    {line(f'{key}: {value}')}" for key, value in cells.items() if value]
+            for key, value in cells.items():
+                if text := outline.shown(value):
+                    lines.append(f"    {line(f'{outline.label(key)}: {text}')}")
         lines.append("")
     return [*lines, *sections(outline.remarks(report)), f"{outline.headline(report)}."]
 

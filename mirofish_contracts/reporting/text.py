@@ -1,5 +1,6 @@
 """Makes a stack's text harmless for a terminal, a CI log, XML and Markdown."""
 
+import math
 import re
 
 LONGEST_LINE = 600
@@ -38,5 +39,16 @@ def cell(text: str) -> str:
     return code(text.replace("|", "¦"), limit=200)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def number(value: object) -> float | None:
+    """The value as a finite number, if it is one. Models answer in strings too."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return max(-1e300, min(result, 1e300)) if math.isfinite(result) else None

@@ -1,0 +1,35 @@
+"""`mirofish-contracts inspect`"""
+
+import argparse
+from pathlib import Path
+
+from mirofish_contracts.commands.options import add_report_dir, add_settings
+from mirofish_contracts.errors import InputError
+from mirofish_contracts.inspection.inspecting import inspect_folder
+from mirofish_contracts.reporting import write_reports
+from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.settings import load_settings
+from mirofish_contracts.suite import load_contracts
+
+HELP = "judge the past runs in a stack's uploads folder, with nothing running"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="an uploads folder, or a folder of them"
+    )
+    add_report_dir(parser)
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load_settings(args.settings)
+    report_dir = args.report_dir or settings.report_dir
+    if report_dir.resolve().is_relative_to(args.folder.resolve()):
+        raise InputError(
+            f"The report folder {report_dir} is inside {args.folder}, which inspect only reads. "
+            "Name another with --report-dir."
+        )
+    report = inspect_folder(args.folder, load_contracts(settings.extensions), settings)
+    print(*summary_lines(write_reports(report, report_dir)), sep="\n")
+    return report.exit_status()

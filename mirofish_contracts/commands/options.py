@@ -1,0 +1,21 @@
+"""The options that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from mirofish_contracts.settings import FILE_NAME
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--settings", type=Path, metavar="FILE", help=f"the settings file (default: {FILE_NAME})"
+    )
+
+
+def add_report_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report-dir",
+        type=Path,
+        metavar="DIR",
+        help="where to write the reports (default: the settings' report_dir, or reports)",
+    )
