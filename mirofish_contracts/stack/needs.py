@@ -13,6 +13,10 @@ REDIRECT_NOTE = (
     "The stack hard-codes Zep Cloud's address, so Zep's SDK was redirected to the stand-in as it "
     "was imported. The stack's source is unchanged."
 )
+GRAPHITI_NOTE = (
+    "The stack can use Graphiti, whose prompts and index queries the suite does not serve. If its "
+    "graph build fails, choose another of its graph stores with --stack-env."
+)
 _OF_A_MODEL = r"\w*(LLM|OPENAI|OLLAMA|EMBED)\w*"
 
 
@@ -42,6 +46,8 @@ def needs_of(checkout: Checkout, provider_url: str) -> Needs:
             notes.append(REDIRECT_NOTE)
         else:
             env |= zep_settings(provider_url)
+    if source.imports("graphiti_core"):
+        notes.append(GRAPHITI_NOTE)
     return Needs(
         bolt=bool(source.find(r"\bNEO4J_UR[IL]\b")),
         oasis=source.imports("oasis"),
