@@ -20,22 +20,24 @@ _DEFAULTS = {
 
 def locator(session: Session, name: str) -> str:
     """The user's selector, or else ours. Empty where the suite goes by effect."""
-    named: dict[str, str] = {**session.stack.settings.browser.locators}
+    named: dict[str, str] = dict(session.stack.settings.browser.locators.items())
     return named.get(name) or _DEFAULTS.get(name, "")
 
 
 def submit(session: Session, tab: "Tab", text: str) -> None:
     """Types into the text box. Presses what that enabled, or else Enter."""
-    box = tab.find(locator(session, "question")).last
-    tab.until(box.count, "the page shows no text box; name it in browser.locators.question")
+    box = locator(session, "question")
+    tab.until(
+        lambda: tab.shows(box), "the page shows no text box; name it in browser.locators.question"
+    )
     before, writes = set(tab.controls()), len(tab.writes)
-    box.fill(text)
+    tab.fill(box, text)
     tab.settle()
     selector = locator(session, "send")
     enabled = [name for name in tab.controls(selector) if selector or name not in before]
     if enabled:
         tab.press(enabled[0])
     else:
-        box.press("Enter")
+        tab.hit_enter(box)
     if not tab.comes_true(lambda: len(tab.writes) > writes, session.timing.quiet):
         raise Trouble("the form sent nothing; name its button in browser.locators.send")

@@ -57,6 +57,7 @@ class Gateway(ThreadingHTTPServer):
         self.replayed: dict[str, Exchange] = {}
         """By route: an earlier answer that is given again, without asking the stack."""
         self.refused: set[str] = set()
+        """The other hosts that the page asked for."""
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def writes_since(self, number: int) -> list[Exchange]:

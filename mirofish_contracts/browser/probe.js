@@ -68,6 +68,8 @@ window.mirofishProbe = (() => {
       }
     },
 
+    text: () => document.body?.innerText ?? "",
+
     waiting() {
       const indicators = all(".status-indicator").filter(visible);
       if (indicators.length) return indicators.some((each) => each.matches(".processing"));

@@ -1,124 +1,82 @@
-"""A Chromium with one open page. Only the thread that made it may use it."""
+"""One scenario's page, with cookies and a gateway of its own."""
 
 import base64
 import math
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
-from playwright.sync_api import Dialog, Error, Locator, Request, sync_playwright
+from playwright.async_api import Dialog, Error, FilePayload, Locator, Page, Request
 
+from mirofish_contracts.browser.chromium import Chromium, Result
 from mirofish_contracts.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.history import Exchange
 
-_FLAGS = (
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    # These two close the ways round the proxy.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-)
 _GLANCE = 0.1
 _LULL = 0.25
 _NAVIGATED = "context was destroyed"
 
 
-@contextmanager
-def _as_trouble() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise Trouble(f"the browser said: {error.message[:600]}") from None
-
-
 class Tab:
     def __init__(
-        self, chromium: Path, gateway: Gateway, environment: Mapping[str, str], seconds: float
+        self, chromium: Chromium, gateway: Gateway, seconds: float, wanted: Callable[[], bool]
     ) -> None:
-        """`seconds` is how long a page may take to load or to come to rest."""
-        self.gateway, self.seconds = gateway, seconds
+        """A page may take `seconds` to load or to come to rest, for as long as it is `wanted`."""
+        self.gateway = gateway
         self.agreeing = True
         """Whether native dialogs are accepted."""
         self.dialogs: list[str] = []
         self.errors: list[str] = []
+        self._chromium, self._seconds, self._wanted = chromium, seconds, wanted
         self._path = "/"
         self._asked: list[str] = []
         self._loading: set[Request] = set()
         self._first = 0
-        with _as_trouble(), ExitStack() as undo:
-            playwright = undo.enter_context(sync_playwright())
-            browser = playwright.chromium.launch(
-                executable_path=chromium,
-                args=_FLAGS,
-                env=dict(environment),
-                proxy={"server": gateway.url, "bypass": "<-loopback>"},
-            )
-            undo.callback(browser.close)
-            processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")
-            ids = {each["type"]: each["id"] for each in processes["processInfo"]}
-            self._process = psutil.Process(ids["browser"])
-            context = browser.new_context(
-                viewport={"width": 1440, "height": 900}, service_workers="block"
-            )
-            context.set_default_timeout(seconds * 1000)
-            context.add_init_script(path=Path(__file__).with_name("probe.js"))
-            self.page = context.new_page()
-            self._undo = undo.pop_all()
-        self.page.on("request", self._note_request)
-        self.page.on("requestfinished", lambda request: self._loading.discard(request))
-        self.page.on("requestfailed", lambda request: self._loading.discard(request))
+        self._page = self._run(self._new_page())
+
+    async def _new_page(self) -> Page:
+        context = await self._chromium.browser.new_context(
+            viewport={"width": 1440, "height": 900},
+            service_workers="block",
+            proxy={"server": self.gateway.url, "bypass": "<-loopback>"},
+        )
+        context.set_default_timeout(self._seconds * 1000)
+        await context.add_init_script(path=Path(__file__).with_name("probe.js"))
+        page = await context.new_page()
+        page.on("request", self._note_request)
+        page.on("requestfinished", lambda request: self._loading.discard(request))
+        page.on("requestfailed", lambda request: self._loading.discard(request))
         # The requests of a page that was left never report their end.
-        self.page.on("load", lambda page: self._loading.clear())
-        self.page.on("dialog", self._answer_dialog)
-        self.page.on("pageerror", lambda error: self.errors.append(error.message))
+        page.on("load", lambda _: self._loading.clear())
+        page.on("dialog", self._answer_dialog)
+        page.on("pageerror", lambda error: self.errors.append(error.message))
+        return page
 
     def close(self) -> None:
-        # Ctrl-C reaches Playwright's driver before it reaches us, and that raises bare exceptions.
-        with suppress(Exception):
-            self._undo.close()
+        with suppress(Trouble):
+            self._chromium.run(self._page.context.close())
 
-    @contextmanager
-    def limited_to(self, seconds: float) -> Iterator[None]:
-        """Kills the browser when time is up, since nothing else interrupts a frozen page."""
-        deadline = monotonic() + seconds
-        timer = threading.Timer(seconds, self._kill)
-        timer.daemon = True
-        timer.start()
-        try:
-            with _as_trouble():
-                yield
-        except Trouble:
-            if monotonic() >= deadline:
-                raise TooSlow(f"the page was still busy after {seconds:.0f} s") from None
-            raise
-        finally:
-            timer.cancel()
-
-    def _kill(self) -> None:
-        with suppress(psutil.Error):
-            for process in (*self._process.children(recursive=True), self._process):
-                process.kill()
+    def _run(self, call: Coroutine[Any, Any, Result]) -> Result:
+        if not self._wanted():
+            call.close()
+            raise TooSlow("the time budget ended")
+        return self._chromium.run(call, self._seconds, self._wanted)
 
     def _note_request(self, request: Request) -> None:
         self._asked.append(urlsplit(request.url).path)
         if request.resource_type != "eventsource":
             self._loading.add(request)
 
-    def _answer_dialog(self, dialog: Dialog) -> None:
-        if dialog.type == "beforeunload":
-            return dialog.accept()
-        self.dialogs.append(dialog.message)
-        dialog.accept() if self.agreeing else dialog.dismiss()
+    async def _answer_dialog(self, dialog: Dialog) -> None:
+        leaving = dialog.type == "beforeunload"
+        if not leaving:
+            self.dialogs.append(dialog.message)
+        with suppress(Error):
+            await (dialog.accept() if leaving or self.agreeing else dialog.dismiss())
 
     @property
     def traffic(self) -> list[Exchange]:
@@ -131,14 +89,14 @@ class Tab:
 
     @property
     def path(self) -> str:
-        return urlsplit(self.page.url).path
+        return urlsplit(self._page.url).path
 
     def open(self, path: str) -> None:
-        self.page.goto("about:blank")
+        self._run(self._page.goto("about:blank"))
         self._path, self._first = path, len(self.gateway.traffic)
         self._asked.clear()
         self.errors.clear()
-        answer = self.page.goto(ORIGIN + path)
+        answer = self._run(self._page.goto(ORIGIN + path))
         if answer and not answer.ok:
             raise Trouble(f"the page {path} was answered with status {answer.status}")
         if path != "/":
@@ -150,19 +108,24 @@ class Tab:
 
     def probe(self, function: str, argument: Any = None) -> Any:
         """Calls a function of probe.js, again if the page navigates meanwhile."""
-        while True:
-            try:
-                return self.page.evaluate(f"each => mirofishProbe.{function}(each)", argument)
-            except Error as error:
-                if _NAVIGATED not in error.message:
-                    raise
-                self.page.wait_for_load_state()
+        while not (result := self._run(self._evaluate(function, argument))):
+            self._run(self._page.wait_for_load_state())
+        return result[0]
+
+    async def _evaluate(self, function: str, argument: Any) -> list[Any]:
+        """The result in a list, which is empty if the page navigated."""
+        try:
+            return [await self._page.evaluate(f"it => mirofishProbe.{function}(it)", argument)]
+        except Error as error:
+            if _NAVIGATED not in error.message:
+                raise
+            return []
 
     def linger(self, seconds: float = _GLANCE) -> None:
         self.probe("linger", seconds)
 
     def until(self, condition: Callable[[], object], otherwise: str) -> None:
-        deadline = monotonic() + self.seconds
+        deadline = monotonic() + self._seconds
         while not condition():
             if monotonic() > deadline:
                 raise TooSlow(otherwise)
@@ -198,24 +161,37 @@ class Tab:
 
     def text(self) -> str:
         """What the page shows, and has said in native dialogs."""
-        return "\n".join([self.page.locator("body").inner_text(), *self.dialogs])
+        return "\n".join([self.probe("text"), *self.dialogs])
 
-    def find(self, selector: str) -> Locator:
-        return self.page.locator(selector).filter(visible=True)
+    def _find(self, selector: str) -> Locator:
+        return self._page.locator(selector).filter(visible=True)
+
+    def shows(self, selector: str) -> bool:
+        return bool(self._run(self._find(selector).count()))
+
+    def click(self, selector: str) -> None:
+        self._run(self._find(selector).first.click())
+
+    def fill(self, selector: str, text: str) -> None:
+        self._run(self._find(selector).last.fill(text))
+
+    def hit_enter(self, selector: str) -> None:
+        self._run(self._find(selector).last.press("Enter"))
+
+    def attach(self, name: str, content: bytes) -> None:
+        file = FilePayload(name=name, mimeType="text/plain", buffer=content)
+        self._run(self._page.locator("input[type=file]").first.set_input_files(file))
 
     def controls(self, selector: str = "") -> list[str]:
-        among = self.find(selector).element_handles() if selector else None
+        among = self._run(self._find(selector).element_handles()) if selector else None
         return list(self.probe("controls", among))
 
     def press(self, control: str) -> None:
-        try:
-            self.page.evaluate("name => mirofishProbe.press(name)", control)
-        except Error as error:
-            if _NAVIGATED not in error.message:
-                raise
+        self._run(self._evaluate("press", control))
         self.settle()
 
     def screenshot(self) -> str | None:
-        with suppress(Error):
-            return base64.b64encode(self.page.screenshot(animations="disabled")).decode()
+        with suppress(Trouble):
+            picture = self._run(self._page.screenshot(animations="disabled"))
+            return base64.b64encode(picture).decode()
         return None

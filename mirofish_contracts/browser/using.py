@@ -1,4 +1,4 @@
-"""Gives each scenario its browser, and each browser step its error handling and screenshot."""
+"""Gives each scenario its tab, and each browser step its error handling and screenshot."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -11,10 +11,12 @@ from mirofish_contracts.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.browser.steps import OpenBrowser, PageName
 from mirofish_contracts.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.driver.session import AStep, Session, performs
+from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.history import Act
 from mirofish_contracts.stack.base import Stack
 
 if TYPE_CHECKING:
+    from mirofish_contracts.browser.chromium import Chromium
     from mirofish_contracts.browser.tab import Tab
 
 PagePerformer = Callable[[Session, "Tab", AStep, Act], None]
@@ -32,6 +34,7 @@ _LOCKS = {
     "reports": tuple(f"/api/report/{end}" for end in ("chat", "generate", "by-", "check", "list")),
     "graphs": ("/api/simulation/prepare",),
 }
+_BROWSERS: "WeakKeyDictionary[Stack, Chromium]" = WeakKeyDictionary()
 _TABS: "WeakKeyDictionary[Session, Tab]" = WeakKeyDictionary()
 
 
@@ -58,21 +61,26 @@ def replay_start(session: Session, tab: "Tab") -> None:
 @performs(OpenBrowser)
 def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
     stack = session.stack
-    chromium, lack = frontend.find_chromium(stack.settings.browser), frontend.missing(stack)
-    if lack or not chromium:
+    program, lack = frontend.find_chromium(stack.settings.browser), frontend.missing(stack)
+    if lack or not program:
         act.outcome, act.detail = "skipped", str(lack)
         return
+    from mirofish_contracts.browser.chromium import Chromium
     from mirofish_contracts.browser.tab import Tab
 
+    seconds = session.timing.request
+    chromium = _BROWSERS.setdefault(
+        stack, Chromium(program, stack.workspace.environment(), seconds)
+    )
     try:
         pages = frontend.pages_of(stack, ORIGIN)
         gateway = Gateway(pages, stack.url, stack.headers, lambda path: _guard(stack, path))
         session.defer(gateway.stop)
-        environment = stack.workspace.environment()
-        _TABS[session] = Tab(chromium, gateway, environment, session.timing.request)
+        session.deferred.enter_context(chromium.in_use())
+        _TABS[session] = Tab(chromium, gateway, seconds, lambda: session.time_left() > 0)
         session.defer(lambda: _TABS.pop(session).close())
     except Trouble as trouble:
-        _note(act, trouble)
+        _note(session, act, trouble)
 
 
 def _guard(stack: Stack, path: str) -> AbstractContextManager[Any]:
@@ -88,19 +96,16 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None
                 act.outcome, act.detail = "skipped", f"it needs the step {OpenBrowser.name} first"
                 return
             try:
-                with tab.limited_to(min(session.timing.job, session.time_left())):
-                    try:
-                        performer(session, tab, step, act)
-                    finally:
-                        act.screenshot = act.screenshot or tab.screenshot()
+                performer(session, tab, step, act)
             except Trouble as trouble:
-                _note(act, trouble)
-            if tab.gateway.refused:
-                act.seen["refused"] = sorted(tab.gateway.refused.copy())
+                _note(session, act, trouble)
+            act.screenshot = act.screenshot or tab.screenshot()
 
     return register
 
 
-def _note(act: Act, trouble: Trouble) -> None:
+def _note(session: Session, act: Act, trouble: Trouble) -> None:
+    if session.time_left() <= 0:
+        raise OutOfTime("the time budget ended")
     act.outcome = "timeout" if isinstance(trouble, TooSlow) else "failed"
     act.detail = str(trouble)

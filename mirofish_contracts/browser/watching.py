@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mirofish_contracts import routes
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # How many letters of a reason must be there. Pages shorten long ones.
 _OPENING = 20
+_MOST_RETRIES = 5
 _WAYS_TO_ASK = {
     "report": (),
     "agent": ("agent-menu", "agent"),
@@ -66,7 +68,7 @@ def _watch_failure(session: Session, tab: "Tab", step: WatchFailure, act: Act) -
 
     def waiting() -> bool:
         selector = locator(session, "waiting")
-        return bool(tab.find(selector).count() if selector else tab.probe("waiting"))
+        return tab.shows(selector) if selector else bool(tab.probe("waiting"))
 
     def in_order() -> bool:
         # A reason in a passing notice counts.
@@ -79,20 +81,17 @@ def _watch_failure(session: Session, tab: "Tab", step: WatchFailure, act: Act) -
 
     act.seen["reason"] = failure.reason[:300]
     if tab.comes_true(lambda: in_order() or told(), session.timing.notice):
-        writes = -1
         # A page that sends its request again gets its time anew.
-        while writes != (writes := len(tab.writes)) and not tab.comes_true(
-            in_order, grace(session)
-        ):
-            tab.drain()
+        for _ in range(_MOST_RETRIES):
+            writes = len(tab.writes)
+            if tab.comes_true(in_order, grace(session)) or writes == len(tab.writes):
+                break
 
 
 def _failed_upload(session: Session, tab: "Tab") -> Exchange | None:
     tab.open(path_of(session, "home"))
     document = session.scenario.documents[0]
-    content = saved_bytes(document, session.marker)
-    chooser = tab.page.locator("input[type=file]").first
-    chooser.set_input_files({"name": document.name, "mimeType": "text/plain", "buffer": content})
+    tab.attach(document.name, saved_bytes(document, session.marker))
     submit(session, tab, f"{session.scenario.request} ({session.marker})")
     tab.drain()
     answer = next((each for each in tab.writes if each.route == routes.UPLOAD), None)
@@ -196,13 +195,13 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
         session.until(lambda: _answers_interviews(session), session.timing.notice)
     tab.open(path_of(session, "interaction"))
     for name in _WAYS_TO_ASK[step.whom]:
-        control = tab.find(locator(session, name)).first
-        if not tab.comes_true(control.count, session.timing.quiet):
+        control = locator(session, name)
+        if not tab.comes_true(partial(tab.shows, control), session.timing.quiet):
             if name in session.stack.settings.browser.locators:
                 raise Trouble(f"browser.locators.{name} matches nothing on the interaction page")
             act.seen["offered"] = False
             return
-        control.click()
+        tab.click(control)
     act.seen["offered"] = True
     earlier = len(tab.traffic)
     submit(session, tab, f"What will {session.marker} do?")
