@@ -1,15 +1,16 @@
 """The HTTP API keeps to `openapi.yaml`. A violation is one cause; its places are routes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.fuzzing import sending  # noqa: F401  (it registers performers)
 from mirofish_contracts.fuzzing.overlay import values_in
 from mirofish_contracts.fuzzing.schema import Api, load_api
-from mirofish_contracts.fuzzing.steps import UNKNOWN, Request, Seed
+from mirofish_contracts.fuzzing.steps import Request, Seed
 from mirofish_contracts.history import Act, Exchange, History
 from mirofish_contracts.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.scenario import Scenario
@@ -59,7 +60,7 @@ def no_server_error(history: History) -> Iterator[Finding]:
         if trial.status < 500:
             yield Held(trial.request.route)
         elif cause != "valid-request" or trial.status not in UPSTREAM_STATUSES:
-            yield trial.broken(cause, f"got {trial.status}: {_excerpt(trial.answer.reason)}")
+            yield trial.broken(cause, f"got {_outcome(trial.answer)}")
 
 
 @contract(
@@ -100,22 +101,7 @@ def unknown_id(history: History) -> Iterator[Finding]:
 def matches_schema(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
     yield from _operation_rows(history)
-    api = load_api(SCHEMA, history.openapi_overlay)
-    found: dict[tuple[str, str], Finding] = {}
-    for act, answer in _answers(history):
-        # A stack that takes wrong input may echo it, which is `api.rejects-invalid`'s to report.
-        wrong = isinstance(act.step, Request) and act.step.input in ("invalid", "doubtful")
-        if (wrong and answer.accepted) or (faults := _shape_faults(api, answer)) is None:
-            continue
-        # Only a success can show that a fault in the shape of a success is gone.
-        if not faults and answer.accepted:
-            found["", answer.route] = Held(answer.route)
-        for field, fault in faults.items():
-            if (field, answer.route) not in found:
-                seen = f"The answer of {answer.route} has the wrong shape: {fault}"
-                smallest = _smallest(history, act)
-                found[field, answer.route] = Broken(field, seen, answer.route, smallest=smallest)
-    yield from found.values()
+    yield from _once_each(_shape_findings(history))
 
 
 @contract(
@@ -123,51 +109,127 @@ def matches_schema(history: History) -> Iterator[Finding]:
 )
 def no_internals(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
-    found: dict[tuple[str, str], Finding] = {}
+    yield from _once_each(_leak_findings(history))
+
+
+def _shape_findings(history: History) -> Iterator[Finding]:
+    api = load_api(SCHEMA, history.openapi_overlay)
+    # What a stack makes of an odd reply is for `failure.bad-reply` and `rounds.*` to judge.
+    odd_replies = history.scenario.script.replies or any(
+        call.fault and call.status == 200 for call in history.calls
+    )
+    for act, answer in _answers(history):
+        # A stack that takes wrong input may echo it, which is `api.rejects-invalid`'s to report.
+        wrong = isinstance(act.step, Request) and act.step.input in ("invalid", "doubtful")
+        if (wrong and answer.accepted) or (faults := _shape_faults(api, answer)) is None:
+            continue
+        repeats = not odd_replies and not _may_be_a_race(act, answer)
+        # Only a success can show that a fault in the shape of a success is gone.
+        if repeats and answer.accepted:
+            yield Held(answer.route)
+        for field, fault in faults.items():
+            seen = f"The answer of {answer.route} has the wrong shape: {fault}"
+            if repeats:
+                yield Broken(field, seen, answer.route, smallest=_smallest(history, act))
+            else:
+                yield _aside(f"api.matches-schema/{field}", answer.route, seen)
+
+
+def _leak_findings(history: History) -> Iterator[Finding]:
     for act, answer in _answers(history):
         # A place of its own: a healthy job's status must not clear what a failed one's gave away.
         failed_job = answer.accepted and answer.data.get("error")
         place = f"{answer.route} after a failure" if failed_job else answer.route
-        leaks = _leaks(answer.body, history.secrets)
-        if not leaks:
-            found["", place] = Held(place)
-        for cause, what in leaks.items():
-            if (cause, place) not in found:
-                seen = f"The {answer.status} answer of {answer.route} holds {what}"
-                found[cause, place] = Broken(cause, seen, place, smallest=_smallest(history, act))
-    yield from found.values()
+        # In other scenarios an error often quotes the end of a log, which differs from run to run.
+        repeats = isinstance(act.step, Seed | Request) and not _may_be_a_race(act, answer)
+        if repeats:
+            yield Held(place)
+        for cause, what in _leaks(answer.body, history.secrets).items():
+            seen = f"The {answer.status} answer of {answer.route} holds {what}"
+            if repeats or cause == "key":
+                yield Broken(cause, seen, place, smallest=_smallest(history, act))
+            else:
+                yield _aside(f"api.no-internals/{cause}", place, seen)
+
+
+def _may_be_a_race(act: Act, answer: Exchange) -> bool:
+    """Whether it is a server error that nothing set out to provoke."""
+    provoked = isinstance(act.step, Request) and answer is _answer_to(act)
+    return (answer.status or 0) >= 500 and not provoked
+
+
+def _aside(violation_id: str, place: str, seen: str) -> Row:
+    """A fault that the next run may not meet is shown, and kept out of the gate."""
+    return Row("faults seen in passing", f"{violation_id} at {place}", {"seen": seen})
+
+
+def _once_each(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """The first of each, and no `Held` for a place that is broken."""
+    held: set[str] = set()
+    broken: dict[tuple[str, str], Broken] = {}
+    rows: dict[str, Row] = {}
+    for each in findings:
+        if isinstance(each, Held):
+            held.add(each.place)
+        elif isinstance(each, Broken):
+            broken.setdefault((each.cause, each.place), each)
+        elif isinstance(each, Row):
+            rows.setdefault(each.key, each)
+    yield from map(Held, sorted(held - {place for _, place in broken}))
+    yield from broken.values()
+    yield from rows.values()
 
 
 def _answers(history: History) -> Iterator[tuple[Act, Exchange]]:
+    """Every answer, but for those of a route that the stack lacks, or may lack."""
+    trials = _all_trials(history)
+    present = {trial.request.route for trial in trials} - _absent(trials)
     for act in history.acts:
-        for exchange in act.exchanges:
-            if exchange.status is not None and not exchange.retried:
-                yield act, exchange
+        for answer in act.exchanges:
+            counts = answer.route in present or not _finds_no_route(answer)
+            if counts and answer.status is not None and not answer.retried:
+                yield act, answer
+
+
+def _answer_to(act: Act) -> Exchange | None:
+    """The answer to a generated request, among the reads before and after it."""
+    return next(iter(act.all(act.step.route)), None) if isinstance(act.step, Request) else None
 
 
 def _all_trials(history: History) -> list[Trial]:
     return [
-        Trial(act.step, answers[0], act, history)
+        Trial(act.step, answer, act, history)
         for act in history.acts
-        if isinstance(act.step, Request) and (answers := act.all(act.step.route))
+        if isinstance(act.step, Request) and (answer := _answer_to(act)) and answer.status
     ]
 
 
-def _present(trials: list[Trial]) -> set[str]:
-    """The routes that were answered by more than the web framework's own page."""
-    return {
-        trial.request.route
-        for trial in trials
-        if trial.status != 405 and (trial.status != 404 or isinstance(trial.answer.body, dict))
+def _finds_no_route(answer: Exchange) -> bool:
+    """A stack that serves its own UI answers any unknown path with that page."""
+    is_a_page = answer.status == 200 and answer.content_type == "text/html"
+    return is_a_page or answer.status in (404, 405)
+
+
+def _absent(trials: list[Trial]) -> set[str]:
+    """The routes of which no answer shows that they exist."""
+    answered = {each.request.route for each in trials if not _finds_no_route(each.answer)}
+    # A 404 in JSON may be the route's own, unless it met a thing that exists.
+    suspects = {
+        each.request.route
+        for each in trials
+        if each.request.input == "example"
+        or each.status == 405
+        or not isinstance(each.answer.body, dict)
+        or not each.answer.reason
     }
+    return suspects - answered
 
 
 def _trials(history: History, *inputs: str) -> Iterator[Trial]:
     trials = _all_trials(history)
-    present = _present(trials)
+    absent = _absent(trials)
     for trial in trials:
-        wanted = not inputs or trial.request.input in inputs
-        if wanted and trial.status and trial.request.route in present:
+        if trial.request.route not in absent and (not inputs or trial.request.input in inputs):
             yield trial
 
 
@@ -180,24 +242,26 @@ def _doubts(history: History) -> Iterator[Unsure]:
 def _operation_rows(history: History) -> Iterator[Row]:
     """A row for each operation whose example is in this history."""
     trials = _all_trials(history)
-    present = _present(trials)
+    absent = _absent(trials)
     for act in history.acts:
         if not isinstance(act.step, Request) or act.step.input != "example":
             continue
-        route = act.step.route
-        valid = [
+        route, answer = act.step.route, _answer_to(act)
+        on_real_things = [
             trial.answer
             for trial in trials
-            if trial.request.route == route and trial.request.input in ("example", "valid")
+            if trial.request.route == route
+            and (trial.request.names_a_thing or trial.request.input in ("example", "valid"))
+            and trial.request.input not in ("unknown-id", "deleted-id")
         ]
-        if any(answer.accepted for answer in valid):
+        if route in absent:
+            outcome, why = "absent", str(answer.status) if answer else ""
+        elif any(each.accepted for each in on_real_things):
             outcome, why = "succeeded", ""
-        elif not valid:
-            outcome, why = "never succeeded", act.detail
-        elif route not in present:
-            outcome, why = "absent", str(valid[0].status)
+        elif answer and answer.status:
+            outcome, why = "never succeeded", _outcome(answer)
         else:
-            outcome, why = "never succeeded", f"{valid[0].status}: {_excerpt(valid[0].reason)}"
+            outcome, why = "never succeeded", act.detail
         yield Row("operations", route, {"outcome": outcome, "why": why})
 
 
@@ -207,19 +271,21 @@ def _smallest(history: History, culprit: Act) -> Scenario | None:
     if not isinstance(step, Seed | Request):
         return None
     before: list[Step] = []
-    if isinstance(step, Request) and (step.placeholders() - {UNKNOWN} or step.input != "malformed"):
-        for act in history.acts:
-            if act is culprit:
-                break
+    if isinstance(step, Request) and step.needs is None:
+        for act in takewhile(lambda each: each is not culprit, history.acts):
             if isinstance(act.step, Seed):
                 before = [act.step]
-            elif isinstance(act.step, Request) and (
-                act.step.keeps or (step.input == "deleted-id" and act.step.input == "example")
-            ):
+            elif isinstance(act.step, Request) and _leads_to(act.step, step, before):
                 before.append(act.step)
-    if isinstance(step, Request) and step.placeholders() == {UNKNOWN}:
-        before = []
     return history.scenario.model_copy(update={"steps": (*before, step)})
+
+
+def _leads_to(earlier: Request, culprit: Request, before: list[Step]) -> bool:
+    if Seed(stage="nothing") in before[:1]:
+        # On a walk, any write may have made the state that the culprit met.
+        return earlier.writes or bool(earlier.keeps)
+    deletes = earlier.route.startswith("DELETE ") and earlier.input == "example"
+    return deletes and culprit.input == "deleted-id"
 
 
 def _shape_faults(api: Api, answer: Exchange) -> dict[str, str] | None:
@@ -268,6 +334,12 @@ def _leaks(body: Any, secrets: list[str]) -> dict[str, str]:
                 elif not traceback:
                     leaks["path"] = "the path of one of the server's folders"
     return leaks
+
+
+def _outcome(answer: Exchange) -> str:
+    if answer.content_type == "text/html":
+        return f"{answer.status}, an HTML page"
+    return f"{answer.status}: {_excerpt(answer.reason)}"
 
 
 def _excerpt(value: Any) -> str:

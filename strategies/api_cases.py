@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
+from mirofish_contracts import routes
+from mirofish_contracts.fuzzing.overlay import values_in
 from mirofish_contracts.fuzzing.schema import FORM, JSON, Api, Field, Node, Operation
 from mirofish_contracts.fuzzing.steps import SEEDED, UNKNOWN, Input, Request, deleted, seeded
 
 HUGE = 10**30
+LARGEST_PLAIN_NUMBER = 2**31 - 1
 AWKWARD_TEXT = "\x00 %s {0} '\"\\ 渡轮 паром 🙂\n"
 # No value here is false, because many handlers take a false value for a missing one.
 OF_EACH_TYPE: tuple[Any, ...] = ("text", 987654321, 0.5, True, [1], {"a": 1})
@@ -57,12 +61,16 @@ def request(operation: Operation, values: dict[str, Any], kind: Input, field: st
         form=parts["form"] if operation.media_type == FORM else None,
         files=files,
         writes=operation.writes,
+        unscoped=operation.writes
+        and operation.route != routes.UPLOAD
+        and not any(each.name in SEEDED for each in operation.fields),
     )
 
 
 def variations(operation: Operation) -> Iterator[Request]:
-    """The example with one field changed or left out, for each field and each telling value."""
+    """The example with each telling value of each field. No request has two wrong fields."""
     plain = plain_values(operation)
+    rights: list[list[tuple[str, Any]]] = []
     for field in operation.fields:
         if is_file(field):
             yield request(operation, plain | {field.name: ()}, "invalid", field.name)
@@ -72,11 +80,16 @@ def variations(operation: Operation) -> Iterator[Request]:
         if field.name in plain and field.location != "path":
             kind: Input = "invalid" if field.required else "doubtful"
             yield request(operation, plain | {field.name: ABSENT}, kind, field.name)
+        rights.append([])
         for value in _telling_values(operation, field):
             if is_safe(operation.api, field, value) and value != plain.get(field.name, ABSENT):
-                kind = kind_of(operation, field, value)
-                wrong = "" if kind == "valid" else field.name
-                yield request(operation, plain | {field.name: value}, kind, wrong)
+                if (kind := kind_of(operation, field, value)) == "valid":
+                    rights[-1].append((field.name, value))
+                else:
+                    yield request(operation, plain | {field.name: value}, kind, field.name)
+    # Right values travel together, because each accepted write costs a job.
+    for changes in zip_longest(*rights):
+        yield request(operation, plain | dict(filter(None, changes)), "valid")
 
 
 def malformed(operation: Operation) -> Iterator[Request]:
@@ -104,8 +117,9 @@ def kind_of(operation: Operation, field: Field, value: Any) -> Input:
     """Whether a stack must take the value, must refuse it, or may fairly do either."""
     validator, types = operation.api.validator(field.schema), _types(field.schema)
     if validator.is_valid(_as_text(value) if _is_text(field) else value):
-        return "valid"
-    if value is None:
+        return "doubtful" if _is_extreme(value) else "valid"
+    # An empty value may be taken for a missing one.
+    if value is None or value == "":
         return "invalid" if field.required else "doubtful"
     scalar = not isinstance(value, list | dict)
     text = _as_text(value).strip().lower()
@@ -114,12 +128,9 @@ def kind_of(operation: Operation, field: Field, value: Any) -> Input:
         or ("boolean" in types and text in ("0", "1", "0.0", "1.0", "true", "false", "yes", "no"))
         or (bool(types & {"integer", "number"}) and _is_numeric(value) and not _is_number(value))
     )
-    # A read may clamp a number, and may take an empty parameter for a missing one.
-    harmless = not operation.writes and (
-        (_is_number(value) and bool(types & {"integer", "number"}))
-        or (field.location == "query" and not text)
-    )
-    return "doubtful" if convertible or harmless else "invalid"
+    # A read may clamp a number.
+    clamped = not operation.writes and _is_number(value) and bool(types & {"integer", "number"})
+    return "doubtful" if convertible or clamped else "invalid"
 
 
 def is_safe(api: Api, field: Field, value: Any) -> bool:
@@ -150,7 +161,7 @@ def _telling_values(operation: Operation, field: Field) -> list[Any]:
     if "string" in types:
         values += ["", AWKWARD_TEXT]
     if types & {"integer", "number"}:
-        values += [HUGE, -HUGE, schema.get("minimum", 0) - 1]
+        values += [HUGE, schema.get("minimum", 0) - 1]
     if "array" in types:
         item = _plain(api, api.resolve(schema.get("items", {})))
         values += [[], [None]]
@@ -160,9 +171,9 @@ def _telling_values(operation: Operation, field: Field) -> list[Any]:
         values += ["text", 0.5]
     elif operation.writes:
         # A write that is accepted spoils what was seeded, so it gets fewer wrong types.
-        validator = api.validator(schema)
-        wrong = [each for each in OF_EACH_TYPE if kind_of(operation, field, each) == "invalid"]
-        values += [each for each in [*wrong[:1], [1]] if not validator.is_valid(each)]
+        values += [each for each in OF_EACH_TYPE if kind_of(operation, field, each) == "invalid"][
+            :1
+        ]
     else:
         values += [*OF_EACH_TYPE, None]
     return list({repr(value): value for value in values}.values())
@@ -205,6 +216,10 @@ def _as_text(value: Any) -> str:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_extreme(value: Any) -> bool:
+    return any(_is_number(each) and abs(each) > LARGEST_PLAIN_NUMBER for each in values_in(value))
 
 
 def _is_numeric(value: Any) -> bool:

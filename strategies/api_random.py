@@ -10,21 +10,21 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
 from mirofish_contracts.fuzzing.schema import Api, Operation
-from mirofish_contracts.fuzzing.steps import SEEDED, Request, seeded
+from mirofish_contracts.fuzzing.steps import SEEDED, Input, Request, seeded
 from mirofish_contracts.routes import UPLOAD
 from strategies.api_cases import is_file, is_safe, kind_of, plain_values, request
 
 T = TypeVar("T")
 
 
-def varied(operation: Operation) -> bool:
+def is_varied(operation: Operation) -> bool:
     """Whether the operation takes anything but ids."""
     return any(field.name not in SEEDED for field in operation.fields)
 
 
 def requests(operation: Operation, *, valid: bool = True) -> st.SearchStrategy[Request]:
     """Requests for seeded things. With `valid` off, most have a wrong field."""
-    if not varied(operation):
+    if not is_varied(operation):
         return st.just(request(operation, plain_values(operation), "valid"))
     mode = GenerationMode.POSITIVE if valid else GenerationMode.NEGATIVE
     described = _narrowed_schema(operation.api)[operation.path][operation.method]
@@ -51,7 +51,8 @@ def walks(draw: st.DrawFn, api: Api, *, longest: int = 10) -> tuple[Request, ...
             if by_id[link.target].writes and by_id[link.target].links
             if by_id[link.target] not in visited
         ]
-        if not choices:
+        # What follows a deletion is tried in full by the fixed cases.
+        if not choices or visited[-1].method == "DELETE":
             break
         source, link = draw(st.sampled_from(onward * 4 + choices))
         keeps = walk[source].keeps | link.pointers
@@ -87,7 +88,8 @@ def _tamed(operation: Operation, case: schemathesis.Case[Any]) -> Request:
     body = case.body if isinstance(case.body, dict) else {}
     drawn = {"path": case.path_parameters, "query": case.query, "body": body, "form": body}
     values = plain_values(operation)
-    kind, wrong = "valid", ""
+    kind: Input = "valid"
+    wrong = ""
     for field in operation.fields:
         if field.name not in (drawn[field.location] or {}) or is_file(field):
             continue
@@ -105,7 +107,7 @@ def _tamed(operation: Operation, case: schemathesis.Case[Any]) -> Request:
                 values[field.name] = value
             elif not wrong:
                 values[field.name], kind, wrong = value, its_kind, field.name
-    return request(operation, values, kind, wrong)  # type: ignore[arg-type]
+    return request(operation, values, kind, wrong)
 
 
 def _as_sent(value: Any, kind: Any) -> Any:

@@ -1,7 +1,6 @@
 """Sends a generated request, and sees to whatever it set going."""
 
 import uuid
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from urllib.parse import quote
 
@@ -9,8 +8,19 @@ from mirofish_contracts import routes
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import Session, performs
-from mirofish_contracts.fuzzing.seeding import DELETIONS, halt, own_projects, rows, things_of
-from mirofish_contracts.fuzzing.steps import SEEDED, UNKNOWN, Request, deleted, seeded
+from mirofish_contracts.fuzzing.seeding import (
+    DELETIONS,
+    PROJECTS,
+    await_exit,
+    halt,
+    note_run,
+    own_projects,
+    path_of,
+    rows,
+    things_of,
+    turn,
+)
+from mirofish_contracts.fuzzing.steps import UNKNOWN, Request, Seed, deleted, seeded
 from mirofish_contracts.history import Act, Exchange
 
 SIMULATIONS = "GET /api/simulation/list"
@@ -27,39 +37,67 @@ WATCHED = {
 @performs(Request)
 def _send(session: Session, step: Request, act: Act) -> None:
     things = things_of(session)
-    ids = {seeded(name): value for name, value in session.ids.items()}
-    ids |= {deleted(name): value for name, value in things.deleted.items()}
-    # A new one each time, because some stacks make a folder for any id that they are asked about.
-    ids[UNKNOWN] = f"unknown_{uuid.uuid4().hex[:12]}"
-    if missing := step.placeholders() - set(ids):
-        act.outcome, act.detail = "skipped", f"there was no {min(missing)} to send"
+    if excuse := _excuse(session, step) or _get_ready(session, step):
+        act.outcome, act.detail = "skipped", excuse
         return
-    names_our_things = step.placeholders() & set(map(seeded, SEEDED)) or step.route == routes.UPLOAD
-    watched = step.writes and bool(names_our_things)
-    with _turn(session, step):
+    ours = step.names_a_thing or step.route == routes.UPLOAD
+    # A live run changes its views by itself.
+    watched = step.writes and ours and not things.running
+    with turn(session, step.route):
         before = _views(session, step) if watched else {}
         send = session.read if step.route.startswith("GET ") else session.call
-        answer = send(step.route, **_arguments(session, step, ids))
+        answer = send(step.route, **_arguments(session, step))
         if answer.status is None:
             act.outcome, act.detail = "timeout", answer.problem
-        if answer.accepted and step.writes:
+        if step.writes and ours:
             _follow_up(session, step, act, answer)
-        if watched and (changed := _changed(before, _views(session, step))):
+        if watched and not things.running and (changed := _changed(before, _views(session, step))):
             act.seen["changed"] = changed
-            keeps_graph = routes.PROJECT not in changed and "graph_id" in session.ids
-            things.stage = "graph" if keeps_graph and things.stage != "nothing" else "nothing"
-    if answer.accepted:
+            if step.needs and routes.PROJECT in changed:
+                things.stage = "nothing"
+            elif step.needs and routes.SIMULATION in changed and things.stage != "nothing":
+                things.stage = "graph"
+    # Any other answer could list things that are not ours.
+    if answer.accepted and ours:
         _keep(session, step, answer)
 
 
-def _turn(session: Session, step: Request) -> AbstractContextManager[Any]:
-    """On a shared stack, takes the same turns as the driver's own steps."""
-    if "/api/report/" in step.route:
-        return session.stack.lock("reports")
-    return session.stack.lock("graphs") if step.writes else nullcontext()
+def _excuse(session: Session, step: Request) -> str:
+    """Why the request must not be sent, if it must not."""
+    things = things_of(session)
+    if step.unscoped and not session.stack.owned:
+        return "it takes no id, so it could change what the suite did not make"
+    starts = step.route == routes.START and step.names_a_thing
+    if step.thrifty and things.runs and (starts or step.needs == "started" != things.stage):
+        return "it would start a second run"
+    return ""
 
 
-def _arguments(session: Session, step: Request, ids: dict[str, str]) -> dict[str, Any]:
+def _get_ready(session: Session, step: Request) -> str:
+    """Seeds what the request needs. Says what is lacking, if anything is."""
+    things = things_of(session)
+    if step.needs and step.needs not in ("nothing", things.stage):
+        if things.can_reach(step.needs):
+            session.act_out(Seed(stage=step.needs))
+        if not things.can_reach(step.needs):
+            return f"seeding had failed at {things.unreachable}"
+    if missing := step.placeholders() - set(_ids(session)):
+        return f"there was no {min(missing)} to send"
+    if step.route == routes.START and step.names_a_thing:
+        halt(session)
+    return ""
+
+
+def _ids(session: Session) -> dict[str, str]:
+    ids = {seeded(name): value for name, value in session.ids.items()}
+    ids |= {deleted(name): value for name, value in things_of(session).deleted.items()}
+    # A new one each time, because some stacks make a folder for any id that they are asked about.
+    return ids | {UNKNOWN: f"unknown_{uuid.uuid4().hex[:12]}"}
+
+
+def _arguments(session: Session, step: Request) -> dict[str, Any]:
+    ids = _ids(session)
+
     def filled(values: dict[str, Any]) -> dict[str, Any]:
         return {
             name: ids.get(value, value) if isinstance(value, str) else value
@@ -90,14 +128,22 @@ def _arguments(session: Session, step: Request, ids: dict[str, str]) -> dict[str
 
 def _follow_up(session: Session, step: Request, act: Act, answer: Exchange) -> None:
     things = things_of(session)
+    # A start can fail after it has spawned its runner.
+    if step.route == routes.START and (answer.accepted or session.runners()):
+        note_run(session)
+        if step.needs:
+            things.stage = "started"
+    if not answer.accepted:
+        return
     if step.route == routes.UPLOAD:
         things.note(answer.data, "project_id")
     if step.route == routes.GENERATE_REPORT:
         things.note(answer.data, "report_id")
-    if step.route == routes.START and "simulation_id" in session.ids:
-        halt(session, session.ids["simulation_id"])
-    if step.route == routes.CLOSE:
-        session.until(lambda: not session.runners(), session.timing.halt)
+    ends_the_run = step.route == routes.STOP or (step.route, things.stage) == (routes.CLOSE, "run")
+    if ends_the_run and things.running == session.ids.get("simulation_id"):
+        await_exit(session)
+        if things.stage == "started":
+            things.stage = "graph"
     for name, route in DELETIONS.items():
         if step.route == route and step.path.get(name) == seeded(name):
             things.deleted[name], things.stage = session.ids[name], "nothing"
@@ -113,8 +159,7 @@ def _await_job(session: Session, act: Act, status_route: str | None, task_id: st
     def ended() -> bool:
         view = session.read(status_route, json={"task_id": task_id}) if status_route else None
         if view is None or not view.accepted:
-            path = routes.BUILD_TASK.split(" ")[1].format(task_id=quote(task_id, safe=""))
-            view = session.read(routes.BUILD_TASK, path=path)
+            view = session.read(routes.BUILD_TASK, path=path_of(routes.BUILD_TASK, task_id))
         return not view.accepted or view.data.get("status") in (*routes.SUCCEEDED, "failed")
 
     if not session.until(ended, session.timing.job):
@@ -124,7 +169,7 @@ def _await_job(session: Session, act: Act, status_route: str | None, task_id: st
 def _views(session: Session, step: Request) -> dict[str, Any]:
     """What the stack says of the things that a write could change."""
     if step.route == routes.UPLOAD:
-        return {"GET /api/graph/project/list": own_projects(session)}
+        return {PROJECTS: own_projects(session)}
     views: dict[str, Any] = {}
     for route, fields in WATCHED.items():
         if any(seeded(name) in route for name in session.ids):

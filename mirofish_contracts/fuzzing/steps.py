@@ -39,7 +39,6 @@ class Seed(Step):
     """Makes sure of unspoilt things up to a stage. `nothing` forgets the earlier ones."""
 
     name = "seed"
-    ends_scenario_on_failure = True
     stage: Stage
 
     def __str__(self) -> str:
@@ -47,7 +46,7 @@ class Seed(Step):
 
 
 class Request(Step):
-    """Sends one request, waits for a job that it starts, and stops a run that it starts.
+    """Sends one request, and waits for a job that it starts.
 
     A value such as `{project_id}`, `{deleted project_id}` or `{unknown}` stands for an id.
     """
@@ -65,7 +64,13 @@ class Request(Step):
     """The names under which the scenario's document is attached to the form."""
     raw: tuple[str, str] | None = None
     """A content type and a body, sent as they are."""
+    needs: Stage | None = None
+    """What is seeded first. None leaves it to the earlier steps."""
     writes: bool = False
+    unscoped: bool = False
+    """A write that takes no id, and so could change what the suite did not make."""
+    thrifty: bool = False
+    """Left out if it would start the scenario's second run."""
     keeps: dict[str, str] = {}
     """Ids to take from the answer for later requests, each with its JSON pointer."""
 
@@ -73,6 +78,11 @@ class Request(Step):
         values = [*self.path.values(), *self.query.values(), *(self.body or {}).values()]
         known = {UNKNOWN, *map(seeded, SEEDED), *map(deleted, SEEDED)}
         return {value for value in values if isinstance(value, str) and value in known}
+
+    @property
+    def names_a_thing(self) -> bool:
+        """Whether it names something that was seeded, and is not deleted."""
+        return not self.placeholders().isdisjoint(map(seeded, SEEDED))
 
     def __str__(self) -> str:
         text = self.route
