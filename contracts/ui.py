@@ -151,7 +151,8 @@ def _harm(seen: dict[str, Any]) -> tuple[str, str] | None:
     before, after = seen["before"], seen["after"]
     if any(set(after[key]) - {None, *before[key]} for key in ("starts", "runners")):
         return "restarts-run", "started the run again from its beginning"
-    if before["status"] in routes.LIVE and after["status"] not in ("starting", "running"):
+    gone = bool(before["runners"]) and not after["runners"]
+    if before["status"] in routes.LIVE and (gone or after["status"] not in ("starting", "running")):
         return "ends-run", "ended the run"
     if before["report"] == "completed" and after["report"] != "completed":
         return "loses-report", "did away with the finished report"

@@ -1,5 +1,7 @@
 """Scenarios for the browser: which stage fails, and what the model writes."""
 
+from typing import get_args
+
 from hypothesis import strategies as st
 from pydantic import JsonValue
 
@@ -52,6 +54,8 @@ _SURROUNDINGS = (
 PLAIN_MARKUP = _SCRIPTED_TAGS[0]
 EVERY_MARKUP = " ".join([*_SCRIPTED_TAGS, *(each.format(PLAIN_MARKUP) for each in _SURROUNDINGS)])
 
+FAILING_STAGES: tuple[FailingStage, ...] = get_args(FailingStage)
+
 _READY: tuple[Step, ...] = (OpenBrowser(), *PREPARED)
 _REPORTED: tuple[Step, ...] = (*_READY, Report())
 # Seconds for each agent call: a run then lasts minutes, and is never quiet for long.
@@ -87,9 +91,8 @@ def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
 
 
 def failure_scenarios() -> st.SearchStrategy[Scenario]:
-    stages: tuple[FailingStage, ...] = ("upload", "build", "prepare", "run", "report")
     errors: tuple[LastingError, ...] = ("401", "403-spent", "400-context", "400-moderation")
-    return st.builds(failure, st.sampled_from(stages), st.sampled_from(errors))
+    return st.builds(failure, st.sampled_from(FAILING_STAGES), st.sampled_from(errors))
 
 
 def markup_texts() -> st.SearchStrategy[str]:
@@ -104,11 +107,12 @@ def live_run(prose: str) -> Scenario:
 
 
 def finished_run(prose: str) -> Scenario:
-    """Reads the report, asks in every way, and goes back to look at the run."""
+    """Reads the report, asks in every way, and goes back through the pages."""
     steps = (
-        *(*_READY, Start(max_rounds=1), AwaitEnd(), Report(), Read(passage="report")),
-        *(Ask(whom="report"), Ask(whom="agent"), Ask(whom="survey")),
-        *(Visit(page="report"), Visit(page="interaction"), Visit(page="run")),
+        # The runner loads while the frontend is built.
+        *(*PREPARED, Start(max_rounds=1), OpenBrowser(), AwaitEnd(), Report()),
+        *(Read(passage="report"), Ask(whom="report"), Ask(whom="agent"), Ask(whom="survey")),
+        *(Visit(page="interaction"), Visit(page="report"), Visit(page="graph"), Visit(page="run")),
     )
     return Scenario(script=Script(prose=prose), steps=steps)
 
@@ -135,7 +139,7 @@ def long_run(days: int) -> Scenario:
     )
 
 
-def visits(*pages: PageName) -> Scenario:
-    """Opens pages while a run is live."""
-    steps = (*_READY, Start(), *(Visit(page=page) for page in pages))
-    return Scenario(script=Script(pace=_SLOW_PACE), steps=steps)
+def visit(page: PageName) -> Scenario:
+    """Opens a page while a run is live."""
+    script = Script(pace=_SLOW_PACE, replies=_lasting(7))
+    return Scenario(script=script, steps=(*_READY, Start(), Visit(page=page)))

@@ -4,6 +4,7 @@ window.mirofishProbe = (() => {
   const NATIVE = "button, [role=button], [role=menuitem], input[type=submit], input[type=button]";
   const OTHER = "a[href], summary, label, input[type=checkbox], [role=tab], [role=switch]";
   const TICK_MILLISECONDS = 50;
+  const FRAME_MILLISECONDS = 100;
   const ran = new WeakSet();
   // What scripted markup calls, if the page lets it run.
   window.markupran = (element) => void ran.add(element);
@@ -12,6 +13,9 @@ window.mirofishProbe = (() => {
   const endless = () =>
     document.getAnimations().filter((each) => each.effect.getTiming().iterations === Infinity);
   addEventListener("animationstart", () => endless().forEach((each) => each.pause()), true);
+  // So does laying out a graph at sixty frames a second.
+  window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), FRAME_MILLISECONDS);
+  window.cancelAnimationFrame = (frame) => clearTimeout(frame);
 
   function visible(element) {
     const box = element.getBoundingClientRect();

@@ -12,7 +12,7 @@ MARKUP_CALL = "markupran(this)"
 
 
 class OpenBrowser(Step):
-    """Starts Chromium. It comes first, so that no runner is kept waiting for it."""
+    """Opens a tab. The first one also builds the frontend and starts Chromium."""
 
     name = "open-browser"
     ends_scenario_on_failure = True

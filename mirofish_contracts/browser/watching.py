@@ -15,7 +15,7 @@ from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.history import Act, Exchange
 from mirofish_contracts.script import ANSWER_WORD, ERROR_WORD, POST_FACT, REPORT_FACT
-from mirofish_contracts.steps import KillRunner, Report
+from mirofish_contracts.steps import Close, KillRunner, Report, Stop
 
 if TYPE_CHECKING:
     from mirofish_contracts.browser.tab import Tab
@@ -191,6 +191,10 @@ def _read(session: Session, tab: "Tab", step: Read, act: Act) -> None:
 @performs_on_page(Ask)
 def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
     if step.whom != "report":
+        if session.history.acts_of(Close) or session.history.acts_of(Stop):
+            # This stack writes a report only once the agents are gone.
+            act.seen["offered"] = False
+            return
         # A run can be `completed` a moment before its runner listens.
         session.until(lambda: _answers_interviews(session), session.timing.notice)
     tab.open(path_of(session, "interaction"))
