@@ -1446,8 +1446,8 @@ components:
               simulation_id: {$ref: '#/components/schemas/OptionalId'}
               task_id: {$ref: '#/components/schemas/OptionalId'}
             anyOf:
-              - {required: [simulation_id], properties: {simulation_id: {type: string}}}
-              - {required: [task_id], properties: {task_id: {type: string}}}
+              - {required: [simulation_id], properties: {simulation_id: {type: string, minLength: 1}}}
+              - {required: [task_id], properties: {task_id: {type: string, minLength: 1}}}
 
   responses:
     Done:
