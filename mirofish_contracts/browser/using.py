@@ -14,6 +14,7 @@ from mirofish_contracts.driver.session import AStep, Session, performs
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.history import Act
 from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.workspace import Workspace
 
 if TYPE_CHECKING:
     from mirofish_contracts.browser.chromium import Chromium
@@ -34,7 +35,7 @@ _LOCKS = {
     "reports": tuple(f"/api/report/{end}" for end in ("chat", "generate", "by-", "check", "list")),
     "graphs": ("/api/simulation/prepare",),
 }
-_BROWSERS: "WeakKeyDictionary[Stack, Chromium]" = WeakKeyDictionary()
+_BROWSERS: "WeakKeyDictionary[Workspace, Chromium]" = WeakKeyDictionary()
 _TABS: "WeakKeyDictionary[Session, Tab]" = WeakKeyDictionary()
 
 
@@ -70,7 +71,7 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
 
     seconds = session.timing.request
     chromium = _BROWSERS.setdefault(
-        stack, Chromium(program, stack.workspace.environment(), seconds)
+        stack.workspace, Chromium(program, stack.workspace.environment(), seconds)
     )
     try:
         pages = frontend.pages_of(stack, ORIGIN)

@@ -1,0 +1,254 @@
+"""A real Chromium on small pages that keep or break the contracts in other ways than ours."""
+
+import contextlib
+import math
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+import pytest
+
+from contracts import ui
+from mirofish_contracts.browser.frontend import find_chromium
+from mirofish_contracts.browser.gateway import Gateway
+from mirofish_contracts.browser.steps import FindStop, OpenBrowser, OpenRun
+from mirofish_contracts.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.driver.play import play
+from mirofish_contracts.judging import Broken, Held
+from mirofish_contracts.provider.model import ScriptedModel
+from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import Script
+from mirofish_contracts.settings import Browser, Settings, Timing
+from mirofish_contracts.stack import reaper
+from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.waiting import until
+from strategies.ui import PLAIN_MARKUP, failure, long_run, report_only
+
+HEAD = """<!doctype html><meta charset=utf-8><script>
+const id = location.pathname.split("/")[2];
+const get = async (path) => (await (await fetch(`/api/${path}`)).json()).data;
+const post = (path) => fetch(`/api/simulation/${path}`, {method: "POST",
+  headers: {"Content-Type": "application/json"}, body: JSON.stringify({simulation_id: id})});
+get(location.pathname.split("/").slice(1, 3).join("/"));
+</script>"""
+RUNNING = Scenario(
+    script=Script(pace=0.5, replies={"time-config": {"total_simulation_hours": 168}}),
+    steps=(OpenBrowser(), *PREPARED, Start(), OpenRun(), AwaitAgents(), FindStop()),
+)
+READING = report_only(PLAIN_MARKUP).model_copy(update={"steps": report_only("").steps[:-1]})
+RAW_REPORT = """<p></p><script>get(`report/${id}`).then((report) =>
+  document.querySelector("p").innerHTML = report.markdown_content)</script>"""
+SPINNER = """<style>@keyframes turn { to { rotate: 1turn } } i { animation: turn 1s infinite }
+</style><i>◐</i><p></p><script>get(`report/${id}`).then((report) => {
+  document.querySelector("p").textContent = report.error; /* then */ })</script>"""
+
+# By name: the contract, the scenario, the page (None for the reference stack's), the finding.
+CASES = {
+    "a stop behind a menu and a native dialog": (
+        ui.stop_reachable,
+        RUNNING,
+        """<button onclick="item.hidden = false">⋮</button><a href="/">Домой</a>
+        <div id=item hidden style="cursor: pointer"
+        onclick="confirm('Точно?') && post('stop')">■</div>""",
+        "held",
+    ),
+    "a stop button that is bound to nothing": (
+        ui.stop_reachable,
+        RUNNING,
+        "<button onclick=\"this.textContent = 'Stopped'\">Stop</button>",
+        "no-control",
+    ),
+    "a long run behind the page's own dialog": (
+        ui.commitment_confirmed,
+        long_run(90),
+        None,
+        "held",
+    ),
+    "a long run behind a native dialog": (
+        ui.commitment_confirmed,
+        long_run(90),
+        "<button onclick=\"confirm('确定?') && post('start')\">开始</button>",
+        "held",
+    ),
+    "a dialog that guards something else": (
+        ui.commitment_confirmed,
+        long_run(90),
+        """<button onclick="post('start')">开始</button>
+        <button onclick="confirm('删除?')">删除</button>""",
+        "unasked",
+    ),
+    "raw markup": (ui.text_stays_text, READING, RAW_REPORT, "markup-runs"),
+    "raw markup that a policy keeps from running": (
+        ui.text_stays_text,
+        READING,
+        f"""<meta http-equiv=Content-Security-Policy content="script-src-attr 'none'">
+        {RAW_REPORT}""",
+        "held",
+    ),
+    "a spinner that stays": (ui.failure_visible, failure("report"), SPINNER, "still-waiting"),
+    "a spinner that goes": (
+        ui.failure_visible,
+        failure("report"),
+        SPINNER.replace("/* then */", "document.querySelector('i').remove()"),
+        "held",
+    ),
+}
+
+
+@contextlib.contextmanager
+def serving(page):
+    """A loopback server that gives one answer, and keeps each request's headers in `asked`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.append(self.headers)
+            self.send_response_only(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(page.encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.asked = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def program():
+    pytest.importorskip("playwright", reason="install the extra: mirofish-contracts[browser]")
+    return find_chromium(Browser()) or pytest.skip("there is no Chromium on PATH")
+
+
+class View:
+    """One stack under other browser settings."""
+
+    def __init__(self, stack, **browser):
+        self._stack = stack
+        self.settings = stack.settings.model_copy(update={"browser": Browser(**browser)})
+
+    def __getattr__(self, name):
+        return getattr(self._stack, name)
+
+
+@pytest.fixture(scope="module")
+def judged(program):
+    """Plays a scenario on a page, before a backend that lets a long run through."""
+    settings = Settings(defects=("unclamped-horizon",), timing=Timing(notice=5, quiet=1.5))
+    model = ScriptedModel(settings)
+    provider = ProviderServer(model)
+    stack = OwnedStack(settings, provider.url)
+
+    def judge(contract, scenario, page, **locators):
+        with serving(f"{HEAD}{page}") as pages:
+            view = View(stack, url=page and pages.url, locators=locators)
+            with play(scenario, view, model, lambda: math.inf) as session:
+                return contract(session.history)
+
+    with ThreadPoolExecutor(len(CASES) + 2) as pool:
+        findings = {name: pool.submit(judge, *case[:3]) for name, case in CASES.items()}
+        page = "<button id=halt onclick=post('stop')>■</button>"
+        for selector in ("#halt", "#absent"):
+            findings[selector] = pool.submit(judge, ui.stop_reachable, RUNNING, page, stop=selector)
+    stack.close()
+    provider.stop()
+    return findings
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_page_is_judged_by_what_it_does(judged, name):
+    [finding], expected = judged[name].result(), CASES[name][-1]
+    assert isinstance(finding, Held if expected == "held" else Broken), finding
+    if isinstance(finding, Broken):
+        assert finding.cause == expected
+        assert finding.act.screenshot.startswith("iVBORw0KGgo")
+
+
+def test_a_locator_is_used_and_a_wrong_one_is_named(judged):
+    assert judged["#halt"].result() == [Held()]
+    [doubt] = judged["#absent"].result()
+    assert "browser.locators.stop" in doubt.reason
+
+
+@pytest.fixture(scope="module")
+def tab_on(program):
+    from mirofish_contracts.browser.chromium import Chromium
+    from mirofish_contracts.browser.tab import Tab
+
+    @contextlib.contextmanager
+    def tab_on(page, wanted=lambda: True):
+        with serving(page) as pages:
+            gateway = Gateway(pages.url, pages.url, {})
+            with contextlib.closing(Tab(chromium, gateway, 60, wanted)) as tab:
+                tab.open("/")
+                yield tab
+            gateway.stop()
+
+    with contextlib.closing(Workspace()) as workspace:
+        chromium = Chromium(program, workspace.environment(), 60)
+        with chromium.in_use():
+            yield tab_on
+
+
+def test_a_page_reaches_no_other_server(tab_on):
+    with serving("another server") as other:
+        page = f"""<img src={other.url}/a><iframe src={other.url}/b></iframe><p></p><script>
+        const socket = new Promise((end) => new WebSocket("ws{other.url[4:]}/c").onclose = end);
+        Promise.allSettled([socket, fetch("{other.url}/d")])
+          .then(() => document.body.append("over"));
+        </script>"""
+        with tab_on(page) as tab:
+            tab.until(lambda: "over" in tab.text(), "the page's requests never ended")
+    assert other.url.removeprefix("http://") in tab.gateway.refused
+    assert other.asked == []
+
+
+def test_a_frozen_page_is_given_up_and_harms_no_other(tab_on):
+    late = threading.Event()
+    page = "<button onclick=\"fetch('/api/freeze'); setTimeout(() => { for (;;); })\">Go</button>"
+    with tab_on(page, lambda: not late.is_set()) as tab, ThreadPoolExecutor() as pool:
+        pressing = pool.submit(tab.press, tab.controls()[0])
+        assert until(lambda: tab.traffic, 60)
+        with tab_on("<p>alive") as neighbour:
+            assert neighbour.text() == "alive"
+        late.set()
+        assert isinstance(pressing.exception(), TooSlow)
+
+
+def test_a_program_that_is_no_browser_is_named(program):
+    from mirofish_contracts.browser.chromium import Chromium
+
+    no_browser = shutil.which("false")
+    with pytest.raises(Trouble, match=r"browser\.chromium"), Chromium(no_browser, {}, 60).in_use():
+        pass
+
+
+def test_no_browser_outlives_a_killed_run(program):
+    code = """if True:
+        import sys
+        from mirofish_contracts.browser.chromium import Chromium
+        from mirofish_contracts.stack.workspace import Workspace
+        workspace = Workspace()
+        chromium = Chromium(sys.argv[1], workspace.environment(), 60)
+        with chromium.in_use():
+            page = chromium.run(chromium.browser.new_page())
+            chromium.run(page.evaluate("void setTimeout(() => { for (;;); })"))
+            print("frozen", flush=True)
+            sys.stdin.read()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, program], **pipes) as run:
+        assert run.stdout.readline() == b"frozen\n"
+        family = psutil.Process(run.pid).children(recursive=True)
+        assert any("chrom" in process.name() for process in family)
+        run.kill()
+    assert until(lambda: not any(map(reaper.is_alive, family)), 60)

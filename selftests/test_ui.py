@@ -1,0 +1,218 @@
+"""Each browser contract accepts and rejects a literal history."""
+
+import subprocess
+import sys
+
+import pytest
+from hypothesis import find, given
+
+from contracts import ui
+from mirofish_contracts import routes, suite
+from mirofish_contracts.browser.steps import (
+    MARKUP_CALL,
+    Ask,
+    FindStart,
+    FindStop,
+    OpenBrowser,
+    Read,
+    Visit,
+    WatchFailure,
+)
+from mirofish_contracts.browser.watching import gives_reason
+from mirofish_contracts.history import Act, Exchange, History
+from mirofish_contracts.judging import Broken, Held, Unsure
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import ERROR_WORD, Script
+from mirofish_contracts.settings import Limits
+from mirofish_contracts.steps import Prepare
+from strategies.ui import (
+    FAILING_STAGES,
+    PLAIN_MARKUP,
+    failure_scenarios,
+    markup_texts,
+    text_scenarios,
+)
+
+STEP_OF = {
+    ui.failure_visible: WatchFailure(stage="run"),
+    ui.stop_reachable: FindStop(),
+    ui.commitment_confirmed: FindStart(),
+    ui.viewing_is_harmless: Visit(page="run"),
+    ui.text_stays_text: Read(passage="report"),
+    ui.chat_renders: Ask(whom="agent"),
+}
+every_contract = pytest.mark.parametrize("contract", STEP_OF, ids=lambda each: each.id)
+
+
+def history(*acts, prose=PLAIN_MARKUP, **fields):
+    scenario = Scenario(script=Script(prose=prose), steps=tuple(act.step for act in acts))
+    return History(scenario=scenario, acts=list(acts), **fields)
+
+
+def saw(step, **seen):
+    return Act(step=step, seen=seen, screenshot="picture")
+
+
+def outcomes(findings):
+    broken = [each for each in findings if isinstance(each, Broken)]
+    assert all(each.act.screenshot for each in broken)
+    words = {Held: "held", Unsure: "unsure"}
+    return [words.get(type(each)) or each.cause for each in findings]
+
+
+@every_contract
+def test_a_history_without_a_browser_is_not_judged(contract):
+    assert contract(history(Act(step=Prepare(), outcome="failed"))) == []
+
+
+@every_contract
+@pytest.mark.parametrize("outcome", ["timeout", "failed", "skipped"])
+def test_an_unfinished_step_is_a_doubt(contract, outcome):
+    act = Act(step=STEP_OF[contract], outcome=outcome, detail="the page froze")
+    [doubt] = contract(history(act))
+    assert "the page froze" in doubt.reason
+
+
+@every_contract
+def test_a_step_that_was_never_reached_is_a_doubt(contract):
+    opening = Act(step=OpenBrowser(), outcome="failed", detail="no build")
+    cut_short = history(opening, Act(step=STEP_OF[contract]))
+    cut_short.acts.pop()
+    assert contract(cut_short) == [Unsure("open-browser failed: no build")]
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        ({}, ["held"]),
+        ({"waiting": True}, ["still-waiting"]),
+        ({"reason_shown": False}, ["reason-hidden"]),
+        ({"waiting": True, "reason_shown": False}, ["still-waiting", "reason-hidden"]),
+        ({"reason": "", "reason_shown": False}, ["held"]),
+        ({"failed": False, "waiting": True}, []),
+    ],
+)
+def test_failure_visible(seen, expected):
+    good = {"failed": True, "reason": "No entities", "reason_shown": True, "waiting": False}
+    act = saw(WatchFailure(stage="prepare"), **good | seen)
+    assert outcomes(ui.failure_visible(history(act))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "shown"),
+    [
+        ("Failed: NO ENTITIES were found in th…", "No entities were found in the graph", True),
+        ("✗ 准备失败: 没有找到实体", "没有找到实体。", True),
+        (f"Ключ неверен ({ERROR_WORD})", "Error code: 401", True),
+        ("Request failed with status code 500", "Error code: 401", False),
+        ("Error", "", False),
+    ],
+)
+def test_a_reason_is_recognised_in_any_language(text, reason, shown):
+    assert gives_reason(text, reason) is shown
+
+
+@pytest.mark.parametrize(
+    ("halted_by", "calls_after", "expected"),
+    [(["停止", "确定"], 0, "held"), (None, 6, "no-control"), (None, 0, "unsure")],
+)
+def test_stop_reachable(halted_by, calls_after, expected):
+    act = saw(FindStop(), tried=9, halted_by=halted_by, calls_after=calls_after)
+    assert outcomes(ui.stop_reachable(history(act))) == [expected]
+
+
+def start(rounds, presses, *, minutes=60, tried=1, **fields):
+    config = {"data": {"time_config": {"minutes_per_round": minutes}}}
+    prepare = Act(step=Prepare(), exchanges=[Exchange(route=routes.CONFIG, body=config)])
+    commitment = rounds and {"total_rounds": rounds}
+    act = saw(FindStart(), tried=tried, presses=presses, commitment=commitment)
+    return history(prepare, act, **fields)
+
+
+@pytest.mark.parametrize(
+    ("started", "expected"),
+    [
+        (start(2160, ["Start"]), "unasked"),
+        (start(2160, [], tried=0), "unasked"),
+        (start(336, ["Start"]), "unasked"),
+        (start(336, ["Start"], minutes=30), "held"),
+        (start(168, ["Start"]), "held"),
+        (start(2160, ["Start"], limits=Limits(hours=(1, 2160))), "held"),
+        (start(2160, ["Start", "Yes"]), "held"),
+        (start(None, None), "held"),
+        (start(None, None, tried=0), "unsure"),
+        (start(2160, ["Start"], minutes=None), "unsure"),
+    ],
+)
+def test_commitment_confirmed(started, expected):
+    assert outcomes(ui.commitment_confirmed(started)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "seen", "expected"),
+    [
+        ({}, {}, {}, "held"),
+        ({}, {"starts": ["later"], "runners": [8], "status": "failed"}, {}, "restarts-run"),
+        ({"status": "completed"}, {"runners": [7, 8]}, {}, "restarts-run"),
+        ({}, {"status": "stopped"}, {}, "ends-run"),
+        ({}, {"runners": []}, {}, "ends-run"),
+        ({"runners": []}, {"runners": []}, {}, "held"),
+        ({}, {"status": "completed"}, {"writes": []}, "held"),
+        ({"report": "completed"}, {"report": "generating"}, {}, "loses-report"),
+        ({}, {}, {"stages": ["agent", "profile"]}, "repeats-work"),
+        ({"status": "failed"}, {}, {}, "unsure"),
+    ],
+)
+def test_viewing_is_harmless(before, after, seen, expected):
+    state = {"status": "running", "starts": ["noon"], "runners": [7], "report": None}
+    seen = {"writes": [routes.START], "stages": ["agent"]} | seen
+    act = saw(Visit(page="run"), before=state | before, after=state | after, **seen)
+    assert outcomes(ui.viewing_is_harmless(history(act))) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("shown", "markup_ran", "expected"),
+    [(True, None, "held"), (True, "<img>", "markup-runs"), (False, None, "unsure")],
+)
+def test_text_stays_text(shown, markup_ran, expected):
+    act = saw(Read(passage="feed"), shown=shown, markup_ran=markup_ran)
+    assert outcomes(ui.text_stays_text(history(act))) == [expected]
+    assert ui.text_stays_text(history(act, prose="plain words")) == []
+
+
+def test_mending_a_blank_chat_adds_no_place_where_markup_runs():
+    agent = saw(Ask(whom="agent"), offered=True, shown=True, markup_ran="<img>")
+    blank = saw(Ask(whom="report"), offered=True, shown=False, markup_ran=None)
+    mended = saw(Ask(whom="report"), offered=True, shown=True, markup_ran="<img>")
+    for report in (blank, mended):
+        [broken] = ui.text_stays_text(history(report, agent))
+        assert (broken.cause, broken.place) == ("markup-runs", "chat")
+
+
+@pytest.mark.parametrize(
+    ("offered", "shown", "expected"),
+    [(True, True, ["held"]), (True, False, ["answer-missing"]), (False, False, [])],
+)
+def test_chat_renders(offered, shown, expected):
+    act = saw(Ask(whom="report"), offered=offered, shown=shown, errors=["x is not a function"])
+    assert outcomes(ui.chat_renders(history(act))) == expected
+
+
+@pytest.mark.parametrize("stage", FAILING_STAGES)
+def test_every_stage_is_made_to_fail(stage):
+    watch = WatchFailure(stage=stage)
+    assert find(failure_scenarios(), lambda each: each.steps[-1] == watch).has(OpenBrowser)
+
+
+def test_markup_shrinks_to_one_plain_tag():
+    assert find(markup_texts(), lambda text: MARKUP_CALL in text) == PLAIN_MARKUP
+
+
+@given(failure_scenarios() | text_scenarios(with_runs=True))
+def test_scenarios_survive_a_replay_file(scenario):
+    assert Scenario.model_validate_json(scenario.key()) == scenario
+
+
+def test_the_contracts_load_without_playwright():
+    code = "import sys; sys.modules['playwright'] = None; import contracts.ui, strategies.ui"
+    subprocess.run([sys.executable, "-c", code], cwd=suite.ROOT, check=True)
