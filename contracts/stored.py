@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES
 from mirofish_contracts.inspection.checks import Subject, stored
 from mirofish_contracts.inspection.evidence import StoredReport, StoredRun
 from mirofish_contracts.judging import Broken, Held
 
-DOCUMENTED_HOURS = (24, 168)
-DOCUMENTED_MINUTES = (30, 120)
 # Any long run meets a few errors. It is degraded when they come to this share of its work.
 DEGRADED_SHARE = 0.1
 
@@ -63,8 +62,8 @@ def commitment_is_in_range(run: StoredRun) -> Findings:
     rounds = run.progress.total_rounds if run.progress else None
     if hours is None or minutes is None or rounds is None:
         return
-    least, most = run.limits.hours or DOCUMENTED_HOURS
-    shortest, longest = run.limits.minutes_per_round or DOCUMENTED_MINUTES
+    least, most = run.limits.hours or DOCUMENTED[HOURS]
+    shortest, longest = run.limits.minutes_per_round or DOCUMENTED[MINUTES]
     # `max_rounds` may bring a long plan into range. A user's short trial is no violation.
     committed = rounds * minutes / 60
     plan = f"{rounds:.0f} rounds of {minutes:g} minutes"

@@ -4,7 +4,7 @@ import pytest
 from sample_reports import command, minimal, report_of, result, save, violation
 
 from mirofish_contracts.errors import InputError
-from mirofish_contracts.results import StackInfo, load_report
+from mirofish_contracts.results import RunReport, StackInfo, load_report
 
 SHAPE = "api.matches-schema/wrong-type"
 FOUND = "api.unknown-id/found"
@@ -110,6 +110,28 @@ def test_only_all_the_shards_together_show_a_fix(tmp_path):
     assert "shard 2/2" in merged(tmp_path).contracts["api.unknown-id"].reason
     assert command("merge", first, second, "--baseline", "known.json") == 0
     assert merged(tmp_path).gate.fixed == [(FOUND, "")]
+
+
+def test_a_shard_that_could_not_begin_costs_only_its_own_part(tmp_path):
+    refused = save(RunReport(errors=["no interpreter"]), tmp_path / "refused")
+    assert command("merge", refused, shard(tmp_path, 2, violation(FOUND))) == 1
+    assert merged(tmp_path).stack.name == "fork"
+    assert "no interpreter" in merged(tmp_path).errors
+
+
+def test_the_replay_file_of_the_kept_example_comes_along(tmp_path):
+    name = "api.unknown-id-found.json"
+    folders = []
+    for size in (1, 2):
+        again = f"mirofish-contracts replay 'far away/replays/{name}' --stack=."
+        found = violation(FOUND, size=size, scenario={"size": size}, reproduce=again)
+        folders.append(shard(tmp_path, size, found))
+        (folders[-1] / "replays").mkdir()
+        (folders[-1] / "replays" / name).write_text(f"size {size}")
+    command("merge", *folders)
+    (kept,) = merged(tmp_path).contracts["api.unknown-id"].violations
+    assert kept.reproduce == f"mirofish-contracts replay reports/replays/{name} --stack=."
+    assert (tmp_path / "reports/replays" / name).read_text() == "size 1"
 
 
 def test_an_interrupted_shard_marks_the_whole(tmp_path):

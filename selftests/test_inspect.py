@@ -171,10 +171,10 @@ def test_what_files_cannot_decide_is_skipped(uploads):
 
 def test_the_settings_give_the_range_and_disable_contracts(uploads):
     store_run(uploads, hours=336, state={"status": "running"})
-    off = {"run.progress-truthful": "we know"}
+    off = {"run.*": "we know"}
     report = inspect(uploads, limits=Limits(hours=(24, 720)), disabled=off)
     assert report.exit_status() == 0
-    assert report.contracts["run.progress-truthful"].reason == "we know"
+    assert report.contracts["run.progress-truthful"].reason.endswith("we know")
 
 
 @pytest.mark.parametrize(

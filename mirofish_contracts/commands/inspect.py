@@ -1,6 +1,7 @@
 """`mirofish-contracts inspect`"""
 
 import argparse
+import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
@@ -31,5 +32,10 @@ def run(args: argparse.Namespace) -> int:
             "Name another with --report-dir."
         )
     report = inspect_folder(args.folder, load_contracts(settings.extensions), settings)
+    words = ["mirofish-contracts", "inspect", str(args.folder)]
+    words += [f"--settings={args.settings}"] if args.settings else []
+    for result in report.contracts.values():
+        for violation in result.violations:
+            violation.reproduce = shlex.join(words)
     print(*summary_lines(write_reports(report, report_dir)), sep="\n")
     return report.exit_status()

@@ -1,6 +1,8 @@
 """`mirofish-contracts merge`"""
 
 import argparse
+import re
+import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
@@ -15,6 +17,8 @@ from mirofish_contracts.settings import load_settings
 from mirofish_contracts.suite import load_contracts
 
 HELP = "join the reports of a run's shards into one"
+
+_REPLAY_FILE = re.compile(r"replays/([\w.-]+\.json)'?")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,12 +43,22 @@ def run(args: argparse.Namespace) -> int:
     if baseline := args.baseline or settings.baseline:
         load_contracts(settings.extensions)
         load_baseline(baseline, other_contracts=report.contracts).apply(report)
-    _gather_replays(parts, folder / "replays")
+    _gather_replays(parts, report, folder / "replays")
     print(*summary_lines(write_reports(report, folder)), sep="\n")
     return report.exit_status()
 
 
-def _gather_replays(parts: dict[Path, RunReport], target: Path) -> None:
-    for path in parts:
-        for file in sorted((path.parent / "replays").glob("*.json")):
-            write_atomically(target / file.name, read_text(file, what="replay file", megabytes=100))
+def _gather_replays(parts: dict[Path, RunReport], merged: RunReport, target: Path) -> None:
+    """Copies the replay file of each example that was kept, and points its command there."""
+    kept = {each.id: each for result in merged.contracts.values() for each in result.violations}
+    for path, part in parts.items():
+        for own in (each for result in part.contracts.values() for each in result.violations):
+            best = kept[own.id]
+            if (own.place, own.scenario, own.tries) != (best.place, best.scenario, best.tries):
+                continue
+            named = _REPLAY_FILE.search(own.reproduce)
+            if named and (file := path.parent / "replays" / named[1]).is_file():
+                copy = target / file.name
+                write_atomically(copy, read_text(file, what="replay file", megabytes=20))
+                options = own.reproduce[named.end() :]
+                best.reproduce = f"mirofish-contracts replay {shlex.quote(str(copy))}{options}"

@@ -9,8 +9,10 @@ from mirofish_contracts.results import ContractResult, RunReport
 
 
 def merge(parts: Mapping[Path, RunReport]) -> RunReport:
-    _refuse_strangers(parts)
-    reports = sorted(parts.values(), key=lambda each: each.shard or (0, 0))
+    # A run that could not begin has only its error to give, and does not know its stack.
+    begun = {path: each for path, each in parts.items() if each.contracts} or parts
+    _refuse_strangers(begun)
+    reports = sorted(begun.values(), key=lambda each: each.shard or (0, 0))
     first = reports[0]
     merged = RunReport(
         stack=first.stack.model_copy(deep=True),
@@ -19,7 +21,7 @@ def merge(parts: Mapping[Path, RunReport]) -> RunReport:
         started=min((each.started for each in reports if each.started), default=""),
         seconds=max(each.seconds for each in reports),
     )
-    for report in reports:
+    for report in (*reports, *(each for path, each in parts.items() if path not in begun)):
         results = {name: _as_evidence(result) for name, result in report.contracts.items()}
         merged.absorb(report.model_copy(update={"contracts": results}))
         merged.stack.modified |= report.stack.modified

@@ -1,6 +1,5 @@
 """Judges a folder of past runs, one run at a time."""
 
-import shlex
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from mirofish_contracts.inspection.checks import STORED_CHECKS, Subject
 from mirofish_contracts.inspection.evidence import StoredRun
 from mirofish_contracts.inspection.finding import stored_folders
 from mirofish_contracts.inspection.reading import Folder, read_report, read_run
-from mirofish_contracts.judging import Broken, Contract
+from mirofish_contracts.judging import Broken, Contract, matching
 from mirofish_contracts.reporting.outline import RUNS_TABLE
 from mirofish_contracts.reporting.text import printable
 from mirofish_contracts.results import ContractResult, RunReport, StackInfo, Violation
@@ -29,7 +28,8 @@ def inspect_folder(root: Path, contracts: Mapping[str, Contract], settings: Sett
         profile="inspect",
         started=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    judged = sorted(contracts.keys() & STORED_CHECKS.keys() - settings.disabled.keys())
+    off = {name: why for glob, why in settings.disabled.items() for name in matching([glob])}
+    judged = sorted((contracts.keys() & STORED_CHECKS.keys()) - off.keys())
     for name, contract in sorted(contracts.items()):
         promise = STORED_CHECKS[name].promise if name in judged else ""
         report.contracts[name] = ContractResult(
@@ -54,9 +54,7 @@ def inspect_folder(root: Path, contracts: Mapping[str, Contract], settings: Sett
             "which has simulations/ID/state.json in it."
         )
     for name, result in report.contracts.items():
-        _settle(name, result, settings)
-        for violation in result.violations:
-            violation.reproduce = shlex.join(["mirofish-contracts", "inspect", report.stack.name])
+        _settle(name, result, off)
     report.seconds = time.monotonic() - began
     return report
 
@@ -74,17 +72,17 @@ def _judge(contract_id: str, subject: Subject, place: str, report: RunReport) ->
         # Not `result.add`, which copies every earlier place each time.
         violation = next((each for each in result.violations if each.id == violation_id), None)
         if violation is None:
-            violation = Violation(id=violation_id, message=finding.seen, place=place, input=place)
+            violation = Violation(id=violation_id, message=finding.seen, place=place)
             result.violations.append(violation)
         violation.places[place] = finding.seen
     return bool(broken)
 
 
-def _settle(contract_id: str, result: ContractResult, settings: Settings) -> None:
+def _settle(contract_id: str, result: ContractResult, off: Mapping[str, str]) -> None:
     if result.checked:
         result.properties_run = ["inspect"]
-    elif contract_id in settings.disabled:
-        result.skips = [settings.disabled[contract_id]]
+    elif contract_id in off:
+        result.skips = [f"switched off in the settings: {off[contract_id]}"]
     elif contract_id in STORED_CHECKS:
         result.skips = ["no stored run puts it to the test"]
     else:

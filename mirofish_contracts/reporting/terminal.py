@@ -22,6 +22,8 @@ def summary_lines(report: RunReport) -> list[str]:
                 count(len(result.violations), "violation") if result.violations else "",
             )
             for name, result in report.contracts.items()
+            # Stored files leave most contracts skipped.
+            if result.verdict != "skipped" or report.stack.kind != "stored"
         )
         lines.append("")
     lines += _findings(report, known="Known")
