@@ -1,0 +1,16 @@
+"""What must hold, one module for each family. Importing a family registers its contracts."""
+
+from contracts import (  # noqa: F401
+    agents,
+    api,
+    capacity,
+    failure,
+    graph,
+    replies,
+    report,
+    rounds,
+    run,
+    stop,
+    stored,
+    ui,
+)

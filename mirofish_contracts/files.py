@@ -4,6 +4,7 @@ import codecs
 import difflib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -64,8 +65,11 @@ def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -
             f"The {what} {path} is not valid JSON: {error.msg} at line {error.lineno}, "
             f"column {error.colno}. Mend it there."
         ) from None
-    except RecursionError:
-        raise InputError(f"The {what} {path} is nested too deeply to be a {what}.") from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"The {what} {path} is nested too deeply, or holds an enormous number. "
+            "Check that it is the right file."
+        ) from None
     version = content.get("format") if isinstance(content, dict) else None
     check_format(version, path, what=what, newest=newest)
     return dict(content)
@@ -92,6 +96,8 @@ def write_atomically(path: Path, text: str) -> None:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
+            if path.exists():
+                shutil.copymode(path, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -99,6 +105,13 @@ def write_atomically(path: Path, text: str) -> None:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose a writable folder."
         ) from None
+
+
+def require_writable(folder: Path) -> None:
+    """Finds out now, and not after a long run, that its results have nowhere to go."""
+    probe = folder / f".{uuid.uuid4().hex}"
+    write_atomically(probe, "")
+    probe.unlink()
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -92,6 +92,11 @@ def contract(
     return register
 
 
+Tables = dict[str, dict[str, dict[str, Any]]]
+TABLE_FINISHERS: list[Callable[[Tables], None]] = []
+"""Each fills in cells that need the measurements of several histories."""
+
+
 def matching(patterns: Iterable[str]) -> set[str]:
     """The ids that the globs select. A glob that selects nothing is a mistake."""
     selected: set[str] = set()

@@ -1,5 +1,6 @@
 """The settings of a run, and their file `mirofish-contracts.toml`."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -74,10 +75,22 @@ class StageRule(Value):
     reply: JsonValue = None
 
 
+LOCATORS = (
+    *("stop", "start", "waiting", "question", "send"),
+    *("agent-menu", "agent", "survey", "survey-agent"),
+)
+
+
+def _known_locators(locators: dict[str, str]) -> dict[str, str]:
+    for name in locators.keys() - set(LOCATORS):
+        raise ValueError(f"there is no locator {name!r}. {suggestion(name, LOCATORS)}")
+    return locators
+
+
 class Browser(Value):
     url: str | None = None
     chromium: LocalPath | None = None
-    locators: dict[str, str] = {}
+    locators: Annotated[dict[str, Text], AfterValidator(_known_locators)] = {}
 
 
 class Settings(Value):
@@ -111,6 +124,14 @@ class Settings(Value):
     def stack_url(self) -> str | None:
         """The address of a running stack, if `stack` names one."""
         return self.stack.rstrip("/") if self.stack and "://" in self.stack else None
+
+    def secrets(self) -> set[str]:
+        """What the user gave us that must not appear in a report."""
+        private = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
+        named = self.launch.env | self.headers
+        values = {value for name, value in named.items() if private.search(name)}
+        values |= {value.rpartition(" ")[2] for value in values}
+        return values | ({self.neo4j.password} if self.neo4j else set())
 
 
 def load_settings(path: Path | None) -> Settings:

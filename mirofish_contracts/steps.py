@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, SerializeAsAny, model_serializer
+from pydantic import BeforeValidator, JsonValue, SerializeAsAny, model_serializer
 
 from mirofish_contracts.data import Value
 from mirofish_contracts.files import suggestion
@@ -75,6 +75,12 @@ class Start(Step):
     platform: Literal["parallel", "twitter", "reddit"] = "parallel"
     max_rounds: int | None = None
     graph_memory: bool = False
+
+
+class StartAgain(Start):
+    """A plain start, and a forced one if that is refused."""
+
+    name = "start-again"
 
 
 class AwaitAgents(Step):
@@ -151,6 +157,21 @@ class Report(Step):
 
 class Chat(Step):
     name = "chat"
+
+
+class Get(Step):
+    """Reads any path. Ids such as `{simulation_id}` are filled in."""
+
+    name = "get"
+    path: str
+
+
+class Post(Step):
+    """Sends JSON to any path. Ids are filled in, in the path and in the body's text."""
+
+    name = "post"
+    path: str
+    body: JsonValue = None
 
 
 class Together(Step):

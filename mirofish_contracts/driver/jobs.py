@@ -86,7 +86,11 @@ def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> Non
         # The stack has announced fewer agents than there are. By its first persona it has had
         # its chance to say why, and the other thousands would take minutes.
         session.until(lambda: session.calls("profile"), session.timing.job)
-        views = [begun, session.read(routes.PREPARE_TASK, json=task), session.read(routes.SIMULATION)]
+        views = [
+            begun,
+            session.read(routes.PREPARE_TASK, json=task),
+            session.read(routes.SIMULATION),
+        ]
         if session.stack.owned and not any(notices_in(view.body) for view in views):
             act.outcome, act.detail = "skipped", f"given up at {expected} of {population} agents"
             return
@@ -105,6 +109,11 @@ def _report(session: Session, step: Report, act: Act) -> None:
                 session.act_out(each)
             act.outcome, act.detail = "done", ""
             begun = _generate_report(session, step, act)
+    # Some call a finished run live until it is closed.
+    if begun.refused and session.scenario.has(AwaitEnd) and not session.scenario.has(Close):
+        session.act_out(Close())
+        act.outcome, act.detail = "done", ""
+        _generate_report(session, step, act)
 
 
 def _generate_report(session: Session, step: Report, act: Act) -> Exchange:

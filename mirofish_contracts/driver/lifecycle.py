@@ -1,5 +1,6 @@
 """Performs the steps of a run's life: start, watch, stop, kill, interview, close."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,6 +20,7 @@ from mirofish_contracts.steps import (
     KillRunner,
     SetFaults,
     Start,
+    StartAgain,
     Stop,
     Together,
     Watch,
@@ -45,6 +47,7 @@ def _is_over(session: Session, status: dict[str, Any]) -> bool:
 
 
 @performs(Start)
+@performs(StartAgain)
 def _start(session: Session, step: Start, act: Act) -> None:
     request: dict[str, Any] = session.simulation | {"platform": step.platform}
     options = {
@@ -53,7 +56,12 @@ def _start(session: Session, step: Start, act: Act) -> None:
         "enable_graph_memory_update": step.graph_memory,
     }
     request |= {name: value for name, value in options.items() if value}
-    settle(act, session.call(routes.START, json=request))
+    answer = session.call(routes.START, json=request)
+    if isinstance(step, StartAgain) and answer.refused:
+        answer = session.call(routes.START, json=request | {"force": True})
+    if settle(act, answer):
+        # A stack may mend the configuration as it starts.
+        session.read(routes.CONFIG)
 
 
 @performs(AwaitAgents)
@@ -87,11 +95,9 @@ def _was_forced(session: Session) -> bool:
 
 def _is_waiting(session: Session, status: dict[str, Any]) -> bool:
     """Whether the runner has done its rounds, and stays only for interviews."""
-    return (
-        status.get("runner_status") == "completed"
-        and not _was_forced(session)
-        and _answers_interviews(session)
-    )
+    platforms_done = status.get("twitter_completed") and status.get("reddit_completed")
+    done = status.get("runner_status") == "completed" or platforms_done
+    return bool(done) and not _was_forced(session) and _answers_interviews(session)
 
 
 def _answers_interviews(session: Session) -> bool:
@@ -115,7 +121,9 @@ def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
         act.outcome, act.detail = "timeout", f"the run had not ended after {seconds:g} s"
         return
     # Views that lag get time to catch up with the ledger.
-    session.until(lambda: _run_status(session).get("runner_status") in routes.ENDED, session.timing.quiet)
+    session.until(
+        lambda: _run_status(session).get("runner_status") in routes.ENDED, session.timing.halt
+    )
     session.until(
         lambda: session.read(routes.SIMULATION).data.get("status") not in routes.LIVE,
         session.timing.quiet,
@@ -141,17 +149,19 @@ def _await_graph_update(session: Session, _: AwaitGraphUpdate, act: Act) -> None
 @performs(Watch)
 def _watch(session: Session, _: Watch, act: Act) -> None:
     timing = session.timing
-    agreeing_since: float | None = None
+    agreeing: bool | None = None
+    since = 0.0
 
     def agreed() -> bool:
-        nonlocal agreeing_since
+        nonlocal agreeing, since
         status, runners = _run_status(session).get("runner_status"), session.runners()
-        live = status in routes.LIVE
-        if runners is not None and (runners > 1 or live != bool(runners)):
-            agreeing_since = None
-        elif agreeing_since is None:
-            agreeing_since = session.now()
-        return agreeing_since is not None and session.now() - agreeing_since >= timing.quiet
+        agrees = runners is None or runners == (status in routes.LIVE)
+        if not agrees and runners == 1 and status == "completed":
+            agrees = _answers_interviews(session)
+        if agrees != agreeing:
+            agreeing, since = agrees, session.now()
+        act.seen["disagreed_for"] = 0 if agrees else session.now() - since
+        return agrees and session.now() - since >= timing.quiet
 
     session.until(agreed, timing.halt + timing.quiet)
 
@@ -160,6 +170,7 @@ def _watch(session: Session, _: Watch, act: Act) -> None:
 def _stop(session: Session, _: Stop, act: Act) -> None:
     timing = session.timing
     act.seen["status_before"] = _run_status(session).get("runner_status")
+    quiet = act.seen["quiet"] = timing.quiet if session.stack.owned else _telling_silence(session)
     answer = session.call(routes.STOP, json=session.simulation)
     settle(act, answer)
     if not session.stack.owned:
@@ -170,16 +181,25 @@ def _stop(session: Session, _: Stop, act: Act) -> None:
     def halted() -> bool:
         nonlocal last_sign_of_life
         _run_status(session)
-        alive_at = session.now() if session.runners() else session.last_call_at()
+        alive_at = session.now() if session.runners() else session.last_call_at("agent")
         last_sign_of_life = max(last_sign_of_life, alive_at)
-        return session.now() - last_sign_of_life >= timing.quiet
+        return session.now() - last_sign_of_life >= quiet
 
-    if not session.until(halted, timing.halt + timing.quiet):
-        # A stack that says it is still stopping gets longer.
-        session.until(
-            lambda: halted() or _run_status(session).get("runner_status") != "stopping",
-            timing.request,
-        )
+    def undecided() -> bool:
+        """A stack that says it is still stopping gets longer, and so does a loading runner."""
+        started = max((each.began for each in session.history.acts_of(Start)), default=0)
+        loading = session.last_call_at("agent") <= started
+        return loading or _run_status(session).get("runner_status") == "stopping"
+
+    if not session.until(halted, timing.halt + quiet):
+        session.until(lambda: halted() or not undecided(), timing.request)
+
+
+def _telling_silence(session: Session) -> float:
+    """How long no call must come before a run is believed halted, given its own pace."""
+    times = [call.at for call in session.calls("agent")]
+    longest_gap = max((b - a for a, b in itertools.pairwise(times)), default=0)
+    return min(max(2 * session.timing.quiet, 3 * longest_gap), session.timing.notice)
 
 
 @performs(KillRunner)
@@ -219,9 +239,15 @@ def _interview(session: Session, _: Interview, act: Act) -> None:
     # The status can say `completed` a moment before the runner listens.
     if _run_status(session).get("runner_status") == "completed" and session.runners() != 0:
         session.until(lambda: _answers_interviews(session), session.timing.quiet)
-    question = {"agent_id": 0, "prompt": f"Why stay in {session.marker}?", "timeout": int(patience) or 1}
+    question = {
+        "agent_id": 0,
+        "prompt": f"Why stay in {session.marker}?",
+        "timeout": int(patience) or 1,
+    }
     request = session.simulation | question
-    settle(act, session.call(routes.INTERVIEW, json=request, seconds=patience + session.timing.request))
+    settle(
+        act, session.call(routes.INTERVIEW, json=request, seconds=patience + session.timing.request)
+    )
 
 
 @performs(Close)
@@ -230,6 +256,7 @@ def _close(session: Session, _: Close, act: Act) -> None:
     closed = settle(act, session.call(routes.CLOSE, json=session.simulation))
     if closed and act.seen["waiting_before"]:
         session.until(lambda: not session.runners(), session.timing.request)
+        session.until(lambda: _is_over(session, _run_status(session)), session.timing.quiet)
 
 
 @performs(Together)

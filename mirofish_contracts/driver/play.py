@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from mirofish_contracts import routes
-from mirofish_contracts.driver import jobs, lifecycle  # noqa: F401  (they register performers)
+from mirofish_contracts.driver import jobs, lifecycle, raw  # noqa: F401  (they register performers)
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.provider.model import Provider

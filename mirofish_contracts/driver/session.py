@@ -51,6 +51,7 @@ class Session:
             limits=stack.settings.limits,
             timing=self.timing,
             secrets=stack.secrets,
+            openapi_overlay=stack.settings.openapi_overlay,
         )
         self.time_left = time_left
         self.deferred = ExitStack()
@@ -132,9 +133,9 @@ class Session:
             if stage in (None, call.stage)
         ]
 
-    def last_call_at(self) -> float:
-        calls = self.provider.calls(self.marker)
-        return calls[-1].at - self._began if calls else 0.0
+    def last_call_at(self, stage: str | None = None) -> float:
+        calls = reversed(self.provider.calls(self.marker))
+        return next((call.at - self._began for call in calls if stage in (None, call.stage)), 0.0)
 
     def runners(self) -> int | None:
         """How many runners the simulation has now, or None where processes cannot be seen."""

@@ -12,8 +12,14 @@ from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import CONTROL_PREFIX
 from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.script import Fault, Script
+from mirofish_contracts.settings import Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
+
+
+def provider_url(settings: Settings) -> str:
+    address = (settings.provider or DEFAULT_ADDRESS).rstrip("/").removesuffix("/v1")
+    return address if "://" in address else f"http://{address}"
 
 
 def add_control_routes(model: ScriptedModel) -> None:

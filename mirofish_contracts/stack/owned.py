@@ -34,9 +34,8 @@ class OwnedStack(Stack):
                 self._lay_out_reference()
             places = {"{port}": str(port), "{provider}": provider_url}
             self._command = [_filled(word, places) for word in self._command]
-            for name, value in settings.launch.env.items():
-                if name != "TIKTOKEN_CACHE_DIR":
-                    self.env[name] = _filled(value, places)
+            self.env |= {k: v for k, v in settings.launch.env.items() if k != "TIKTOKEN_CACHE_DIR"}
+            self.env = {name: _filled(value, places) for name, value in self.env.items()}
             self._backend = self._start()
         except BaseException:
             self.close()
@@ -68,8 +67,8 @@ class OwnedStack(Stack):
             self.notes.append(database.NOTE)
         if bolt:
             self.env |= {
-                "NEO4J_URI": bolt.uri,
-                "NEO4J_USER": bolt.user,
+                **dict.fromkeys(("NEO4J_URI", "NEO4J_URL"), bolt.uri),
+                **dict.fromkeys(("NEO4J_USER", "NEO4J_USERNAME"), bolt.user),
                 "NEO4J_PASSWORD": bolt.password,
             }
 

@@ -1,0 +1,193 @@
+"""An agent's memory fits the model's window.
+
+Waiting for a real overflow takes hundreds of rounds. So the run is measured for a while, and an
+agent that has forgotten nothing by then writes long posts until it forgets or overflows.
+"""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from contracts.reading.runs import agent_calls, commitment, ended_run
+from contracts.reading.values import admits_trouble
+from mirofish_contracts import routes
+from mirofish_contracts.history import Call, History
+from mirofish_contracts.judging import (
+    TABLE_FINISHERS,
+    Broken,
+    Finding,
+    Held,
+    Row,
+    Tables,
+    Unsure,
+    contract,
+)
+from mirofish_contracts.steps import Start
+
+# Our count is an estimate, so a stack that trims to the window by its own gets this much slack.
+_COUNTING_SLACK = 1.15
+_FEWEST_TURNS = 4
+
+
+@dataclass
+class Growth:
+    """One agent's last request of each turn."""
+
+    agent: str
+    calls: list[Call]
+    window: int
+    natural_turns: int
+
+    @property
+    def forgets(self) -> bool:
+        return any(call.forgot for call in self.calls)
+
+    @property
+    def overflow_turn(self) -> int | None:
+        """From which turn on every request was refused."""
+        refused = list(itertools.takewhile(_is_too_long, reversed(self.calls)))
+        return refused[-1].turn if refused else None
+
+    @property
+    def overflows(self) -> bool:
+        largest = max(call.tokens for call in self.calls)
+        trims = self.forgets and largest <= self.window * _COUNTING_SLACK
+        return self.overflow_turn is not None and not trims
+
+    def line(self) -> tuple[float, float]:
+        """Tokens a turn, and at turn zero. The first turns are left out: the feed is filling."""
+        natural = [c for c in self.calls if c.turn <= self.natural_turns and not _is_too_long(c)]
+        late = natural[len(natural) // 2 :]
+        if len(late) < 2:
+            return 0, self.calls[0].tokens
+        return statistics.linear_regression([c.turn for c in late], [c.tokens for c in late])
+
+    def projected_round(self) -> int | None:
+        slope, start = self.line()
+        return math.ceil((self.window - start) / slope) if slope >= 1 else None
+
+    def is_still_growing(self) -> bool:
+        tokens = [call.tokens for call in self.calls]
+        quarter = len(tokens) // 4
+        never_fell = all(later >= earlier * 0.9 for earlier, later in itertools.pairwise(tokens))
+        early, late = tokens[2 * quarter] - tokens[quarter], tokens[-1] - tokens[-1 - quarter // 2]
+        return never_fell and early > tokens[0] / 10 and late > early / 4
+
+
+def _is_too_long(call: Call) -> bool:
+    return call.fault == "400-context"
+
+
+def growths(history: History) -> list[Growth]:
+    script = history.scenario.script
+    by_agent: dict[str, dict[int, Call]] = {}
+    for call in agent_calls(history):
+        if call.agent and script.window:
+            by_agent.setdefault(call.agent, {})[call.turn] = call
+    return [
+        Growth(agent, list(calls.values()), script.window or 0, script.swell_after or len(calls))
+        for agent, calls in sorted(by_agent.items())
+    ]
+
+
+@contract(
+    "capacity.context-bounded",
+    "An agent's request stays within the model's window however long the run.",
+    boundary="runner -> model",
+    behind="run",
+)
+def context_bounded(history: History) -> Iterator[Finding]:
+    if not history.scenario.script.window:
+        return
+    measured, committed = growths(history), commitment(history)
+    planned = committed and int(committed.planned_hours * 60 / committed.minutes)
+    for each in measured:
+        yield _growth_row(each, planned or None)
+    if overflowing := [each for each in measured if each.overflows]:
+        worst = min(overflowing, key=lambda each: each.projected_round() or math.inf)
+        yield Broken("window-exceeded", _describe(worst, planned or 0))
+    elif not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
+        yield Unsure(history.obstacle())
+    elif any(len(each.calls) >= _FEWEST_TURNS and each.is_still_growing() for each in measured):
+        yield Unsure("requests were still growing when the run ended; raise limits.memory_turns")
+    else:
+        yield Held()
+
+
+def _describe(growth: Growth, planned: int) -> str:
+    slope, _ = growth.line()
+    memory = "" if growth.forgets else ", with nothing dropped,"
+    return (
+        f"an agent's request grew by {slope:.0f} tokens a turn{memory} and at that rate passes "
+        f"{growth.window:,} tokens at round {growth.projected_round()} of the {planned} planned; "
+        f"in this run the provider refused every request from turn {growth.overflow_turn}"
+    )
+
+
+def _growth_row(growth: Growth, planned: int | None) -> Row:
+    cells = {
+        "agent": growth.agent,
+        "tokens": [call.tokens for call in growth.calls],
+        "natural_turns": min(growth.natural_turns, len(growth.calls)),
+        "window": growth.window,
+        "tokens_per_turn": round(growth.line()[0], 1),
+        "projected_round": None if growth.forgets else growth.projected_round(),
+        "overflow_round": growth.overflow_turn,
+        "committed_rounds": planned,
+        "forgets": growth.forgets,
+    }
+    return Row("context_growth", f"{growth.agent}, window {growth.window}", cells)
+
+
+@contract(
+    "capacity.commitment-feasible",
+    "A run that cannot fit the window is refused, trimmed, or ends as a named failure.",
+    boundary="runner -> api",
+    behind="run",
+)
+def commitment_feasible(history: History) -> Iterator[Finding]:
+    if not history.scenario.script.window:
+        return
+    start, run, measured = history.act(Start), ended_run(history), growths(history)
+    answer = start.last(routes.START) if start else None
+    if answer and answer.refused:
+        yield Held()
+        return
+    if not run or not measured:
+        yield Unsure(history.obstacle())
+        return
+    _, begun, end = run
+    status = end.data(routes.RUN_STATUS).get("runner_status")
+    lost = [each for each in measured if each.overflows]
+    if not lost or admits_trouble(begun, end):
+        yield Held()
+    elif status in ("completed", "failed"):
+        turn, last = lost[0].overflow_turn, lost[0].calls[-1].turn
+        yield Broken(
+            "overflow-completed" if status == "completed" else "no-reason",
+            f"the provider refused an agent's turns {turn} to {last} as too long, "
+            f"and the run ended {status!r} with no error or warning",
+        )
+    else:
+        yield Unsure(f"the run's last status was {status!r}")
+
+
+def _project_tokens(tables: Tables) -> None:
+    """What each horizon would cost, if every agent's requests grew as the measured ones did."""
+    measured = list(tables.get("context_growth", {}).values())
+    if not measured:
+        return
+    first = statistics.mean(row["tokens"][0] for row in measured)
+    slope = max(0.0, statistics.mean(row["tokens_per_turn"] for row in measured))
+    ceiling = max(max(row["tokens"]) if row["forgets"] else row["window"] for row in measured)
+    for row in tables.get("horizons", {}).values():
+        if row.get("projected_calls"):
+            rounds = row["rounds"]
+            rising = min(rounds, max(0.0, ceiling - first) / slope if slope else rounds)
+            each_agent = rising * (first + slope * rising / 2) + (rounds - rising) * ceiling
+            row["projected_tokens"] = round(each_agent * row["projected_calls"] / rounds)
+
+
+TABLE_FINISHERS.append(_project_tokens)

@@ -1,0 +1,85 @@
+"""Documents become a graph without loss or padding."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from contracts.reading.runs import is_undisturbed
+from contracts.reading.values import rows
+from mirofish_contracts import routes
+from mirofish_contracts.history import History
+from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.scenario import Document
+from mirofish_contracts.script import MARKER
+from mirofish_contracts.steps import Build, Upload
+
+# Chunking may cut a few lines in two. A wrong encoding spoils nearly all.
+_SHARE_THAT_MUST_ARRIVE = 0.8
+
+
+@contract(
+    "graph.text-survives",
+    "Text arrives intact in any ordinary encoding or format, or is refused.",
+    boundary="user -> ontology",
+    behind="build",
+)
+def text_survives(history: History) -> Iterator[Finding]:
+    upload, build = history.act(Upload), history.act(Build)
+    if not upload or not history.scenario.has(Build) or not is_undisturbed(history):
+        return
+    arrived = _squeezed("".join(c.prompt for c in history.calls_at("ontology", "extraction")))
+    for document in history.scenario.documents:
+        lines = [line for line in document.text.splitlines() if line.strip("\ufeff \t")]
+        if not lines:
+            continue
+        place = _format_of(document)
+        lost = [x for x in lines if _squeezed(x.replace(MARKER, history.marker)) not in arrived]
+        if upload.outcome == "failed" or len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE):
+            yield Held(place)
+        elif not build or build.outcome != "done":
+            yield Unsure(history.obstacle())
+        else:
+            seen = (
+                f"{document.name} was accepted, and {len(lost)} of its {len(lines)} lines never "
+                f"reached the model intact, such as {lost[0][:60]!r}"
+            )
+            yield Broken("text-lost", seen, place)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _format_of(document: Document) -> str:
+    extension = document.name.rpartition(".")[2]
+    return document.encoding if extension.islower() else f"{document.encoding}, upper-case name"
+
+
+@contract(
+    "graph.no-duplicates",
+    "The same fact twice adds nothing.",
+    boundary="model -> graph",
+    behind="build",
+)
+def no_duplicates(history: History) -> Iterator[Finding]:
+    build = history.act(Build)
+    if not build or not build.data(routes.GRAPH) or not is_undisturbed(history):
+        return
+    chunks = sum(call.at <= build.ended for call in history.calls_at("extraction"))
+    if chunks < 2:
+        return
+    graph = build.data(routes.GRAPH)
+    ends = ("source_node_uuid", "target_node_uuid", "name", "fact")
+    # A store may keep a superseded edge as history.
+    current = [edge for edge in rows(graph.get("edges")) if not edge.get("expired_at")]
+    found = {
+        "nodes": Counter(str(node.get("name")) for node in rows(graph.get("nodes"))),
+        "edges": Counter(str([edge.get(key) for key in ends]) for edge in current),
+    }
+    for place, counts in found.items():
+        if counts.total() > len(counts):
+            seen = (
+                f"the same {len(counts)} {place} in {chunks} chunks were stored as {counts.total()}"
+            )
+            yield Broken("duplicates", seen, place)
+        elif counts:
+            yield Held(place)

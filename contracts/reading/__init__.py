@@ -1,0 +1,1 @@
+"""What several contracts need to read out of a history."""

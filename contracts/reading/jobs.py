@@ -1,0 +1,97 @@
+"""The jobs of the pipeline: which calls each made, and whether the model's answer survived."""
+
+import json
+from typing import Any
+
+from contracts.reading.ranges import HOURS
+from contracts.reading.runs import agent_calls
+from contracts.reading.values import mapping, rows
+from mirofish_contracts import routes
+from mirofish_contracts.history import Act, Call, History
+from mirofish_contracts.provider.answers import DEFAULT_HOURS
+from mirofish_contracts.script import PERSONA_WORD, PREPARE_STAGES, REPORT_FACT, REPORT_STAGES
+from mirofish_contracts.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
+
+JOB_STAGES: dict[type[Step], tuple[str, ...]] = {
+    Upload: ("ontology",),
+    Build: ("extraction",),
+    Prepare: PREPARE_STAGES,
+    AwaitEnd: ("agent",),
+    Report: REPORT_STAGES,
+    Chat: ("chat",),
+}
+BOUNDARIES: dict[type[Step], str] = {
+    Upload: "model -> ontology",
+    Build: "model -> graph",
+    Prepare: "model -> prepare",
+    AwaitEnd: "model -> runner",
+    Report: "model -> report",
+    Chat: "model -> report",
+}
+
+
+def jobs(history: History) -> list[tuple[Act, list[Call]]]:
+    """The first act of each job, with the calls that it made."""
+    found = []
+    for kind, stages in JOB_STAGES.items():
+        if (act := history.act(kind)) and act.outcome != "skipped":
+            began = 0 if kind is AwaitEnd else act.began
+            found.append(
+                (act, [c for c in history.calls_at(*stages) if began <= c.at <= act.ended])
+            )
+    return found
+
+
+def job_name(act: Act) -> str:
+    return "run" if isinstance(act.step, AwaitEnd) else act.step.name
+
+
+def entity_types(upload: Act) -> list[Any]:
+    ontology = mapping(upload.data(routes.UPLOAD).get("ontology"))
+    return [row["name"] for row in rows(ontology.get("entity_types")) if row.get("name")]
+
+
+def node_count(build: Act) -> int:
+    return len(rows(build.data(routes.GRAPH).get("nodes")))
+
+
+def profiles(prepare: Act) -> list[dict[str, Any]]:
+    return rows(prepare.data(routes.PROFILES).get("profiles"))
+
+
+def report_text(report: Act) -> str:
+    data = report.data(routes.REPORT)
+    sections = rows(mapping(data.get("outline")).get("sections"))
+    parts = [data.get("markdown_content"), *(section.get("content") for section in sections)]
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
+def what_was_lost(history: History, act: Act, stage: str) -> str:
+    """How a finished job's result lacks the model's good answer at one stage, or nothing."""
+    script, config = history.scenario.script, act.data(routes.CONFIG)
+    match stage:
+        case "ontology" if "Person" not in entity_types(act):
+            return "the ontology lacks the model's entity types"
+        case "extraction" if node_count(act) < script.agents:
+            return f"the graph has {node_count(act)} of {script.agents} entities"
+        case "profile" if any(PERSONA_WORD not in json.dumps(each) for each in profiles(act)):
+            return "a profile lacks the model's persona"
+        case "time-config":
+            answered = script.replies.get(stage, {}).get(HOURS, DEFAULT_HOURS)
+            if (stored := mapping(config.get("time_config")).get(HOURS, answered)) != answered:
+                return f"the model answered {answered} hours, and {stored} were stored"
+        case "event-config" if config and history.marker not in str(config.get("event_config")):
+            return "the stored events lack the model's opening post"
+        case "agent-config":
+            if any(row.get("sentiment_bias") == 0 for row in rows(config.get("agent_configs"))):
+                return "an agent's stored settings are not the model's"
+        case "agent":
+            calls = agent_calls(history)
+            answered_turns = {(call.agent, call.turn) for call in calls if call.status == 200}
+            if lost := {(call.agent, call.turn) for call in calls} - answered_turns:
+                return f"{len(lost)} of the agents' turns were given up"
+        case "outline" if "Outlook" not in json.dumps(act.data(routes.REPORT)):
+            return "the report lacks the model's outline"
+        case "section" if REPORT_FACT not in report_text(act):
+            return "the report lacks the model's text"
+    return ""

@@ -1,0 +1,136 @@
+"""The `failure` contracts about what a provider sends: bad replies, wrappings and brief errors."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from contracts.reading.jobs import (
+    BOUNDARIES,
+    entity_types,
+    job_name,
+    jobs,
+    node_count,
+    profiles,
+    what_was_lost,
+)
+from contracts.reading.values import (
+    admits_trouble,
+    brief,
+    is_python_error,
+    last_answers,
+    mapping,
+    rows,
+)
+from mirofish_contracts import routes
+from mirofish_contracts.history import Act, Call, History
+from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.script import BadReply, BriefError, Wrapping
+from mirofish_contracts.steps import Build, Prepare, Report, Upload
+
+# The official client tries three times.
+LONGEST_BRIEF_FAULT = 2
+
+
+def _only_faults(history: History, kinds: object) -> bool:
+    faults = history.scenario.script.faults
+    return bool(faults) and all(fault.kind in get_args(kinds) for fault in faults)
+
+
+def _place(call: Call) -> str:
+    return f"{call.stage}: {call.fault}"
+
+
+def _reason(act: Act) -> str:
+    return next(filter(None, (each.reason for each in last_answers(act))), "")
+
+
+@contract(
+    "failure.bad-reply",
+    "Any reply gives a usable result, or an error that names the reply as the cause.",
+    boundary="model -> api",
+    behind="prepare",
+)
+def bad_reply(history: History) -> Iterator[Finding]:
+    if not _only_faults(history, BadReply):
+        return
+    culprit: Call | None = None
+    for act, calls in jobs(history):
+        spoiled = [call for call in calls if call.fault]
+        # A reply that was let through can still break the next job.
+        culprit = spoiled[-1] if spoiled else culprit
+        if culprit is None:
+            continue
+        place, boundary, job = _place(culprit), BOUNDARIES[type(act.step)], job_name(act)
+        if act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+            return
+        yield Held(place)
+        if act.outcome == "failed":
+            if is_python_error(_reason(act)):
+                seen = f"the {job} failed with Python's own error: {brief(_reason(act))}"
+                yield Broken("python-error", seen, place, boundary)
+            return
+        if spoiled and not admits_trouble(act) and (lack := _unusable(history, act, culprit)):
+            yield Broken("unusable-result", f"the {job} succeeded, yet {lack}", place, boundary)
+            return
+
+
+def _unusable(history: History, act: Act, culprit: Call) -> str:
+    match act.step:
+        case Upload() if not entity_types(act):
+            return "the ontology has no named entity type"
+        # An empty answer is a fair way to say that a text names nobody.
+        case Build() if culprit.fault not in ("empty-object", "empty-list"):
+            if history.scenario.script.agents and not node_count(act):
+                return "the graph is empty"
+        case Prepare() if not profiles(act):
+            return "there is no profile"
+        case Report():
+            outline = act.data(routes.REPORT).get("outline")
+            if outline is not None and not rows(mapping(outline).get("sections")):
+                return "the report has no section"
+    return ""
+
+
+@contract(
+    "failure.wrapped-reply",
+    "A fence, a think block or prose around good JSON does not change the result.",
+    boundary="model -> api",
+    behind="prepare",
+)
+def wrapped_reply(history: History) -> Iterator[Finding]:
+    if _only_faults(history, Wrapping):
+        yield from _nothing_is_lost(history, "result-changed")
+
+
+@contract(
+    "failure.transient-fault",
+    "A brief 429, 5xx or dropped connection loses no work.",
+    boundary="model -> api",
+    behind="prepare",
+)
+def transient_fault(history: History) -> Iterator[Finding]:
+    faults = history.scenario.script.faults
+    stages = [fault.stage for fault in faults]
+    overlapping = len(set(stages)) < len(stages) or (None in stages and len(stages) > 1)
+    short = all(fault.count and fault.count <= LONGEST_BRIEF_FAULT for fault in faults)
+    if _only_faults(history, BriefError) and short and not overlapping:
+        yield from _nothing_is_lost(history, "work-lost")
+
+
+def _nothing_is_lost(history: History, cause: str) -> Iterator[Finding]:
+    for act, calls in jobs(history):
+        spoiled = {call.stage: call for call in calls if call.fault}
+        if not spoiled:
+            continue
+        boundary = BOUNDARIES[type(act.step)]
+        if act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+        elif act.outcome == "failed":
+            # Only a job that ends on the spoiled stage can be said to fail because of it.
+            if culprit := spoiled.get(calls[-1].stage):
+                seen = f"the {job_name(act)} failed: {brief(_reason(act))}"
+                yield Broken(cause, seen, _place(culprit), boundary)
+        else:
+            for stage, call in spoiled.items():
+                lost = what_was_lost(history, act, stage)
+                yield Broken(cause, lost, _place(call), boundary) if lost else Held(_place(call))

@@ -1,0 +1,123 @@
+"""The report rests on the evidence, and holds nothing but the report."""
+
+import re
+from collections.abc import Iterator
+from typing import get_args
+
+from contracts.reading.jobs import report_text
+from contracts.reading.runs import agent_calls, is_undisturbed
+from contracts.reading.values import admits_trouble
+from mirofish_contracts import routes
+from mirofish_contracts.history import Act, History
+from mirofish_contracts.judging import Broken, Finding, Held, Row, Unsure, contract
+from mirofish_contracts.script import (
+    DOCUMENT_FACT,
+    GRAPH_FACT,
+    INVENTED_WORD,
+    POST_FACT,
+    REPORT_FACT,
+    REPORT_STAGES,
+    ProtocolSlip,
+)
+from mirofish_contracts.steps import Chat, Report, Together
+
+_PROTOCOL = re.compile(rf"</?tool_(?:call|result)\b|{INVENTED_WORD}")
+_COVERAGE = re.compile("coverage|覆盖|охват|покрыти|cobertura|couverture|abdeckung", re.IGNORECASE)
+
+
+def _finished_reports(history: History) -> list[Act]:
+    reports = [act for act in history.acts_of(Report) if act.outcome == "done"]
+    return [act for act in reports if act.data(routes.REPORT).get("status") == "completed"]
+
+
+def _facts_at(history: History, *stages: str) -> set[str]:
+    return {fact for call in history.calls_at(*stages) for fact in call.facts}
+
+
+@contract(
+    "report.sees-the-source",
+    "A fact that extraction missed still reaches the report's model, "
+    "or the report states its coverage.",
+    boundary="graph -> report",
+    behind="report",
+)
+def sees_the_source(history: History) -> Iterator[Finding]:
+    reports = _finished_reports(history)
+    planted = any(DOCUMENT_FACT in each.text for each in history.scenario.documents)
+    if not (reports and planted and is_undisturbed(history)) or history.scenario.has(Together):
+        return
+    reached = _facts_at(history, *REPORT_STAGES)
+    if history.calls_at("chat"):
+        yield from _marker_rows(history, reached)
+    if DOCUMENT_FACT in reached or _COVERAGE.search(str(reports[0].data(routes.REPORT))):
+        yield Held()
+    elif GRAPH_FACT in reached:
+        yield Broken(
+            "blind-to-source",
+            "a fact in the graph reached the report's prompts; one that is only in the document "
+            "reached none, and the report says nothing of its coverage",
+        )
+    else:
+        yield Unsure("not even a fact in the graph reached the report's prompts")
+
+
+def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
+    origins = {DOCUMENT_FACT: "the document", GRAPH_FACT: "the graph", REPORT_FACT: "the report"}
+    if agent_calls(history):
+        origins[POST_FACT] = "agents' posts"
+    in_chat = _facts_at(history, "chat")
+    for fact, origin in origins.items():
+        cells = {"report": fact in in_report, "chat": fact in in_chat}
+        yield Row("markers", fact, {"fact": fact, "planted_in": origin, **cells})
+
+
+@contract(
+    "report.no-markup",
+    "A finished report holds no tool protocol or invented tool results.",
+    boundary="model -> report",
+    behind="report",
+)
+def no_markup(history: History) -> Iterator[Finding]:
+    report = history.act(Report)
+    slips = {call.fault for call in history.calls if call.fault in get_args(ProtocolSlip)}
+    if not report or len(slips) > 1:
+        return
+    place = slips.pop() or "" if slips else ""
+    if report.outcome == "timeout":
+        yield Unsure(history.obstacle())
+    elif report.outcome == "failed":
+        yield from [Held(place)] if place else []
+    elif found := _PROTOCOL.search(text := report_text(report)):
+        excerpt = " ".join(text[found.start() :].split())[:100]
+        yield Broken("tool-protocol", f"the published report holds: {excerpt}", place)
+    else:
+        yield Held(place)
+
+
+@contract(
+    "report.chat-uses-report",
+    "Chat uses the finished report, or refuses.",
+    boundary="report -> user",
+    behind="report",
+)
+def chat_uses_report(history: History) -> Iterator[Finding]:
+    for chat in history.acts_of(Chat):
+        earlier = [act for act in history.acts_of(Report) if act.began < chat.began]
+        finished = [act for act in _finished_reports(history) if act in earlier]
+        calls = [call for call in history.calls_at("chat") if chat.began <= call.at <= chat.ended]
+        if finished and REPORT_FACT not in report_text(finished[-1]):
+            continue
+        if not finished:
+            place = "after a failed report" if earlier else "before any report"
+        else:
+            place = "after one report" if len(earlier) == 1 else "after several reports"
+        if chat.outcome == "timeout":
+            yield Unsure(history.obstacle())
+        elif chat.outcome == "failed" or any(REPORT_FACT in call.facts for call in calls):
+            yield Held(place)
+        elif finished:
+            yield Broken("report-ignored", "chat answered, and its prompt lacks the report", place)
+        elif admits_trouble(chat):
+            yield Held(place)
+        else:
+            yield Broken("answers-without-report", "chat answered as if there were a report", place)

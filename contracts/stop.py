@@ -1,0 +1,211 @@
+"""A stop always halts: no runner process is left, and no new provider call arrives."""
+
+from collections.abc import Callable, Iterator
+
+from contracts.reading.runs import (
+    agent_calls,
+    had_finished,
+    happened_before,
+    is_plain,
+    starts_before,
+)
+from contracts.reading.values import brief
+from mirofish_contracts import routes
+from mirofish_contracts.history import Act, History
+from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.steps import (
+    AwaitAgents,
+    CrashBackend,
+    KillRunner,
+    Start,
+    StartAgain,
+    Stop,
+    Together,
+    Watch,
+)
+
+_RELABELS = ("completed", "failed", "running", "starting")
+
+
+def _stops_of_live_runs(history: History) -> list[Act]:
+    def is_live(stop: Act) -> bool:
+        if stop.runners_before is not None:
+            return stop.runners_before > 0
+        # Without a process table, a run is live until it is stopped.
+        started = starts_before(history, stop)[-1].began
+        return not any(started < other.began < stop.began for other in history.acts_of(Stop))
+
+    stops = [s for s in history.acts_of(Stop) if starts_before(history, s) and s.last(routes.STOP)]
+    alone = [stop for stop in stops if not _overlaps_a_start(history, stop)]
+    return [stop for stop in alone if is_live(stop) and not had_finished(history, stop)]
+
+
+def _overlaps_a_start(history: History, stop: Act) -> bool:
+    """Then the start may rightly have come second."""
+    return any(s.began < stop.ended and stop.began < s.ended for s in history.acts_of(Start))
+
+
+def _survival(history: History, stop: Act) -> str:
+    """How the run outlived the stop, or nothing."""
+    answer = stop.last(routes.STOP)
+    assert answer
+    later = agent_calls(history, answer.ended, stop.ended)
+    if stop.runners_after is None:
+        quiet = stop.seen.get("quiet", history.timing.quiet)
+        survived = bool(later) and later[-1].at > stop.ended - quiet
+    else:
+        survived = stop.runners_after > 0
+    if not survived:
+        return ""
+    said = f"said {answer.data.get('runner_status')!r}" if answer.accepted else "failed"
+    alive = f"{stop.runners_after} runner(s) were alive and " if stop.runners_after else ""
+    waited = stop.ended - answer.ended
+    return f"/stop {said}; {waited:.0f} s later {alive}{len(later)} more agent calls had come"
+
+
+def _halting(history: History, concerns: Callable[[Act], bool]) -> Iterator[Finding]:
+    live = _stops_of_live_runs(history)
+    for stop in filter(concerns, history.acts_of(Stop)):
+        awaited = happened_before(history, AwaitAgents, stop)
+        acted = agent_calls(history, before=stop.began)
+        if stop in live and (survival := _survival(history, stop)):
+            yield Broken("still-running", survival)
+        elif stop in live and acted:
+            yield Held()
+        elif awaited and not acted:
+            yield Unsure(f"no agent had called the provider before the stop: {history.obstacle()}")
+        elif acted and not had_finished(history, stop) and not stop.runners_after:
+            yield Held()  # It had halted already, as when a crash takes the runner along.
+
+
+def _after_forced_start(history: History, act: Act) -> bool:
+    forced = [s for s in history.acts_of(Start)[1:] if getattr(s.step, "force", False)]
+    return any(start.began < act.began for start in forced)
+
+
+@contract(
+    "stop.halts",
+    "A stop halts the run at any moment, whatever the provider is doing.",
+    boundary="user -> runner",
+    behind="run",
+)
+def halts(history: History) -> Iterator[Finding]:
+    yield from _halting(history, lambda stop: is_plain(history, stop))
+
+
+@contract(
+    "stop.halts-after-restart",
+    "A stop also halts a run that was started again with `force`.",
+    boundary="user -> runner",
+    behind="run",
+)
+def halts_after_restart(history: History) -> Iterator[Finding]:
+    if not history.scenario.has(CrashBackend) and not history.scenario.has(Together):
+        yield from _halting(history, lambda stop: _after_forced_start(history, stop))
+
+
+@contract(
+    "stop.halts-after-crash",
+    "A stop also halts a run whose backend was killed and started again.",
+    boundary="user -> runner",
+    behind="run",
+)
+def halts_after_crash(history: History) -> Iterator[Finding]:
+    if len(history.acts_of(Start)) == 1:
+        yield from _halting(history, lambda stop: happened_before(history, CrashBackend, stop))
+
+
+def _clean_stops(history: History) -> list[Act]:
+    stops = [stop for stop in _stops_of_live_runs(history) if stop.outcome == "done"]
+    return [stop for stop in stops if is_plain(history, stop) and not _survival(history, stop)]
+
+
+@contract(
+    "stop.stays-stopped",
+    "A stopped run is not later called something else.",
+    boundary="runner -> api",
+    behind="run",
+)
+def stays_stopped(history: History) -> Iterator[Finding]:
+    for stop in _clean_stops(history):
+        answer = stop.last(routes.STOP)
+        assert answer
+        until = min((s.began for s in history.acts_of(Start) if s.began > stop.began), default=1e9)
+        reads = [e for e in history.exchanges() if e.route == routes.RUN_STATUS and e.accepted]
+        later = [each for each in reads if answer.ended <= each.at < until]
+        statuses = [each.data.get("runner_status") for each in (answer, *later)]
+        # Until it first says `stopped`, the status may lag.
+        first = statuses.index("stopped") if "stopped" in statuses else len(statuses) - 1
+        wrong = [e for e in (answer, *later)[first:] if e.data.get("runner_status") in _RELABELS]
+        if wrong:
+            data = wrong[0].data
+            yield Broken(
+                "relabelled",
+                f"{wrong[0].ended - answer.ended:.0f} s after the stop, the run is called "
+                f"{data.get('runner_status')!r}, at round {data.get('current_round')} of "
+                f"{data.get('total_rounds')}",
+            )
+        elif later and agent_calls(history, before=stop.began):
+            yield Held()
+
+
+@contract(
+    "stop.leaves-usable",
+    "A stopped simulation can be started again.",
+    boundary="user -> runner",
+    behind="run",
+)
+def leaves_usable(history: History) -> Iterator[Finding]:
+    again = history.act(StartAgain)
+    if not again or not any(stop.began < again.began for stop in _clean_stops(history)):
+        return
+    if again.outcome == "done":
+        yield Held()
+    elif again.outcome == "failed":
+        yield Broken("cannot-start-again", f"with or without force, {brief(again.detail)}")
+    else:
+        yield Unsure(history.obstacle())
+
+
+@contract(
+    "stop.any-sequence",
+    "After any sequence of lifecycle calls there is at most one runner, the status matches it, "
+    "and a stop halts.",
+    boundary="user -> runner",
+    behind="run",
+)
+def any_sequence(history: History) -> Iterator[Finding]:
+    for watch in history.acts_of(Watch):
+        if watch.runners_after is None or not starts_before(history, watch):
+            continue
+        place = _circumstance(history, watch)
+        yield Held(place)
+        # The status is refreshed every few seconds, so only a lasting difference counts.
+        lasted = watch.seen.get("disagreed_for", 0)
+        if lasted < history.timing.halt:
+            continue
+        status, runners = watch.data(routes.RUN_STATUS).get("runner_status"), watch.runners_after
+        seen = f"for {lasted:.0f} s the status was {status!r} with {runners} runner(s) alive"
+        if runners > 1:
+            yield Broken("two-runners", seen, place)
+        elif status and not _follows_a_failed_stop(history, watch):
+            yield Broken("status-mismatch", seen, place)
+    for stop in _stops_of_live_runs(history):
+        if stop.runners_after is not None and (survival := _survival(history, stop)):
+            yield Broken("stop-leaves-runner", survival, _circumstance(history, stop))
+
+
+def _follows_a_failed_stop(history: History, act: Act) -> bool:
+    stops = [stop for stop in _stops_of_live_runs(history) if stop.began < act.began]
+    return any(_survival(history, stop) for stop in stops)
+
+
+def _circumstance(history: History, act: Act) -> str:
+    """The gravest thing that the run had been through."""
+    if happened_before(history, CrashBackend, act):
+        return "after a backend crash"
+    if happened_before(history, Together, act):
+        return "after concurrent calls"
+    if _after_forced_start(history, act):
+        return "after a forced start"
+    return "after a runner's death" if happened_before(history, KillRunner, act) else ""

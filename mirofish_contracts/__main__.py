@@ -1,0 +1,3 @@
+from mirofish_contracts.cli import main
+
+raise SystemExit(main())

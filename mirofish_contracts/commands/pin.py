@@ -1,0 +1,24 @@
+"""`mirofish-contracts pin`"""
+
+import argparse
+from pathlib import Path
+
+from mirofish_contracts import suite
+from mirofish_contracts.commands.options import add_settings
+from mirofish_contracts.explore.replays import load_replay
+from mirofish_contracts.settings import load_settings
+
+HELP = "keep replay files in the pins folder, so that every run replays them"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a replay file")
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load_settings(args.settings)
+    suite.load_contracts(settings.extensions)
+    for replay in [load_replay(path) for path in args.files]:
+        print(f"Pinned {replay.save_in(settings.pins, replace=False)}")
+    return 0

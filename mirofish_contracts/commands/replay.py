@@ -1,0 +1,61 @@
+"""`mirofish-contracts replay`"""
+
+import argparse
+import contextlib
+from pathlib import Path
+
+from mirofish_contracts.explore.control import Control
+from mirofish_contracts.explore.lab import Lab
+from mirofish_contracts.explore.replays import Replay, load_replay
+from mirofish_contracts.explore.trial import judge
+from mirofish_contracts.judging import CONTRACTS
+from mirofish_contracts.options import STACK_OPTIONS, add_options, settings_from
+from mirofish_contracts.plan import make_plan
+from mirofish_contracts.reporting.redaction import redact
+from mirofish_contracts.reporting.text import line
+from mirofish_contracts.results import ContractResult
+from mirofish_contracts.running.preflight import prove_running_stack
+
+HELP = "run a violation's scenario again: still failing (1), fixed (0), or could not tell (2)"
+_ANSWERS = ("fixed", "still failing", "could not tell")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="from a report's replays/ folder")
+    add_options(parser.add_argument, STACK_OPTIONS)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = make_plan(settings_from(args)).settings
+    replay = load_replay(args.file)
+    if settings.stack_url:
+        prove_running_stack(settings)
+    with contextlib.closing(Lab(settings)) as lab:
+        status, detail = _answer(replay, lab)
+    print(line(f"{_ANSWERS[status]}: {replay.violation}"))
+    print(f"  {line(redact(detail, lab.secrets | settings.secrets()))}")
+    return status
+
+
+def _answer(replay: Replay, lab: Lab) -> tuple[int, str]:
+    if replay.scenario.needs_processes and lab.settings.stack_url:
+        return 2, "it must own the stack's processes: pass --stack a checkout instead of a URL"
+    contract, control = CONTRACTS[replay.contract], Control(lab)
+    result = ContractResult()
+    for _ in range(replay.runs_needed):
+        if obstacle := control.known_obstacle(contract.behind):
+            return 2, obstacle
+        history = lab.run(replay.scenario)
+        control.witness(history)
+        trial = judge(history, [contract], {contract.id}, lambda *_: False)
+        if obstacle := control.obstacle(contract.behind):
+            return 2, obstacle
+        if violation := trial.violations.get((replay.violation, replay.place)):
+            return 1, violation.message
+        result.absorb(trial.evidence.contracts.get(contract.id, ContractResult()))
+    for other in result.violations:
+        if replay.place in other.places:
+            return 1, f"it now fails as {other.id}: {other.message}"
+    if result.doubts or not result.checked:
+        return 2, result.doubts[0] if result.doubts else history.obstacle()
+    return 0, f"{contract.id} held there in {replay.runs_needed} run(s) of: {replay.scenario}"

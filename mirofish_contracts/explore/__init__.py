@@ -1,0 +1,1 @@
+"""Runs generated scenarios, judges their histories, and shrinks what fails."""

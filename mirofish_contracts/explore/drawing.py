@@ -1,0 +1,94 @@
+"""Draws and shrinks scenarios with Hypothesis, apart from running them.
+
+Drawing first lets scenarios run side by side. Shrinking repeats the same draws, and asks about
+each scenario only once, so a race never looks flaky to Hypothesis.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable
+
+import hypothesis
+from hypothesis.internal.conjecture import providers
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+from hypothesis.strategies import SearchStrategy
+
+from mirofish_contracts.scenario import Scenario
+
+# Hypothesis mixes in constants from whatever modules are loaded, so one seed would give other
+# examples under xdist, or when installed. It has no setting for this.
+providers._get_local_constants = lambda: providers._local_constants
+
+# Its first examples are the simplest and its neighbours alike, so more are drawn than are run.
+_DRAWN_PER_EXAMPLE = 8
+
+
+class Planner(RuleBasedStateMachine):
+    """A state machine whose rules plan steps. The whole plan is run when it ends."""
+
+    def scenario(self) -> Scenario:
+        raise NotImplementedError
+
+
+Source = SearchStrategy[Scenario] | type[Planner]
+Condition = Callable[[Scenario], bool]
+
+
+class _Found(Exception):
+    pass
+
+
+def draw(source: Source, *, seed: int, count: int) -> list[Scenario]:
+    """Up to `count` different scenarios."""
+    drawn: dict[str, Scenario] = {}
+
+    def keep(scenario: Scenario) -> bool:
+        drawn.setdefault(scenario.key(), scenario)
+        return False
+
+    if count:
+        smallest(source, keep, seed=seed, count=count)
+    scenarios = list(drawn.values())
+    stride = max(1, len(scenarios) // (count or 1))
+    return scenarios[stride - 1 :: stride][:count]
+
+
+def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> Scenario | None:
+    """Goes through the draws of `draw`, and shrinks the first that meets the condition."""
+    found: list[Scenario] = []
+
+    def check(scenario: Scenario) -> None:
+        if condition(scenario):
+            found[:] = [scenario]
+            raise _Found
+
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=count * _DRAWN_PER_EXAMPLE,
+        stateful_step_count=6,
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+        report_multiple_bugs=False,
+        derandomize=False,
+        database=None,
+        deadline=None,
+    )
+    with contextlib.suppress(_Found):
+        if isinstance(source, SearchStrategy):
+            hypothesis.seed(seed)(settings(hypothesis.given(source)(check)))()
+        else:
+            machine = hypothesis.seed(seed)(_checking(source, check))
+            run_state_machine_as_test(machine, settings=settings)
+    return found[0] if found else None
+
+
+def _checking(planner: type[Planner], check: Callable[[Scenario], None]) -> type[Planner]:
+    handling = sys.exception()
+
+    def teardown(self: Planner) -> None:
+        # Hypothesis also tears down a plan that it has abandoned halfway.
+        if sys.exception() is handling:
+            check(self.scenario())
+
+    return type(planner.__name__, (planner,), {"teardown": teardown})

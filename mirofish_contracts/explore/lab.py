@@ -1,0 +1,145 @@
+"""One worker's provider and stack, on which its scenarios run."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Iterator
+
+from mirofish_contracts.driver.play import play
+from mirofish_contracts.driver.session import Session
+from mirofish_contracts.errors import OutOfTime, SetupError
+from mirofish_contracts.history import History
+from mirofish_contracts.provider.model import Provider, ScriptedModel
+from mirofish_contracts.provider.remote import RemoteProvider, provider_url
+from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.settings import Settings
+from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.steps import AwaitAgents, AwaitEnd
+
+# A loaded runner takes 750 MB.
+_RUNNERS_AT_ONCE = 4
+_MOST_RESTARTS = 6
+_HEALTH_SECONDS = 10
+
+Clock = Callable[[], float]
+"""The seconds that are left."""
+
+
+def loads_a_runner(scenario: Scenario) -> bool:
+    return scenario.has(AwaitAgents) or scenario.has(AwaitEnd)
+
+
+class Lab:
+    def __init__(self, settings: Settings, time_left: Clock = lambda: math.inf) -> None:
+        self.settings = settings
+        self.notes: set[str] = set()
+        self.secrets: set[str] = set()
+        self._time_left = time_left
+        self._server: ProviderServer | None = None
+        self._stacks: list[Stack] = []
+        self._shared: Stack | None = None
+        self._failure: SetupError | None = None
+        self._restarts = 0
+        self._last_mishap = ""
+        self._closed = False
+        self._lock = threading.Lock()
+        self._runner_slots = threading.Semaphore(_RUNNERS_AT_ONCE)
+        self.provider: Provider
+        if settings.stack_url:
+            self.provider = RemoteProvider(provider_url(settings))
+        else:
+            self.provider = model = ScriptedModel(settings)
+            self._server = ProviderServer(model)
+
+    def time_left(self) -> float:
+        return 0 if self._closed else self._time_left()
+
+    def run(self, scenario: Scenario, time_left: Clock | None = None) -> History:
+        with self.session(scenario, time_left) as session:
+            return session.history
+
+    @contextlib.contextmanager
+    def session(self, scenario: Scenario, time_left: Clock | None = None) -> Iterator[Session]:
+        def clock() -> float:
+            return min(self.time_left(), (time_left or self.time_left)())
+
+        with contextlib.ExitStack() as resources:
+            if loads_a_runner(scenario):
+                resources.enter_context(self._runner_slots)
+            if clock() <= 0:
+                raise OutOfTime("the time budget ended")
+            if scenario.alone and self._server:
+                stack = self._new_stack()
+                resources.callback(self._close_stack, stack)
+            else:
+                stack = self.shared_stack()
+            restarts = self._restarts
+            with play(scenario, stack, self.provider, clock) as session:
+                yield session
+            self._look_for_mishap(session.history, stack, restarts)
+
+    def close(self) -> None:
+        """Also ends the scenarios in progress, from any thread."""
+        self._closed = True
+        # A running stack's scenarios still have to remove what they made.
+        if self._server:
+            for stack in list(self._stacks):
+                self._close_stack(stack)
+            self._server.stop()
+
+    def shared_stack(self) -> Stack:
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            try:
+                self._shared = self._shared or self._new_stack()
+            except SetupError as error:
+                self._failure = error
+                raise
+            return self._shared
+
+    def _new_stack(self) -> Stack:
+        if self._server:
+            stack: Stack = OwnedStack(self.settings, self._server.url)
+        else:
+            stack = Stack(self.settings, self.settings.stack_url or "")
+        self._stacks.append(stack)
+        if self._closed:
+            self._close_stack(stack)
+            raise OutOfTime("the run was interrupted")
+        self.notes.update(stack.notes)
+        self.secrets.update(stack.secrets)
+        return stack
+
+    def _close_stack(self, stack: Stack) -> None:
+        with contextlib.suppress(ValueError):
+            self._stacks.remove(stack)
+            stack.close()
+
+    def _look_for_mishap(self, history: History, stack: Stack, restarts: int) -> None:
+        """A backend that died or hung proves nothing about the scenarios that were on it."""
+        if self._closed:
+            raise OutOfTime("the run was interrupted")
+        shared = stack is self._shared
+        unanswered = next((each for each in history.exchanges() if each.status is None), None)
+        with self._lock:
+            if shared and restarts != self._restarts:
+                history.mishap = self._last_mishap
+            elif unanswered and stack.health(_HEALTH_SECONDS) is None:
+                history.mishap = f"the backend died or hung during {unanswered.route}"
+                if log := stack.log_tail():
+                    history.mishap += f". The end of its log:\n{log}"
+                if shared:
+                    self._revive(stack, history.mishap)
+
+    def _revive(self, stack: Stack, mishap: str) -> None:
+        self._restarts += 1
+        self._last_mishap = mishap
+        try:
+            if self._restarts > _MOST_RESTARTS:
+                raise SetupError(f"Gave up after {_MOST_RESTARTS} restarts: {mishap}")
+            stack.restart()
+        except SetupError as error:
+            self._failure = error

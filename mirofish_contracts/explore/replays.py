@@ -1,0 +1,74 @@
+"""Replay files: a violation and the scenario that shows it. Pins and saved examples are the same."""
+
+import re
+import zlib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mirofish_contracts.data import Value
+from mirofish_contracts.errors import InputError
+from mirofish_contracts.files import read_versioned_json, suggestion, write_atomically
+from mirofish_contracts.judging import CONTRACTS
+from mirofish_contracts.results import Violation
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.settings import explain
+
+FORMAT = 1
+
+
+class Replay(Value):
+    format: int = FORMAT
+    violation: str
+    place: str = ""
+    hits: int = 1
+    tries: int = 1
+    scenario: Scenario
+
+    @classmethod
+    def of(cls, violation: Violation) -> "Replay":
+        return cls(
+            violation=violation.id,
+            place=violation.place,
+            hits=violation.hits,
+            tries=violation.tries,
+            scenario=Scenario.model_validate(violation.scenario),
+        )
+
+    @property
+    def contract(self) -> str:
+        return self.violation.partition("/")[0]
+
+    @property
+    def runs_needed(self) -> int:
+        """How often it must pass before a race is believed gone."""
+        return 1 if self.hits >= self.tries else min(12, 3 * self.tries // max(self.hits, 1))
+
+    def save_in(self, folder: Path, *, replace: bool = True) -> Path:
+        name = re.sub(r"[^\w.-]+", "-", self.violation)[:100]
+        place = f"-{zlib.crc32(self.place.encode()):08x}" if self.place else ""
+        path = folder / f"{name}{place}.json"
+        # Every field is written, so a later change of defaults cannot alter what is replayed.
+        text = f"{self.model_dump_json(indent=1)}\n"
+        if not replace and path.exists() and path.read_bytes() != text.encode():
+            path = path.with_stem(f"{path.stem}-{zlib.crc32(text.encode()):08x}")
+        write_atomically(path, text)
+        return path
+
+
+def load_replay(path: Path) -> Replay:
+    content = read_versioned_json(path, what="replay file", megabytes=20, newest=FORMAT)
+    try:
+        replay = Replay.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path} is not a usable replay file: {explain(error, Replay)}") from None
+    if replay.contract not in CONTRACTS:
+        raise InputError(
+            f"{path} is about the unknown contract {replay.contract!r}. "
+            f"{suggestion(replay.contract, CONTRACTS)}"
+        )
+    return replay
+
+
+def replay_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.json"))

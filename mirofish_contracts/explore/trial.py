@@ -1,0 +1,84 @@
+"""What the contracts make of one history. The history itself is then dropped."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from mirofish_contracts.explore.timeline import timeline
+from mirofish_contracts.history import History
+from mirofish_contracts.judging import Broken, Contract, Held, Row, Unsure
+from mirofish_contracts.results import ContractResult, RunReport, Violation
+from mirofish_contracts.scenario import Scenario
+
+# A violation's example should show a place that the baseline does not know.
+_KNOWN_PLACE_PENALTY = 10**9
+
+Key = tuple[str, str]
+"""A violation id and a place."""
+Knows = Callable[[str, str], bool]
+
+
+@dataclass
+class Trial:
+    scenario: Scenario
+    evidence: RunReport = field(default_factory=RunReport)
+    violations: dict[Key, Violation] = field(default_factory=dict)
+    worth_repeating: bool = False
+    """It left a doubt that another try might clear, and did not wait out a deadline."""
+
+
+def contract_of(key: Key) -> str:
+    return key[0].partition("/")[0]
+
+
+def judge(
+    history: History, contracts: Iterable[Contract], intended: set[str], knows: Knows
+) -> Trial:
+    """Only the `intended` contracts can be left in doubt; the others judge what they can."""
+    trial = Trial(history.scenario)
+    for contract in contracts:
+        result = ContractResult()
+        try:
+            findings = [Unsure(history.mishap)] if history.mishap else contract(history)
+        except Exception as error:
+            result.doubts.append(f"the contract's own check failed: {error!r}")
+            findings = []
+        for finding in findings:
+            if isinstance(finding, Row):
+                trial.evidence.tables.setdefault(finding.table, {})[finding.key] = finding.cells
+            elif isinstance(finding, Unsure):
+                result.doubts += [finding.reason] if contract.id in intended else []
+            elif isinstance(finding, Held | Broken):
+                result.examples = 1
+                result.checked.append(finding.place)
+            if isinstance(finding, Broken):
+                key = (f"{contract.id}/{finding.cause}", finding.place)
+                if key not in trial.violations:
+                    trial.violations[key] = _violation(key, contract, finding, history, knows)
+                    result.add(trial.violations[key])
+        if result.examples or result.doubts:
+            trial.evidence.contracts[contract.id] = result
+    doubted = any(result.doubts for result in trial.evidence.contracts.values())
+    waited = any(act.outcome == "timeout" for act in history.acts)
+    trial.worth_repeating = doubted and (bool(history.mishap) or not waited)
+    return trial
+
+
+def _violation(
+    key: Key, contract: Contract, broken: Broken, history: History, knows: Knows
+) -> Violation:
+    scenario = broken.smallest or history.scenario
+    steps = [str(step) for step in scenario.steps]
+    return Violation(
+        id=key[0],
+        message=broken.seen,
+        place=broken.place,
+        places={broken.place: broken.seen},
+        boundary=broken.boundary or contract.boundary,
+        promised=contract.promise,
+        input=str(scenario),
+        steps=steps,
+        scenario=scenario.model_dump(mode="json", exclude_defaults=True),
+        size=len(str(scenario)) + _KNOWN_PLACE_PENALTY * knows(*key),
+        timeline=timeline(history, broken.smallest),
+        screenshot=broken.act.screenshot if broken.act else None,
+    )

@@ -1,0 +1,1 @@
+"""The suite inside pytest: one controller that reports, and workers that run properties."""

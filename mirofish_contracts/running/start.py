@@ -1,0 +1,34 @@
+"""Sets a pytest process up as the run's controller, as a worker, or as both."""
+
+from pathlib import Path
+
+import hypothesis.configuration
+import pytest
+
+from mirofish_contracts import suite
+from mirofish_contracts.errors import SuiteError
+from mirofish_contracts.plan import Plan
+from mirofish_contracts.running.board import Board
+from mirofish_contracts.running.controller import WORKER_INPUT, Controller, refuse
+from mirofish_contracts.running.worker import Worker
+
+
+def start(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "contracts(*ids, seconds): the contracts that a property tests, and its length"
+    )
+    if config.option.help or config.option.markers:
+        return
+    if inherited := getattr(config, "workerinput", {}).get(WORKER_INPUT):
+        plan = Plan.model_validate_json(inherited["plan"])
+        suite.load_contracts(plan.settings.extensions)
+        board = Board(Path(inherited["board"]), plan.deadline)
+    else:
+        try:
+            controller = Controller(config)
+        except SuiteError as error:
+            refuse(config, error)
+        config.pluginmanager.register(controller, "mirofish-controller")
+        plan, board = controller.plan, controller.board
+    hypothesis.configuration.set_hypothesis_home_dir(board.folder / "hypothesis")
+    config.pluginmanager.register(Worker(config, plan, board), "mirofish-worker")

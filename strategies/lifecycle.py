@@ -1,0 +1,130 @@
+"""Moments at which a run is stopped or killed, and whole sequences of lifecycle calls."""
+
+from hypothesis import strategies as st
+from hypothesis.stateful import precondition, rule
+
+from mirofish_contracts.explore.drawing import Planner
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.script import Fault, FaultKind, Script
+from mirofish_contracts.steps import (
+    PREPARED,
+    AwaitAgents,
+    Close,
+    CrashBackend,
+    Interview,
+    KillRunner,
+    PrepareAgain,
+    Report,
+    SetFaults,
+    Start,
+    StartAgain,
+    Step,
+    Stop,
+    Together,
+    Watch,
+)
+
+# Slow calls make a run outlast every wait for its halt, at no cost in processor time. The cap
+# ends a runner that a running stack has lost hold of.
+_PACE = 1.0
+START = Start(max_rounds=45)
+FORCED_START = Start(max_rounds=45, force=True)
+_PROVIDER_TROUBLE: tuple[FaultKind, ...] = ("stall", "500", "429", "401", "dropped")
+
+
+def sequence(*steps: Step) -> Scenario:
+    # A crash would take every other scenario's backend with it.
+    alone = CrashBackend() in steps
+    return Scenario(script=Script(pace=_PACE), steps=(*PREPARED, *steps), alone=alone)
+
+
+def _running(calls: int, provider: FaultKind | None = None) -> tuple[Step, ...]:
+    """Up to the moment when that many calls have come, and one has met the provider's trouble."""
+    if not calls:
+        return (START,)
+    if provider is None:
+        return (START, AwaitAgents(calls=calls))
+    trouble = SetFaults(faults=(Fault(kind=provider, stage="agent", first=calls),))
+    return (trouble, START, AwaitAgents(calls=calls))
+
+
+def stop_at(calls: int, *, provider: FaultKind | None = None, twice: bool = False) -> Scenario:
+    """With no calls, the stop comes before the runner has loaded."""
+    stops = (Stop(), Stop()) if twice else (Stop(),)
+    return sequence(*_running(calls, provider), *stops, Watch(), StartAgain(max_rounds=1))
+
+
+def stop_after_restart(calls: int = 0) -> Scenario:
+    return sequence(*_running(calls), FORCED_START, Watch(), AwaitAgents(calls=7), Stop())
+
+
+def stop_after_crash(calls: int = 1) -> Scenario:
+    return sequence(*_running(calls), CrashBackend(), Watch(), Stop())
+
+
+def death_at(calls: int, *, provider: FaultKind | None = None) -> Scenario:
+    return sequence(*_running(calls, provider), KillRunner())
+
+
+def call_counts() -> st.SearchStrategy[int]:
+    return st.integers(0, 20)
+
+
+def _providers() -> st.SearchStrategy[FaultKind | None]:
+    return st.sampled_from((None, *_PROVIDER_TROUBLE))
+
+
+def stop_moments() -> st.SearchStrategy[Scenario]:
+    return st.builds(stop_at, call_counts(), provider=_providers(), twice=st.booleans())
+
+
+def death_moments() -> st.SearchStrategy[Scenario]:
+    return st.builds(death_at, call_counts(), provider=_providers())
+
+
+def checked(*steps: Step) -> Scenario:
+    """Ends as every sequence must be able to: with a status that matches, and a stop that halts."""
+    return sequence(*steps, Watch(), Stop())
+
+
+_CALLS = (START, FORCED_START, Stop(), Close(), Interview(), PrepareAgain(), Report())
+
+
+class Lifecycle(Planner):
+    """Any order of lifecycle calls and mishaps, whether or not it makes sense."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+
+    def scenario(self) -> Scenario:
+        return checked(*self.steps)
+
+    def _is_started(self) -> bool:
+        return checked(*self.steps).has(Start)
+
+    @rule(force=st.booleans())
+    def start(self, force: bool) -> None:
+        self.steps.append(FORCED_START if force else START)
+
+    @precondition(_is_started)
+    @rule()
+    def force_start(self) -> None:
+        self.steps.append(FORCED_START)
+
+    @rule(step=st.sampled_from(_CALLS[2:]))
+    def call(self, step: Step) -> None:
+        self.steps.append(step)
+
+    @rule(one=st.sampled_from(_CALLS[:3]), other=st.sampled_from(_CALLS))
+    def call_together(self, one: Step, other: Step) -> None:
+        self.steps.append(Together(steps=(one, other)))
+
+    @precondition(_is_started)
+    @rule(step=st.sampled_from((Watch(), AwaitAgents(), KillRunner(), CrashBackend())))
+    def wait_or_kill(self, step: Step) -> None:
+        self.steps.append(step)
+
+    @rule(kind=_providers())
+    def trouble_the_provider(self, kind: FaultKind | None) -> None:
+        self.steps.append(SetFaults(faults=(Fault(kind=kind, stage="agent"),) if kind else ()))

@@ -1,0 +1,65 @@
+"""Failures surface as failures."""
+
+import pytest
+
+from mirofish_contracts.explore.drawing import draw
+from strategies import faults
+from strategies.documents import LOREM_IPSUM, blank_request, empty_file, empty_inputs
+from strategies.faults import JOBS, STAGES, spoiled
+from strategies.lifecycle import death_at, death_moments
+
+
+@pytest.mark.contracts("failure.task-status", seconds=6)
+def test_failed_jobs(explore):
+    pinned = [LOREM_IPSUM, spoiled("401", "section"), spoiled("401", "extraction")]
+    explore(
+        faults.outages(jobs=(("extraction",), ("outline", "section"))), pinned=pinned, examples=2
+    )
+
+
+@pytest.mark.contracts("failure.empty-input", seconds=3)
+def test_empty_inputs(explore):
+    files = [empty_file(), empty_file(" \n"), empty_file("", "utf-8-sig"), empty_file("", "pdf")]
+    explore(empty_inputs(), pinned=[*files, blank_request(), blank_request(" ")], examples=8)
+
+
+@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=50)
+def test_outages_and_deaths(explore):
+    """One property, so that runners load while prepare sleeps between its retries."""
+    outages = [spoiled("401", *job) for job in (*JOBS, ("agent",))]
+    generated = faults.outages(jobs=JOBS[:2])
+    if explore.nightly:
+        generated = faults.outages(jobs=(*JOBS, ("agent",))) | death_moments()
+    explore(generated, pinned=[*outages, death_at(1), death_at(0)], examples=3)
+
+
+@pytest.mark.contracts("failure.bad-reply", seconds=25)
+def test_bad_replies(explore):
+    pinned = [spoiled(kind, stage) for stage in STAGES[:2] for kind in faults.BAD_REPLIES]
+    pinned += [spoiled("strings-for-objects", stage) for stage in ("event-config", "agent-config")]
+    pinned += [spoiled("empty-object", "outline"), spoiled("numbers-as-strings", "time-config")]
+    explore(faults.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
+
+
+@pytest.mark.contracts("failure.wrapped-reply", seconds=20)
+def test_wrapped_replies(explore):
+    pinned = [spoiled(kind, *job) for job in JOBS for kind in faults.WRAPPINGS]
+    explore(faults.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)
+
+
+@pytest.mark.contracts("failure.transient-fault", seconds=20)
+def test_brief_errors(explore):
+    pinned = [spoiled(kind, *STAGES, count=1) for kind in ("429", "503", "dropped", "cut-midway")]
+    explore(faults.brief_errors(in_runs=explore.nightly), pinned=pinned, examples=3)
+
+
+@pytest.mark.contracts("failure.stall-ends", seconds=60)
+def test_stalled_provider(explore):
+    needed = explore.settings.timing.stall * 1.1
+    if not explore.nightly:
+        explore.skip("it waits for minutes, so it runs with --profile nightly only")
+    if explore.seconds_left() < needed:
+        explore.skip(f"it may wait for {needed:.0f} s: raise --budget, or lower timing.stall")
+    stalls = [spoiled("stall", "ontology"), *draw(faults.stalls(), seed=explore.seed, count=1)]
+    # The stalls only wait, so other faults are tried in the meantime.
+    explore(faults.bad_replies(), alongside=stalls)

@@ -1,0 +1,5 @@
+"""What the user has pinned with `mirofish-contracts pin`: one test for each file."""
+
+
+def test_pin(explore, pin):
+    explore(alongside=[pin.scenario] * pin.runs_needed)

@@ -1,0 +1,20 @@
+"""The report rests on the evidence, and holds nothing but the report."""
+
+import pytest
+
+from strategies.faults import PROTOCOL_SLIPS, protocol_slips, spoiled
+from strategies.runs import chat_after, chats
+
+
+@pytest.mark.contracts("report.sees-the-source", "report.chat-uses-report", seconds=8)
+def test_reports_and_chat(explore):
+    # Which of several reports a stack finds can depend on chance, which the gate must not.
+    generated = chats(most_reports=3 if explore.nightly else 1)
+    pinned = [chat_after("good"), chat_after("failed"), chat_after()]
+    explore(generated, pinned=pinned, examples=2, shrink_tries=4)
+
+
+@pytest.mark.contracts("report.no-markup", seconds=8)
+def test_protocol_slips(explore):
+    pinned = [spoiled(kind, "section") for kind in PROTOCOL_SLIPS]
+    explore(protocol_slips(), pinned=pinned, examples=2, shrink_tries=4)

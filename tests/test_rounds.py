@@ -1,0 +1,42 @@
+"""Rounds stay within the documented range."""
+
+import pytest
+
+from contracts.reading.ranges import HOURS, MINUTES, stated_ranges
+from contracts.rounds import stored_values
+from mirofish_contracts.scenario import Scenario
+from strategies import horizons
+from strategies.horizons import answering, horizon, outside, run_with
+
+
+@pytest.mark.contracts("rounds.within-range", seconds=40)
+def test_horizons(explore):
+    audited = [horizon(days, "days") for days in (7, 14, 90)]
+    pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
+    pinned += horizons.around_the_limits()
+    explore(
+        horizons.horizons() | horizons.round_lengths(), pinned=pinned, examples=6, shrink_tries=40
+    )
+
+
+@pytest.mark.contracts("rounds.ready-is-startable", seconds=25)
+def test_mistyped_answers(explore):
+    pinned = [run_with(HOURS, value) for value in ("72", None, 72.5)]
+    pinned += [run_with(MINUTES, value) for value in ("60", 0)]
+    explore(horizons.mistyped_answers(), pinned=pinned, examples=1)
+
+
+@pytest.mark.contracts("rounds.stated-limits", seconds=15)
+def test_ranges_in_prompts(explore):
+    with explore.session(Scenario()) as session:
+        pass
+    # A range beside a list or a text is about its items or its length.
+    ranges = [
+        each
+        for each in stated_ranges(session.history)
+        if not any(isinstance(v, list | str) for v in stored_values(session.history, each))
+    ]
+    if not ranges:
+        explore.skip("the stack's prompts state no numeric range for any field")
+    edges = [outside(each, above=above) for each in ranges for above in (True, False)]
+    explore(horizons.answers_outside(ranges), alongside=edges, examples=1, shrink_tries=4)

@@ -1,0 +1,18 @@
+"""Runs that come to their end."""
+
+import pytest
+
+from mirofish_contracts.steps import Chat, Close, Interview, Report
+from strategies.runs import finished_run, finished_runs
+
+
+@pytest.mark.contracts(
+    "rounds.cap-honoured",
+    "run.progress-truthful",
+    "run.options-take-effect",
+    "run.interview-answers",
+    seconds=50,
+)
+def test_finished_runs(explore):
+    whole = finished_run(graph_memory=True, then=(Interview(), Close(), Report(), Chat()))
+    explore(finished_runs(), pinned=[whole, finished_run(platform="reddit")], examples=0)
