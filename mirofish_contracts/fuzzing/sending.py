@@ -45,7 +45,9 @@ def _send(session: Session, step: Request, act: Act) -> None:
     watched = step.writes and ours and not things.running
     with turn(session, step.route):
         before = _views(session, step) if watched else {}
-        send = session.read if step.route.startswith("GET ") else session.call
+        # Only a read of a real thing can meet a file that is being rewritten.
+        may_race = step.route.startswith("GET ") and step.input not in ("unknown-id", "deleted-id")
+        send = session.read if may_race else session.call
         answer = send(step.route, **_arguments(session, step))
         if answer.status is None:
             act.outcome, act.detail = "timeout", answer.problem
