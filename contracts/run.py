@@ -123,9 +123,9 @@ def interview_answers(history: History) -> Iterator[Finding]:
         yield Held("interview")
         if answer.status is None:
             yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
-        elif answer.accepted and ANSWER_WORD not in json.dumps(answer.body):
-            if not admits_trouble(interview):
-                yield Broken("no-answer", "it succeeded without the agent's answer", "interview")
+        silent = ANSWER_WORD not in json.dumps(answer.body) and not admits_trouble(interview)
+        if answer.accepted and silent:
+            yield Broken("no-answer", "it succeeded without the agent's answer", "interview")
     for close in history.acts_of(Close):
         if close.seen.get("waiting_before") and close.runners_before and is_plain(history, close):
             yield Held("close")

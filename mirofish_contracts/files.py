@@ -34,7 +34,8 @@ def read_text(path: Path, *, what: str, megabytes: int) -> str:
         ) from None
     if len(raw) > megabytes * MEGABYTE:
         raise InputError(
-            f"The {what} {path} is over the limit of {megabytes} MB. Check that it is the right file."
+            f"The {what} {path} is over the limit of {megabytes} MB. "
+            "Check that it is the right file."
         )
     try:
         text = raw.decode(_encoding_of(raw))

@@ -13,7 +13,7 @@ GRAPH_STAGES = ("extraction",)
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
 
-# Words that the script plants, to see how far each travels. Letters only: renderers eat `_` and `*`.
+# Planted words, to see how far each travels. Letters only: renderers eat `_` and `*`.
 DOCUMENT_FACT = "factofthedocument"
 GRAPH_FACT = "factofthegraph"
 POST_FACT = "factofapost"

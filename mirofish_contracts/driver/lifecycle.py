@@ -46,8 +46,8 @@ def _is_over(session: Session, status: dict[str, Any]) -> bool:
     return status.get("runner_status") in routes.ENDED and not runners
 
 
-@performs(Start)
 @performs(StartAgain)
+@performs(Start)
 def _start(session: Session, step: Start, act: Act) -> None:
     request: dict[str, Any] = session.simulation | {"platform": step.platform}
     options = {

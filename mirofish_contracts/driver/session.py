@@ -106,7 +106,7 @@ class Session:
         return exchange
 
     def read(self, route: str, **request: Any) -> Exchange:
-        """A call that changes nothing. It is repeated if it meets a file that is being rewritten."""
+        """A call that changes nothing. It is repeated if it meets a file being rewritten."""
         tries: list[Exchange] = []
 
         def answered() -> bool:

@@ -95,9 +95,9 @@ class PropertyRecord:
         for each in self.intended | set(self.evidence.contracts):
             result = self._result(each)
             idle = self.skipped and not result.examples
-            if (each in self.intended and not idle) or result.violations:
-                if obstacle := self._control.obstacle(CONTRACTS[each].behind):
-                    self.evidence.contracts[each] = ContractResult(doubts=[obstacle])
+            at_stake = (each in self.intended and not idle) or result.violations
+            if at_stake and (obstacle := self._control.obstacle(CONTRACTS[each].behind)):
+                self.evidence.contracts[each] = ContractResult(doubts=[obstacle])
 
     def conclude(self) -> None:
         for each in self.intended:

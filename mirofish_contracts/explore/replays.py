@@ -1,4 +1,4 @@
-"""Replay files: a violation and the scenario that shows it. Pins and saved examples are the same."""
+"""Replay files: a violation and the scenario that shows it. Pins and saved examples too."""
 
 import re
 import zlib

@@ -122,7 +122,9 @@ def _stream(
     for index, call in enumerate(message.get("tool_calls", [])):
         call["index"] = index
     deltas = [message, *({"content": content[at : at + 40]} for at in range(0, len(content), 40))]
-    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices: list[dict[str, Any]] = [
+        {"index": 0, "delta": delta, "finish_reason": None} for delta in deltas
+    ]
     choices.append({"index": 0, "delta": {}, "finish_reason": finish_reason})
     head = head | {"object": "chat.completion.chunk"}
     chunks = [head | {"choices": [choice]} for choice in choices]

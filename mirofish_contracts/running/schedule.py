@@ -38,7 +38,7 @@ def share_of_budget(
     workers: int,
     left: float,
 ) -> float:
-    """Seconds for `current`. `following` is this worker's next, and `busy_for` the others' claims."""
+    """Seconds for `current`. `following` is this worker's next; `busy_for`, others' claims."""
     if following is None:
         return left
     capacity = workers * left - sum(max(0.0, seconds) for seconds in busy_for.values())

@@ -20,6 +20,7 @@ from mirofish_contracts.waiting import until
 
 class OwnedStack(Stack):
     owned = True
+    _command: list[str]
 
     def __init__(self, settings: Settings, provider_url: str) -> None:
         port = free_port()
@@ -42,7 +43,7 @@ class OwnedStack(Stack):
             raise
 
     def _lay_out_reference(self) -> None:
-        self._command: list[str] = [sys.executable, "-m", "reference"]
+        self._command = [sys.executable, "-m", "reference"]
         self._directory = self.workspace.folder
         self.env["PYTHONPATH"] = str(suite.ROOT)
         self.env["REFERENCE_DEFECTS"] = ",".join(self.settings.defects)
