@@ -52,7 +52,9 @@ def phrased_horizons(draw: st.DrawFn) -> Scenario:
     """They shrink towards a legal 72 hours, so a counterexample ends at the range's edge."""
     reach = draw(st.sampled_from((10**7, 120, 2400, 20_000)))
     hours = DEFAULT_HOURS + draw(st.integers(-96, reach))
-    unit = draw(st.sampled_from(list(_HOURS_IN)))
+    # A unit longer than the horizon would round a legal one up, and shrinking would stop there.
+    coarsest = max(1, min(draw(st.sampled_from(list(_HOURS_IN.values()))), abs(hours)))
+    unit = [name for name, size in _HOURS_IN.items() if size <= coarsest][-1]
     language, words = draw(st.sampled_from(list(_WORDS))), draw(st.booleans())
     return horizon(math.ceil(hours / _HOURS_IN[unit]), unit, language=language, words=words)
 

@@ -1,0 +1,49 @@
+"""A stack that misbehaves badly gets a verdict, and the other contracts still run."""
+
+import pytest
+from command import command, make_checkout
+
+# Runs in the backend, at each request to start a simulation.
+AT_START = """
+import itertools, os, sys, threading, flask
+dispatch = flask.Flask.dispatch_request
+def misbehave():
+    {}
+def dispatch_request(app):
+    return (flask.request.path.endswith("/start") and misbehave()) or dispatch(app)
+flask.Flask.dispatch_request = dispatch_request
+"""
+MISBEHAVIOURS = {
+    "hangs": ("threading.Event().wait()", "no answer within"),
+    "sends an endless body": (
+        "return flask.Response(itertools.repeat(b' ' * 65536))",
+        "had not ended",
+    ),
+    "dies": ("os._exit(1)", "the backend died"),
+}
+CONTRACTS = ("--contract=rounds.cap-honoured", "--contract=graph.text-survives")
+
+
+@pytest.mark.parametrize("name", MISBEHAVIOURS)
+def test_it_is_inconclusive_and_the_rest_is_judged(name, tmp_path):
+    code, reason = MISBEHAVIOURS[name]
+    make_checkout(tmp_path / "fork", AT_START.format(code))
+    run = command(tmp_path, "run", "--stack=fork", *CONTRACTS, settings="timing.request = 5")
+    assert run.verdicts == {"rounds.cap-honoured": "inconclusive", "graph.text-survives": "held"}
+    assert reason in run.report["contracts"]["rounds.cap-honoured"]["reason"]
+    assert run.status == 2
+
+
+def test_a_flooded_log_changes_nothing(tmp_path):
+    flood = "threading.Thread(target=sys.stdout.writelines, args=[itertools.repeat('x' * 9999)])"
+    make_checkout(tmp_path / "fork", AT_START.format(f"{flood}.start()"))
+    run = command(tmp_path, "run", "--stack=fork", *CONTRACTS)
+    assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
+
+
+def test_a_backend_that_never_listens(tmp_path):
+    make_checkout(tmp_path / "fork", "print('warming up'); import signal; signal.pause()")
+    run = command(tmp_path, "run", "--stack=fork", *CONTRACTS, settings="timing.start = 3")
+    assert run.status == 2
+    assert "did not answer" in run.output
+    assert "warming up" in run.output

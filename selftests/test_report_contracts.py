@@ -1,0 +1,91 @@
+"""The `graph` and `report` contracts on literal histories."""
+
+import pytest
+from histories import READY, act, built, history, ok, uploaded, verdict
+
+from mirofish_contracts import routes
+from mirofish_contracts.history import Call
+from mirofish_contracts.scenario import Document
+from mirofish_contracts.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
+from mirofish_contracts.steps import Build, Chat, Report, Upload
+
+TEXT = "Паром закрыт.\nЖители против."
+
+
+@pytest.mark.parametrize(
+    ("upload", "build", "arrived", "expected"),
+    [
+        (uploaded(), built(), TEXT.replace("\n", " "), "held"),
+        (act(Upload(), outcome="failed"), act(Build(), outcome="skipped"), "", "held"),
+        (uploaded(), built(), TEXT.encode("cp1251").decode("latin-1"), "text-lost"),
+        (uploaded(), act(Build(), outcome="timeout"), "", "unsure"),
+    ],
+)
+def test_text_survives(upload, build, arrived, expected):
+    saved = {"documents": (Document(text=TEXT, encoding="cp1251"),)}
+    judged = history(upload, build, calls=[Call(stage="ontology", prompt=arrived)], scenario=saved)
+    assert verdict("graph.text-survives", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("second", "chunks", "expected"),
+    [
+        ({"fact": "b"}, 2, "held"),
+        ({"fact": "a", "expired_at": "2026-01-01"}, 2, "held"),
+        ({"fact": "a"}, 2, "duplicates"),
+        ({"fact": "b"}, 1, "silent"),
+    ],
+)
+def test_no_duplicates(second, chunks, expected):
+    calls = [Call(stage="extraction", at=11)] * chunks
+    judged = history(uploaded(), built(edges=[{"fact": "a"}, second]), calls=calls)
+    assert verdict("graph.no-duplicates", judged) == expected
+
+
+def reported(text=REPORT_FACT):
+    return act(Report(), ok(routes.REPORT, status="completed", markdown_content=text))
+
+
+@pytest.mark.parametrize(
+    ("facts", "text", "expected"),
+    [
+        ([DOCUMENT_FACT], "", "held"),
+        ([GRAPH_FACT], "Coverage: 3 of 5 chunks", "held"),
+        ([GRAPH_FACT], "", "blind-to-source"),
+        ([], "", "unsure"),
+    ],
+)
+def test_sees_the_source(facts, text, expected):
+    judged = history(*READY, reported(text), calls=[Call(stage="section", facts=facts)])
+    assert verdict("report.sees-the-source", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        (reported("Residents call it a tool of the council."), "held"),
+        (act(Report(), outcome="failed"), "held"),
+        (reported('<tool_call>{"all": True}'), "tool-protocol"),
+        (reported(f"All agree, {INVENTED_WORD}."), "tool-protocol"),
+        (act(Report(), outcome="timeout"), "unsure"),
+    ],
+)
+def test_no_markup(report, expected):
+    judged = history(*READY, report, calls=[Call(stage="section", fault="python-literal")])
+    assert verdict("report.no-markup", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("report", "outcome", "facts", "expected"),
+    [
+        (reported(), "done", [REPORT_FACT], "held"),
+        (reported(), "done", [], "report-ignored"),
+        (reported(), "timeout", [], "unsure"),
+        (act(Report(), outcome="failed"), "failed", [], "held"),
+        (act(Report(), outcome="failed"), "done", [], "answers-without-report"),
+    ],
+)
+def test_chat_uses_report(report, outcome, facts, expected):
+    calls = [Call(stage="chat", at=41, facts=facts)]
+    judged = history(*READY, report, act(Chat(), outcome=outcome), calls=calls)
+    assert verdict("report.chat-uses-report", judged) == expected

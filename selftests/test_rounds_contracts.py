@@ -1,0 +1,153 @@
+"""The `rounds` and `agents` contracts on literal histories."""
+
+import pytest
+from histories import (
+    READY,
+    act,
+    built,
+    config,
+    ended,
+    error,
+    history,
+    prepared,
+    started,
+    status,
+    turns,
+    uploaded,
+    verdict,
+)
+
+from contracts.reading.ranges import HOURS, MINUTES, ranges_in
+from mirofish_contracts import routes
+from mirofish_contracts.history import Call
+from mirofish_contracts.settings import Limits
+from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Start
+
+
+def answered(start, stored=None, *later, reply=None, stage="time-config", **fields):
+    script = {"replies": {stage: reply or {HOURS: 2160}}}
+    acts = (uploaded(), built(), prepared(stored=stored), start, *later)
+    return history(*acts, script=script, **fields)
+
+
+def refused_start(code, reason):
+    return act(Start(), error(routes.START, code, reason), outcome="failed", detail=reason)
+
+
+@pytest.mark.parametrize(
+    ("hours", "minutes", "rounds", "expected"),
+    [
+        (168, 60, 168, "held"),
+        (24, 120, 12, "held"),
+        (168, 30, 336, "held"),
+        (2160, 60, 168, "held"),
+        (72, 60, 5, "held"),
+        (169, 60, 169, "hours-above-range"),
+        (336, 60, 336, "hours-above-range"),
+        (23, 60, 23, "hours-below-range"),
+        (-24, 60, -24, "hours-below-range"),
+        (24, 1, 1440, "minutes-outside-range"),
+    ],
+)
+def test_within_range(hours, minutes, rounds, expected):
+    judged = answered(started(rounds), config(hours, minutes))
+    assert verdict("rounds.within-range", judged) == expected
+
+
+def test_a_refusal_keeps_the_range_and_a_crash_proves_nothing():
+    assert verdict("rounds.within-range", answered(refused_start(400, "too long"))) == "held"
+    crash = refused_start(400, "division by zero")
+    assert verdict("rounds.within-range", answered(crash)) == "silent"
+    assert verdict("rounds.within-range", answered(act(Start(), outcome="timeout"))) == "unsure"
+
+
+@pytest.mark.parametrize(
+    "own_range",
+    [
+        {"limits": Limits(hours=(24, 720))},
+        {"calls": [Call(stage="time-config", prompt=f"- {HOURS} (int): 24-720 小时")]},
+    ],
+)
+def test_a_fork_may_have_its_own_range(own_range):
+    assert (
+        verdict("rounds.within-range", answered(started(720), config(720), **own_range)) == "held"
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "after", "calls", "expected"),
+    [
+        (started(), "running", turns(1), "held"),
+        (started(), "failed", [], "cannot-run"),
+        (refused_start(500, "unsupported operand type(s)"), "idle", [], "cannot-run"),
+        (act(Start(), outcome="timeout"), "idle", [], "unsure"),
+    ],
+)
+def test_ready_is_startable(start, after, calls, expected):
+    wait = act(AwaitAgents(), status(after))
+    judged = answered(start, None, wait, reply={MINUTES: "60"}, calls=calls)
+    assert verdict("rounds.ready-is-startable", judged) == expected
+
+
+@pytest.mark.parametrize(("taken", "expected"), [(3, "held"), (4, "cap-exceeded"), (0, "unsure")])
+def test_cap(taken, expected):
+    run = history(*READY, started(3, Start(max_rounds=3)), ended(), calls=turns(taken))
+    assert verdict("rounds.cap-honoured", run) == expected
+
+
+@pytest.mark.parametrize(("stored", "expected"), [(9, "held"), (10, "not-enforced")])
+def test_a_range_that_only_a_fork_states(stored, expected):
+    judged = answered(
+        started(),
+        config(grumpiness_level=stored),
+        reply={"grumpiness_level": 10},
+        stage="agent-config",
+        calls=[Call(stage="agent-config", prompt='"grumpiness_level": <from 1 to 9>')],
+    )
+    assert verdict("rounds.stated-limits", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("- run_hours (int): length, 24-168 hours", [("run_hours", 24, 168)]),
+        ('"bias": <-1.0 to 1.0>', [("bias", -1, 1)]),
+        ("step_minutes: 每轮时长，30到120分钟", [("step_minutes", 30, 120)]),
+        ("calm_level must be between 0 and 5", [("calm_level", 0, 5)]),
+        ("peak_hours: usually 19-22", []),
+        ("start_date: 2026-01-02", []),
+        ("people sleep 0-5 o'clock", []),
+    ],
+)
+def test_ranges_in_prose(line, expected):
+    assert [(each.field, each.low, each.high) for each in ranges_in("", line)] == expected
+
+
+@pytest.mark.parametrize(
+    ("prepare", "expected"),
+    [
+        (prepared(5), "held"),
+        (prepared(4), "counts-differ"),
+        (prepared(4, warning="cut to 4"), "held"),
+        (prepared(0).model_copy(update={"outcome": "failed"}), "held"),
+        (prepared(0).model_copy(update={"outcome": "timeout"}), "unsure"),
+    ],
+)
+def test_count_conserved(prepare, expected):
+    judged = history(uploaded(), built(5), prepare, script={"agents": 5})
+    assert verdict("agents.count-conserved", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("end", "calls", "expected"),
+    [
+        (ended(current_round=2), turns(2, agents=6), "held"),
+        (ended(current_round=2), turns(2, agents=7), "overbooked"),
+        (ended(current_round=2), turns(3), "overbooked"),
+        (ended("failed"), [], "run-fails"),
+        (act(AwaitEnd(), outcome="timeout"), [], "unsure"),
+    ],
+)
+def test_within_population(end, calls, expected):
+    judged = answered(started(2), None, end, reply={"agents_per_hour_max": 10**6}, calls=calls)
+    assert verdict("agents.within-population", judged) == expected

@@ -1,0 +1,119 @@
+"""The `capacity` and `run` contracts on literal histories."""
+
+import pytest
+from histories import READY, act, ended, error, history, ok, started, turns, verdict
+
+from contracts.capacity import growths
+from mirofish_contracts import routes
+from mirofish_contracts.history import Call, Exchange
+from mirofish_contracts.script import ANSWER_WORD, POST_FACT
+from mirofish_contracts.steps import AwaitGraphUpdate, Close, Interview, Start
+
+WINDOW = 1000
+
+
+def growing(tokens, end=None, forgets_from=None):
+    calls = [
+        Call(stage="agent", at=41, agent="one", turn=turn, tokens=size)
+        for turn, size in enumerate(tokens, start=1)
+    ]
+    for call in calls:
+        call.forgot = bool(forgets_from) and call.turn >= forgets_from
+        if call.tokens > WINDOW:
+            call.fault, call.status = "400-context", 400
+    return history(*READY, started(), end or ended(), calls=calls, script={"window": WINDOW})
+
+
+LINEAR = [100 + 50 * turn for turn in range(1, 25)]
+
+
+@pytest.mark.parametrize(
+    ("judged", "expected"),
+    [
+        (growing(LINEAR), "window-exceeded"),
+        (growing([min(size, 400) for size in LINEAR], forgets_from=6), "held"),
+        (growing([min(size, 950) for size in LINEAR], forgets_from=17), "held"),
+        (growing([*LINEAR[:12], *LINEAR[:12]], forgets_from=13), "held"),
+        (growing([*LINEAR[:19], 300, 350], forgets_from=20), "held"),
+        (growing(LINEAR[:16]), "unsure"),
+        (growing(LINEAR[:2]), "unsure"),
+    ],
+    ids=["grows", "trims", "levels off late", "summarises", "recovers", "undecided", "too short"],
+)
+def test_context_bounded(judged, expected):
+    assert verdict("capacity.context-bounded", judged) == expected
+
+
+def test_a_short_run_projects_the_round_of_the_overflow():
+    [short], [whole] = growths(growing(LINEAR[:8])), growths(growing(LINEAR))
+    assert (short.projected_round(), whole.overflow_turn) == (18, 19)
+
+
+@pytest.mark.parametrize(
+    ("judged", "expected"),
+    [
+        (growing(LINEAR), "overflow-completed"),
+        (growing(LINEAR, ended("failed", error="the context is too long")), "held"),
+        (growing(LINEAR[:10]), "held"),
+        (growing([]), "unsure"),
+    ],
+)
+def test_commitment_feasible(judged, expected):
+    assert verdict("capacity.commitment-feasible", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "simulation", "expected"),
+    [
+        ({}, "completed", "held"),
+        ({"current_round": 4}, "completed", "held"),
+        ({"current_round": 0}, "completed", "round-wrong"),
+        ({"simulated_hours": 0}, "completed", "hours-wrong"),
+        ({"total_actions_count": 0}, "completed", "actions-wrong"),
+        ({}, "running", "status-stale"),
+    ],
+)
+def test_progress(change, simulation, expected):
+    claims = {"current_round": 5, "simulated_hours": 5, "total_actions_count": 10} | change
+    end = ended("completed", ok(routes.SIMULATION, status=simulation), **claims)
+    run = history(*READY, started(5), end, calls=turns(5, agents=2))
+    assert verdict("run.progress-truthful", run) == expected
+
+
+@pytest.mark.parametrize(
+    ("promised", "fact", "outcome", "expected"),
+    [
+        (True, POST_FACT, "done", "held"),
+        (False, "", "done", "held"),
+        (True, "", "done", "no-effect"),
+        (True, "", "timeout", "unsure"),
+    ],
+)
+def test_graph_memory(promised, fact, outcome, expected):
+    start = started(step=Start(graph_memory=True), graph_memory_update_enabled=promised)
+    update = act(AwaitGraphUpdate(), ok(routes.GRAPH, edges=[{"fact": fact}]), outcome=outcome)
+    run = history(*READY, start, ended(), update, calls=turns(1))
+    assert verdict("run.options-take-effect", run) == expected
+
+
+@pytest.mark.parametrize(("acting", "expected"), [(3, "held"), (6, "no-effect")])
+def test_one_platform(acting, expected):
+    start = started(step=Start(platform="reddit"))
+    run = history(*READY, start, ended(), calls=turns(1, agents=acting))
+    assert verdict("run.options-take-effect", run) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "left", "expected"),
+    [
+        (ok(routes.INTERVIEW, result=ANSWER_WORD), 0, "held"),
+        (error(routes.INTERVIEW, 504, "no answer in time"), 0, "held"),
+        (ok(routes.INTERVIEW, result=""), 0, "no-answer"),
+        (Exchange(route=routes.INTERVIEW, status=None), 0, "hangs"),
+        (ok(routes.INTERVIEW, result=ANSWER_WORD), 1, "runner-stays"),
+    ],
+)
+def test_interview_and_close(answer, left, expected):
+    close = act(Close(), seen={"waiting_before": True}, runners_before=1, runners_after=left)
+    run = history(*READY, started(), ended(), act(Interview(), answer), close)
+    assert verdict("run.interview-answers", run) == expected

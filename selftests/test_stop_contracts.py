@@ -1,0 +1,85 @@
+"""The `stop` contracts on literal histories."""
+
+import pytest
+from histories import READY, act, history, ok, started, status, turns, verdict
+
+from mirofish_contracts import routes
+from mirofish_contracts.steps import AwaitAgents, CrashBackend, Start, StartAgain, Stop, Watch
+
+RUNNING = (*READY, started(), act(AwaitAgents()))
+UPHEAVALS = {
+    "stop.halts": (),
+    "stop.halts-after-restart": (started(step=Start(force=True)),),
+    "stop.halts-after-crash": (act(CrashBackend()),),
+}
+
+
+def stopped(*later, before=1, after=0):
+    said = ok(routes.STOP, runner_status="stopped")
+    return act(Stop(), said, *map(status, later), runners_before=before, runners_after=after)
+
+
+@pytest.mark.parametrize("contract_id", UPHEAVALS)
+@pytest.mark.parametrize(
+    ("left", "calls", "expected"),
+    [(0, turns(1), "held"), (1, turns(1), "still-running"), (0, [], "unsure")],
+)
+def test_halting(contract_id, left, calls, expected):
+    judged = history(*RUNNING, *UPHEAVALS[contract_id], stopped(after=left), calls=calls)
+    verdicts = {each: verdict(each, judged) for each in UPHEAVALS}
+    assert verdicts == dict.fromkeys(UPHEAVALS, "silent") | {contract_id: expected}
+
+
+@pytest.mark.parametrize(("last_call", "expected"), [(52, "held"), (59, "still-running")])
+def test_without_a_process_table_the_ledger_decides(last_call, expected):
+    stop = stopped(before=None, after=None)
+    judged = history(*RUNNING, stop, calls=turns(1) + turns(1, at=last_call))
+    assert verdict("stop.halts", judged) == expected
+
+
+def test_a_run_that_was_over_says_nothing_of_a_stop():
+    judged = history(*READY, started(2), act(AwaitAgents()), stopped(), calls=turns(2))
+    assert verdict("stop.halts", judged) == "silent"
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (("stopping", "stopped"), "held"),
+        (("stopped", "completed"), "relabelled"),
+        (("stopped", "failed", "stopped"), "relabelled"),
+    ],
+)
+def test_stays_stopped(later, expected):
+    judged = history(*RUNNING, stopped(*later), calls=turns(1))
+    assert verdict("stop.stays-stopped", judged) == expected
+
+
+def test_a_later_start_may_change_the_status():
+    again = act(StartAgain(), status("running"))
+    judged = history(*RUNNING, stopped("stopped"), again, calls=turns(1))
+    assert verdict("stop.stays-stopped", judged) == "held"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "expected"),
+    [("done", "held"), ("failed", "cannot-start-again"), ("timeout", "unsure")],
+)
+def test_leaves_usable(outcome, expected):
+    judged = history(*RUNNING, stopped(), act(StartAgain(), outcome=outcome))
+    assert verdict("stop.leaves-usable", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("says", "runners", "lasted", "left", "expected"),
+    [
+        ("running", 1, 0, 0, "held"),
+        ("failed", 1, 2, 0, "held"),
+        ("running", 2, 15, 0, "two-runners"),
+        ("failed", 1, 15, 0, "status-mismatch"),
+        ("running", 1, 0, 1, "stop-leaves-runner"),
+    ],
+)
+def test_any_sequence(says, runners, lasted, left, expected):
+    watch = act(Watch(), status(says), runners_after=runners, seen={"disagreed_for": lasted})
+    assert verdict("stop.any-sequence", history(*RUNNING, watch, stopped(after=left))) == expected
