@@ -42,7 +42,8 @@ class Scenario(Value):
 
     def every_step(self) -> Iterator[Step]:
         for step in self.steps:
-            yield from step.steps if isinstance(step, Together) else (step,)
+            yield step
+            yield from step.steps if isinstance(step, Together) else ()
 
     def has(self, kind: type[Step]) -> bool:
         return any(isinstance(step, kind) for step in self.every_step())

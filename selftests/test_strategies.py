@@ -67,7 +67,7 @@ REACHES = {
         "twice": lambda s: s.steps.count(Stop()) == 2,
     },
     (lambda: lifecycle.Lifecycle): {
-        "concurrent calls": lambda s: Together in map(type, s.steps),
+        "concurrent calls": lambda s: s.has(Together),
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
         "provider faults": trouble,
     },

@@ -23,7 +23,7 @@ from mirofish_contracts.steps import (
 
 Platform = Literal["parallel", "twitter", "reddit"]
 # Enough very long posts to fill a window from empty.
-_SWELLING_TURNS = 40
+_SWELLING_TURNS = 20
 
 
 def finished_run(

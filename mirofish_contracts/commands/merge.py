@@ -39,9 +39,9 @@ def run(args: argparse.Namespace) -> int:
     folder = args.report_dir or settings.report_dir
     paths = {report_file(each).resolve(): report_file(each) for each in args.reports}
     parts = {path: load_report(path) for path in paths.values()}
+    load_contracts(settings.extensions)
     report = merge(parts)
     if baseline := args.baseline or settings.baseline:
-        load_contracts(settings.extensions)
         load_baseline(baseline, other_contracts=report.contracts).apply(report)
     _gather_replays(parts, report, folder / "replays")
     print(*summary_lines(write_reports(report, folder)), sep="\n")

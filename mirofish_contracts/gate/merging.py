@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mirofish_contracts.errors import InputError
 from mirofish_contracts.gate.sorting import is_bare, places_of
+from mirofish_contracts.judging import TABLE_FINISHERS
 from mirofish_contracts.results import ContractResult, RunReport
 
 
@@ -25,6 +26,8 @@ def merge(parts: Mapping[Path, RunReport]) -> RunReport:
         results = {name: _as_evidence(result) for name, result in report.contracts.items()}
         merged.absorb(report.model_copy(update={"contracts": results}))
         merged.stack.modified |= report.stack.modified
+    for finish in TABLE_FINISHERS:
+        finish(merged.tables)
     if len(seeds := sorted({each.seed for each in reports})) > 1:
         merged.stack.notes.append(f"The merged runs had the seeds {', '.join(map(str, seeds))}.")
     if missing := _missing_shards(reports):

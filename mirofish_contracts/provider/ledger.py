@@ -98,7 +98,7 @@ class Ledger:
             and call.turn > script.swell_after
             and not call.forgot
         ):
-            post += _FILLER * (script.window // 64)
+            post += _FILLER * (script.window // 16)
         return f"{post} {script.prose.replace(MARKER, self.marker)}".strip()
 
 

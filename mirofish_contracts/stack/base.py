@@ -30,6 +30,8 @@ class Stack:
         self.checkout: Path | None = None
         self.notes: list[str] = []
         self.secrets = [API_KEY]
+        self.unlocked: set[str] = set()
+        """The parts that scenarios can use side by side."""
         self.workspace = Workspace()
         # One client, since making one loads the certificate store.
         self.http = httpx.Client(
@@ -67,7 +69,7 @@ class Stack:
             stack = f"{os.getuid()}-{zlib.crc32(self.url.encode()):x}"
             path = Path(tempfile.gettempdir(), f"mirofish-contracts-{stack}-{name}.lock")
         with path.open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_SH if name in self.unlocked else fcntl.LOCK_EX)
             yield
 
     def close(self) -> None:

@@ -23,6 +23,7 @@ _OF_A_MODEL = r"\w*(LLM|OPENAI|OLLAMA|EMBED)\w*"
 @dataclass(frozen=True)
 class Needs:
     bolt: bool = False
+    zep: bool = False
     oasis: bool = False
     """Its runner imports OASIS, which wants a tokenizer file and a recommender model."""
     env: dict[str, str] = field(default_factory=dict)
@@ -50,6 +51,7 @@ def needs_of(checkout: Checkout, provider_url: str) -> Needs:
         notes.append(GRAPHITI_NOTE)
     return Needs(
         bolt=bool(source.find(r"\bNEO4J_UR[IL]\b")),
+        zep=source.imports("zep_cloud"),
         oasis=source.imports("oasis"),
         env=env,
         notes=tuple(notes),

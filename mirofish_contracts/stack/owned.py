@@ -57,6 +57,9 @@ class OwnedStack(Stack):
         needs = needs_of(checkout, provider_url)
         self.env |= environment.python_settings(checkout.python) | needs.env
         self.notes += needs.notes
+        if needs.zep and not needs.bolt:
+            # The stand-in loses no write, and builds that poll it would queue for minutes.
+            self.unlocked.add("graphs")
         if needs.oasis:
             found = tokenizer.find_tokenizer(checkout.python, self.settings.launch.env)
             self.env |= tokenizer.install_tokenizer(found, folder / "tiktoken")

@@ -1,7 +1,6 @@
 """A stand-in for the model that OASIS downloads to rank the Twitter feed."""
 
 import json
-import string
 import struct
 from pathlib import Path
 
@@ -18,8 +17,16 @@ def install_recommender(hub_home: Path) -> dict[str, str]:
     snapshot.mkdir(parents=True)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(_REVISION)
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
-    (snapshot / "vocab.txt").write_text("\n".join(words))
+    words = {"[PAD]": 0, "[UNK]": 1, "[CLS]": 2, "[SEP]": 3}
+    # Nothing splits a post, so each is one unknown word, and ranking costs next to nothing.
+    tokenizer = {
+        "added_tokens": [],
+        "model": {"type": "WordLevel", "vocab": words, "unk_token": "[UNK]"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+    }
+    (snapshot / "tokenizer.json").write_text(json.dumps(tokenizer))
+    loading = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "[PAD]"}
+    (snapshot / "tokenizer_config.json").write_text(json.dumps(loading))
     config = {
         "model_type": "bert",
         "vocab_size": len(words),
@@ -29,7 +36,6 @@ def install_recommender(hub_home: Path) -> dict[str, str]:
         "num_attention_heads": 1,
     }
     (snapshot / "config.json").write_text(json.dumps(config))
-    (snapshot / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
     # One tensor is enough: transformers initialises the weights that a file lacks.
     bias = {"dtype": "F32", "shape": [_WIDTH], "data_offsets": [0, 4 * _WIDTH]}
     header = json.dumps({"__metadata__": {"format": "pt"}, "pooler.dense.bias": bias}).encode()

@@ -1,8 +1,9 @@
-"""Runs first in every Python of the stack, to replace what it would fetch from the internet.
+"""Runs first in every Python of the stack, to replace what it would fetch or recompute.
 
 It changes libraries only, never the stack's own code, and imports only the standard library.
 """
 
+import functools
 import importlib.abc
 import importlib.machinery
 import itertools
@@ -52,11 +53,26 @@ def _use_stand_in_vocabulary(module: Any) -> None:
     module.load_tiktoken_bpe = _stand_in_vocabulary
 
 
+def _remember_encodings(module: Any) -> None:
+    """camel-ai counts an agent's whole memory again several times a turn."""
+    encode = module.Encoding.encode
+    remembered = functools.lru_cache(maxsize=2048)(encode)
+
+    def encode_once(*arguments: Any, **options: Any) -> list[int]:
+        try:
+            return list(remembered(*arguments, **options))
+        except TypeError:  # A set of special tokens cannot be a key.
+            return list(encode(*arguments, **options))
+
+    module.Encoding.encode = encode_once
+
+
 def _redirect_zep(module: Any) -> None:
     # Every client of the SDK, sync or async, asks this for the address of each request.
     module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
 
 
+sys.meta_path.insert(0, _AfterImport("tiktoken.core", _remember_encodings))
 if _ZEP_URL:
     sys.meta_path.insert(0, _AfterImport("zep_cloud.core.client_wrapper", _redirect_zep))
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):

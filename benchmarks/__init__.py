@@ -1,0 +1,1 @@
+"""Measurements of the suite. Run them with `python -m benchmarks`."""

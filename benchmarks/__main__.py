@@ -1,0 +1,174 @@
+"""Measures the gate's speed and trustworthiness on an installed stack. Keep the machine idle."""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.metering import HARNESS, Measurement, measure
+from benchmarks.schemathesis_alone import causes_found
+from mirofish_contracts.errors import SuiteError
+from mirofish_contracts.explore.lab import Lab
+from mirofish_contracts.gate.baseline import Baseline
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.settings import Settings
+from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
+
+PARTS = ("speed", "baseline", "workers", "reach", "scale", "repeats", "seeds")
+# Their examples are all generated, and none loads a runner.
+_SCALED = ("failure.empty-input", "failure.wrapped-reply", "graph.*", "report.no-markup")
+
+
+class Benchmark:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+        self._folder: Path = options.output.resolve()
+        self._stack = [f"--stack={options.stack}"] if options.stack else []
+        self._settings = Settings(stack=options.stack)
+
+    def _run(self, name: str, *arguments: str) -> Measurement:
+        return measure(self._folder / name, "run", *self._stack, *arguments)
+
+    @cached_property
+    def _gate(self) -> Measurement:
+        return self._run("gate", "-n2")
+
+    def speed(self) -> Iterator[str]:
+        with contextlib.closing(Lab(self._settings)) as lab:
+            cold = statistics.median(_cold_start(lab) for _ in range(3))
+        gate, cpu = self._gate, self._gate.cpu_seconds
+        yield f"cold runner start: {cold:.1f} s"
+        yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 25)"
+        yield f"busy cores: {gate.busy_cores:.2f}; processor seconds: {dict(cpu.most_common())}"
+        yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the processor time (target: 15%)"
+        yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
+
+    def baseline(self) -> Iterator[str]:
+        known = Baseline(self._folder / "baseline.json")
+        known.record(self._gate.report)
+        known.save()
+        run = self._run("baseline", "-n2", f"--baseline={known.path}")
+        ratio = run.seconds / self._gate.seconds
+        yield f"with a baseline: {run.seconds:.0f} s, {ratio:.2f} of the gate, exit {run.status}"
+
+    def workers(self) -> Iterator[str]:
+        gate, alone = self._gate, self._run("one-process", "-n0")
+        yield f"-n 0: {alone.seconds:.0f} s, {alone.busy_cores:.2f} busy cores"
+        yield f"-n 2 is {alone.seconds / gate.seconds:.2f} times as fast (target: 1.6)"
+        yield f"-n 0 against -n 2: {_differences(gate, alone)}"
+
+    def reach(self) -> Iterator[str]:
+        ours, theirs = self._gate.violation_ids(), causes_found(self._settings, self._gate.seconds)
+        yield f"the Schemathesis CLI alone: {len(theirs)} causes: {', '.join(theirs)}"
+        ratio = len(ours) / max(1, len(theirs))
+        yield f"the gate: {len(ours)} causes, {ratio:.1f} times as many (target: 5)"
+
+    def scale(self) -> Iterator[str]:
+        chosen = ["--no-pinned", *(f"--contract={each}" for each in _SCALED)]
+        small, large = (self._run(f"scale-{n}", f"--scale={n}", *chosen) for n in (1, 10))
+        yield f"judged histories {small.examples} -> {large.examples}: {_growth(small, large)}"
+        small, large = (self._inspect(runs) for runs in (200, 2000))
+        yield f"inspected runs 200 -> 2000: {_growth(small, large)}"
+
+    def _inspect(self, runs: int) -> Measurement:
+        uploads = self._folder / f"uploads-{runs}"
+        for number in range(runs):
+            _store_a_run(uploads / f"simulations/sim_{number}")
+        return measure(self._folder / f"inspect-{runs}", "inspect", str(uploads))
+
+    def repeats(self) -> Iterator[str]:
+        first, total = self._gate, self._options.repeats
+        for number in range(2, total + 1):
+            busy = number > total - self._options.busy
+            with _cores_kept_busy() if busy else contextlib.nullcontext():
+                run = self._run(f"repeat-{number}", "-n2")
+            machine = "busy" if busy else "idle"
+            yield f"run {number} ({machine}, {run.seconds:.0f} s): {_differences(first, run)}"
+
+    def seeds(self) -> Iterator[str]:
+        seeds = range(1, self._options.seeds + 1)
+        statuses = [
+            measure(self._folder / f"seed-{n}", "run", "-n4", f"--seed={n}").status for n in seeds
+        ]
+        yield (
+            f"{len(seeds)} seeds on the reference stack: {statuses.count(1)} with a violation, "
+            f"{statuses.count(2)} inconclusive"
+        )
+
+
+def _cold_start(lab: Lab) -> float:
+    history = lab.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
+    start, calls = history.act(Start), history.calls_at("agent")
+    if not (start and calls):
+        raise SuiteError(f"No agent acted: {history.obstacle()}. Run `mirofish-contracts doctor`.")
+    return calls[0].at - start.began
+
+
+def _differences(first: Measurement, other: Measurement) -> str:
+    changed = sorted(first.violation_ids() ^ other.violation_ids()) + [
+        f"{name} {result.verdict}"
+        for name, result in other.report.contracts.items()
+        if result.verdict != first.report.contracts[name].verdict
+    ]
+    return f"differs in {', '.join(changed)}" if changed else "same verdicts and violation ids"
+
+
+def _growth(small: Measurement, large: Measurement) -> str:
+    return (
+        f"{small.seconds:.1f} -> {large.seconds:.1f} s, "
+        f"{small.worker_megabytes:.0f} -> {large.worker_megabytes:.0f} MB"
+    )
+
+
+def _store_a_run(folder: Path) -> None:
+    (folder / "reddit").mkdir(parents=True, exist_ok=True)
+    files = {
+        "state.json": {"simulation_id": folder.name, "status": "completed"},
+        "run_state.json": {"runner_status": "completed", "current_round": 336, "total_rounds": 336},
+        "simulation_config.json": {
+            "time_config": {"total_simulation_hours": 336, "minutes_per_round": 60}
+        },
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    actions = (json.dumps({"round": n + 1, "action_type": "CREATE_POST"}) for n in range(336))
+    (folder / "reddit/actions.jsonl").write_text("\n".join(actions))
+
+
+@contextlib.contextmanager
+def _cores_kept_busy() -> Iterator[None]:
+    # Each ends by itself if the benchmark is killed.
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**6))"
+    with contextlib.ExitStack() as spinners:
+        for _ in range(os.cpu_count() or 2):
+            spinner = spinners.enter_context(subprocess.Popen([sys.executable, "-c", spin]))
+            spinners.callback(spinner.kill)
+        yield
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("stack", nargs="?", help="a checkout; default: the reference stack")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--repeats", type=int, default=10, help="gate runs in a row")
+    parser.add_argument("--busy", type=int, default=3, help="how many of them on busy cores")
+    parser.add_argument("--seeds", type=int, default=50, help="seeds on the reference stack")
+    parser.add_argument("--output", type=Path, default=Path("reports/benchmark"))
+    options = parser.parse_args()
+    benchmark = Benchmark(options)
+    try:
+        for part in options.only:
+            for figure in getattr(benchmark, part)():
+                print(f"{part:<10}{figure}", flush=True)
+    except SuiteError as error:
+        parser.exit(2, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()
