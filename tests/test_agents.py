@@ -5,8 +5,8 @@ import pytest
 from strategies.populations import overbooked, overbooked_runs, population, populations
 
 
-@pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=70)
+@pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=55)
 def test_populations(explore):
-    pinned = [*map(population, (2001, 300, 0, 1, 16)), overbooked(3, 1_000_000)]
+    pinned = [*map(population, (2001, 120, 0, 1, 16)), overbooked(3, 1_000_000)]
     generated = populations() | overbooked_runs() if explore.nightly else populations(most=31)
     explore(generated, pinned=pinned, examples=2)

@@ -33,7 +33,7 @@ def test_outages_and_deaths(explore):
     explore(generated, pinned=[*outages, death_at(1), death_at(0)], examples=3)
 
 
-@pytest.mark.contracts("failure.bad-reply", seconds=25)
+@pytest.mark.contracts("failure.bad-reply", seconds=12)
 def test_bad_replies(explore):
     pinned = [spoiled(kind, stage) for stage in STAGES[:2] for kind in faults.BAD_REPLIES]
     pinned += [spoiled("strings-for-objects", stage) for stage in ("event-config", "agent-config")]
@@ -41,7 +41,7 @@ def test_bad_replies(explore):
     explore(faults.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
 
 
-@pytest.mark.contracts("failure.wrapped-reply", seconds=20)
+@pytest.mark.contracts("failure.wrapped-reply", seconds=10)
 def test_wrapped_replies(explore):
     pinned = [spoiled(kind, *job) for job in JOBS for kind in faults.WRAPPINGS]
     explore(faults.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)

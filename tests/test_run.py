@@ -11,7 +11,7 @@ from strategies.runs import finished_run, finished_runs
     "run.progress-truthful",
     "run.options-take-effect",
     "run.interview-answers",
-    seconds=50,
+    seconds=45,
 )
 def test_finished_runs(explore):
     whole = finished_run(graph_memory=True, then=(Interview(), Close(), Report(), Chat()))

@@ -22,7 +22,7 @@ def test_stop_after_upheaval(explore):
     explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=0)
 
 
-@pytest.mark.contracts("stop.any-sequence", seconds=45)
+@pytest.mark.contracts("stop.any-sequence", seconds=30)
 def test_lifecycle_sequences(explore):
     if explore.settings.stack_url:
         explore.skip("it counts the stack's processes: pass --stack a checkout instead of a URL")

@@ -1,6 +1,7 @@
 """The web UI, in a real browser."""
 
 import pytest
+from hypothesis import strategies as st
 
 from mirofish_contracts.browser.frontend import missing
 from mirofish_contracts.judging import matching
@@ -24,30 +25,24 @@ SCENARIOS = {
     "ui.stop-reachable": [live_run(EVERY_MARKUP)],
     "ui.viewing-is-harmless": [finished_run(EVERY_MARKUP), visit("setup"), visit("run")],
     "ui.commitment-confirmed": [long_run(days=90)],
+    "ui.failure-visible": [*map(failure, FAILING_STAGES)],
 }
 
 
-@pytest.fixture
-def browse(explore):
-    def run(source, pinned):
-        with explore.session(Scenario(steps=())) as session:
-            lack = missing(session.stack)
-        if lack:
-            explore.skip(lack)
-        # Generated scenarios are no larger than the pinned ones, so the gate shrinks nothing.
-        explore(source, pinned=pinned, examples=1, shrink_tries=0)
-
-    return run
-
-
-@pytest.mark.contracts(*SCENARIOS, seconds=55)
-def test_pages_of_a_simulation(explore, browse):
-    selected = matching(explore.settings.contracts or ["*"]) - set(explore.settings.disabled)
-    wanted = {s.key(): s for name, some in SCENARIOS.items() if name in selected for s in some}
-    texts = text_scenarios(with_runs=explore.nightly) if "ui.text-stays-text" in selected else None
-    browse(texts, wanted.values())
-
-
-@pytest.mark.contracts("ui.failure-visible", seconds=25)
-def test_pages_of_a_failure(browse):
-    browse(failure_scenarios(), map(failure, FAILING_STAGES))
+@pytest.mark.contracts(*SCENARIOS, seconds=80)
+def test_pages(explore):
+    """One property, so that the frontend is built once."""
+    with explore.session(Scenario(steps=())) as session:
+        lack = missing(session.stack)
+    if lack:
+        explore.skip(lack)
+    selected = matching(explore.settings.contracts or ["*"]) - matching(explore.settings.disabled)
+    pinned = {s.key(): s for name, some in SCENARIOS.items() if name in selected for s in some}
+    sources = {
+        "ui.text-stays-text": text_scenarios(with_runs=explore.nightly),
+        "ui.failure-visible": failure_scenarios(),
+    }
+    chosen = [source for name, source in sources.items() if name in selected]
+    source = st.one_of(chosen) if chosen else None
+    # Generated scenarios are no larger than the pinned ones, so the gate shrinks nothing.
+    explore(source, pinned=pinned.values(), examples=len(chosen), shrink_tries=0)

@@ -85,7 +85,7 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
         act.outcome, act.detail = "timeout", f"no agent called the provider within {seconds:g} s"
     elif len(session.calls("agent")) < wanted:
         act.outcome = "failed"
-        error = str(status.get("error") or "")[-300:]
+        error = str(status.get("error") or "").strip().rpartition("\n")[2][-300:]
         act.detail = f"the run was {status.get('runner_status')} before an agent acted. {error}"
 
 

@@ -5,10 +5,14 @@ each scenario only once, so a race never looks flaky to Hypothesis.
 """
 
 import contextlib
+import gzip
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import hypothesis
+import hypothesis.configuration
+from hypothesis.internal.charmap import charmap_file
 from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
@@ -21,6 +25,14 @@ providers._get_local_constants = lambda: providers._local_constants
 
 # Its first examples are the simplest and its neighbours alike, so more are drawn than are run.
 _DRAWN_PER_EXAMPLE = 8
+
+
+def keep_caches_in(folder: Path) -> None:
+    hypothesis.configuration.set_hypothesis_home_dir(folder)
+    # UTF-8 encodes all but the surrogates. Hypothesis would take 220 MB to find that out.
+    encodable = charmap_file("codec-v2-utf-8")
+    encodable.parent.mkdir(parents=True, exist_ok=True)
+    encodable.write_bytes(gzip.compress(b"[[[0, 55295], [57344, 1114111]], []]"))
 
 
 class Planner(RuleBasedStateMachine):

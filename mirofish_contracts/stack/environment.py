@@ -1,6 +1,7 @@
 """The environment that points a stack at our provider and away from everything else."""
 
 import os
+import ssl
 from pathlib import Path
 
 from mirofish_contracts.provider.envelopes import MODEL
@@ -44,6 +45,8 @@ def python_settings(python: Path) -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
         "CUDA_VISIBLE_DEVICES": "",
+        # httpx parses a whole bundle for each new client, but reads a folder only on demand.
+        "SSL_CERT_DIR": ssl.get_default_verify_paths().openssl_capath,
     }
     torch = next(python.parent.parent.glob("lib/*/site-packages/torch"), None)
     if torch and not (torch / "export/__pycache__").is_dir():
