@@ -79,7 +79,7 @@ class Agent:
 
     def _remember(self, turn: list[Json]) -> None:
         self.memory.append(turn)
-        if active("unbounded-memory"):
+        if active("unbounded-memory") or active("ignores-context-overflow"):
             return
         turns, tokens = config.memory_limits()
         sizes = [len(json.dumps(each, ensure_ascii=False)) for each in self.memory]

@@ -65,7 +65,8 @@ DEFECTS: dict[str, Defect] = {
     ),
     "unbounded-memory": Defect("capacity.context-bounded", "An agent's memory is never trimmed."),
     "ignores-context-overflow": Defect(
-        "capacity.commitment-feasible", "A run completes though its calls overflow the window."
+        "capacity.commitment-feasible",
+        "Memory is never trimmed, and a run completes though its calls overflow the window.",
     ),
     "single-platform-round-stuck": Defect(
         "run.progress-truthful", "Progress is read from Twitter, also in a Reddit-only run."
