@@ -16,6 +16,7 @@ from benchmarks.schemathesis_alone import causes_found
 from mirofish_contracts.errors import SuiteError
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.gate.baseline import Baseline
+from mirofish_contracts.gate.sorting import violations_in
 from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.settings import Settings
 from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
@@ -111,12 +112,13 @@ def _cold_start(lab: Lab) -> float:
 
 
 def _differences(first: Measurement, other: Measurement) -> str:
-    changed = sorted(first.violation_ids() ^ other.violation_ids()) + [
+    places = violations_in(first.report).keys() ^ violations_in(other.report).keys()
+    changed = [" at ".join(filter(None, key)) for key in sorted(places)] + [
         f"{name} {result.verdict}"
         for name, result in other.report.contracts.items()
         if result.verdict != first.report.contracts[name].verdict
     ]
-    return f"differs in {', '.join(changed)}" if changed else "same verdicts and violation ids"
+    return f"differs in {', '.join(changed)}" if changed else "same verdicts, ids and places"
 
 
 def _growth(small: Measurement, large: Measurement) -> str:

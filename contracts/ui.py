@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from contracts.reading.ranges import HOURS, legal_range
 from mirofish_contracts import routes
 from mirofish_contracts.browser.steps import (
     MARKUP_CALL,
@@ -98,7 +99,7 @@ def commitment_confirmed(history: History) -> Iterator[Finding]:
             yield Held()
         elif (hours := _hours(history, commitment)) is None:
             yield Unsure("the answer to the start does not say how long the run is")
-        elif hours > (longest := _longest_hours(history)):
+        elif hours > (longest := legal_range(history, HOURS).high):
             how = f"one press of {presses[0]!r}" if presses else "opening the set-up page"
             seen = (
                 f"{how} started {commitment['total_rounds']} rounds, or {hours:g} hours, "
@@ -116,10 +117,6 @@ def _hours(history: History, commitment: dict[str, Any]) -> float | None:
         return float(commitment["total_rounds"]) * float(times["minutes_per_round"]) / 60
     except (KeyError, TypeError, ValueError):
         return None
-
-
-def _longest_hours(history: History) -> float:
-    return (history.limits.hours or (24, 168))[1]
 
 
 @contract(

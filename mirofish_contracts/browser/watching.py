@@ -196,7 +196,7 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
             act.seen["offered"] = False
             return
         # A run can be `completed` a moment before its runner listens.
-        session.until(lambda: _answers_interviews(session), session.timing.notice)
+        session.until(session.answers_interviews, session.timing.notice)
     tab.open(path_of(session, "interaction"))
     for name in _WAYS_TO_ASK[step.whom]:
         control = locator(session, name)
@@ -219,10 +219,6 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
         raise Trouble(f"the stack gave the page no answer to show: {tab.writes[-1].reason[:300]}")
     _look_for(session, tab, ANSWER_WORD, act)
     act.seen["errors"] = tab.errors[:3]
-
-
-def _answers_interviews(session: Session) -> bool:
-    return bool(session.read(routes.ENVIRONMENT, json=session.simulation).data.get("env_alive"))
 
 
 def _look_for(session: Session, tab: "Tab", word: str, act: Act) -> None:

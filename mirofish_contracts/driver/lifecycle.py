@@ -97,11 +97,7 @@ def _is_waiting(session: Session, status: dict[str, Any]) -> bool:
     """Whether the runner has done its rounds, and stays only for interviews."""
     platforms_done = status.get("twitter_completed") and status.get("reddit_completed")
     done = status.get("runner_status") == "completed" or platforms_done
-    return bool(done) and not _was_forced(session) and _answers_interviews(session)
-
-
-def _answers_interviews(session: Session) -> bool:
-    return bool(session.read(routes.ENVIRONMENT, json=session.simulation).data.get("env_alive"))
+    return bool(done) and not _was_forced(session) and session.answers_interviews()
 
 
 @performs(AwaitEnd)
@@ -114,7 +110,7 @@ def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
             return True
         # Some runners never report their end, and just begin to wait for interviews.
         idle = session.now() - session.last_call_at() > session.timing.quiet
-        return idle and bool(session.calls("agent")) and _answers_interviews(session)
+        return idle and bool(session.calls("agent")) and session.answers_interviews()
 
     seconds = session.timing.runner_load + session.timing.job
     if not session.until(ended, seconds):
@@ -157,7 +153,7 @@ def _watch(session: Session, _: Watch, act: Act) -> None:
         status, runners = _run_status(session).get("runner_status"), session.runners()
         agrees = runners is None or runners == (status in routes.LIVE)
         if not agrees and runners == 1 and status == "completed":
-            agrees = _answers_interviews(session)
+            agrees = session.answers_interviews()
         if agrees != agreeing:
             agreeing, since = agrees, session.now()
         act.seen["disagreed_for"] = 0 if agrees else session.now() - since
@@ -238,7 +234,7 @@ def _interview(session: Session, _: Interview, act: Act) -> None:
     patience = session.timing.notice
     # The status can say `completed` a moment before the runner listens.
     if _run_status(session).get("runner_status") == "completed" and session.runners() != 0:
-        session.until(lambda: _answers_interviews(session), session.timing.quiet)
+        session.until(session.answers_interviews, session.timing.quiet)
     question = {
         "agent_id": 0,
         "prompt": f"Why stay in {session.marker}?",
@@ -252,7 +248,7 @@ def _interview(session: Session, _: Interview, act: Act) -> None:
 
 @performs(Close)
 def _close(session: Session, _: Close, act: Act) -> None:
-    act.seen["waiting_before"] = _answers_interviews(session)
+    act.seen["waiting_before"] = session.answers_interviews()
     closed = settle(act, session.call(routes.CLOSE, json=session.simulation))
     if closed and act.seen["waiting_before"]:
         session.until(lambda: not session.runners(), session.timing.request)

@@ -75,9 +75,6 @@ def _delete_graph(session: Session) -> None:
 
 
 def _end_run(session: Session) -> None:
-    def answers_interviews() -> object:
-        return session.read(routes.ENVIRONMENT, json=session.simulation).data.get("env_alive")
-
     def quiet() -> bool:
         return session.now() - session.last_call_at() > session.timing.quiet
 
@@ -86,8 +83,8 @@ def _end_run(session: Session) -> None:
     session.call(routes.STOP, json=session.simulation)
     if session.calls("agent"):
         # A runner that the stack has lost hold of can only be closed once its rounds are done.
-        session.until(lambda: quiet() or answers_interviews(), session.timing.runner_load)
-    if answers_interviews():
+        session.until(lambda: quiet() or session.answers_interviews(), session.timing.runner_load)
+    if session.answers_interviews():
         session.call(routes.CLOSE, json=session.simulation)
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from mirofish_contracts import waiting
+from mirofish_contracts import routes, waiting
 from mirofish_contracts.driver.transport import send
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.history import Act, Call, Census, Exchange, History
@@ -147,6 +147,10 @@ class Session:
         if count != (census[-1].runners if census else 0):
             census.append(Census(at=self.now(), runners=count))
         return count
+
+    def answers_interviews(self) -> bool:
+        """Whether the runner has done its rounds, and waits for interviews."""
+        return bool(self.read(routes.ENVIRONMENT, json=self.simulation).data.get("env_alive"))
 
     @property
     def simulation(self) -> dict[str, str]:

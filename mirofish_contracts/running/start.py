@@ -1,13 +1,11 @@
 """Sets a pytest process up as the run's controller, as a worker, or as both."""
 
-import os
 from pathlib import Path
 
 import pytest
 
 from mirofish_contracts import suite
 from mirofish_contracts.errors import SuiteError
-from mirofish_contracts.explore.drawing import keep_caches_in
 from mirofish_contracts.plan import Plan
 from mirofish_contracts.running.board import Board
 from mirofish_contracts.running.controller import WORKER_INPUT, Controller, refuse
@@ -31,5 +29,4 @@ def start(config: pytest.Config) -> None:
             refuse(config, error)
         config.pluginmanager.register(controller, "mirofish-controller")
         plan, board = controller.plan, controller.board
-    keep_caches_in(board.folder / f"hypothesis-{os.getpid()}")
     config.pluginmanager.register(Worker(config, plan, board), "mirofish-worker")

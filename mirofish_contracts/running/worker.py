@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from mirofish_contracts import suite
 from mirofish_contracts.errors import OutOfTime, SuiteError
 from mirofish_contracts.explore.control import Control
+from mirofish_contracts.explore.drawing import keep_caches_in
 from mirofish_contracts.explore.explorer import Explorer
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.record import Blocked, PropertyRecord
@@ -44,6 +46,7 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
+        keep_caches_in(self._board.folder / f"hypothesis-{os.getpid()}")
         paths = [str(path.resolve()) for path in self._plan.settings.extensions]
         session.config.args += [path for path in paths if path not in session.config.args]
 
