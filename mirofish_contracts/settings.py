@@ -87,6 +87,13 @@ def _known_locators(locators: dict[str, str]) -> dict[str, str]:
     return locators
 
 
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"the header {name!r} has a character that HTTP forbids. Retype it")
+    return {name: value.strip() for name, value in headers.items()}
+
+
 class Browser(Value):
     url: str | None = None
     chromium: LocalPath | None = None
@@ -110,7 +117,7 @@ class Settings(Value):
     example_database: LocalPath = Path(".mirofish-contracts/examples")
     extensions: tuple[LocalPath, ...] = ()
     openapi_overlay: LocalPath | None = None
-    headers: dict[str, str] = {}
+    headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
     disabled: dict[str, Text] = {}
     replies: dict[str, dict[str, JsonValue]] = {}
     stages: tuple[StageRule, ...] = ()
@@ -165,7 +172,9 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
             sentences.append(f"{key!r} is missing. Add it.")
         else:
             complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
-            sentences.append(f"{key!r} is {problem['input']!r:.80}: {complaint}.")
+            # A whole table may hold secrets.
+            given = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.80}"
+            sentences.append(f"{key!r}{given}: {complaint}.")
     return "\n  ".join(sentences)
 
 

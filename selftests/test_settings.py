@@ -36,6 +36,7 @@ def test_it_opens_however_it_was_saved(encoding, newline, tmp_path):
         ('[disabled]\n"stop.halts" = ""', "at least 1 character"),
         ("[replies.ontolgy]\nx = 1", "Did you mean 'ontology'?"),
         ("[limits]\nhours = [168, 24]", "[lowest, highest]"),
+        ('[headers]\nAuthorization = "Bearer\xa0x"', "'headers': the header 'Authorization'"),
         ("format = 2", "Upgrade"),
         ("stack = ", "not valid TOML"),
         pytest.param("#" * (2 << 20), "over the limit of 1 MB", id="too large"),

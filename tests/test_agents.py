@@ -7,6 +7,11 @@ from strategies.populations import overbooked, overbooked_runs, population, popu
 
 @pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=55)
 def test_populations(explore):
-    pinned = [*map(population, (2001, 120, 0, 1, 16)), overbooked(3, 1_000_000)]
-    generated = populations() | overbooked_runs() if explore.nightly else populations(most=31)
+    # No route cancels a prepare, and thousands of agents would tie up someone's own stack.
+    most = 120 if explore.settings.stack_url else 2100
+    counts = [each for each in (2001, 120, 0, 1, 16) if each <= most]
+    pinned = [*map(population, counts), overbooked(3, 1_000_000)]
+    generated = (
+        populations(most=most) | overbooked_runs() if explore.nightly else populations(most=31)
+    )
     explore(generated, pinned=pinned, examples=2)
