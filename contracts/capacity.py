@@ -24,7 +24,7 @@ from mirofish_contracts.judging import (
     Unsure,
     contract,
 )
-from mirofish_contracts.steps import Start
+from mirofish_contracts.steps import Close, Start
 
 # Our count is an estimate, so a stack that trims to the window by its own gets this much slack.
 _COUNTING_SLACK = 1.15
@@ -160,6 +160,9 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         return
     _, begun, end = run
     status = end.data(routes.RUN_STATUS).get("runner_status")
+    # Some stacks give a run its last status only once it is closed.
+    if status in routes.LIVE and (close := history.act(Close)):
+        end, status = close, close.data(routes.RUN_STATUS).get("runner_status")
     lost = [each for each in measured if each.overflows]
     if not lost or admits_trouble(begun, end):
         yield Held()

@@ -41,6 +41,17 @@ def test_a_flooded_log_changes_nothing(tmp_path):
     assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
 
 
+def test_a_stack_that_wears_out_is_not_taken_to_refuse(tmp_path):
+    # The happy path builds the first graph. No later one can be built.
+    worn_out = AT_START.replace("/start", "/build").format(
+        "return next(builds) and ({'success': False, 'error': 'the store is full'}, 507)"
+    )
+    make_checkout(tmp_path / "fork", f"{worn_out}\nbuilds = itertools.count()")
+    run = command(tmp_path, "run", "--stack=fork", "--contract=failure.wrapped-reply")
+    assert run.status != 0
+    assert "the store is full" in run.report["contracts"]["failure.wrapped-reply"]["doubts"][0]
+
+
 def test_a_backend_that_never_listens(tmp_path):
     make_checkout(tmp_path / "fork", "print('warming up'); import signal; signal.pause()")
     run = command(tmp_path, "run", "--stack=fork", *CONTRACTS, settings="timing.start = 3")

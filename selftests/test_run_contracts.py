@@ -62,6 +62,13 @@ def test_commitment_feasible(judged, expected):
     assert verdict("capacity.commitment-feasible", judged) == expected
 
 
+def test_a_run_that_ends_only_when_it_is_closed_is_judged_then():
+    judged = growing(LINEAR, ended("running"))
+    assert verdict("capacity.commitment-feasible", judged) == "unsure"
+    judged.acts.append(act(Close(), ok(routes.RUN_STATUS, runner_status="completed")))
+    assert verdict("capacity.commitment-feasible", judged) == "overflow-completed"
+
+
 @pytest.mark.parametrize(
     ("change", "simulation", "expected"),
     [

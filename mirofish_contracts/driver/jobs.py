@@ -146,9 +146,10 @@ def _await_job(session: Session, act: Act, read: Callable[[], Exchange]) -> Exch
         status = views[-1].data.get("status")
         return not views[-1].accepted or status in (*routes.SUCCEEDED, "failed")
 
-    seconds = _patience(session, session.timing.job)
-    if not session.until(ended, seconds):
-        act.outcome, act.detail = "timeout", f"the job had not ended after {seconds:g} s"
+    wait = session.until if _is_stalled(session) else session.while_at_work
+    if not wait(ended, _patience(session, session.timing.job)):
+        waited = session.now() - act.began
+        act.outcome, act.detail = "timeout", f"the job had not ended after {waited:.0f} s"
     elif "failed" in (views[-1].data.get("status"), _result(views[-1]).get("status")):
         act.outcome, act.detail = "failed", views[-1].reason[:300]
     else:
@@ -181,6 +182,9 @@ def _result(task: Exchange) -> dict[str, Any]:
     return result if isinstance(result, dict) else {}
 
 
+def _is_stalled(session: Session) -> bool:
+    return any(fault.kind == "stall" for fault in session.faults)
+
+
 def _patience(session: Session, usual: float) -> float:
-    stalled = any(fault.kind == "stall" for fault in session.faults)
-    return session.timing.stall if stalled else usual
+    return session.timing.stall if _is_stalled(session) else usual

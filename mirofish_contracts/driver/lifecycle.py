@@ -112,9 +112,9 @@ def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
         idle = session.now() - session.last_call_at() > session.timing.quiet
         return idle and bool(session.calls("agent")) and session.answers_interviews()
 
-    seconds = session.timing.runner_load + session.timing.job
-    if not session.until(ended, seconds):
-        act.outcome, act.detail = "timeout", f"the run had not ended after {seconds:g} s"
+    if not session.while_at_work(ended, session.timing.runner_load + session.timing.job):
+        waited = session.now() - act.began
+        act.outcome, act.detail = "timeout", f"the run had not ended after {waited:.0f} s"
         return
     # Views that lag get time to catch up with the ledger.
     session.until(
@@ -252,7 +252,7 @@ def _close(session: Session, _: Close, act: Act) -> None:
     closed = settle(act, session.call(routes.CLOSE, json=session.simulation))
     if closed and act.seen["waiting_before"]:
         session.until(lambda: not session.runners(), session.timing.request)
-        session.until(lambda: _is_over(session, _run_status(session)), session.timing.quiet)
+        session.until(lambda: _is_over(session, _run_status(session)), session.timing.halt)
 
 
 @performs(Together)

@@ -125,6 +125,15 @@ class Session:
 
         return waiting.until(met, seconds)
 
+    def while_at_work(self, condition: Callable[[], object], seconds: float) -> bool:
+        """As `until`, but work that still calls the provider gets up to three times as long."""
+        for _ in range(3):
+            if self.until(condition, seconds):
+                return True
+            if self.now() - self.last_call_at() > self.timing.notice:
+                break
+        return False
+
     def calls(self, stage: str | None = None) -> list[Call]:
         """This scenario's provider calls so far, on its own clock."""
         return [

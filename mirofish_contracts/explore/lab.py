@@ -16,7 +16,7 @@ from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.settings import Settings
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.steps import AwaitAgents, AwaitEnd
+from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Build
 
 # A loaded runner takes 750 MB.
 _RUNNERS_AT_ONCE = 4
@@ -29,6 +29,19 @@ Clock = Callable[[], float]
 
 def loads_a_runner(scenario: Scenario) -> bool:
     return scenario.has(AwaitAgents) or scenario.has(AwaitEnd)
+
+
+def _failed_unprovoked(history: History) -> bool:
+    """A stack that can no longer build a plain graph must not pass for one that refuses input."""
+    scenario, plain, build = history.scenario, Scenario(), history.act(Build)
+    if not (build and build.outcome == "failed" and history.calls):
+        return False
+    odd_replies = {"ontology", "extraction"} & scenario.script.replies.keys()
+    odd_input = (scenario.documents, scenario.script.agents) != (
+        plain.documents,
+        plain.script.agents,
+    )
+    return not (odd_replies or odd_input or any(call.fault for call in history.calls))
 
 
 class Lab:
@@ -133,6 +146,8 @@ class Lab:
                     history.mishap += f". The end of its log:\n{log}"
                 if shared:
                     self._revive(stack, history.mishap)
+            elif _failed_unprovoked(history):
+                history.mishap = history.obstacle()
 
     def _revive(self, stack: Stack, mishap: str) -> None:
         self._restarts += 1

@@ -17,6 +17,10 @@ GRAPHITI_NOTE = (
     "The stack can use Graphiti, whose prompts and index queries the suite does not serve. If its "
     "graph build fails, choose another of its graph stores with --stack-env."
 )
+KUZU_NOTE = (
+    "Kuzu databases reserve 8 GB of address space, in place of the default 8 TB, with which one "
+    "backend can open only about fifteen graphs."
+)
 _OF_A_MODEL = r"\w*(LLM|OPENAI|OLLAMA|EMBED)\w*"
 
 
@@ -47,6 +51,8 @@ def needs_of(checkout: Checkout, provider_url: str) -> Needs:
             notes.append(REDIRECT_NOTE)
         else:
             env |= zep_settings(provider_url)
+    if source.imports("kuzu"):
+        notes.append(KUZU_NOTE)
     if source.imports("graphiti_core"):
         notes.append(GRAPHITI_NOTE)
     return Needs(

@@ -1,4 +1,4 @@
-"""Runs first in every Python of the stack, to replace what it would fetch or recompute.
+"""Runs first in every Python of the stack, to adapt its libraries to an offline test run.
 
 It changes libraries only, never the stack's own code, and imports only the standard library.
 """
@@ -67,12 +67,19 @@ def _remember_encodings(module: Any) -> None:
     module.Encoding.encode = encode_once
 
 
+def _reserve_less(module: Any) -> None:
+    """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
+    database = module.Database
+    database.__init__ = functools.partialmethod(database.__init__, max_db_size=1 << 33)
+
+
 def _redirect_zep(module: Any) -> None:
     # Every client of the SDK, sync or async, asks this for the address of each request.
     module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
 
 
 sys.meta_path.insert(0, _AfterImport("tiktoken.core", _remember_encodings))
+sys.meta_path.insert(0, _AfterImport("kuzu", _reserve_less))
 if _ZEP_URL:
     sys.meta_path.insert(0, _AfterImport("zep_cloud.core.client_wrapper", _redirect_zep))
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
