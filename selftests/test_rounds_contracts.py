@@ -9,6 +9,7 @@ from histories import (
     ended,
     error,
     history,
+    ok,
     prepared,
     started,
     status,
@@ -21,7 +22,7 @@ from contracts.reading.ranges import HOURS, MINUTES, ranges_in
 from mirofish_contracts import routes
 from mirofish_contracts.history import Call
 from mirofish_contracts.settings import Limits
-from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Start
+from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Prepare, Start
 
 
 def answered(start, stored=None, *later, reply=None, stage="time-config", **fields):
@@ -135,6 +136,13 @@ def test_ranges_in_prose(line, expected):
 )
 def test_count_conserved(prepare, expected):
     judged = history(uploaded(), built(5), prepare, script={"agents": 5})
+    assert verdict("agents.count-conserved", judged) == expected
+
+
+@pytest.mark.parametrize(("announced", "expected"), [(2001, "held"), (2000, "counts-differ")])
+def test_thousands_are_judged_by_the_announced_count(announced, expected):
+    begun = act(Prepare(), ok(routes.PREPARE, expected_entities_count=announced), outcome="skipped")
+    judged = history(uploaded(), built(), begun, script={"agents": 2001})
     assert verdict("agents.count-conserved", judged) == expected
 
 

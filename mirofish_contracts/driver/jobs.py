@@ -7,7 +7,6 @@ from mirofish_contracts import routes
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.history import Act, Exchange
-from mirofish_contracts.notices import notices_in
 from mirofish_contracts.script import MARKER
 from mirofish_contracts.steps import (
     AwaitEnd,
@@ -22,8 +21,8 @@ from mirofish_contracts.steps import (
     Upload,
 )
 
-# From here on a prepare is slow enough to be worth giving up once its outcome is plain.
-_LARGE_POPULATION = 100
+_TOO_MANY_TO_WAIT_FOR = 500
+_OVER = (*routes.SUCCEEDED, "failed")
 
 
 def project_name(marker: str) -> str:
@@ -81,18 +80,17 @@ def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> Non
     if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
         return
     task = {"task_id": session.ids["task_id"]}
-    expected, population = begun.data.get("expected_entities_count"), session.scenario.script.agents
-    if isinstance(expected, int) and _LARGE_POPULATION < expected < population:
-        # The stack has announced fewer agents than there are. By its first persona it has had
-        # its chance to say why, and the other thousands would take minutes.
-        session.until(lambda: session.calls("profile"), session.timing.job)
-        views = [
-            begun,
-            session.read(routes.PREPARE_TASK, json=task),
-            session.read(routes.SIMULATION),
-        ]
-        if session.stack.owned and not any(notices_in(view.body) for view in views):
-            act.outcome, act.detail = "skipped", f"given up at {expected} of {population} agents"
+    expected = begun.data.get("expected_entities_count")
+    if isinstance(expected, int) and expected >= _TOO_MANY_TO_WAIT_FOR and session.stack.owned:
+        # By its first persona a stack has had its chance to state a cut. It rewrites its files
+        # for each further one, so thousands take ten minutes.
+        def status() -> object:
+            return session.read(routes.PREPARE_TASK, json=task).data.get("status")
+
+        session.until(lambda: session.calls("profile") or status() in _OVER, session.timing.job)
+        if status() not in _OVER:
+            session.read(routes.SIMULATION)
+            act.outcome, act.detail = "skipped", f"given up once {expected} agents were announced"
             return
     _await_job(session, act, lambda: session.read(routes.PREPARE_TASK, json=task))
     _await_view(session, routes.SIMULATION, "preparing")
@@ -144,7 +142,7 @@ def _await_job(session: Session, act: Act, read: Callable[[], Exchange]) -> Exch
     def ended() -> bool:
         views.append(read())
         status = views[-1].data.get("status")
-        return not views[-1].accepted or status in (*routes.SUCCEEDED, "failed")
+        return not views[-1].accepted or status in _OVER
 
     wait = session.until if _is_stalled(session) else session.while_at_work
     if not wait(ended, _patience(session, session.timing.job)):
