@@ -7,6 +7,7 @@ each scenario only once, so a race never looks flaky to Hypothesis.
 import contextlib
 import gzip
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,6 +26,8 @@ providers._get_local_constants = lambda: providers._local_constants
 
 # Its first examples are the simplest and its neighbours alike, so more are drawn than are run.
 _DRAWN_PER_EXAMPLE = 8
+# Hypothesis parses source code, which Python 3.11 cannot do in two threads at once.
+_IN_HYPOTHESIS = threading.Lock()
 
 
 def keep_caches_in(folder: Path) -> None:
@@ -70,7 +73,12 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
     found: list[Scenario] = []
 
     def check(scenario: Scenario) -> None:
-        if condition(scenario):
+        _IN_HYPOTHESIS.release()
+        try:
+            met = condition(scenario)
+        finally:
+            _IN_HYPOTHESIS.acquire()
+        if met:
             found[:] = [scenario]
             raise _Found
 
@@ -86,7 +94,7 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
         database=None,
         deadline=None,
     )
-    with contextlib.suppress(_Found):
+    with _IN_HYPOTHESIS, contextlib.suppress(_Found):
         if isinstance(source, SearchStrategy):
             hypothesis.seed(seed)(settings(hypothesis.given(source)(check)))()
         else:
