@@ -32,6 +32,10 @@ UPSTREAM_STATUSES = (502, 503, 504)
 TRACEBACK = re.compile(
     r'Traceback \(most recent call last\)|File "[^"\n]+", line \d+, in |\n +at .+:\d+:\d+'
 )
+# For a running stack, whose folders are not known.
+DATA_FOLDER = re.compile(
+    r"(?<![\w:/.])/(?!api/)(?:[\w.-]+/)+uploads/(?:projects|simulations|reports)"
+)
 
 
 @dataclass(frozen=True)
@@ -327,12 +331,11 @@ def _leaks(body: Any, secrets: list[str]) -> dict[str, str]:
         traceback = TRACEBACK.search(text)
         if traceback:
             leaks["traceback"] = "a traceback"
-        for secret in secrets:
-            if secret and secret in text:
-                if not Path(secret).is_absolute():
-                    leaks["key"] = "a key or password that the stack was given"
-                elif not traceback:
-                    leaks["path"] = "the path of one of the server's folders"
+        are_paths = {Path(each).is_absolute() for each in secrets if each and each in text}
+        if False in are_paths:
+            leaks["key"] = "a key or password that the stack was given"
+        if not traceback and (True in are_paths or DATA_FOLDER.search(text)):
+            leaks["path"] = "the path of one of the server's folders"
     return leaks
 
 

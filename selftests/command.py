@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mirofish_contracts import suite
+from mirofish_contracts.browser.frontend import find_chromium
+from mirofish_contracts.settings import Browser
 
 COMMAND = [sys.executable, "-m", "mirofish_contracts"]
 # The reference stack reacts at once, so a defect need not be waited out for as long as a real one.
@@ -31,6 +33,10 @@ class Outcome:
 
     def violations(self, contract_id):
         return {each["id"]: each for each in self.report["contracts"][contract_id]["violations"]}
+
+
+def has_browser():
+    return bool(find_chromium(Browser()))
 
 
 def environment(**more):

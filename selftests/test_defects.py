@@ -1,9 +1,7 @@
 """Every contract holds on the reference stack, and catches a defect of it."""
 
-import shutil
-
 import pytest
-from command import BRISK, command
+from command import BRISK, command, has_browser
 
 from mirofish_contracts import suite
 from mirofish_contracts.settings import Settings
@@ -12,10 +10,6 @@ from reference.llm import TIMEOUT_SECONDS
 
 CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"
-
-
-def has_browser():
-    return any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
 
 
 def test_every_contract_has_a_defect():

@@ -4,10 +4,13 @@ import contextlib
 import subprocess
 
 import pytest
-from command import BRISK, COMMAND, command, environment
+from command import BRISK, COMMAND, command, environment, has_browser
 
 from mirofish_contracts.settings import Launch, Settings
 from mirofish_contracts.stack.owned import OwnedStack
+
+# It uploads through the form, which names no project.
+UI = "ui.failure-visible"
 
 
 @contextlib.contextmanager
@@ -47,10 +50,11 @@ def test_it_is_judged_and_left_as_it_was(tmp_path):
             files={"files": ("mine.txt", b"My own text.")},
         ).raise_for_status()
         before = projects(stack)
-        chosen = [f"--contract={each}" for each in ("stop.halts*", "failure.task-status")]
+        chosen = [f"--contract={each}" for each in ("stop.halts*", "failure.task-status", UI)]
         run = command(tmp_path, *run_on_it, "-n2", *chosen, settings=BRISK)
         assert projects(stack) == before
     assert run.verdicts == {
+        UI: "held" if has_browser() else "skipped",
         "failure.task-status": "held",
         "stop.halts": "held",
         "stop.halts-after-crash": "skipped",

@@ -18,6 +18,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from mirofish_contracts.history import Exchange
+from mirofish_contracts.routes import UPLOAD
 
 # Browsers treat a name under `localhost` as a secure context. Nothing ever resolves this one.
 ORIGIN = "http://frontend.localhost"
@@ -56,6 +57,8 @@ class Gateway(ThreadingHTTPServer):
         """The page's API requests. One that still waits has neither a status nor a problem."""
         self.replayed: dict[str, Exchange] = {}
         """By route: an earlier answer that is given again, without asking the stack."""
+        self.project_name = ""
+        """Given to the page's uploads, so that even a failed one's project can be found again."""
         self.refused: set[str] = set()
         """The other hosts that the page asked for."""
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -120,6 +123,10 @@ class _Handler(BaseHTTPRequestHandler):
             exchange.body, exchange.status = earlier.body, earlier.status
             body = json.dumps(earlier.body).encode()
             return self._answer(earlier.status or 200, "application/json", body)
+        boundary = self.headers.get_boundary()
+        if exchange.route == UPLOAD and boundary and self.server.project_name:
+            part = f'--{boundary}\r\nContent-Disposition: form-data; name="project_name"\r\n\r\n'
+            content = f"{part}{self.server.project_name}\r\n".encode() + content
         try:
             with self.server.guard(path):
                 self._forward(self.server.stack_url, address, content, exchange)

@@ -10,6 +10,7 @@ from mirofish_contracts.browser import frontend
 from mirofish_contracts.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.browser.steps import OpenBrowser, PageName
 from mirofish_contracts.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import AStep, Session, performs
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.history import Act
@@ -76,6 +77,7 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
     try:
         pages = frontend.pages_of(stack, ORIGIN)
         gateway = Gateway(pages, stack.url, stack.headers, lambda path: _guard(stack, path))
+        gateway.project_name = project_name(session.marker)
         session.defer(gateway.stop)
         session.deferred.enter_context(chromium.in_use())
         _TABS[session] = Tab(chromium, gateway, seconds, lambda: session.time_left() > 0)

@@ -61,7 +61,6 @@ def _clear_up(session: Session) -> None:
         _delete_graph(session)
     if "project_id" in session.ids:
         session.call(routes.DELETE_PROJECT)
-        return
     # A failed upload can leave a project behind without naming it.
     listed = session.read("GET /api/graph/project/list")
     for project_id in _ids(listed.body, "project_id", "name", jobs.project_name(session.marker)):
