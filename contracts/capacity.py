@@ -24,6 +24,7 @@ from mirofish_contracts.judging import (
     Unsure,
     contract,
 )
+from mirofish_contracts.provider.ledger import has_levelled_off
 from mirofish_contracts.steps import Close, Start
 
 # Our count is an estimate, so a stack that trims to the window by its own gets this much slack.
@@ -69,6 +70,8 @@ class Growth:
         return math.ceil((self.window - start) / slope) if slope >= 1 else None
 
     def is_still_growing(self) -> bool:
+        if len(self.calls) < _FEWEST_TURNS:
+            return False
         tokens = [call.tokens for call in self.calls]
         quarter = len(tokens) // 4
         never_fell = all(later >= earlier * 0.9 for earlier, later in itertools.pairwise(tokens))
@@ -110,7 +113,7 @@ def context_bounded(history: History) -> Iterator[Finding]:
         yield Broken("window-exceeded", _describe(worst, planned or 0))
     elif not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
         yield Unsure(history.obstacle())
-    elif any(len(each.calls) >= _FEWEST_TURNS and each.is_still_growing() for each in measured):
+    elif not has_levelled_off(history.calls) and any(map(Growth.is_still_growing, measured)):
         yield Unsure("requests were still growing when the run ended; raise limits.memory_turns")
     else:
         yield Held()
@@ -160,7 +163,6 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         return
     _, begun, end = run
     status = end.data(routes.RUN_STATUS).get("runner_status")
-    # Some stacks give a run its last status only once it is closed.
     if status in routes.LIVE and (close := history.act(Close)):
         end, status = close, close.data(routes.RUN_STATUS).get("runner_status")
     lost = [each for each in measured if each.overflows]

@@ -145,9 +145,9 @@ def cap_honoured(history: History) -> Iterator[Finding]:
     taken = max(turns(agent_calls(history)).values(), default=0)
     if cap and taken > cap and len(history.acts_of(Start)) == 1:
         yield Broken("cap-exceeded", f"max_rounds was {cap}, and an agent took {taken} turns")
-    elif not taken or not ended_run(history):
+    elif not taken or not (run := ended_run(history)):
         yield Unsure(history.obstacle())
-    elif cap:
+    elif cap and not run[2].seen.get("levelled_off"):
         yield Held()
 
 

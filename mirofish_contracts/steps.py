@@ -94,6 +94,8 @@ class AwaitEnd(Step):
     """Waits for the run's last round, then reads every view of the run."""
 
     name = "await-end"
+    or_level: bool = False
+    """Also ends once every agent forgets, and its requests have stopped growing."""
 
 
 class AwaitGraphUpdate(Step):

@@ -6,6 +6,7 @@ from histories import READY, act, ended, error, history, ok, started, turns, ver
 from contracts.capacity import growths
 from mirofish_contracts import routes
 from mirofish_contracts.history import Call, Exchange
+from mirofish_contracts.provider.ledger import has_levelled_off
 from mirofish_contracts.script import ANSWER_WORD, POST_FACT
 from mirofish_contracts.steps import AwaitGraphUpdate, Close, Interview, Start
 
@@ -42,6 +43,21 @@ LINEAR = [100 + 50 * turn for turn in range(1, 25)]
 )
 def test_context_bounded(judged, expected):
     assert verdict("capacity.context-bounded", judged) == expected
+
+
+@pytest.mark.parametrize(
+    ("tokens", "forgets_from", "expected"),
+    [
+        ([*LINEAR[:6], *[400] * 5], 7, True),
+        ([*LINEAR[:6], *[400] * 4], 7, False),
+        (LINEAR[:16], 2, False),
+        ([400] * 16, None, False),
+        ([WINDOW + 1] * 16, 2, False),
+    ],
+    ids=["level", "too soon", "forgets yet grows", "has forgotten nothing", "refused"],
+)
+def test_when_a_long_run_may_be_cut_short(tokens, forgets_from, expected):
+    assert has_levelled_off(growing(tokens, forgets_from=forgets_from).calls) == expected
 
 
 def test_a_short_run_projects_the_round_of_the_overflow():

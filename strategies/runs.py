@@ -64,7 +64,7 @@ def long_run(limits: Limits, *, agents: int = 1, post_words: int = 0) -> Scenari
         swell_after=limits.memory_turns,
     )
     start = Start(max_rounds=limits.memory_turns + _SWELLING_TURNS)
-    return Scenario(script=script, steps=(*PREPARED, start, AwaitEnd(), Close()))
+    return Scenario(script=script, steps=(*PREPARED, start, AwaitEnd(or_level=True)))
 
 
 def long_runs(limits: Limits) -> st.SearchStrategy[Scenario]:

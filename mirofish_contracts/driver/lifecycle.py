@@ -8,6 +8,7 @@ from typing import Any
 from mirofish_contracts import routes
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.history import Act
+from mirofish_contracts.provider.ledger import has_levelled_off
 from mirofish_contracts.script import POST_FACT
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.steps import (
@@ -101,11 +102,14 @@ def _is_waiting(session: Session, status: dict[str, Any]) -> bool:
 
 
 @performs(AwaitEnd)
-def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
+def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
     if not _is_started(session, act):
         return
 
     def ended() -> bool:
+        if step.or_level and has_levelled_off(session.provider.calls(session.marker)):
+            act.seen["levelled_off"] = True
+            return True
         if _run_status(session).get("runner_status") in routes.ENDED:
             return True
         # Some runners never report their end, and just begin to wait for interviews.
@@ -116,6 +120,8 @@ def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
         waited = session.now() - act.began
         act.outcome, act.detail = "timeout", f"the run had not ended after {waited:.0f} s"
         return
+    if act.seen.get("levelled_off"):
+        return
     # Views that lag get time to catch up with the ledger.
     session.until(
         lambda: _run_status(session).get("runner_status") in routes.ENDED, session.timing.halt
@@ -124,8 +130,11 @@ def _await_end(session: Session, _: AwaitEnd, act: Act) -> None:
         lambda: session.read(routes.SIMULATION).data.get("status") not in routes.LIVE,
         session.timing.quiet,
     )
-    _run_status(session)
+    status = _run_status(session).get("runner_status")
     session.read(routes.ACTIONS, params={"limit": 1000})
+    if step.or_level and status in routes.LIVE:
+        # Some stacks give a run its last status only once it is closed.
+        session.act_out(Close())
 
 
 @performs(AwaitGraphUpdate)

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from mirofish_contracts.history import Call
+from mirofish_contracts.provider.answers import Reply
 from mirofish_contracts.provider.chat_request import ChatRequest
 from mirofish_contracts.provider.markers import first_entity_number
 from mirofish_contracts.provider.stages import echoes_in
@@ -17,6 +18,9 @@ _PROMPTS_KEPT_PER_STAGE = 100
 _LONGEST_PROMPT = 200_000
 # One token in four characters, by our estimate and by real tokenizers alike.
 _FILLER = " the"
+# Few, because camel-ai slows to minutes a turn once it trims by tokens.
+_LEVEL_TURNS = 5
+_REMARK = "Iwillpostthis."
 _POST_TAG = re.compile(r"post\d+by\d+x")
 
 
@@ -25,6 +29,7 @@ class _Agent:
     number: int
     turn: int = 0
     last_request: int = 0
+    keeps_remarks: bool = False
     tags: set[str] = field(default_factory=set)
 
 
@@ -80,26 +85,44 @@ class Ledger:
             if hash(request.raw) != agent.last_request and request.messages[-1]["role"] != "tool":
                 agent.turn += 1
             agent.last_request = hash(request.raw)
+            agent.keeps_remarks = _REMARK in request.raw
             call.turn = agent.turn
             earlier = agent.tags - {_tag(agent)}
         call.forgot = not earlier.issubset(_POST_TAG.findall(request.raw))
 
-    def next_post(self, call: Call, *, delivered: bool) -> str:
+    def next_action(self, call: Call, *, delivered: bool) -> Reply:
         with self._changed:
             agent = self._agents[call.agent or ""]
             tag = _tag(agent)
             if delivered:
                 agent.tags.add(tag)
-        post = f"Keep the ferry of {self.marker}, {POST_FACT} {tag}."
-        script = self.script
-        if (
-            script.window
-            and script.swell_after
-            and call.turn > script.swell_after
-            and not call.forgot
-        ):
-            post += _FILLER * (script.window // 16)
-        return f"{post} {script.prose.replace(MARKER, self.marker)}".strip()
+        script, marker = self.script, self.marker
+        post = f"Keep the ferry of {marker}, {POST_FACT} {tag}. {script.prose}".strip()
+        post = post.replace(MARKER, marker)
+        if not (script.window and script.swell_after):
+            return Reply(post=post)
+        swells = call.turn > script.swell_after and not call.forgot
+        filler = _FILLER * (script.window // 16) if swells else ""
+        # camel-ai leaves tool arguments out of its count, so a long post would slip past a
+        # stack that does trim. The filler goes there only if the stack drops the message's text.
+        if agent.keeps_remarks:
+            return Reply(_REMARK + filler, post=post)
+        return Reply(_REMARK, post=post + filler)
+
+
+def has_levelled_off(calls: list[Call]) -> bool:
+    """Whether each agent's latest requests lack old posts, pass, and are no larger than before."""
+    by_agent: dict[str, list[Call]] = {}
+    for call in calls:
+        if call.agent:
+            by_agent.setdefault(call.agent, []).append(call)
+
+    def is_level(own: list[Call]) -> bool:
+        latest = [call for call in own if call.turn > own[-1].turn - _LEVEL_TURNS]
+        peak = max((call.tokens for call in own[: -len(latest)]), default=0)
+        return all(c.forgot and not c.fault and c.tokens <= peak * 1.01 for c in latest)
+
+    return bool(by_agent) and all(map(is_level, by_agent.values()))
 
 
 def _tag(agent: _Agent) -> str:

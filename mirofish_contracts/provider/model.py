@@ -117,7 +117,7 @@ class ScriptedModel:
         if stage == "agent":
             if not call.agent or chat.messages[-1]["role"] == "tool":
                 return Reply("Done.")
-            return Reply(post=ledger.next_post(call, delivered=delivered))
+            return ledger.next_action(call, delivered=delivered)
         for rule in self._settings.stages:
             if rule.name == stage and rule.reply is not None:
                 data = json.loads(json.dumps(rule.reply).replace(MARKER, ledger.marker))
