@@ -71,7 +71,7 @@ class Call(Record):
     turn: int = 0
     """Which of that agent's turns this is, from 1. A retry keeps its number."""
     forgot: bool = False
-    """Whether one of that agent's earlier posts is missing from the request."""
+    """Whether something that the agent wrote earlier is missing from the request."""
 
 
 class Census(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from mirofish_contracts.history import Call
 from mirofish_contracts.provider.answers import Reply
-from mirofish_contracts.provider.chat_request import ChatRequest
+from mirofish_contracts.provider.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 from mirofish_contracts.provider.markers import first_entity_number
 from mirofish_contracts.provider.stages import echoes_in
 from mirofish_contracts.scenario import Scenario
@@ -30,6 +30,8 @@ class _Agent:
     turn: int = 0
     last_request: int = 0
     keeps_remarks: bool = False
+    least_tokens: int = 0
+    """A request that is smaller has lost some of the filler."""
     tags: set[str] = field(default_factory=set)
 
 
@@ -88,7 +90,8 @@ class Ledger:
             agent.keeps_remarks = _REMARK in request.raw
             call.turn = agent.turn
             earlier = agent.tags - {_tag(agent)}
-        call.forgot = not earlier.issubset(_POST_TAG.findall(request.raw))
+        remembers = earlier.issubset(_POST_TAG.findall(request.raw))
+        call.forgot = not remembers or call.tokens < agent.least_tokens
 
     def next_action(self, call: Call, *, delivered: bool) -> Reply:
         with self._changed:
@@ -103,6 +106,8 @@ class Ledger:
             return Reply(post=post)
         swells = call.turn > script.swell_after and not call.forgot
         filler = _FILLER * (script.window // 16) if swells else ""
+        if swells and delivered:
+            agent.least_tokens = call.tokens + len(filler) // CHARACTERS_PER_TOKEN
         # camel-ai leaves tool arguments out of its count, so a long post would slip past a
         # stack that does trim. The filler goes there only if the stack drops the message's text.
         if agent.keeps_remarks:
