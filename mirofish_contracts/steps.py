@@ -95,7 +95,7 @@ class AwaitEnd(Step):
 
     name = "await-end"
     or_level: bool = False
-    """Also ends once every agent forgets, and its requests have stopped growing."""
+    """Also ends once every agent's requests have stopped growing."""
 
 
 class AwaitGraphUpdate(Step):

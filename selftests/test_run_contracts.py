@@ -51,10 +51,10 @@ def test_context_bounded(judged, expected):
         ([*LINEAR[:6], *[400] * 5], 7, True),
         ([*LINEAR[:6], *[400] * 4], 7, False),
         (LINEAR[:16], 2, False),
-        ([400] * 16, None, False),
+        ([400] * 16, None, True),
         ([WINDOW + 1] * 16, 2, False),
     ],
-    ids=["level", "too soon", "forgets yet grows", "has forgotten nothing", "refused"],
+    ids=["level", "too soon", "forgets yet grows", "keeps its posts and drops the rest", "refused"],
 )
 def test_when_a_long_run_may_be_cut_short(tokens, forgets_from, expected):
     assert has_levelled_off(growing(tokens, forgets_from=forgets_from).calls) == expected

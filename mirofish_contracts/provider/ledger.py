@@ -116,7 +116,7 @@ class Ledger:
 
 
 def has_levelled_off(calls: list[Call]) -> bool:
-    """Whether each agent's latest requests lack old posts, pass, and are no larger than before."""
+    """Whether each agent's latest requests pass, and are no larger than before."""
     by_agent: dict[str, list[Call]] = {}
     for call in calls:
         if call.agent:
@@ -125,7 +125,7 @@ def has_levelled_off(calls: list[Call]) -> bool:
     def is_level(own: list[Call]) -> bool:
         latest = [call for call in own if call.turn > own[-1].turn - _LEVEL_TURNS]
         peak = max((call.tokens for call in own[: -len(latest)]), default=0)
-        return all(c.forgot and not c.fault and c.tokens <= peak * 1.01 for c in latest)
+        return all(not c.fault and c.tokens <= peak * 1.01 for c in latest)
 
     return bool(by_agent) and all(map(is_level, by_agent.values()))
 

@@ -18,7 +18,7 @@ GRAPHITI_NOTE = (
     "graph build fails, choose another of its graph stores with --stack-env."
 )
 KUZU_NOTE = (
-    "Kuzu databases reserve 8 GB of address space, in place of the default 8 TB, with which one "
+    "Kuzu databases reserve 1 GB of address space, in place of the default 8 TB, with which one "
     "backend can open only about fifteen graphs."
 )
 _OF_A_MODEL = r"\w*(LLM|OPENAI|OLLAMA|EMBED)\w*"

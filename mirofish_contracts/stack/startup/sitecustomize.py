@@ -70,7 +70,8 @@ def _remember_encodings(module: Any) -> None:
 def _reserve_less(module: Any) -> None:
     """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
     database = module.Database
-    database.__init__ = functools.partialmethod(database.__init__, max_db_size=1 << 33)
+    sizes = {"max_db_size": 1 << 30, "buffer_pool_size": 1 << 28}
+    database.__init__ = functools.partialmethod(database.__init__, **sizes)
 
 
 def _redirect_zep(module: Any) -> None:
