@@ -10,6 +10,8 @@ from reference.llm import TIMEOUT_SECONDS
 
 CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"
+# The stall has its own test here, and the range has one among the commands.
+APART = (STALL, "rounds.within-range")
 
 
 def test_every_contract_has_a_defect():
@@ -24,7 +26,7 @@ def test_the_gate_holds_on_the_reference_stack(tmp_path):
     assert run.report["unrecognised_calls"] == run.report["refused_outbound"] == []
 
 
-@pytest.mark.parametrize("name", [name for name in DEFECTS if DEFECTS[name].contract != STALL])
+@pytest.mark.parametrize("name", [name for name in DEFECTS if DEFECTS[name].contract not in APART])
 def test_the_gate_catches(name, tmp_path):
     contract_id = DEFECTS[name].contract
     if contract_id.startswith("ui.") and not has_browser():

@@ -14,7 +14,7 @@ from mirofish_contracts import suite
 
 
 def from_wheel(folder):
-    build = [sys.executable, "-m", "build", "--outdir", folder, suite.ROOT]
+    build = [sys.executable, "-m", "build", "--wheel", "--outdir", folder, suite.ROOT]
     subprocess.run(build, check=True, capture_output=True)
     return next(folder.glob("*.whl"))
 

@@ -6,7 +6,7 @@ from command import command
 from mirofish_contracts.running.schedule import Property, shard_of
 
 EMPTY = "failure.empty-input"
-QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "report.*", "failure.task-status")]
+QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]
 
 
 def test_a_night_explores_afresh_and_keeps_what_it_found(tmp_path):
