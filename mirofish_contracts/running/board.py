@@ -1,16 +1,17 @@
 """A folder through which the controller and the workers of one run tell each other things."""
 
+import contextlib
 import hashlib
 import json
 import math
 import time
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from mirofish_contracts.files import write_atomically
 from mirofish_contracts.results import RunReport
 from mirofish_contracts.running.schedule import Property
 
@@ -64,8 +65,11 @@ class Board:
         return whole, secrets
 
     def _write(self, name: str, text: str) -> None:
-        if self.folder.exists():
-            write_atomically(self.folder / name, text)
+        # A killed controller's folder is being removed, and must not be made again.
+        with contextlib.suppress(FileNotFoundError):
+            draft = self.folder / f".{uuid.uuid4().hex}"
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(self.folder / name)
 
     def _read(self, pattern: str) -> list[Any]:
         return [json.loads(path.read_bytes()) for path in sorted(self.folder.glob(pattern))]

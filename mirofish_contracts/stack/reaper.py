@@ -55,7 +55,9 @@ def reap(tag: str, folder: str) -> None:
         kill(family)
         while any(map(is_alive, family)) and time.monotonic() < deadline:
             time.sleep(0.01)
-    shutil.rmtree(folder, ignore_errors=True)
+    # A worker of a killed run may add a file while the folder is being emptied.
+    for _ in range(10):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _everyone() -> Iterable[psutil.Process]:
