@@ -50,11 +50,11 @@ def _installation(checkout: Checkout, settings: Settings, workspace: Workspace) 
     needs = needs_of(checkout, "")
     if needs.oasis:
         yield _runner_imports(checkout, settings, workspace)
-        found = tokenizer.find_tokenizer(checkout.python, settings.launch.env)
-        if found:
-            yield Check("ok", "tokenizer file", str(found))
-        else:
-            yield Check("note", "tokenizer file", tokenizer.STAND_IN_NOTE)
+        found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
+        for path in found.values():
+            yield Check("ok", "tokenizer file", str(path))
+        for note in tokenizer.stand_in_notes(found):
+            yield Check("note", "tokenizer file", note)
     if settings.neo4j:
         address = urlsplit(settings.neo4j.uri)
         if database.is_listening(address.hostname or "", address.port or 7687):

@@ -61,10 +61,10 @@ class OwnedStack(Stack):
             # The stand-in loses no write, and builds that poll it would queue for minutes.
             self.unlocked.add("graphs")
         if needs.oasis:
-            found = tokenizer.find_tokenizer(checkout.python, self.settings.launch.env)
-            self.env |= tokenizer.install_tokenizer(found, folder / "tiktoken")
+            found = tokenizer.find_vocabularies(checkout.python, self.settings.launch.env)
+            self.env |= tokenizer.install_vocabularies(found, folder / "tiktoken")
             self.env |= recommender.install_recommender(folder / "models")
-            self.notes += [recommender.NOTE] + ([] if found else [tokenizer.STAND_IN_NOTE])
+            self.notes += [recommender.NOTE, *tokenizer.stand_in_notes(found)]
         bolt = self.settings.neo4j
         if needs.bolt and not bolt:
             bolt = database.start_database(self.workspace, self.settings.timing.start)

@@ -3,24 +3,29 @@
 It changes libraries only, never the stack's own code, and imports only the standard library.
 """
 
+import contextlib
 import functools
+import gc
+import hashlib
 import importlib.abc
 import importlib.machinery
 import itertools
 import os
 import string
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
 _ZEP_URL = os.environ.get("MIROFISH_CONTRACTS_ZEP_URL")
 
 
-class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, patch: Callable[[Any], None]) -> None:
+class _AroundImport(importlib.abc.MetaPathFinder):
+    """The module's own code runs where `adapt` yields."""
+
+    def __init__(self, name: str, adapt: Callable[[Any], Iterator[None]]) -> None:
         self._name = name
-        self._patch = patch
+        self._adapting = contextlib.contextmanager(adapt)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -31,15 +36,15 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_and_patch(module: ModuleType) -> None:
-                load(module)
-                self._patch(module)
+            def load_adapted(module: ModuleType) -> None:
+                with self._adapting(module):
+                    load(module)
 
-            spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
+            spec.loader.exec_module = load_adapted  # type: ignore[method-assign]
         return spec
 
 
-def _stand_in_vocabulary(*_: Any, **__: Any) -> dict[bytes, int]:
+def _stand_in_vocabulary() -> dict[bytes, int]:
     letters = string.ascii_lowercase
     tokens = [bytes([byte]) for byte in range(256)]
     for length in (1, 2):
@@ -49,12 +54,23 @@ def _stand_in_vocabulary(*_: Any, **__: Any) -> dict[bytes, int]:
     return {token: rank for rank, token in enumerate(tokens)}
 
 
-def _use_stand_in_vocabulary(module: Any) -> None:
-    module.load_tiktoken_bpe = _stand_in_vocabulary
+def _use_stand_in_vocabulary(module: Any) -> Iterator[None]:
+    yield
+    load = module.load_tiktoken_bpe
+
+    def load_or_stand_in(address: str, *arguments: Any, **options: Any) -> Any:
+        name = hashlib.sha1(address.encode()).hexdigest()
+        cached = os.path.join(os.environ.get("TIKTOKEN_CACHE_DIR", ""), name)
+        if os.path.exists(cached) or os.path.exists(address):
+            return load(address, *arguments, **options)
+        return _stand_in_vocabulary()
+
+    module.load_tiktoken_bpe = load_or_stand_in
 
 
-def _remember_encodings(module: Any) -> None:
+def _remember_encodings(module: Any) -> Iterator[None]:
     """camel-ai counts an agent's whole memory again several times a turn."""
+    yield
     encode = module.Encoding.encode
     remembered = functools.lru_cache(maxsize=2048)(encode)
 
@@ -67,21 +83,36 @@ def _remember_encodings(module: Any) -> None:
     module.Encoding.encode = encode_once
 
 
-def _reserve_less(module: Any) -> None:
+def _reserve_less(module: Any) -> Iterator[None]:
     """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
+    yield
     database = module.Database
     sizes = {"max_db_size": 1 << 30, "buffer_pool_size": 1 << 28}
     database.__init__ = functools.partialmethod(database.__init__, **sizes)
 
 
-def _redirect_zep(module: Any) -> None:
+def _redirect_zep(module: Any) -> Iterator[None]:
+    yield
     # Every client of the SDK, sync or async, asks this for the address of each request.
     module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
 
 
-sys.meta_path.insert(0, _AfterImport("tiktoken.core", _remember_encodings))
-sys.meta_path.insert(0, _AfterImport("kuzu", _reserve_less))
+def _spare_the_collector(_: Any) -> Iterator[None]:
+    """OASIS imports a great many objects that never die, and Python would scan them many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
+
+
+sys.meta_path.insert(0, _AroundImport("oasis", _spare_the_collector))
+sys.meta_path.insert(0, _AroundImport("tiktoken.core", _remember_encodings))
+sys.meta_path.insert(0, _AroundImport("kuzu", _reserve_less))
 if _ZEP_URL:
-    sys.meta_path.insert(0, _AfterImport("zep_cloud.core.client_wrapper", _redirect_zep))
+    sys.meta_path.insert(0, _AroundImport("zep_cloud.core.client_wrapper", _redirect_zep))
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
-    sys.meta_path.insert(0, _AfterImport("tiktoken.load", _use_stand_in_vocabulary))
+    sys.meta_path.insert(0, _AroundImport("tiktoken.load", _use_stand_in_vocabulary))
