@@ -24,7 +24,7 @@ from mirofish_contracts.judging import (
     Unsure,
     contract,
 )
-from mirofish_contracts.provider.ledger import has_levelled_off
+from mirofish_contracts.levelling import has_levelled_off
 from mirofish_contracts.steps import Close, Start
 
 # Our count is an estimate, so a stack that trims to the window by its own gets this much slack.

@@ -6,7 +6,7 @@ from histories import READY, act, ended, error, history, ok, started, turns, ver
 from contracts.capacity import growths
 from mirofish_contracts import routes
 from mirofish_contracts.history import Call, Exchange
-from mirofish_contracts.provider.ledger import has_levelled_off
+from mirofish_contracts.levelling import has_levelled_off
 from mirofish_contracts.script import ANSWER_WORD, POST_FACT
 from mirofish_contracts.steps import AwaitGraphUpdate, Close, Interview, Start
 

@@ -8,7 +8,7 @@ from typing import Any
 from mirofish_contracts import routes
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.history import Act
-from mirofish_contracts.provider.ledger import has_levelled_off
+from mirofish_contracts.levelling import has_levelled_off
 from mirofish_contracts.script import POST_FACT
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.steps import (

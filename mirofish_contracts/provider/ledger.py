@@ -18,8 +18,6 @@ _PROMPTS_KEPT_PER_STAGE = 100
 _LONGEST_PROMPT = 200_000
 # One token in four characters, by our estimate and by real tokenizers alike.
 _FILLER = " the"
-# Few, because camel-ai slows to minutes a turn once it trims by tokens.
-_LEVEL_TURNS = 5
 _REMARK = "Iwillpostthis."
 _POST_TAG = re.compile(r"post\d+by\d+x")
 
@@ -113,21 +111,6 @@ class Ledger:
         if agent.keeps_remarks:
             return Reply(_REMARK + filler, post=post)
         return Reply(_REMARK, post=post + filler)
-
-
-def has_levelled_off(calls: list[Call]) -> bool:
-    """Whether each agent's latest requests pass, and are no larger than before."""
-    by_agent: dict[str, list[Call]] = {}
-    for call in calls:
-        if call.agent:
-            by_agent.setdefault(call.agent, []).append(call)
-
-    def is_level(own: list[Call]) -> bool:
-        latest = [call for call in own if call.turn > own[-1].turn - _LEVEL_TURNS]
-        peak = max((call.tokens for call in own[: -len(latest)]), default=0)
-        return all(not c.fault and c.tokens <= peak * 1.01 for c in latest)
-
-    return bool(by_agent) and all(map(is_level, by_agent.values()))
 
 
 def _tag(agent: _Agent) -> str:
