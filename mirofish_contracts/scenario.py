@@ -6,7 +6,7 @@ from typing import Literal
 
 from mirofish_contracts.data import Value
 from mirofish_contracts.script import DOCUMENT_FACT, MARKER, Script
-from mirofish_contracts.steps import PREPARED, AnyStep, Step, Together
+from mirofish_contracts.steps import PREPARED, AnyStep, AwaitAgents, AwaitEnd, Step, Together
 
 # Short enough to be one chunk, so that extraction is called once.
 DEFAULT_TEXT = (
@@ -51,6 +51,10 @@ class Scenario(Value):
     @property
     def needs_processes(self) -> bool:
         return any(step.needs_processes for step in self.every_step())
+
+    @property
+    def loads_a_runner(self) -> bool:
+        return self.has(AwaitAgents) or self.has(AwaitEnd)
 
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -15,7 +15,7 @@ from strategies.api import after_a_run, at_random, without_a_run
     "api.rejects-invalid",
     "api.unknown-id",
     "api.no-internals",
-    seconds=45,
+    seconds=46,
 )
 def test_every_operation(explore):
     api = load_api(SCHEMA, explore.settings.openapi_overlay)

@@ -23,7 +23,7 @@ def test_empty_inputs(explore):
     explore(empty_inputs(), pinned=[*files, blank_request(), blank_request(" ")], examples=8)
 
 
-@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=50)
+@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=60)
 def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
     outages = [spoiled("401", *job) for job in (*JOBS, ("agent",))]
@@ -47,7 +47,7 @@ def test_wrapped_replies(explore):
     explore(faults.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)
 
 
-@pytest.mark.contracts("failure.transient-fault", seconds=20)
+@pytest.mark.contracts("failure.transient-fault", seconds=15)
 def test_brief_errors(explore):
     pinned = [spoiled(kind, *STAGES, count=1) for kind in ("429", "503", "dropped", "cut-midway")]
     explore(faults.brief_errors(in_runs=explore.nightly), pinned=pinned, examples=3)

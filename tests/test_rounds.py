@@ -9,7 +9,7 @@ from strategies import horizons
 from strategies.horizons import answering, horizon, outside, run_with
 
 
-@pytest.mark.contracts("rounds.within-range", seconds=40)
+@pytest.mark.contracts("rounds.within-range", seconds=35)
 def test_horizons(explore):
     audited = [horizon(days, "days") for days in (7, 14, 90)]
     pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
@@ -26,7 +26,7 @@ def test_mistyped_answers(explore):
     explore(horizons.mistyped_answers(), pinned=pinned, examples=1)
 
 
-@pytest.mark.contracts("rounds.stated-limits", seconds=15)
+@pytest.mark.contracts("rounds.stated-limits", seconds=10)
 def test_ranges_in_prompts(explore):
     with explore.session(Scenario()) as session:
         pass

@@ -7,14 +7,14 @@ from strategies import lifecycle
 from strategies.lifecycle import START, checked, stop_after_crash, stop_after_restart, stop_at
 
 
-@pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=55)
+@pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
 def test_stop_moments(explore):
     pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, provider="stall")]
     explore(lifecycle.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=0)
 
 
 @pytest.mark.contracts(
-    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=45
+    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=55
 )
 def test_stop_after_upheaval(explore):
     moments = lifecycle.call_counts()
@@ -22,7 +22,7 @@ def test_stop_after_upheaval(explore):
     explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=0)
 
 
-@pytest.mark.contracts("stop.any-sequence", seconds=30)
+@pytest.mark.contracts("stop.any-sequence", seconds=10)
 def test_lifecycle_sequences(explore):
     if explore.settings.stack_url:
         explore.skip("it counts the stack's processes: pass --stack a checkout instead of a URL")

@@ -29,7 +29,7 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.contracts(*SCENARIOS, seconds=80)
+@pytest.mark.contracts(*SCENARIOS, seconds=120)
 def test_pages(explore):
     """One property, so that the frontend is built once."""
     with explore.session(Scenario(steps=())) as session:

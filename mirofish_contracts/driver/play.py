@@ -12,17 +12,25 @@ from mirofish_contracts.provider.model import Provider
 from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.steps import Start
 
 
 @contextlib.contextmanager
 def play(
-    scenario: Scenario, stack: Stack, provider: Provider, time_left: Callable[[], float]
+    scenario: Scenario,
+    stack: Stack,
+    provider: Provider,
+    time_left: Callable[[], float],
+    before_loading: Callable[[Session], None] | None = None,
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
     session = Session(scenario, stack, provider, time_left)
     try:
         with session.deferred:
             for step in scenario.steps:
+                if before_loading and scenario.loads_a_runner and isinstance(step, Start):
+                    before_loading(session)
+                    before_loading = None
                 outcome = session.act_out(step).outcome
                 if outcome != "done" and step.ends_scenario_on_failure:
                     break

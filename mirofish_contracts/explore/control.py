@@ -57,9 +57,10 @@ class Control:
 
     def witness(self, history: History) -> None:
         """Any scenario that reaches a milestone spares the control's run."""
-        for milestone in _LATER_STEPS:
-            if any(act.outcome == "done" for act in history.acts_of(_LAST_STEP[milestone])):
-                self._obstacles[milestone] = ""
+        if history.calls_at("agent"):
+            self._obstacles["run"] = ""
+        if any(act.outcome == "done" for act in history.acts_of(Report)):
+            self._obstacles["report"] = ""
 
     def known_obstacle(self, milestone: Milestone) -> str:
         """As `obstacle`, but it never loads a runner to find out."""

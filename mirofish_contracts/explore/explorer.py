@@ -13,7 +13,7 @@ import pytest
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.explore.drawing import Source, draw
-from mirofish_contracts.explore.lab import Clock, loads_a_runner
+from mirofish_contracts.explore.lab import Clock
 from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.shrinking import Batch, shrink
 from mirofish_contracts.explore.trial import Key, Trial, contract_of
@@ -152,7 +152,7 @@ class Explorer:
         clock = self._overtime if self.nightly else lambda: deadline - time.monotonic()
 
         def attempt(scenario: Scenario) -> Trial:
-            if loads_a_runner(scenario) and not self.nightly:
+            if scenario.loads_a_runner and not self.nightly:
                 raise OutOfTime
             trial = self._try(scenario, clock)
             # In the gate, what is reported must not depend on how far shrinking got.

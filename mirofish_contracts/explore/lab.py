@@ -5,9 +5,12 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
+import psutil
+
 from mirofish_contracts.driver.play import play
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.errors import OutOfTime, SetupError
+from mirofish_contracts.explore.loading import LoadingQueue
 from mirofish_contracts.history import History
 from mirofish_contracts.provider.model import Provider, ScriptedModel
 from mirofish_contracts.provider.remote import RemoteProvider, provider_url
@@ -16,10 +19,11 @@ from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.settings import Settings
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Build
+from mirofish_contracts.steps import Build
 
-# A loaded runner takes 750 MB.
-_RUNNERS_AT_ONCE = 4
+# Twice what a loaded runner takes.
+_MEMORY_FOR_A_RUNNER = 1500 << 20
+_FEWEST_RUNNERS, _MOST_RUNNERS = 4, 8
 _MOST_RESTARTS = 6
 _HEALTH_SECONDS = 10
 
@@ -27,8 +31,9 @@ Clock = Callable[[], float]
 """The seconds that are left."""
 
 
-def loads_a_runner(scenario: Scenario) -> bool:
-    return scenario.has(AwaitAgents) or scenario.has(AwaitEnd)
+def _runners_at_once(settings: Settings, workers: int) -> int:
+    memory = 0 if settings.stack_url else psutil.virtual_memory().total
+    return min(max(memory // workers // _MEMORY_FOR_A_RUNNER, _FEWEST_RUNNERS), _MOST_RUNNERS)
 
 
 def _failed_unprovoked(history: History) -> bool:
@@ -45,8 +50,17 @@ def _failed_unprovoked(history: History) -> bool:
 
 
 class Lab:
-    def __init__(self, settings: Settings, time_left: Clock = lambda: math.inf) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        time_left: Clock = lambda: math.inf,
+        *,
+        workers: int = 1,
+        queue: LoadingQueue | None = None,
+    ) -> None:
+        """The lab shares the machine with those of the other `workers`."""
         self.settings = settings
+        self._wait_for_turn = queue.wait_for_turn if queue else None
         self.notes: set[str] = set()
         self.secrets: set[str] = set()
         self._time_left = time_left
@@ -54,11 +68,11 @@ class Lab:
         self._stacks: list[Stack] = []
         self._shared: Stack | None = None
         self._failure: SetupError | None = None
-        self._restarts = 0
+        self.restarts = 0
         self._last_mishap = ""
-        self._closed = False
+        self.closed = False
         self._lock = threading.Lock()
-        self._runner_slots = threading.Semaphore(_RUNNERS_AT_ONCE)
+        self._runner_slots = threading.Semaphore(_runners_at_once(settings, workers))
         self.provider: Provider
         if settings.stack_url:
             self.provider = RemoteProvider(provider_url(settings))
@@ -67,7 +81,7 @@ class Lab:
             self._server = ProviderServer(model)
 
     def time_left(self) -> float:
-        return 0 if self._closed else self._time_left()
+        return 0 if self.closed else self._time_left()
 
     def run(self, scenario: Scenario, time_left: Clock | None = None) -> History:
         with self.session(scenario, time_left) as session:
@@ -79,7 +93,7 @@ class Lab:
             return min(self.time_left(), (time_left or self.time_left)())
 
         with contextlib.ExitStack() as resources:
-            if loads_a_runner(scenario):
+            if scenario.loads_a_runner:
                 resources.enter_context(self._runner_slots)
             if clock() <= 0:
                 raise OutOfTime("the time budget ended")
@@ -88,14 +102,14 @@ class Lab:
                 resources.callback(self._close_stack, stack)
             else:
                 stack = self.shared_stack()
-            restarts = self._restarts
-            with play(scenario, stack, self.provider, clock) as session:
+            restarts = self.restarts
+            with play(scenario, stack, self.provider, clock, self._wait_for_turn) as session:
                 yield session
             self._look_for_mishap(session.history, stack, restarts)
 
     def close(self) -> None:
         """Also ends the scenarios in progress, from any thread."""
-        self._closed = True
+        self.closed = True
         # A running stack's scenarios still have to remove what they made.
         if self._server:
             for stack in list(self._stacks):
@@ -119,7 +133,7 @@ class Lab:
         else:
             stack = Stack(self.settings, self.settings.stack_url or "")
         self._stacks.append(stack)
-        if self._closed:
+        if self.closed:
             self._close_stack(stack)
             raise OutOfTime("the run was interrupted")
         self.notes.update(stack.notes)
@@ -133,12 +147,12 @@ class Lab:
 
     def _look_for_mishap(self, history: History, stack: Stack, restarts: int) -> None:
         """A backend that died or hung proves nothing about the scenarios that were on it."""
-        if self._closed:
+        if self.closed:
             raise OutOfTime("the run was interrupted")
         shared = stack is self._shared
         unanswered = next((each for each in history.exchanges() if each.status is None), None)
         with self._lock:
-            if shared and restarts != self._restarts:
+            if shared and restarts != self.restarts:
                 history.mishap = self._last_mishap
             elif unanswered and stack.health(_HEALTH_SECONDS) is None:
                 history.mishap = f"the backend died or hung during {unanswered.route}"
@@ -150,10 +164,10 @@ class Lab:
                 history.mishap = history.obstacle()
 
     def _revive(self, stack: Stack, mishap: str) -> None:
-        self._restarts += 1
+        self.restarts += 1
         self._last_mishap = mishap
         try:
-            if self._restarts > _MOST_RESTARTS:
+            if self.restarts > _MOST_RESTARTS:
                 raise SetupError(f"Gave up after {_MOST_RESTARTS} restarts: {mishap}")
             stack.restart()
         except SetupError as error:

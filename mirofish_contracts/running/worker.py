@@ -1,35 +1,35 @@
 """Collects and runs properties. Under xdist there is one of these in each worker process."""
 
-import contextlib
 import math
 import os
+import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import pytest
 
 from mirofish_contracts import suite
-from mirofish_contracts.errors import OutOfTime, SuiteError
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.drawing import keep_caches_in
 from mirofish_contracts.explore.explorer import Explorer
 from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.explore.record import Blocked, PropertyRecord
+from mirofish_contracts.explore.loading import LoadingQueue
+from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.replays import load_replay, replay_files
 from mirofish_contracts.gate.baseline import load_baseline
 from mirofish_contracts.judging import matching
 from mirofish_contracts.plan import Plan
-from mirofish_contracts.reporting.redaction import redact
-from mirofish_contracts.reporting.text import line
 from mirofish_contracts.results import RunReport
+from mirofish_contracts.running.attempt import Attempt
 from mirofish_contracts.running.board import Board
+from mirofish_contracts.running.overlap import Overlap
 from mirofish_contracts.running.schedule import Property, longest_first, shard_of, share_of_budget
 
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
 _OVERTIME = 0.3
-_RECORD = pytest.StashKey[PropertyRecord]()
+_ATTEMPT = pytest.StashKey[Attempt]()
 
 
 class Worker:
@@ -41,8 +41,11 @@ class Worker:
         self._knows = baseline.knows if baseline else lambda violation_id, place: False
         self._properties: dict[pytest.Item, Property] = {}
         self._following: pytest.Item | None = None
-        self._lab: Lab | None = None
-        self._control: Control | None = None
+        self._bench: tuple[Lab, Control] | None = None
+        self._lock = threading.Lock()
+        # A night shares its budget out in turns, and someone's own stack is spared the load.
+        overlaps = plan.settings.profile == "gate" and not plan.settings.stack_url
+        self._overlap = Overlap(self._begin, on=overlaps)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -92,80 +95,77 @@ class Worker:
         self._following = nextitem
 
     @pytest.fixture
-    def explore(self, request: pytest.FixtureRequest) -> Explorer:
+    def explore(self, request: pytest.FixtureRequest) -> Explorer | None:
         """Runs scenarios against the stack, and has the contracts judge them."""
-        current = self._properties.get(request.node)
-        if current is None:
+        if request.node not in self._properties:
             pytest.fail("Mark the test with @pytest.mark.contracts('the.contract-id').", False)
-        self._lab = lab = self._lab or Lab(self._plan.settings, self._board.time_left)
-        self._control = self._control or Control(lab)
+        if self._overlap.covers(request.node):
+            return None  # It gets its explorer when it begins, which may have been earlier.
+        request.node.stash[_ATTEMPT] = attempt = self._begin(request.node)
+        return attempt.explorer
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if not self._overlap.covers(pyfuncitem):
+            return None
+        attempt = self._overlap.run(pyfuncitem, self._after(pyfuncitem))
+        if attempt.record.lab.restarts and self._overlap.happened:
+            # A backend that died or hung took every property on it along. Now they take turns.
+            self._overlap.end(self._close_lab)
+            self._bench = None
+            attempt = self._overlap.run_alone(pyfuncitem)
+        attempt.tell_pytest()
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        attempt = item.stash.get(_ATTEMPT, None)
+        if attempt is None:
+            return (yield)
+        with attempt.recorded():
+            yield
+        attempt.tell_pytest()
+
+    def pytest_sessionfinish(self) -> None:
+        self._overlap.end(self._close_lab)
+
+    def _after(self, item: pytest.Item) -> list[pytest.Item]:
+        """What this process runs next. xdist tells a worker of one item only."""
+        if hasattr(item.config, "workerinput"):
+            return [self._following] if self._following else []
+        return item.session.items[item.session.items.index(item) + 1 :]
+
+    def _begin(self, item: pytest.Item) -> Attempt:
+        current = self._properties[item]
+        with self._lock:
+            if not self._bench:
+                settings, queue = self._plan.settings, LoadingQueue(self._board.folder)
+                lab = Lab(settings, self._board.time_left, workers=self._workers, queue=queue)
+                self._bench = lab, Control(lab)
+            lab, control = self._bench
 
         def save(evidence: RunReport) -> None:
             self._board.post_evidence(current.name, evidence, lab.secrets)
 
-        request.node.stash[_RECORD] = record = PropertyRecord(
+        record = PropertyRecord(
             current.name,
             set(current.contracts),
             plan=self._plan,
             lab=lab,
-            control=self._control,
+            control=control,
             knows=self._knows,
             save=save,
         )
         end, latest = self._claim(current)
-        return Explorer(
+        explorer = Explorer(
             record, share=lambda: end - time.monotonic(), overtime=lambda: latest - time.monotonic()
         )
+        return Attempt(record, explorer, self._board)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        record = item.stash.get(_RECORD, None)
-        if record is None:
-            return (yield)
-        try:
-            with self._as_doubts(record):
-                with contextlib.suppress(Blocked):
-                    yield
-                record.check_against_happy_path()
-        finally:
-            with contextlib.suppress(SuiteError):
-                oddities = record.lab.provider.oddities()
-                record.evidence.unrecognised_calls, record.evidence.refused_outbound = oddities
-            record.conclude()
-            self._board.claim(record.name, 0)
-        if violations := record.new_violations():
-            pytest.fail(f"violated: {', '.join(violations)}", pytrace=False)
-        if doubts := record.doubts():
-            reason = line(redact(doubts[0], record.lab.secrets), limit=200)
-            pytest.fail(f"inconclusive: {reason}", pytrace=False)
-        if record.skipped and not any(each.examples for each in record.evidence.contracts.values()):
-            pytest.skip(record.skipped)
-
-    def pytest_sessionfinish(self) -> None:
-        if self._lab:
-            self._lab.close()
-
-    @contextlib.contextmanager
-    def _as_doubts(self, record: PropertyRecord) -> Iterator[None]:
-        """Whatever goes wrong on our side, the stack is neither blamed nor cleared."""
-        try:
-            yield
-        except pytest.skip.Exception as skip:
-            record.skipped = record.skipped or str(skip.msg)
-        except KeyboardInterrupt:
-            record.doubt("the run was interrupted")
-            raise
-        except (Exception, pytest.fail.Exception) as error:
-            if self._board.interrupted:
-                record.doubt("the run was interrupted")
-            elif isinstance(error, OutOfTime):
-                record.doubt("the budget ended before its scenarios had run; raise --budget")
-            elif isinstance(error, SuiteError):
-                record.doubt("the stack could not be used; see the errors")
-                record.evidence.errors.append(str(error))
-            else:
-                record.doubt(f"{record.name} itself failed: {error!r}")
-                raise
+    def _close_lab(self) -> None:
+        with self._lock:
+            if self._bench:
+                self._bench[0].close()
 
     def _claim(self, current: Property) -> tuple[float, float]:
         """When the property's share of the budget ends, and when its overtime does."""

@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -23,6 +23,8 @@ from mirofish_contracts.stack import reaper
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _LOG_BLOCK = 8192
 _LOG_BLOCKS_KEPT = 256
+# A tenth of the usual share, which is still enough to exit promptly.
+_LOW_PRIORITY = 10
 
 
 class Child:
@@ -137,6 +139,15 @@ class Workspace:
         self._reaper.communicate()
         for child in self._children:
             child.process.wait()
+
+
+def lower_priority(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error, OSError):
+            process.nice(max(process.nice(), _LOW_PRIORITY))
+            # Linux shares the processor among sessions first, and only then by niceness.
+            if os.getsid(process.pid) == process.pid:
+                Path(f"/proc/{process.pid}/autogroup").write_text(str(_LOW_PRIORITY))
 
 
 def free_port() -> int:

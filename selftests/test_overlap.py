@@ -1,0 +1,93 @@
+"""The gate runs its properties side by side, and an extension's by itself."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+from command import command, make_checkout
+
+from mirofish_contracts.explore.lab import Lab
+from mirofish_contracts.explore.loading import LoadingQueue
+from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.settings import Settings
+from mirofish_contracts.stack.workspace import lower_priority
+from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
+
+# Holds each start back until a document has come that only `graph.text-survives` sends.
+NEEDS_COMPANY = """
+import threading, flask
+dispatch, company = flask.Flask.dispatch_request, threading.Event()
+def dispatch_request(app):
+    if any(each.filename.endswith(".pdf") for each in flask.request.files.getlist("files")):
+        company.set()
+    if flask.request.path.endswith("/start"):
+        company.wait()
+    return dispatch(app)
+flask.Flask.dispatch_request = dispatch_request
+"""
+EXTENSION = """
+import pathlib, threading, pytest
+from mirofish_contracts.extend import Held, Scenario, contract
+
+@contract("fork.alone", "It has the stack to itself.", boundary="user -> api")
+def alone(history):
+    yield Held()
+
+@pytest.mark.contracts("fork.alone", seconds=20)
+def test_alone(explore):
+    explore(pinned=[Scenario()])
+    assert threading.current_thread() is threading.main_thread()
+    claims = pathlib.Path("scratch").glob("*/claim-*")
+    assert sum(not each.read_text().endswith(", 0]") for each in claims) == 1
+"""
+CONTRACTS = ("--contract=rounds.cap-honoured", "--contract=graph.text-survives")
+
+
+def test_a_later_property_runs_while_an_earlier_one_waits(tmp_path):
+    make_checkout(tmp_path / "fork", NEEDS_COMPANY)
+    run = command(tmp_path, "run", "--stack=fork", *CONTRACTS)
+    assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
+
+
+def test_an_extension_overlaps_with_nothing(tmp_path):
+    (tmp_path / "fork_contracts.py").write_text(EXTENSION)
+    (scratch := tmp_path / "scratch").mkdir()
+    settings = 'extensions = ["fork_contracts.py"]'
+    arguments = ("run", *CONTRACTS, "--contract=fork.alone")
+    run = command(tmp_path, *arguments, settings=settings, TMPDIR=str(scratch))
+    assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
+
+
+def test_with_one_core_runners_load_one_after_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+    events = []
+
+    class Noting(LoadingQueue):
+        def wait_for_turn(self, session):
+            super().wait_for_turn(session)
+            events.append([earlier() for earlier in loaded])
+            loaded.append(lambda: ended(session))
+
+    def ended(session):
+        with contextlib.suppress(KeyError):  # The provider forgets a scenario that is over.
+            return bool(session.calls("agent"))
+        return True
+
+    loaded = []
+    scenario = Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents()))
+    lab = Lab(Settings(), queue=Noting(tmp_path))
+    with contextlib.closing(lab), ThreadPoolExecutor() as pool:
+        list(pool.map(lab.run, [scenario] * 3))
+    assert events == [[], [True], [True, True]]
+
+
+def test_a_lower_priority_reaches_the_process_alone():
+    before = psutil.Process().nice()
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
+        lower_priority([psutil.Process(child.pid)])
+        assert psutil.Process(child.pid).nice() >= 10
+        child.communicate(b"\n")
+    assert psutil.Process().nice() == before
