@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable
 
 _FIRST_PAUSE = 0.02
-_LONGEST_PAUSE = 0.4
+_USUAL_PAUSE = 0.4
+# Asking costs the stack processor time, so a long wait asks less often.
+_LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
 
 
 def until(condition: Callable[[], object], seconds: float) -> bool:
@@ -16,5 +18,5 @@ def until(condition: Callable[[], object], seconds: float) -> bool:
         if left <= 0:
             return False
         time.sleep(min(pause, left))
-        pause = min(pause * 1.4, _LONGEST_PAUSE)
+        pause = min(pause * 1.4, _LONGEST_PAUSE if seconds - left > _LONG_WAIT else _USUAL_PAUSE)
     return True

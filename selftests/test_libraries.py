@@ -1,4 +1,4 @@
-"""How the stack's libraries are adapted as they are imported. Tiny packages stand in for them."""
+"""How the stack's libraries are adapted as they are imported."""
 
 import hashlib
 import subprocess
@@ -23,7 +23,7 @@ def in_the_stacks_python(folder, packages, code, **env):
     for name, source in packages.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(source)
-    env |= environment.python_settings(Path(sys.executable))
+    env = environment.python_settings(Path(sys.executable)) | env
     command = [sys.executable, "-c", code]
     run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=60)
     assert run.returncode == 0, run.stderr
@@ -55,3 +55,28 @@ def test_the_collector_rests_only_while_oasis_is_imported(ending, tmp_path):
     packages = {"oasis/__init__.py": f"import gc; print(gc.isenabled())\n{ending}"}
     code = "import gc\ntry: import oasis\nexcept ImportError: pass\nprint(gc.isenabled())"
     assert in_the_stacks_python(tmp_path, packages, code) == ["False", "True"]
+
+
+SENDS_A_CHAT = """
+import asyncio, openai
+from openai._utils import async_maybe_transform
+from openai.types.chat import ChatCompletionMessage, completion_create_params as params
+call = {"id": "1", "type": "function", "function": {"name": "post", "arguments": "{}"}}
+plain = [
+    {"role": "user", "content": [{"type": "text", "text": "渡轮"}]},
+    {"role": "assistant", "content": None, "tool_calls": [call]},
+    {"role": "tool", "content": "ok", "tool_call_id": "1", "unknown": 1.5},
+]
+for messages in (plain, [*plain, ChatCompletionMessage(role="assistant", content="Done.")]):
+    asked = {"messages": messages, "model": "m", "seed": openai.NOT_GIVEN}
+    sent = asyncio.run(async_maybe_transform(asked, params.CompletionCreateParamsNonStreaming))
+    print(ascii(sent))
+print(openai._utils._transform.async_transform.__name__)
+"""
+
+
+def test_the_openai_client_sends_what_it_would_have_sent(tmp_path):
+    *adapted, function = in_the_stacks_python(tmp_path, {}, SENDS_A_CHAT)
+    untouched = in_the_stacks_python(tmp_path, {}, SENDS_A_CHAT, MIROFISH_CONTRACTS_SHORTCUTS="0")
+    assert untouched == [*adapted, "async_transform"]
+    assert function != "async_transform"

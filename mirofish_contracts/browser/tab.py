@@ -1,8 +1,8 @@
 """One scenario's page, with cookies and a gateway of its own."""
 
 import base64
-import math
-from collections.abc import Callable, Coroutine
+import itertools
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -17,8 +17,14 @@ from mirofish_contracts.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.history import Exchange
 
 _GLANCE = 0.1
+# Each look is several round trips, so looks grow rarer. A passing notice stays longer than this.
+_LONGEST_GLANCE = 0.6
 _LULL = 0.25
 _NAVIGATED = "context was destroyed"
+
+
+def _glances() -> Iterator[float]:
+    return (min(_GLANCE * number, _LONGEST_GLANCE) for number in itertools.count(1))
 
 
 class Tab:
@@ -125,19 +131,22 @@ class Tab:
         self.probe("linger", seconds)
 
     def until(self, condition: Callable[[], object], otherwise: str) -> None:
-        deadline = monotonic() + self._seconds
+        deadline, glances = monotonic() + self._seconds, _glances()
         while not condition():
             if monotonic() > deadline:
                 raise TooSlow(otherwise)
-            self.linger()
+            self.linger(next(glances))
 
     def comes_true(self, condition: Callable[[], object], seconds: float) -> bool:
         """Gives the page that long on its own clock. Waiting for the stack does not count."""
-        for _ in range(math.ceil(seconds / _GLANCE)):
+        glances = _glances()
+        while seconds > 0:
             if condition():
                 return True
             self.drain()
-            self.linger()
+            glance = min(next(glances), seconds)
+            self.linger(glance)
+            seconds -= glance
         return bool(condition())
 
     def drain(self) -> None:

@@ -15,7 +15,7 @@ from mirofish_contracts.driver.session import AStep, Session, performs
 from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.history import Act
 from mirofish_contracts.stack.base import Stack
-from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.stack.workspace import Workspace, lower_priority
 
 if TYPE_CHECKING:
     from mirofish_contracts.browser.chromium import Chromium
@@ -98,6 +98,7 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None
             if not (tab := _TABS.get(session)):
                 act.outcome, act.detail = "skipped", f"it needs the step {OpenBrowser.name} first"
                 return
+            _favour_the_page(session)
             try:
                 performer(session, tab, step, act)
             except Trouble as trouble:
@@ -105,6 +106,12 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None
             act.screenshot = act.screenshot or tab.screenshot()
 
     return register
+
+
+def _favour_the_page(session: Session) -> None:
+    """A runner that only has to exist would starve the browser for as long as it loads."""
+    if "simulation_id" in session.ids and not session.scenario.loads_a_runner:
+        lower_priority(session.stack.runners(session.ids["simulation_id"]) or [])
 
 
 def _note(session: Session, act: Act, trouble: Trouble) -> None:

@@ -1,9 +1,12 @@
 """A real Bolt database without Docker: the server inside ArcadeDB's Python distribution."""
 
+import contextlib
 import importlib.util
 import secrets
 import socket
 from pathlib import Path
+
+import httpx
 
 from mirofish_contracts.errors import SetupError
 from mirofish_contracts.settings import Neo4j
@@ -24,7 +27,7 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
             "Install mirofish-contracts again, or name a Neo4j under [neo4j] in the settings."
         )
     package = Path(spec.origin).parent
-    password, port = secrets.token_hex(12), free_port()
+    password, port, http_port = secrets.token_hex(12), free_port(), free_port()
     root = workspace.folder / "database"
     root.mkdir()
     properties = {
@@ -32,7 +35,7 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
         "arcadedb.server.rootPath": root,
         "arcadedb.server.rootPassword": password,
         "arcadedb.server.httpIncomingHost": "127.0.0.1",
-        "arcadedb.server.httpIncomingPort": free_port(),
+        "arcadedb.server.httpIncomingPort": http_port,
         "arcadedb.server.plugins": "Bolt:com.arcadedb.bolt.BoltProtocolPlugin",
         "arcadedb.server.defaultDatabases": f"neo4j[root:{password}:admin]",
         "arcadedb.bolt.host": "127.0.0.1",
@@ -59,7 +62,22 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
             "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
             f"or mend what the end of its log shows:\n{server.log_tail()}"
         )
+    _index_entity_names(http_port, password, seconds)
     return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)
+
+
+def _index_entity_names(http_port: int, password: str, seconds: float) -> None:
+    """Stacks look up each entity that they store, which without it takes quadratic time."""
+    index = "CREATE INDEX IF NOT EXISTS FOR (n:Entity) ON (n.name_lower)"
+    with contextlib.suppress(httpx.HTTPError):
+        httpx.post(
+            f"http://127.0.0.1:{http_port}/api/v1/command/neo4j",
+            json={"language": "opencypher", "command": index},
+            auth=("root", password),
+            timeout=seconds,
+            trust_env=False,
+            verify=False,
+        )
 
 
 def is_listening(host: str, port: int) -> bool:

@@ -10,6 +10,7 @@ import hashlib
 import importlib.abc
 import importlib.machinery
 import itertools
+import json
 import os
 import string
 import sys
@@ -83,6 +84,22 @@ def _remember_encodings(module: Any) -> Iterator[None]:
     module.Encoding.encode = encode_once
 
 
+def _pass_plain_messages(module: Any) -> Iterator[None]:
+    """The client tries each message against every type that it knows, and changes no plain one."""
+    yield
+    if not (transform := getattr(module, "async_transform", None)):
+        return
+
+    async def transform_the_rest(data: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            plain = {"messages": json.loads(json.dumps(data["messages"]))}
+        except (TypeError, LookupError, ValueError):
+            return await transform(data, *arguments, **options)
+        return await transform({**data, "messages": []}, *arguments, **options) | plain
+
+    module.async_transform = transform_the_rest
+
+
 def _reserve_less(module: Any) -> Iterator[None]:
     """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
     yield
@@ -109,10 +126,15 @@ def _spare_the_collector(_: Any) -> Iterator[None]:
             gc.enable()
 
 
-sys.meta_path.insert(0, _AroundImport("oasis", _spare_the_collector))
-sys.meta_path.insert(0, _AroundImport("tiktoken.core", _remember_encodings))
-sys.meta_path.insert(0, _AroundImport("kuzu", _reserve_less))
+_ADAPTATIONS: dict[str, Callable[[Any], Iterator[None]]] = {"kuzu": _reserve_less}
 if _ZEP_URL:
-    sys.meta_path.insert(0, _AroundImport("zep_cloud.core.client_wrapper", _redirect_zep))
+    _ADAPTATIONS["zep_cloud.core.client_wrapper"] = _redirect_zep
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
-    sys.meta_path.insert(0, _AroundImport("tiktoken.load", _use_stand_in_vocabulary))
+    _ADAPTATIONS["tiktoken.load"] = _use_stand_in_vocabulary
+if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
+    _ADAPTATIONS |= {
+        "oasis": _spare_the_collector,
+        "tiktoken.core": _remember_encodings,
+        "openai._utils._transform": _pass_plain_messages,
+    }
+sys.meta_path[:0] = [_AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
