@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.gate.baseline import Baseline
 from mirofish_contracts.gate.sorting import violations_in
 from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.settings import Settings
+from mirofish_contracts.settings import Launch, Settings
 from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
 
 PARTS = ("speed", "baseline", "workers", "reach", "scale", "repeats", "seeds")
@@ -41,11 +42,13 @@ class Benchmark:
         return self._run("gate", "-n2")
 
     def speed(self) -> Iterator[str]:
-        with contextlib.closing(Lab(self._settings)) as lab:
-            cold = statistics.median(_cold_start(lab) for _ in range(3))
+        plain = Launch(env={"MIROFISH_CONTRACTS_SHORTCUTS": "0"})
+        cold = _cold_start(self._settings.model_copy(update={"launch": plain}))
+        shortened = _cold_start(self._settings)
         gate, cpu = self._gate, self._gate.cpu_seconds
-        yield f"cold runner start: {cold:.1f} s"
+        yield f"cold runner start: {cold:.1f} s, or {shortened:.1f} s with the suite's shortcuts"
         yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 25)"
+        yield f"      or {gate.seconds / shortened:.1f} of the shortened ones"
         yield f"busy cores: {gate.busy_cores:.2f}; processor seconds: {dict(cpu.most_common())}"
         yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the processor time (target: 15%)"
         yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
@@ -60,8 +63,9 @@ class Benchmark:
 
     def workers(self) -> Iterator[str]:
         gate, alone = self._gate, self._run("one-process", "-n0")
-        yield f"-n 0: {alone.seconds:.0f} s, {alone.busy_cores:.2f} busy cores"
-        yield f"-n 2 is {alone.seconds / gate.seconds:.2f} times as fast (target: 1.6)"
+        cores, megabytes = alone.busy_cores, alone.worker_megabytes
+        yield f"-n 0: {alone.seconds:.0f} s, {cores:.2f} busy cores, {megabytes:.0f} MB"
+        yield f"-n 2 is {alone.seconds / gate.seconds:.2f} times as fast (target: 1.6, or 2 busy)"
         yield f"-n 0 against -n 2: {_differences(gate, alone)}"
 
     def reach(self) -> Iterator[str]:
@@ -94,16 +98,25 @@ class Benchmark:
 
     def seeds(self) -> Iterator[str]:
         seeds = range(1, self._options.seeds + 1)
-        statuses = [
-            measure(self._folder / f"seed-{n}", "run", "-n4", f"--seed={n}").status for n in seeds
-        ]
+
+        def status(seed: int) -> int:
+            return measure(self._folder / f"seed-{seed}", "run", f"--seed={seed}").status
+
+        # A run on the reference stack mostly waits.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            statuses = list(pool.map(status, seeds))
         yield (
             f"{len(seeds)} seeds on the reference stack: {statuses.count(1)} with a violation, "
             f"{statuses.count(2)} inconclusive"
         )
 
 
-def _cold_start(lab: Lab) -> float:
+def _cold_start(settings: Settings) -> float:
+    with contextlib.closing(Lab(settings)) as lab:
+        return statistics.median(_seconds_to_first_call(lab) for _ in range(3))
+
+
+def _seconds_to_first_call(lab: Lab) -> float:
     history = lab.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
     start, calls = history.act(Start), history.calls_at("agent")
     if not (start and calls):
@@ -149,7 +162,9 @@ def _cores_kept_busy() -> Iterator[None]:
     spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**6))"
     with contextlib.ExitStack() as spinners:
         for _ in range(os.cpu_count() or 2):
-            spinner = spinners.enter_context(subprocess.Popen([sys.executable, "-c", spin]))
+            # Linux shares the processor by session, so each needs its own to get a full share.
+            spinner = subprocess.Popen([sys.executable, "-c", spin], start_new_session=True)
+            spinners.enter_context(spinner)
             spinners.callback(spinner.kill)
         yield
 
