@@ -120,6 +120,12 @@ def _clean_stops(history: History) -> list[Act]:
     return [stop for stop in stops if is_plain(history, stop) and not _survival(history, stop)]
 
 
+def _may_have_failed_first(history: History, until: float, statuses: list[object]) -> bool:
+    """The provider's errors can end a run while the stop is on its way, and it stays failed."""
+    calls = agent_calls(history, before=until)
+    return statuses[-1] == "failed" and any(call.fault not in (None, "stall") for call in calls)
+
+
 @contract(
     "stop.stays-stopped",
     "A stopped run is not later called something else.",
@@ -134,6 +140,8 @@ def stays_stopped(history: History) -> Iterator[Finding]:
         reads = [e for e in history.exchanges() if e.route == routes.RUN_STATUS and e.accepted]
         later = [each for each in reads if answer.ended <= each.at < until]
         statuses = [each.data.get("runner_status") for each in (answer, *later)]
+        if "stopped" not in statuses and _may_have_failed_first(history, answer.ended, statuses):
+            continue
         # Until it first says `stopped`, the status may lag.
         first = statuses.index("stopped") if "stopped" in statuses else len(statuses) - 1
         wrong = [e for e in (answer, *later)[first:] if e.data.get("runner_status") in _RELABELS]

@@ -55,6 +55,22 @@ def test_stays_stopped(later, expected):
     assert verdict("stop.stays-stopped", judged) == expected
 
 
+@pytest.mark.parametrize(
+    ("fault", "says", "expected"),
+    [
+        ("500", "failed", "silent"),
+        ("500", "stopped", "relabelled"),
+        ("stall", "failed", "relabelled"),
+        (None, "failed", "relabelled"),
+    ],
+)
+def test_a_run_may_fail_by_itself_just_before_the_stop(fault, says, expected):
+    answer = ok(routes.STOP, runner_status=says)
+    stop = act(Stop(), answer, status("failed"), runners_before=1, runners_after=0)
+    judged = history(*RUNNING, stop, calls=turns(1, fault=fault))
+    assert verdict("stop.stays-stopped", judged) == expected
+
+
 def test_a_later_start_may_change_the_status():
     again = act(StartAgain(), status("running"))
     judged = history(*RUNNING, stopped("stopped"), again, calls=turns(1))
