@@ -1,7 +1,7 @@
 """Fresh seeds, the example database, and shards."""
 
 import pytest
-from command import command
+from command import command, make_checkout
 
 from mirofish_contracts.running.schedule import Property, shard_of
 
@@ -45,3 +45,18 @@ def test_each_property_is_in_exactly_one_shard(total):
     properties = [Property(str(number), [], number % 4) for number in range(10)]
     shared = [name for index in range(total) for name in shard_of(properties, index + 1, total)]
     assert sorted(shared) == [each.name for each in properties]
+
+
+# Like a real runner, it makes no call before a scenario that only starts it is over.
+LOADS_SLOWLY = """
+import time, reference.runner as runner
+play = runner.Runner.play
+runner.Runner.play = lambda self: time.sleep(5) or play(self)
+"""
+
+
+def test_a_night_that_loads_no_runner_still_proves_the_happy_path(tmp_path):
+    make_checkout(tmp_path / "fork", LOADS_SLOWLY)
+    arguments = ("--stack=fork", "--profile=nightly", "--budget=25s", "--no-pinned")
+    run = command(tmp_path, "run", *arguments, "--contract=rounds.within-range")
+    assert (run.status, run.verdicts) == (0, {"rounds.within-range": "held"}), run.output

@@ -52,7 +52,11 @@ class PropertyRecord:
         self._examples: dict[Path, Replay] | None = None
 
     def require_happy_path(self) -> None:
-        if all(self._control.known_obstacle(CONTRACTS[each].behind) for each in self.intended):
+        # A night spends its whole budget, so it cannot leave the happy path for afterwards.
+        nightly = self.plan.settings.profile == "nightly"
+        obstacle = self._control.obstacle if nightly else self._control.known_obstacle
+        obstacles = [obstacle(CONTRACTS[each].behind) for each in sorted(self.intended)]
+        if all(obstacles):
             raise Blocked
 
     def judge(self, history: History) -> Trial:
