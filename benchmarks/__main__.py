@@ -14,13 +14,13 @@ from pathlib import Path
 
 from benchmarks.metering import HARNESS, Measurement, measure
 from benchmarks.schemathesis_alone import causes_found
-from mirofish_contracts.errors import SuiteError
 from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.gate.baseline import Baseline
-from mirofish_contracts.gate.sorting import violations_in
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.settings import Launch, Settings
-from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.model.errors import SuiteError
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.settings import Launch, Settings
+from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.reporting.baseline import Baseline
+from mirofish_contracts.reporting.sorting import violations_in
 
 PARTS = ("speed", "baseline", "workers", "reach", "scale", "repeats", "seeds")
 # Their examples are all generated, and none loads a runner.

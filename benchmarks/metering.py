@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts.results import RunReport, load_report
+from mirofish_contracts.model.results import RunReport, load_report
 
 HARNESS = "harness and provider"
 _SECONDS_BETWEEN_SAMPLES = 0.5

@@ -19,14 +19,14 @@ from urllib.parse import unquote
 
 import schemathesis
 
-from mirofish_contracts import suite
-from mirofish_contracts.errors import InputError, SetupError
-from mirofish_contracts.fuzzing.schema import load_api
+from mirofish_contracts.model.api import load_api
+from mirofish_contracts.model.errors import InputError, SetupError
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.settings import Settings
+from mirofish_contracts.stack import suite
 from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.waiting import until
+from mirofish_contracts.stack.waiting import until
 
 SCHEMA = suite.ROOT / "contracts/openapi.yaml"
 HOOKS = f"import schemathesis, {Path(__file__).stem} as ours\nschemathesis.hook(ours.before_call)\n"

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contracts.reading.jobs import profiles
 from contracts.reading.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
 from contracts.reading.values import admits_trouble, number, rows
-from mirofish_contracts import routes
-from mirofish_contracts.history import History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.steps import AwaitEnd, Build, Prepare
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
 
 
 @contract(

@@ -7,14 +7,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from mirofish_contracts.fuzzing import sending  # noqa: F401  (it registers performers)
-from mirofish_contracts.fuzzing.overlay import values_in
-from mirofish_contracts.fuzzing.schema import Api, load_api
-from mirofish_contracts.fuzzing.steps import Request, Seed
-from mirofish_contracts.history import Act, Exchange, History
-from mirofish_contracts.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.steps import Step
+from mirofish_contracts.driver.api import sending  # noqa: F401  (it registers performers)
+from mirofish_contracts.driver.api.overlay import values_in
+from mirofish_contracts.model.api import Api, load_api
+from mirofish_contracts.model.api_steps import Request, Seed
+from mirofish_contracts.model.history import Act, Exchange, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Step
 
 SCHEMA = Path(__file__).with_name("openapi.yaml")
 

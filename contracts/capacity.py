@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from contracts.reading.runs import agent_calls, commitment, ended_run
 from contracts.reading.values import admits_trouble
-from mirofish_contracts import routes
-from mirofish_contracts.history import Call, History
-from mirofish_contracts.judging import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call, History
+from mirofish_contracts.model.judging import (
     TABLE_FINISHERS,
     Broken,
     Finding,
@@ -24,8 +24,8 @@ from mirofish_contracts.judging import (
     Unsure,
     contract,
 )
-from mirofish_contracts.levelling import has_levelled_off
-from mirofish_contracts.steps import Close, Start
+from mirofish_contracts.model.levelling import has_levelled_off
+from mirofish_contracts.model.steps import Close, Start
 
 # Our count is an estimate, so a stack that trims to the window by its own gets this much slack.
 _COUNTING_SLACK = 1.15

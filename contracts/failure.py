@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs
 from contracts.reading.runs import had_finished, is_plain
 from contracts.reading.values import admits_trouble, brief, last_answers, mapping
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, Exchange, History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.scenario import Document, Scenario
-from mirofish_contracts.steps import AwaitEnd, Build, KillRunner, Prepare, Report, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Exchange, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.scenario import Document, Scenario
+from mirofish_contracts.model.steps import AwaitEnd, Build, KillRunner, Prepare, Report, Upload
 
 _VIEWS = {
     Build: (routes.BUILD_TASK, routes.PROJECT),

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from contracts.reading.runs import is_undisturbed
 from contracts.reading.values import rows
-from mirofish_contracts import routes
-from mirofish_contracts.history import History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.scenario import Document
-from mirofish_contracts.script import MARKER
-from mirofish_contracts.steps import Build, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import MARKER
+from mirofish_contracts.model.steps import Build, Upload
 
 # Chunking may cut a few lines in two. A wrong encoding spoils nearly all.
 _SHARE_THAT_MUST_ARRIVE = 0.8

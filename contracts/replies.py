@@ -20,11 +20,11 @@ from contracts.reading.values import (
     mapping,
     rows,
 )
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, Call, History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.script import BadReply, BriefError, Wrapping
-from mirofish_contracts.steps import Build, Prepare, Report, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Call, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.script import BadReply, BriefError, Wrapping
+from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
 
 # The official client tries three times.
 LONGEST_BRIEF_FAULT = 2

@@ -7,10 +7,10 @@ from typing import get_args
 from contracts.reading.jobs import report_text
 from contracts.reading.runs import agent_calls, is_undisturbed
 from contracts.reading.values import admits_trouble
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, History
-from mirofish_contracts.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.script import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
+from mirofish_contracts.model.script import (
     DOCUMENT_FACT,
     GRAPH_FACT,
     INVENTED_WORD,
@@ -19,7 +19,7 @@ from mirofish_contracts.script import (
     REPORT_STAGES,
     ProtocolSlip,
 )
-from mirofish_contracts.steps import Chat, Report, Together
+from mirofish_contracts.model.steps import Chat, Report, Together
 
 _PROTOCOL = re.compile(rf"</?tool_(?:call|result)\b|{INVENTED_WORD}")
 _COVERAGE = re.compile("coverage|覆盖|охват|покрыти|cobertura|couverture|abdeckung", re.IGNORECASE)

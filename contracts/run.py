@@ -14,11 +14,11 @@ from contracts.reading.runs import (
     turns,
 )
 from contracts.reading.values import admits_trouble, mapping, number, rows
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Start
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT
+from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Start
 
 
 @contract(

@@ -10,10 +10,10 @@ from contracts.reading.runs import (
     starts_before,
 )
 from contracts.reading.values import brief
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.steps import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.steps import (
     AwaitAgents,
     CrashBackend,
     KillRunner,

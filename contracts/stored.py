@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES
-from mirofish_contracts.inspection.checks import Subject, stored
-from mirofish_contracts.inspection.evidence import StoredReport, StoredRun
-from mirofish_contracts.judging import Broken, Held
+from mirofish_contracts.driver.stored.checks import Subject, stored
+from mirofish_contracts.driver.stored.evidence import StoredReport, StoredRun
+from mirofish_contracts.model.judging import Broken, Held
 
 # Any long run meets a few errors. It is degraded when they come to this share of its work.
 DEGRADED_SHARE = 0.1

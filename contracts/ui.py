@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from contracts.reading.ranges import HOURS, legal_range
-from mirofish_contracts import routes
-from mirofish_contracts.browser.steps import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
     FindStart,
@@ -14,9 +16,7 @@ from mirofish_contracts.browser.steps import (
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.history import Act, History
-from mirofish_contracts.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.steps import Prepare, Step
+from mirofish_contracts.model.steps import Prepare, Step
 
 AStep = TypeVar("AStep", bound=Step)
 

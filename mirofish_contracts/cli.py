@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from mirofish_contracts.errors import SuiteError
+from mirofish_contracts.model.errors import SuiteError
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
 

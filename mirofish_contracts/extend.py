@@ -1,10 +1,10 @@
 """Everything that an extension may import. These names keep working in later releases."""
 
-from mirofish_contracts.history import Act, Call, Exchange, History
-from mirofish_contracts.judging import Broken, Held, Unsure, contract
-from mirofish_contracts.scenario import Document, Scenario
-from mirofish_contracts.script import Fault, Script
-from mirofish_contracts.steps import (
+from mirofish_contracts.model.history import Act, Call, Exchange, History
+from mirofish_contracts.model.judging import Broken, Held, Unsure, contract
+from mirofish_contracts.model.scenario import Document, Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitAgents,
     AwaitEnd,

@@ -1,12 +1,12 @@
 """Short ways to write a literal history, and to read what a contract makes of it."""
 
 import contracts  # noqa: F401  (it registers them)
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, Call, Exchange, History
-from mirofish_contracts.judging import CONTRACTS, Broken, Held, Unsure
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Script
-from mirofish_contracts.steps import AwaitEnd, Build, Prepare, Start, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Call, Exchange, History
+from mirofish_contracts.model.judging import CONTRACTS, Broken, Held, Unsure
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, Start, Upload
 
 # Each act takes ten seconds, so the act with index 3 lasts from 30 to 40.
 ACT_SECONDS = 10

@@ -3,13 +3,13 @@
 import pytest
 
 from contracts import api
-from mirofish_contracts import routes
-from mirofish_contracts.fuzzing.steps import Request, Seed
-from mirofish_contracts.history import Act, Call, Exchange, History
-from mirofish_contracts.judging import Broken, Held, Row, Unsure
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Script
-from mirofish_contracts.steps import Chat
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.api_steps import Request, Seed
+from mirofish_contracts.model.history import Act, Call, Exchange, History
+from mirofish_contracts.model.judging import Broken, Held, Row, Unsure
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.steps import Chat
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "/srv/app/x.py", line 1, in f'
 REFUSAL = {"success": False, "error": "no"}

@@ -10,19 +10,19 @@ import schemathesis
 
 from benchmarks import schemathesis_alone
 from contracts.api import SCHEMA
-from mirofish_contracts import routes
 from mirofish_contracts.driver.play import play
-from mirofish_contracts.fuzzing.schema import load_api
-from mirofish_contracts.fuzzing.steps import Request, Seed
-from mirofish_contracts.judging import CONTRACTS, Broken, Row, Unsure
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.api import load_api
+from mirofish_contracts.model.api_steps import Request, Seed
+from mirofish_contracts.model.judging import CONTRACTS, Broken, Row, Unsure
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import PREPARED, Report
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Fault, Script
-from mirofish_contracts.settings import Settings
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.steps import PREPARED, Report
 from strategies.api import after_a_run, without_a_run
 
 API = load_api(SCHEMA)

@@ -6,14 +6,14 @@ import pytest
 import schemathesis
 
 from contracts.api import SCHEMA, matches_schema
-from mirofish_contracts import routes
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.fuzzing.schema import load_api
-from mirofish_contracts.fuzzing.steps import SEEDED, Request
-from mirofish_contracts.history import Act, Exchange, History
-from mirofish_contracts.judging import Broken
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.steps import Chat
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.api import load_api
+from mirofish_contracts.model.api_steps import SEEDED, Request
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.history import Act, Exchange, History
+from mirofish_contracts.model.judging import Broken
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Chat
 from strategies.api import after_a_run, at_random, without_a_run
 from strategies.api_cases import kind_of
 from strategies.api_random import sample, walks

@@ -13,22 +13,22 @@ import psutil
 import pytest
 
 from contracts import ui
-from mirofish_contracts.browser.frontend import find_chromium
-from mirofish_contracts.browser.gateway import Gateway
-from mirofish_contracts.browser.steps import FindStop, OpenBrowser, OpenRun
-from mirofish_contracts.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.driver.browser.frontend import find_chromium
+from mirofish_contracts.driver.browser.gateway import Gateway
+from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.driver.play import play
-from mirofish_contracts.judging import Broken, Held
+from mirofish_contracts.model.judging import Broken, Held
+from mirofish_contracts.model.page_steps import FindStop, OpenBrowser, OpenRun
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.settings import Browser, Settings, Timing
+from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Script
-from mirofish_contracts.settings import Browser, Settings, Timing
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace
-from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.waiting import until
 from strategies.ui import PLAIN_MARKUP, failure, long_run, report_only
 
 HEAD = """<!doctype html><meta charset=utf-8><script>
@@ -181,8 +181,8 @@ def test_a_locator_is_used_and_a_wrong_one_is_named(judged):
 
 @pytest.fixture(scope="module")
 def tab_on(program):
-    from mirofish_contracts.browser.chromium import Chromium
-    from mirofish_contracts.browser.tab import Tab
+    from mirofish_contracts.driver.browser.chromium import Chromium
+    from mirofish_contracts.driver.browser.tab import Tab
 
     @contextlib.contextmanager
     def tab_on(page, wanted=lambda: True):
@@ -225,7 +225,7 @@ def test_a_frozen_page_is_given_up_and_harms_no_other(tab_on):
 
 
 def test_a_program_that_is_no_browser_is_named(program):
-    from mirofish_contracts.browser.chromium import Chromium
+    from mirofish_contracts.driver.browser.chromium import Chromium
 
     no_browser = shutil.which("false")
     with pytest.raises(Trouble, match=r"browser\.chromium"), Chromium(no_browser, {}, 60).in_use():

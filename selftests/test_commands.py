@@ -7,7 +7,7 @@ import sys
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts import suite
+from mirofish_contracts.stack import suite
 
 RANGE = "rounds.within-range"
 UNCLAMPED = ("--defect", "unclamped-horizon", "--contract", RANGE)

@@ -3,8 +3,8 @@ import json
 import pytest
 from sample_reports import command, minimal, report_of, result, save, violation
 
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.results import RunReport, StackInfo, load_report
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.results import RunReport, StackInfo, load_report
 
 SHAPE = "api.matches-schema/wrong-type"
 FOUND = "api.unknown-id/found"

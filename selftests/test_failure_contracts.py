@@ -17,12 +17,12 @@ from histories import (
     verdict,
 )
 
-from mirofish_contracts import routes
-from mirofish_contracts.history import Call
-from mirofish_contracts.scenario import Document
-from mirofish_contracts.script import Fault
-from mirofish_contracts.settings import Timing
-from mirofish_contracts.steps import Build, KillRunner, Prepare, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import Fault
+from mirofish_contracts.model.settings import Timing
+from mirofish_contracts.model.steps import Build, KillRunner, Prepare, Upload
 
 
 def faulty(kind, stage, count=None):

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from sample_reports import command
 
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.inspection.checks import STORED_CHECKS
-from mirofish_contracts.inspection.inspecting import inspect_folder
-from mirofish_contracts.results import load_report
-from mirofish_contracts.settings import Limits, Settings
-from mirofish_contracts.suite import load_contracts
+from mirofish_contracts.driver.stored.checks import STORED_CHECKS
+from mirofish_contracts.explore.inspecting import inspect_folder
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.results import load_report
+from mirofish_contracts.model.settings import Limits, Settings
+from mirofish_contracts.stack.suite import load_contracts
 
 AUDIT = Path(os.environ.get("MIROFISH_AUDIT", Path(__file__).parents[2] / "shared/audit"))
 REFUSED = "Traceback (most recent call last):\nopenai.AuthenticationError: Error code: 401\n"

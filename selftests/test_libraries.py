@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mirofish_contracts.stack import environment, tokenizer
+from mirofish_contracts.stack import environment
+from mirofish_contracts.stack.services import tokenizer
 
 ADDRESS = "https://openaipublic.blob.core.windows.net/encodings/{}.tiktoken"
 # As tiktoken does, but a download fails at once.

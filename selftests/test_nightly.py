@@ -3,7 +3,7 @@
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.running.schedule import Property, shard_of
+from mirofish_contracts.plugin.schedule import Property, shard_of
 
 EMPTY = "failure.empty-input"
 QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]

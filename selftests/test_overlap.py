@@ -11,10 +11,10 @@ from command import command, make_checkout
 
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.loading import LoadingQueue
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.settings import Settings
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
 from mirofish_contracts.stack.workspace import lower_priority
-from mirofish_contracts.steps import PREPARED, AwaitAgents, Start
 
 # Holds each start back until a document has come that only `graph.text-survives` sends.
 NEEDS_COMPANY = """

@@ -8,11 +8,11 @@ import pytest
 from openai.types import CreateEmbeddingResponse
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from mirofish_contracts.model.scenario import Document, Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.scenario import Document, Scenario
-from mirofish_contracts.script import Fault, Script
-from mirofish_contracts.settings import Settings
 
 MARKER, OTHER = "mfc0000000001", "mfc0000000002"
 TIME = f"Give total_simulation_hours for {MARKER}"

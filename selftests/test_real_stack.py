@@ -9,7 +9,7 @@ from command import command
 
 from contracts.capacity import growths
 from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.settings import Limits, Settings
+from mirofish_contracts.model.settings import Limits, Settings
 from strategies.runs import long_run
 
 STACK = os.environ.get("MIROFISH_STACK")

@@ -3,11 +3,11 @@
 import pytest
 from histories import READY, act, built, history, ok, uploaded, verdict
 
-from mirofish_contracts import routes
-from mirofish_contracts.history import Call
-from mirofish_contracts.scenario import Document
-from mirofish_contracts.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
-from mirofish_contracts.steps import Build, Chat, Report, Upload
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
+from mirofish_contracts.model.steps import Build, Chat, Report, Upload
 
 TEXT = "Паром закрыт.\nЖители против."
 

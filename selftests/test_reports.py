@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from sample_reports import full_report, report_of, result, violation
 
-from mirofish_contracts.gate.sorting import sort_against
+from mirofish_contracts.model.results import RunReport, load_report
 from mirofish_contracts.reporting import charts, junit, markdown, write_reports
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.schema import report_schema
+from mirofish_contracts.reporting.sorting import sort_against
 from mirofish_contracts.reporting.terminal import describe, summary_lines
-from mirofish_contracts.results import RunReport, load_report
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())
 FILES = ["junit.xml", "report.html", "report.json", "report.md"]

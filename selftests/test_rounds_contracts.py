@@ -19,10 +19,10 @@ from histories import (
 )
 
 from contracts.reading.ranges import HOURS, MINUTES, ranges_in
-from mirofish_contracts import routes
-from mirofish_contracts.history import Call
-from mirofish_contracts.settings import Limits
-from mirofish_contracts.steps import AwaitAgents, AwaitEnd, Prepare, Start
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.settings import Limits
+from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
 
 
 def answered(start, stored=None, *later, reply=None, stage="time-config", **fields):

@@ -4,11 +4,11 @@ import pytest
 from histories import READY, act, ended, error, history, ok, started, turns, verdict
 
 from contracts.capacity import growths
-from mirofish_contracts import routes
-from mirofish_contracts.history import Call, Exchange
-from mirofish_contracts.levelling import has_levelled_off
-from mirofish_contracts.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.steps import AwaitGraphUpdate, Close, Interview, Start
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call, Exchange
+from mirofish_contracts.model.levelling import has_levelled_off
+from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT
+from mirofish_contracts.model.steps import AwaitGraphUpdate, Close, Interview, Start
 
 WINDOW = 1000
 

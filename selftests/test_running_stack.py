@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from command import BRISK, COMMAND, command, environment, has_browser
 
-from mirofish_contracts.settings import Launch, Settings
+from mirofish_contracts.model.settings import Launch, Settings
 from mirofish_contracts.stack.owned import OwnedStack
 
 # It uploads through the form, which names no project.

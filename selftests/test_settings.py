@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from mirofish_contracts import suite
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.plan import make_plan, parse_duration
-from mirofish_contracts.settings import Settings, load_settings
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.settings import Settings, load_settings
+from mirofish_contracts.plugin.planning import make_plan, parse_duration
+from mirofish_contracts.stack import suite
 
 TEXT = 'stack = "мой форк"\nbaseline = "known.json"\n\n[limits]\nhours = [24, 720]\n'
 

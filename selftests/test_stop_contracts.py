@@ -3,8 +3,8 @@
 import pytest
 from histories import READY, act, history, ok, started, status, turns, verdict
 
-from mirofish_contracts import routes
-from mirofish_contracts.steps import AwaitAgents, CrashBackend, Start, StartAgain, Stop, Watch
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.steps import AwaitAgents, CrashBackend, Start, StartAgain, Stop, Watch
 
 RUNNING = (*READY, started(), act(AwaitAgents()))
 UPHEAVALS = {

@@ -4,9 +4,16 @@ import pytest
 
 from contracts.reading.ranges import HOURS, MINUTES
 from mirofish_contracts.explore.drawing import draw, smallest
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Fault
-from mirofish_contracts.steps import AwaitAgents, CrashBackend, SetFaults, Start, Stop, Together
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault
+from mirofish_contracts.model.steps import (
+    AwaitAgents,
+    CrashBackend,
+    SetFaults,
+    Start,
+    Stop,
+    Together,
+)
 from strategies import documents, faults, horizons, lifecycle, populations
 
 

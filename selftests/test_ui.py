@@ -7,8 +7,11 @@ import pytest
 from hypothesis import find, given
 
 from contracts import ui
-from mirofish_contracts import routes, suite
-from mirofish_contracts.browser.steps import (
+from mirofish_contracts.driver.browser.watching import gives_reason
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Exchange, History
+from mirofish_contracts.model.judging import Broken, Held, Unsure
+from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
     FindStart,
@@ -18,13 +21,11 @@ from mirofish_contracts.browser.steps import (
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.browser.watching import gives_reason
-from mirofish_contracts.history import Act, Exchange, History
-from mirofish_contracts.judging import Broken, Held, Unsure
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import ERROR_WORD, Script
-from mirofish_contracts.settings import Limits
-from mirofish_contracts.steps import Prepare
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import ERROR_WORD, Script
+from mirofish_contracts.model.settings import Limits
+from mirofish_contracts.model.steps import Prepare
+from mirofish_contracts.stack import suite
 from strategies.ui import (
     FAILING_STAGES,
     PLAIN_MARKUP,

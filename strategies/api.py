@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from hypothesis import strategies as st
 
-from mirofish_contracts import routes
-from mirofish_contracts.fuzzing.schema import Api, Operation
-from mirofish_contracts.fuzzing.steps import SEEDED, STAGES, Request, Seed, Stage, seeded
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.steps import Step
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.api import Api, Operation
+from mirofish_contracts.model.api_steps import SEEDED, STAGES, Request, Seed, Stage, seeded
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Step
 from strategies import api_cases as cases
 from strategies.api_random import is_varied, requests, sample, walks
 

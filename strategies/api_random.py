@@ -9,9 +9,9 @@ import schemathesis
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from mirofish_contracts.fuzzing.schema import Api, Operation
-from mirofish_contracts.fuzzing.steps import SEEDED, Input, Request, seeded
-from mirofish_contracts.routes import UPLOAD
+from mirofish_contracts.model.api import Api, Operation
+from mirofish_contracts.model.api_steps import SEEDED, Input, Request, seeded
+from mirofish_contracts.model.routes import UPLOAD
 from strategies.api_cases import is_file, is_safe, kind_of, plain_values, request
 
 T = TypeVar("T")

@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from mirofish_contracts.scenario import DEFAULT_TEXT, Document, Scenario
-from mirofish_contracts.script import Script
-from mirofish_contracts.steps import Build, Upload
+from mirofish_contracts.model.scenario import DEFAULT_TEXT, Document, Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.steps import Build, Upload
 
 _SENTENCES = {
     "English": (

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from contracts.reading.ranges import HOURS
 from contracts.replies import LONGEST_BRIEF_FAULT
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import (
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import (
     PREPARE_STAGES,
     REPORT_STAGES,
     BadReply,
@@ -20,7 +20,7 @@ from mirofish_contracts.script import (
     Script,
     Wrapping,
 )
-from mirofish_contracts.steps import PREPARED, AwaitEnd, Build, Report, Start, Step, Upload
+from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Build, Report, Start, Step, Upload
 
 JOBS = (("ontology",), ("extraction",), PREPARE_STAGES, REPORT_STAGES)
 STAGES = tuple(stage for job in JOBS for stage in job)

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
 from mirofish_contracts.explore.drawing import Planner
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Fault, FaultKind, Script
-from mirofish_contracts.steps import (
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault, FaultKind, Script
+from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitAgents,
     Close,

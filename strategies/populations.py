@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Script
-from mirofish_contracts.steps import PREPARED, AwaitEnd, Start
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Start
 
 # Batches and pages that stacks are known to use.
 _BATCH_SIZES = (5, 10, 15, 20, 30, 50, 100)

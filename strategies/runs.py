@@ -5,10 +5,10 @@ from typing import Literal
 from hypothesis import strategies as st
 
 from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES
-from mirofish_contracts.scenario import DEFAULT_TEXT, Document, Scenario
-from mirofish_contracts.script import Fault, Script
-from mirofish_contracts.settings import Limits
-from mirofish_contracts.steps import (
+from mirofish_contracts.model.scenario import DEFAULT_TEXT, Document, Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.settings import Limits
+from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitEnd,
     AwaitGraphUpdate,

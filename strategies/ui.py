@@ -5,7 +5,7 @@ from typing import get_args
 from hypothesis import strategies as st
 from pydantic import JsonValue
 
-from mirofish_contracts.browser.steps import (
+from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
     FailingStage,
@@ -18,9 +18,9 @@ from mirofish_contracts.browser.steps import (
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Fault, LastingError, Script
-from mirofish_contracts.steps import (
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault, LastingError, Script
+from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitAgents,
     AwaitEnd,

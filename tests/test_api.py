@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from contracts.api import SCHEMA
-from mirofish_contracts.fuzzing.schema import load_api
+from mirofish_contracts.model.api import load_api
 from strategies.api import after_a_run, at_random, without_a_run
 
 

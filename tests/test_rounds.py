@@ -4,7 +4,7 @@ import pytest
 
 from contracts.reading.ranges import HOURS, MINUTES, stated_ranges
 from contracts.rounds import stored_values
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.scenario import Scenario
 from strategies import horizons
 from strategies.horizons import answering, horizon, outside, run_with
 

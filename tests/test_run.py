@@ -2,7 +2,7 @@
 
 import pytest
 
-from mirofish_contracts.steps import Chat, Close, Interview, Report
+from mirofish_contracts.model.steps import Chat, Close, Interview, Report
 from strategies.runs import finished_run, finished_runs
 
 

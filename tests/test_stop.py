@@ -2,7 +2,7 @@
 
 import pytest
 
-from mirofish_contracts.steps import KillRunner
+from mirofish_contracts.model.steps import KillRunner
 from strategies import lifecycle
 from strategies.lifecycle import START, checked, stop_after_crash, stop_after_restart, stop_at
 

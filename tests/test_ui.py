@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import strategies as st
 
-from mirofish_contracts.browser.frontend import missing
-from mirofish_contracts.judging import matching
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.driver.browser.frontend import missing
+from mirofish_contracts.model.judging import matching
+from mirofish_contracts.model.scenario import Scenario
 from strategies.ui import (
     EVERY_MARKUP,
     FAILING_STAGES,

@@ -6,11 +6,11 @@ from typing import Any
 from contracts.reading.ranges import HOURS
 from contracts.reading.runs import agent_calls
 from contracts.reading.values import mapping, rows
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, Call, History
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Call, History
+from mirofish_contracts.model.script import PERSONA_WORD, PREPARE_STAGES, REPORT_FACT, REPORT_STAGES
+from mirofish_contracts.model.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
 from mirofish_contracts.provider.answers import DEFAULT_HOURS
-from mirofish_contracts.script import PERSONA_WORD, PREPARE_STAGES, REPORT_FACT, REPORT_STAGES
-from mirofish_contracts.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
 
 JOB_STAGES: dict[type[Step], tuple[str, ...]] = {
     Upload: ("ontology",),

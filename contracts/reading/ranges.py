@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from mirofish_contracts.history import History
-from mirofish_contracts.script import PREPARE_STAGES
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.script import PREPARE_STAGES
 
 HOURS = "total_simulation_hours"
 MINUTES = "minutes_per_round"

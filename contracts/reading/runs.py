@@ -6,9 +6,9 @@ from typing import Any
 
 from contracts.reading.ranges import HOURS, MINUTES
 from contracts.reading.values import mapping, number
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, Call, History
-from mirofish_contracts.steps import AwaitEnd, CrashBackend, Prepare, Start, Together
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Call, History
+from mirofish_contracts.model.steps import AwaitEnd, CrashBackend, Prepare, Start, Together
 
 
 @dataclass(frozen=True)

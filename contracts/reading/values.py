@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any
 
-from mirofish_contracts.history import Act, Exchange
-from mirofish_contracts.notices import notices_in
+from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.notices import notices_in
 
 # The interpreter's own words, which are the same whatever language the stack speaks.
 _PYTHON_ERROR = re.compile(

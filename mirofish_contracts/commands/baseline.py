@@ -4,15 +4,15 @@ import argparse
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.gate.baseline import FILE_NAME, Baseline, load_baseline, parse_date
-from mirofish_contracts.gate.locating import report_file
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.results import load_report
+from mirofish_contracts.model.settings import load_settings
+from mirofish_contracts.reporting.baseline import FILE_NAME, Baseline, load_baseline, parse_date
+from mirofish_contracts.reporting.locating import report_file
 from mirofish_contracts.reporting.outline import by_id, remarks
 from mirofish_contracts.reporting.terminal import sections
 from mirofish_contracts.reporting.text import line
-from mirofish_contracts.results import load_report
-from mirofish_contracts.settings import load_settings
-from mirofish_contracts.suite import load_contracts
+from mirofish_contracts.stack.suite import load_contracts
 
 HELP = "record a report's violations as known, so that only new ones fail the gate"
 

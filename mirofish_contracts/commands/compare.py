@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from mirofish_contracts.gate.comparing import caveats, compare
-from mirofish_contracts.gate.locating import report_file
+from mirofish_contracts.model.results import load_report
+from mirofish_contracts.reporting.comparing import caveats, compare
+from mirofish_contracts.reporting.locating import report_file
 from mirofish_contracts.reporting.markdown import render_comparison
 from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact_report
 from mirofish_contracts.reporting.terminal import comparison_lines
-from mirofish_contracts.results import load_report
 
 HELP = "show which violations are new, fixed and unchanged between two reports"
 

@@ -2,9 +2,9 @@
 
 import argparse
 
-from mirofish_contracts.doctor import examine
-from mirofish_contracts.options import STACK_OPTIONS, add_options, settings_from
-from mirofish_contracts.plan import make_plan
+from mirofish_contracts.commands.examining import examine
+from mirofish_contracts.plugin.options import STACK_OPTIONS, add_options, settings_from
+from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
 

@@ -5,12 +5,12 @@ import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.inspection.inspecting import inspect_folder
+from mirofish_contracts.explore.inspecting import inspect_folder
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.settings import load_settings
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.terminal import summary_lines
-from mirofish_contracts.settings import load_settings
-from mirofish_contracts.suite import load_contracts
+from mirofish_contracts.stack.suite import load_contracts
 
 HELP = "judge the past runs in a stack's uploads folder, with nothing running"
 

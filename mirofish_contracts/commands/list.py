@@ -2,10 +2,10 @@
 
 import argparse
 
-from mirofish_contracts import suite
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.judging import matching
-from mirofish_contracts.settings import load_settings
+from mirofish_contracts.model.judging import matching
+from mirofish_contracts.model.settings import load_settings
+from mirofish_contracts.stack import suite
 
 HELP = "show the contracts, and the reference stack's defects that they catch"
 

@@ -8,13 +8,13 @@ from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.replays import Replay, load_replay
 from mirofish_contracts.explore.trial import judge
-from mirofish_contracts.judging import CONTRACTS
-from mirofish_contracts.options import STACK_OPTIONS, add_options, settings_from
-from mirofish_contracts.plan import make_plan
+from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.results import ContractResult
+from mirofish_contracts.plugin.options import STACK_OPTIONS, add_options, settings_from
+from mirofish_contracts.plugin.planning import make_plan
+from mirofish_contracts.plugin.preflight import prove_running_stack
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
-from mirofish_contracts.results import ContractResult
-from mirofish_contracts.running.preflight import prove_running_stack
 
 HELP = "run a violation's scenario again: still failing (1), fixed (0), or could not tell (2)"
 _ANSWERS = ("fixed", "still failing", "could not tell")

@@ -3,8 +3,8 @@
 import textwrap
 import zlib
 
-from mirofish_contracts.scenario import Document
-from mirofish_contracts.script import MARKER
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import MARKER
 
 _LINES_A_PAGE = 45
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from mirofish_contracts import routes
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session, performs, settle
-from mirofish_contracts.history import Act, Exchange
-from mirofish_contracts.script import MARKER
-from mirofish_contracts.steps import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.script import MARKER
+from mirofish_contracts.model.steps import (
     AwaitEnd,
     Build,
     Chat,

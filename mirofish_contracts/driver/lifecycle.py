@@ -5,13 +5,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from mirofish_contracts import routes
 from mirofish_contracts.driver.session import Session, performs, settle
-from mirofish_contracts.history import Act
-from mirofish_contracts.levelling import has_levelled_off
-from mirofish_contracts.script import POST_FACT
-from mirofish_contracts.stack import reaper
-from mirofish_contracts.steps import (
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act
+from mirofish_contracts.model.levelling import has_levelled_off
+from mirofish_contracts.model.script import POST_FACT
+from mirofish_contracts.model.steps import (
     AwaitAgents,
     AwaitEnd,
     AwaitGraphUpdate,
@@ -26,6 +25,7 @@ from mirofish_contracts.steps import (
     Together,
     Watch,
 )
+from mirofish_contracts.stack import reaper
 
 
 def _run_status(session: Session) -> dict[str, Any]:

@@ -4,15 +4,15 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from mirofish_contracts import routes
 from mirofish_contracts.driver import jobs, lifecycle, raw  # noqa: F401  (they register performers)
 from mirofish_contracts.driver.session import Session
-from mirofish_contracts.errors import OutOfTime
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Start
 from mirofish_contracts.provider.model import Provider
-from mirofish_contracts.scenario import Scenario
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
-from mirofish_contracts.steps import Start
 
 
 @contextlib.contextmanager

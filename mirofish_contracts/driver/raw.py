@@ -3,8 +3,8 @@
 import json
 
 from mirofish_contracts.driver.session import Session, performs, settle
-from mirofish_contracts.history import Act
-from mirofish_contracts.steps import Get, Post
+from mirofish_contracts.model.history import Act
+from mirofish_contracts.model.steps import Get, Post
 
 
 def _filled(session: Session, text: str) -> str:

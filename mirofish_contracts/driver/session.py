@@ -7,15 +7,16 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from mirofish_contracts import routes, waiting
 from mirofish_contracts.driver.transport import send
-from mirofish_contracts.errors import OutOfTime
-from mirofish_contracts.history import Act, Call, Census, Exchange, History
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Step
 from mirofish_contracts.provider.markers import new_marker
 from mirofish_contracts.provider.model import Provider
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.stack import waiting
 from mirofish_contracts.stack.base import Stack
-from mirofish_contracts.steps import Step
 
 AStep = TypeVar("AStep", bound=Step)
 Performer = Callable[["Session", AStep, Act], None]

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from mirofish_contracts.history import Exchange
+from mirofish_contracts.model.history import Exchange
 
 _LARGEST_ANSWER = 32 << 20
 _LONGEST_TEXT = 100_000

@@ -2,15 +2,13 @@
 
 import threading
 
-from mirofish_contracts.errors import SetupError
 from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.history import History
-from mirofish_contracts.judging import Milestone
-from mirofish_contracts.provider.model import excerpt
-from mirofish_contracts.provider.stages import UNRECOGNISED
-from mirofish_contracts.scenario import Document, Scenario
-from mirofish_contracts.script import MARKER
-from mirofish_contracts.steps import (
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import Milestone
+from mirofish_contracts.model.scenario import Document, Scenario
+from mirofish_contracts.model.script import MARKER
+from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitAgents,
     Build,
@@ -20,6 +18,8 @@ from mirofish_contracts.steps import (
     Step,
     Upload,
 )
+from mirofish_contracts.provider.model import excerpt
+from mirofish_contracts.provider.stages import UNRECOGNISED
 
 _LAST_STEP: dict[Milestone, type[Step]] = {
     "upload": Upload,

@@ -18,7 +18,7 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.scenario import Scenario
 
 # Hypothesis mixes in constants from whatever modules are loaded, so one seed would give other
 # examples under xdist, or when installed. It has no setting for this.

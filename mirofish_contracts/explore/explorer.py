@@ -11,14 +11,14 @@ from typing import NoReturn
 import pytest
 
 from mirofish_contracts.driver.session import Session
-from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.explore.drawing import Source, draw
 from mirofish_contracts.explore.lab import Clock
 from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.shrinking import Batch, shrink
 from mirofish_contracts.explore.trial import Key, Trial, contract_of
-from mirofish_contracts.results import Violation
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.results import Violation
+from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.stack.base import Stack
 
 _SCENARIOS_AT_ONCE = 8

@@ -9,17 +9,17 @@ import psutil
 
 from mirofish_contracts.driver.play import play
 from mirofish_contracts.driver.session import Session
-from mirofish_contracts.errors import OutOfTime, SetupError
 from mirofish_contracts.explore.loading import LoadingQueue
-from mirofish_contracts.history import History
+from mirofish_contracts.model.errors import OutOfTime, SetupError
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import Build
 from mirofish_contracts.provider.model import Provider, ScriptedModel
 from mirofish_contracts.provider.remote import RemoteProvider, provider_url
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.settings import Settings
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.steps import Build
 
 # Twice what a loaded runner takes.
 _MEMORY_FOR_A_RUNNER = 1500 << 20

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from mirofish_contracts.driver.session import Session
-from mirofish_contracts.waiting import until
+from mirofish_contracts.stack.waiting import until
 
 
 class LoadingQueue:

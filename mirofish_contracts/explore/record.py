@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mirofish_contracts.errors import InputError
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
 from mirofish_contracts.explore.trial import Knows, Trial, judge
-from mirofish_contracts.history import History
-from mirofish_contracts.judging import CONTRACTS
-from mirofish_contracts.plan import Plan
-from mirofish_contracts.results import ContractResult, RunReport, Violation
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.results import ContractResult, RunReport, Violation
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.plugin.planning import Plan
 
 _SECONDS_BETWEEN_SAVES = 1
 

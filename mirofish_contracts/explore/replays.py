@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from mirofish_contracts.data import Value
-from mirofish_contracts.errors import InputError
-from mirofish_contracts.files import read_versioned_json, suggestion, write_atomically
-from mirofish_contracts.judging import CONTRACTS
-from mirofish_contracts.results import Violation
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.settings import explain
+from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.results import Violation
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.settings import explain
+from mirofish_contracts.reporting.files import read_versioned_json, suggestion, write_atomically
 
 FORMAT = 1
 

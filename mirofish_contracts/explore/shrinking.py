@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mirofish_contracts.errors import OutOfTime
 from mirofish_contracts.explore.drawing import Source, smallest
 from mirofish_contracts.explore.trial import Key, Trial
-from mirofish_contracts.results import Violation
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.results import Violation
+from mirofish_contracts.model.scenario import Scenario
 
 
 @dataclass

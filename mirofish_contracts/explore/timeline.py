@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mirofish_contracts import routes
-from mirofish_contracts.history import Act, History
-from mirofish_contracts.results import Event
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.steps import Start, Stop
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.results import Event
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.steps import Start, Stop
 
 _MOST_EVENTS = 80
 _CLAIMS = {

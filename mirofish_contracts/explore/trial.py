@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from mirofish_contracts.explore.timeline import timeline
-from mirofish_contracts.history import History
-from mirofish_contracts.judging import Broken, Contract, Held, Row, Unsure
-from mirofish_contracts.results import ContractResult, RunReport, Violation
-from mirofish_contracts.scenario import Scenario
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import Broken, Contract, Held, Row, Unsure
+from mirofish_contracts.model.results import ContractResult, RunReport, Violation
+from mirofish_contracts.model.scenario import Scenario
 
 # A violation's example should show a place that the baseline does not know.
 _KNOWN_PLACE_PENALTY = 10**9

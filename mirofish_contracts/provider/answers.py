@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mirofish_contracts.provider.chat_request import ChatRequest
-from mirofish_contracts.provider.markers import entity_name, first_entity_number
-from mirofish_contracts.script import (
+from mirofish_contracts.model.script import (
     ANSWER_WORD,
     GRAPH_FACT,
     MARKER,
@@ -19,6 +17,8 @@ from mirofish_contracts.script import (
     REPORT_FACT,
     Script,
 )
+from mirofish_contracts.provider.markers import entity_name, first_entity_number
+from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 EMBEDDING_WIDTH = 768
 DEFAULT_HOURS = 72

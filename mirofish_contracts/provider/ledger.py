@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from mirofish_contracts.history import Call
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import FACTS, MARKER, POST_FACT, Fault
 from mirofish_contracts.provider.answers import Reply
-from mirofish_contracts.provider.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 from mirofish_contracts.provider.markers import first_entity_number
 from mirofish_contracts.provider.stages import echoes_in
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import FACTS, MARKER, POST_FACT, Fault
+from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 
 _PROMPTS_KEPT_PER_STAGE = 100
 _LONGEST_PROMPT = 200_000

@@ -7,8 +7,10 @@ from typing import Any, Protocol
 import httpx
 import respx
 
-from mirofish_contracts.history import Call
-from mirofish_contracts.provider import envelopes
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import MARKER, Fault
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.answers import (
     EMBEDDING_WIDTH,
     Reply,
@@ -16,16 +18,14 @@ from mirofish_contracts.provider.answers import (
     good_reply,
     json_reply,
 )
-from mirofish_contracts.provider.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 from mirofish_contracts.provider.ledger import Ledger
 from mirofish_contracts.provider.markers import markers_in, new_marker
 from mirofish_contracts.provider.spoiling import spoil
 from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import MARKER, Fault
-from mirofish_contracts.settings import Settings
-from mirofish_contracts.zep import routes as zep
-from mirofish_contracts.zep.scripted import scripted_extraction
+from mirofish_contracts.provider.wire import envelopes
+from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
+from mirofish_contracts.provider.zep import routes as zep
+from mirofish_contracts.provider.zep.scripted import scripted_extraction
 
 _MOST_ODDITIES = 50
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import httpx
 
-from mirofish_contracts.errors import SetupError
-from mirofish_contracts.history import Call
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import CONTROL_PREFIX
-from mirofish_contracts.scenario import Scenario
-from mirofish_contracts.script import Fault, Script
-from mirofish_contracts.settings import Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
 

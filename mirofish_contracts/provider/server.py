@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import httpx
 from respx.models import AllMockedAssertionError
 
-from mirofish_contracts.errors import SetupError
-from mirofish_contracts.provider import envelopes
+from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.provider.model import ScriptedModel
+from mirofish_contracts.provider.wire import envelopes
 
 CONTROL_PREFIX = "/control/"
 _LARGEST_REQUEST = 256 << 20

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from mirofish_contracts.model.script import INVENTED_WORD
 from mirofish_contracts.provider.answers import Reply, final_answer, json_reply, tool_call
-from mirofish_contracts.script import INVENTED_WORD
 
 
 def spoil(kind: str, reply: Reply, stage: str, marker: str) -> Reply:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from mirofish_contracts.provider.chat_request import ChatRequest
-from mirofish_contracts.settings import StageRule
+from mirofish_contracts.model.settings import StageRule
+from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 UNRECOGNISED = "unrecognised"
 AGENT_TOOLS = frozenset({"create_post", "create_comment", "like_post", "repost", "do_nothing"})

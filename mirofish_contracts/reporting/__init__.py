@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from mirofish_contracts.files import write_atomically
+from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import junit, markdown, page
+from mirofish_contracts.reporting.files import write_atomically
 from mirofish_contracts.reporting.redaction import redact_report
-from mirofish_contracts.results import RunReport
 
 __all__ = ["write_reports"]
 

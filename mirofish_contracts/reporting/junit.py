@@ -3,10 +3,10 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from mirofish_contracts.model.results import ContractResult, RunReport, Violation
 from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.terminal import describe
 from mirofish_contracts.reporting.text import line, printable
-from mirofish_contracts.results import ContractResult, RunReport, Violation
 
 NAME = "mirofish-contracts"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from mirofish_contracts.model.results import RunReport, Violation
 from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.text import cell, code, count
-from mirofish_contracts.results import RunReport, Violation
 
 # GitHub refuses a comment of over 65,536 characters, and a job summary of over 1 MiB.
 LONGEST_COMMENT = 60_000

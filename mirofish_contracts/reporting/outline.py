@@ -7,9 +7,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from mirofish_contracts.gate.sorting import Key, places_of
+from mirofish_contracts.model.results import (
+    ContractResult,
+    RunReport,
+    StackInfo,
+    Verdict,
+    Violation,
+)
+from mirofish_contracts.reporting.sorting import Key, places_of
 from mirofish_contracts.reporting.text import count, number
-from mirofish_contracts.results import ContractResult, RunReport, StackInfo, Verdict, Violation
 
 MOST_PLACES = 10
 LONGEST_CELL = 200

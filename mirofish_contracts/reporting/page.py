@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mirofish_contracts.model.results import RunReport, Verdict
 from mirofish_contracts.reporting import charts, outline
 from mirofish_contracts.reporting.text import count, printable
-from mirofish_contracts.results import RunReport, Verdict
 
 PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
 _AROUND = ("model", "api", "browser", "user")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
-from mirofish_contracts.results import RunReport
+from mirofish_contracts.model.results import RunReport
 
 MASK = "[redacted]"
 # A shorter value, such as `1`, would be masked all over the text and hide nothing.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from mirofish_contracts.model.results import RunReport, Violation
 from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.text import count, line
-from mirofish_contracts.results import RunReport, Violation
 
 
 def summary_lines(report: RunReport) -> list[str]:

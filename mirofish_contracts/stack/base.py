@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from mirofish_contracts.errors import SetupError
-from mirofish_contracts.settings import Settings
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack.environment import API_KEY
 from mirofish_contracts.stack.workspace import Workspace
 

@@ -6,8 +6,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from mirofish_contracts.errors import SetupError
-from mirofish_contracts.settings import Settings
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.settings import Settings
 
 # The user's data, and what is large or rebuilt.
 _NEVER_COPIED = {".git", ".venv", "venv", "node_modules", "uploads", "logs", "__pycache__"}

@@ -4,7 +4,7 @@ import os
 import ssl
 from pathlib import Path
 
-from mirofish_contracts.provider.envelopes import MODEL
+from mirofish_contracts.provider.wire.envelopes import MODEL
 
 API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
 _STARTUP = Path(__file__).parent / "startup"

@@ -7,15 +7,15 @@ import sys
 
 import psutil
 
-from mirofish_contracts import suite
-from mirofish_contracts.errors import SetupError
-from mirofish_contracts.settings import Settings
-from mirofish_contracts.stack import database, environment, recommender, tokenizer
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.stack import environment, suite
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
+from mirofish_contracts.stack.services import database, recommender, tokenizer
+from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Child, free_port
-from mirofish_contracts.waiting import until
 
 
 class OwnedStack(Stack):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts.errors import SetupError
+from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.stack import reaper
 
 # Everything else stays out, above all the user's keys.

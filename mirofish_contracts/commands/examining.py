@@ -1,0 +1,104 @@
+"""Checks, one by one, what a run needs of a stack."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from mirofish_contracts.driver.browser import frontend
+from mirofish_contracts.explore.control import Control
+from mirofish_contracts.explore.lab import Lab
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.plugin.preflight import prove_running_stack
+from mirofish_contracts.stack import environment
+from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.needs import needs_of
+from mirofish_contracts.stack.services import database, tokenizer
+from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.stack.workspace import Workspace
+
+
+class Check(NamedTuple):
+    outcome: Literal["ok", "note", "missing"]
+    subject: str
+    detail: str
+
+
+def examine(settings: Settings) -> Iterator[Check]:
+    if settings.stack_url:
+        try:
+            prove_running_stack(settings)
+        except SetupError as error:
+            yield Check("missing", "provider", str(error))
+            return
+        yield Check("ok", "provider", "the stack is using the scripted provider")
+    elif settings.stack:
+        try:
+            checkout = find_checkout(settings)
+        except SetupError as error:
+            yield Check("missing", "checkout", str(error))
+            return
+        yield Check("ok", "checkout", str(checkout.path))
+        yield Check("ok", "interpreter", str(checkout.python))
+        with contextlib.closing(Workspace()) as workspace:
+            yield from _installation(checkout, settings, workspace)
+    with contextlib.closing(Lab(settings)) as lab:
+        yield from _happy_path(lab)
+
+
+def _installation(checkout: Checkout, settings: Settings, workspace: Workspace) -> Iterator[Check]:
+    needs = needs_of(checkout, "")
+    if needs.oasis:
+        yield _runner_imports(checkout, settings, workspace)
+        found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
+        for path in found.values():
+            yield Check("ok", "tokenizer file", str(path))
+        for note in tokenizer.stand_in_notes(found):
+            yield Check("note", "tokenizer file", note)
+    if settings.neo4j:
+        address = urlsplit(settings.neo4j.uri)
+        if database.is_listening(address.hostname or "", address.port or 7687):
+            yield Check("ok", "database", settings.neo4j.uri)
+        else:
+            remedy = "Start it, or remove [neo4j] from the settings to use the embedded one."
+            yield Check("missing", "database", f"Nothing listens at {settings.neo4j.uri}. {remedy}")
+    elif needs.bolt:
+        try:
+            database.start_database(workspace, settings.timing.start)
+            yield Check("ok", "database", "embedded ArcadeDB starts")
+        except SetupError as error:
+            yield Check("missing", "database", str(error))
+
+
+def _runner_imports(checkout: Checkout, settings: Settings, workspace: Workspace) -> Check:
+    """The backend starts without these, since only the runner imports them."""
+    env = environment.python_settings(checkout.python) | {"HF_HUB_OFFLINE": "1"}
+    child = workspace.spawn([checkout.python, "-c", "import oasis, camel.agents"], env=env)
+    until(lambda: not child.alive, settings.timing.runner_load)
+    if child.process.poll() == 0:
+        return Check("ok", "runner imports", "oasis and camel load")
+    log = child.log_tail(6)
+    remedy = "Install the stack's dependencies into that interpreter, from its lock file."
+    if "mcp" in log:
+        remedy = "camel-ai needs mcp 1.x: install the version in the stack's lock file."
+    return Check("missing", "runner imports", f"`import oasis` failed. {remedy}\n{log}")
+
+
+def _happy_path(lab: Lab) -> Iterator[Check]:
+    control = Control(lab)
+    try:
+        stack = lab.shared_stack()
+        yield Check("ok", "backend", "it answers")
+        for milestone in ("prepare", "run", "report"):
+            if obstacle := control.obstacle(milestone):
+                yield Check("missing", milestone, obstacle)
+                break
+            yield Check("ok", milestone, "the happy path gets this far")
+    except SetupError as error:
+        yield Check("missing", "backend", str(error))
+        return
+    if lack := frontend.missing(stack):
+        yield Check("note", "browser", f"The ui contracts will be skipped: {lack}")
+    else:
+        yield Check("ok", "browser", "the ui contracts can run")

@@ -1,0 +1,125 @@
+"""Performs the steps that ask what a page does to a run: stop it, start it, or disturb it."""
+
+from typing import TYPE_CHECKING, Any
+
+from mirofish_contracts.driver.browser.forms import locator
+from mirofish_contracts.driver.browser.searching import Search
+from mirofish_contracts.driver.browser.trouble import Trouble
+from mirofish_contracts.driver.browser.using import grace, path_of, performs_on_page
+from mirofish_contracts.driver.session import Session
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.page_steps import FindStart, FindStop, Visit
+
+if TYPE_CHECKING:
+    from mirofish_contracts.driver.browser.tab import Tab
+
+# Long enough for a page that acts a moment after it has loaded.
+_STAY = 1.0
+
+
+def _status(session: Session) -> dict[str, Any]:
+    return session.read(routes.RUN_STATUS).data
+
+
+def _search(session: Session, tab: "Tab", name: str) -> Search:
+    selector = locator(session, name)
+    if not tab.comes_true(lambda: tab.controls(selector), grace(session)) and selector:
+        raise Trouble(f"browser.locators.{name} matches no enabled control on the page")
+    return Search(tab, path_of(session, "setup"), grace(session), selector)
+
+
+@performs_on_page(FindStop)
+def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
+    timing = session.timing
+    if not session.calls("agent") or _status(session).get("runner_status") not in routes.LIVE:
+        raise Trouble(f"there is no live run to stop. {session.history.obstacle()}")
+    act.screenshot = tab.screenshot()
+    judged = len(tab.gateway.traffic)
+
+    def is_quiet() -> bool:
+        tab.linger()
+        # A runner that gets no processor is quiet too.
+        over = session.runners() == 0 or _status(session).get("runner_status") != "running"
+        return over and session.now() - session.last_call_at() >= timing.quiet
+
+    def halted() -> bool:
+        nonlocal judged
+        asked = [each for each in tab.gateway.writes_since(judged) if each.route != routes.START]
+        judged = len(tab.gateway.traffic)
+        # A press that asked nothing of the stack has halted nothing.
+        return bool(asked) and session.until(is_quiet, timing.halt + timing.quiet)
+
+    search = _search(session, tab, "stop")
+    presses = search.run(halted)
+    calls = len(session.calls("agent"))
+    if not presses:
+        session.until(lambda: len(session.calls("agent")) > calls, timing.notice)
+    act.seen |= {
+        "tried": len(search.tried),
+        "halted_by": presses,
+        "calls_after": len(session.calls("agent")) - calls,
+    }
+
+
+@performs_on_page(FindStart)
+def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
+    tab.agreeing = False
+    tab.open(path_of(session, "setup"))
+    tab.until(lambda: not tab.probe("waiting") or _starts(tab), "the set-up page never got ready")
+
+    def started() -> bool:
+        if tab.path == path_of(session, "run"):
+            tab.comes_true(lambda: _starts(tab), _STAY)
+            tab.drain()
+        return bool(_starts(tab))
+
+    search = _search(session, tab, "start")
+    presses = [] if _starts(tab) else search.run(started, afresh=True)
+    answer = next(reversed(_starts(tab)), None)
+    if answer and not answer.accepted and not answer.refused:
+        raise Trouble(f"the page's start met an error: {answer.reason[:300]}")
+    if answer:
+        # So that the run is ended with the scenario, on any stack.
+        session.defer(
+            lambda: session.stack.owned or session.call(routes.STOP, json=session.simulation)
+        )
+    act.seen |= {
+        "tried": len(search.tried),
+        "presses": presses,
+        "dialogs": list(tab.dialogs),
+        "commitment": (answer.data or _status(session)) if answer and answer.accepted else None,
+    }
+
+
+def _starts(tab: "Tab") -> list[Exchange]:
+    return [each for each in tab.writes if each.route == routes.START]
+
+
+@performs_on_page(Visit)
+def _visit(session: Session, tab: "Tab", step: Visit, act: Act) -> None:
+    path = path_of(session, step.page)
+    tab.gateway.replayed.clear()
+    act.seen["before"], calls = _state(session), len(session.calls())
+    tab.open(path)
+    tab.settle(_STAY)
+    after = _state(session)
+    # The monitor of the run that was replaced may write its own state over the new one's.
+    after["starts"] += [each.data.get("started_at") for each in _starts(tab) if each.accepted]
+    act.seen |= {
+        "after": after,
+        "writes": sorted({each.route for each in tab.writes}),
+        "stages": sorted({call.stage for call in session.calls()[calls:]}),
+    }
+
+
+def _state(session: Session) -> dict[str, Any]:
+    status = _status(session)
+    runners = session.stack.runners(session.ids["simulation_id"]) or []
+    report = session.read(routes.REPORT).data if "report_id" in session.ids else {}
+    return {
+        "status": status.get("runner_status"),
+        "starts": [status.get("started_at")],
+        "runners": sorted(runner.pid for runner in runners),
+        "report": report.get("status"),
+    }

@@ -1,1 +1,0 @@
-"""Did this change make it worse? Baselines, comparisons and merged shards."""

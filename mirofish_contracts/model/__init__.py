@@ -1,0 +1,1 @@
+"""Scenarios, histories, findings, results and settings: plain data, with no I/O."""

@@ -1,0 +1,203 @@
+"""The content of `report.json`. Writers, baselines and comparisons read nothing else."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from mirofish_contracts.model.data import Record
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.settings import explain
+from mirofish_contracts.reporting.files import read_versioned_json
+
+FORMAT = 1
+MOST_REASONS = 10
+MOST_ROWS = 400
+
+Verdict = Literal["held", "violated", "inconclusive", "skipped"]
+
+
+class Event(Record):
+    """One line of a timeline. `count` provider calls came between `at` and `until`."""
+
+    at: float
+    lane: Literal["user", "status", "provider", "process"]
+    text: str
+    count: int = 1
+    until: float | None = None
+    after_stop: bool = False
+
+
+class Violation(Record):
+    """One cause. The gate tells violations apart by `id` and place."""
+
+    id: str
+    message: str
+    """What happened."""
+    places: dict[str, str] = {}
+    """Each place where the cause shows, and what happened there. A lone place may be ''."""
+    boundary: str = ""
+    promised: str = ""
+    input: str = ""
+    """The smallest input, in words."""
+    steps: list[str] = []
+    scenario: dict[str, Any] | None = None
+    """The smallest scenario, as a replay file holds it. None for stored evidence."""
+    place: str = ""
+    """The place that `message`, `input` and `scenario` are about."""
+    size: int = 0
+    """Of two examples of one violation, the one with the lower size is kept."""
+    shrunk: bool = False
+    hits: int = 1
+    tries: int = 1
+    """The smallest scenario showed it in `hits` of `tries` runs."""
+    timeline: list[Event] = []
+    screenshot: str | None = None
+    reproduce: str = ""
+    bug_report: str = ""
+    new_places: list[str] | None = None
+    """The places that the baseline does not know. None without a baseline."""
+
+
+class ContractResult(Record):
+    verdict: Verdict = "skipped"
+    examples: int = 0
+    """How many histories it judged."""
+    violations: list[Violation] = []
+    promise: str = ""
+    boundary: str = ""
+    reason: str = ""
+    """Why it is inconclusive or skipped."""
+    checked: list[str] = []
+    """The places where it was put to the test, whatever the outcome."""
+    doubts: list[str] = []
+    """Why scenarios that were meant to test it could not."""
+    skips: list[str] = []
+    properties_run: list[str] = []
+    properties_left: list[str] = []
+    """Its properties that were deselected, or belong to another shard."""
+
+    def settle(self) -> None:
+        """Derives the verdict from the evidence."""
+        self.reason = ""
+        if self.violations:
+            self.verdict = "violated"
+        elif self.doubts:
+            self.verdict, self.reason = "inconclusive", self.doubts[0]
+        elif not self.properties_run:
+            self.verdict = "skipped"
+            self.reason = self.skips[0] if self.skips else "none of its properties is in this run"
+        elif self.checked:
+            self.verdict = "held"
+        else:
+            self.verdict, self.reason = "inconclusive", "no scenario reached the point in question"
+
+    def clears(self, place: str) -> bool:
+        """Whether the absence of a violation at this place shows that it is gone."""
+        thorough = self.properties_run and not self.properties_left and not self.doubts
+        return bool(thorough) and place in self.checked
+
+    def absorb(self, other: "ContractResult") -> None:
+        self.examples += other.examples
+        self.promise = self.promise or other.promise
+        self.boundary = self.boundary or other.boundary
+        self.checked = _union(self.checked, other.checked)
+        self.doubts = _union(self.doubts, other.doubts)[:MOST_REASONS]
+        self.skips = _union(self.skips, other.skips)[:MOST_REASONS]
+        self.properties_run = _union(self.properties_run, other.properties_run)
+        left = _union(self.properties_left, other.properties_left)
+        self.properties_left = [name for name in left if name not in self.properties_run]
+        for violation in other.violations:
+            self.add(violation)
+        self.settle()
+
+    def add(self, violation: Violation) -> None:
+        """Joins it to an earlier one of the same cause, and keeps the better example."""
+        same = [each for each in self.violations if each.id == violation.id] + [violation]
+        places = {place: seen for each in same for place, seen in each.places.items()}
+        best = min(same, key=lambda each: (not each.shrunk, each.size, -each.tries, each.input))
+        places[best.place] = best.message
+        others = [each for each in self.violations if each.id != violation.id]
+        joined = best.model_copy(update={"places": dict(sorted(places.items()))})
+        self.violations = sorted([*others, joined], key=lambda each: each.id)
+
+
+class StackInfo(Record):
+    kind: Literal["reference", "checkout", "running", "stored"] = "reference"
+    name: str = "reference"
+    commit: str | None = None
+    modified: bool = False
+    defects: list[str] = []
+    notes: list[str] = []
+    """What the harness supplied or redirected."""
+
+
+class Gate(Record):
+    """The run against its baseline. Each item is a violation id and a place."""
+
+    baseline: str
+    new: list[tuple[str, str]] = []
+    known: list[tuple[str, str]] = []
+    fixed: list[tuple[str, str]] = []
+    not_checked: list[tuple[str, str]] = []
+    expired: list[tuple[str, str]] = []
+
+
+class RunReport(Record):
+    format: int = FORMAT
+    stack: StackInfo = StackInfo()
+    seed: int = 0
+    profile: str = "gate"
+    shard: tuple[int, int] | None = None
+    started: str = ""
+    seconds: float = 0.0
+    interrupted: bool = False
+    errors: list[str] = []
+    """Set-up errors and damaged files."""
+    contracts: dict[str, ContractResult] = {}
+    tables: dict[str, dict[str, dict[str, Any]]] = {}
+    """Measurements: table name, row key, cells."""
+    unrecognised_calls: list[str] = []
+    refused_outbound: list[str] = []
+    property_seconds: dict[str, float] = {}
+    gate: Gate | None = None
+
+    def absorb(self, other: "RunReport") -> None:
+        """Adds the evidence of another part of the same run: a property, a worker or a shard."""
+        for contract_id, result in other.contracts.items():
+            self.contracts.setdefault(contract_id, ContractResult()).absorb(result)
+        self.contracts = dict(sorted(self.contracts.items()))
+        for name, rows in other.tables.items():
+            self.tables[name] = dict(list((self.tables.get(name, {}) | rows).items())[:MOST_ROWS])
+        self.stack.notes = _union(self.stack.notes, other.stack.notes)
+        self.errors = _union(self.errors, other.errors)
+        self.interrupted |= other.interrupted
+        unrecognised = _union(self.unrecognised_calls, other.unrecognised_calls)
+        self.unrecognised_calls = unrecognised[:MOST_REASONS]
+        self.refused_outbound = _union(self.refused_outbound, other.refused_outbound)
+        self.property_seconds |= other.property_seconds
+
+    def exit_status(self) -> int:
+        verdicts = {result.verdict for result in self.contracts.values()}
+        if self.gate.new if self.gate else "violated" in verdicts:
+            return 1
+        # A known violation must not hide that the rest of its contract went untested.
+        doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
+        return 2 if doubted or self.errors or self.interrupted else 0
+
+
+def load_report(path: Path) -> RunReport:
+    content = read_versioned_json(path, what="report", megabytes=100, newest=FORMAT)
+    if not isinstance(content.get("contracts"), dict):
+        raise InputError(
+            f"{path} is not a report: it has no `contracts`. Name a run's report.json."
+        )
+    try:
+        return RunReport.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"The report {path} is damaged: {explain(error, RunReport)}") from None
+
+
+def _union(first: Iterable[str], second: Iterable[str]) -> list[str]:
+    return sorted({*first, *second})

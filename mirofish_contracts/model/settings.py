@@ -1,0 +1,187 @@
+"""The settings of a run, and their file `mirofish-contracts.toml`."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+)
+
+from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.reporting.files import check_format, read_text, suggestion
+
+FILE_NAME = "mirofish-contracts.toml"
+FORMAT = 1
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < bounds[0] <= bounds[1]:
+        raise ValueError("give [lowest, highest], both above zero")
+    return bounds
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+Bounds = Annotated[tuple[float, float], AfterValidator(_ascending)]
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Limits(Value):
+    hours: Bounds | None = None
+    minutes_per_round: Bounds | None = None
+    context_window: PositiveInt = 163_840
+    memory_turns: PositiveInt = 100
+
+
+class Timing(Value):
+    request: PositiveFloat = 60
+    job: PositiveFloat = 240
+    start: PositiveFloat = 60
+    runner_load: PositiveFloat = 180
+    halt: PositiveFloat = 12
+    notice: PositiveFloat = 30
+    quiet: PositiveFloat = 3
+    stall: PositiveFloat = 960
+
+
+class Launch(Value):
+    command: tuple[str, ...] = ()
+    directory: str | None = None
+    env: dict[str, str] = {}
+
+
+class Neo4j(Value):
+    uri: Text
+    user: str = "neo4j"
+    password: str = ""
+
+
+class StageRule(Value):
+    name: Text
+    contains: tuple[Text, ...] = Field(min_length=1)
+    reply: JsonValue = None
+
+
+LOCATORS = (
+    *("stop", "start", "waiting", "question", "send"),
+    *("agent-menu", "agent", "survey", "survey-agent"),
+)
+
+
+def _known_locators(locators: dict[str, str]) -> dict[str, str]:
+    for name in locators.keys() - set(LOCATORS):
+        raise ValueError(f"there is no locator {name!r}. {suggestion(name, LOCATORS)}")
+    return locators
+
+
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"the header {name!r} has a character that HTTP forbids. Retype it")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+class Browser(Value):
+    url: str | None = None
+    chromium: LocalPath | None = None
+    locators: Annotated[dict[str, Text], AfterValidator(_known_locators)] = {}
+
+
+class Settings(Value):
+    format: int = FORMAT
+    stack: str | None = None
+    stack_python: LocalPath | None = None
+    provider: str | None = None
+    allow_remote: bool = False
+    defects: tuple[str, ...] = ()
+    contracts: tuple[str, ...] = ()
+    profile: Literal["gate", "nightly"] = "gate"
+    seed: int | None = None
+    budget: str | None = None
+    baseline: LocalPath | None = None
+    report_dir: LocalPath = Path("reports")
+    pins: LocalPath = Path("mirofish-pins")
+    example_database: LocalPath = Path(".mirofish-contracts/examples")
+    extensions: tuple[LocalPath, ...] = ()
+    openapi_overlay: LocalPath | None = None
+    headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
+    disabled: dict[str, Text] = {}
+    replies: dict[str, dict[str, JsonValue]] = {}
+    stages: tuple[StageRule, ...] = ()
+    launch: Launch = Launch()
+    neo4j: Neo4j | None = None
+    limits: Limits = Limits()
+    timing: Timing = Timing()
+    browser: Browser = Browser()
+
+    @property
+    def stack_url(self) -> str | None:
+        """The address of a running stack, if `stack` names one."""
+        return self.stack.rstrip("/") if self.stack and "://" in self.stack else None
+
+    def secrets(self) -> set[str]:
+        """What the user gave us that must not appear in a report."""
+        private = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
+        named = self.launch.env | self.headers
+        values = {value for name, value in named.items() if private.search(name)}
+        values |= {value.rpartition(" ")[2] for value in values}
+        return values | ({self.neo4j.password} if self.neo4j else set())
+
+
+def load_settings(path: Path | None) -> Settings:
+    """Reads the named file, or else the one in the current folder, if there is one."""
+    if path is None and not Path(FILE_NAME).exists():
+        return Settings()
+    path = path or Path(FILE_NAME)
+    try:
+        content = tomllib.loads(read_text(path, what="settings file", megabytes=1))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend it there.") from None
+    check_format(content.get("format", FORMAT), path, what="settings file", newest=FORMAT)
+    if isinstance(stack := content.get("stack"), str) and "://" not in stack:
+        content["stack"] = str(path.parent / Path(stack).expanduser())
+    places = {key: Settings.model_fields[key].default for key in ("pins", "example_database")}
+    try:
+        return Settings.model_validate(places | content, context={"folder": path.parent})
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error, Settings)}") from None
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """A model's complaints in a user's words, with a suggestion for each misspelt key."""
+    sentences = []
+    for problem in error.errors()[:10]:
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            known = _model_at(model, problem["loc"][:-1]).model_fields
+            sentences.append(f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), known)}")
+        elif problem["type"] == "missing":
+            sentences.append(f"{key!r} is missing. Add it.")
+        else:
+            complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            # A whole table may hold secrets.
+            given = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.80}"
+            sentences.append(f"{key!r}{given}: {complaint}.")
+    return "\n  ".join(sentences)
+
+
+def _model_at(model: type[BaseModel], location: tuple[Any, ...]) -> type[BaseModel]:
+    for part in location:
+        if field := model.model_fields.get(part):
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, BaseModel):
+                    model = kind
+    return model

@@ -1,0 +1,70 @@
+"""One property being run, and what pytest is told of it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pytest
+
+from mirofish_contracts.explore.explorer import Explorer
+from mirofish_contracts.explore.record import Blocked, PropertyRecord
+from mirofish_contracts.model.errors import OutOfTime, SuiteError
+from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.reporting.redaction import redact
+from mirofish_contracts.reporting.text import line
+
+
+@dataclass
+class Attempt:
+    record: PropertyRecord
+    explorer: Explorer
+    board: Board
+
+    @contextlib.contextmanager
+    def recorded(self) -> Iterator[None]:
+        """Goes around the property's body. However that ends, its evidence is saved."""
+        record = self.record
+        try:
+            with self._as_doubts():
+                with contextlib.suppress(Blocked):
+                    yield
+                record.check_against_happy_path()
+        finally:
+            with contextlib.suppress(SuiteError):
+                oddities = record.lab.provider.oddities()
+                record.evidence.unrecognised_calls, record.evidence.refused_outbound = oddities
+            record.conclude()
+            self.board.claim(record.name, 0)
+
+    def tell_pytest(self) -> None:
+        record = self.record
+        if violations := record.new_violations():
+            pytest.fail(f"violated: {', '.join(violations)}", pytrace=False)
+        if doubts := record.doubts():
+            reason = line(redact(doubts[0], record.lab.secrets), limit=200)
+            pytest.fail(f"inconclusive: {reason}", pytrace=False)
+        if record.skipped and not any(each.examples for each in record.evidence.contracts.values()):
+            pytest.skip(record.skipped)
+
+    @contextlib.contextmanager
+    def _as_doubts(self) -> Iterator[None]:
+        """Whatever goes wrong on our side, the stack is neither blamed nor cleared."""
+        record = self.record
+        try:
+            yield
+        except pytest.skip.Exception as skip:
+            record.skipped = record.skipped or str(skip.msg)
+        except KeyboardInterrupt:
+            record.doubt("the run was interrupted")
+            raise
+        except (Exception, pytest.fail.Exception) as error:
+            if self.board.interrupted or record.lab.closed:
+                record.doubt("the run was interrupted")
+            elif isinstance(error, OutOfTime):
+                record.doubt("the budget ended before its scenarios had run; raise --budget")
+            elif isinstance(error, SuiteError):
+                record.doubt("the stack could not be used; see the errors")
+                record.evidence.errors.append(str(error))
+            else:
+                record.doubt(f"{record.name} itself failed: {error!r}")
+                raise

@@ -1,0 +1,120 @@
+"""What one run is to do, settled once and handed to every worker."""
+
+import ipaddress
+import re
+import secrets
+import time
+from urllib.parse import urlsplit
+
+from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.judging import CONTRACTS, matching
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.provider.stages import STAGES
+from mirofish_contracts.reporting.files import suggestion
+from mirofish_contracts.stack import suite
+
+_NIGHTLY_BUDGET = "30m"
+_UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
+
+
+class Plan(Value):
+    settings: Settings
+    seed: int = 0
+    contracts: tuple[str, ...] = ()
+    """The ids that are selected and not switched off."""
+    switched_off: dict[str, str] = {}
+    deadline: float | None = None
+    """On the monotonic clock, which all workers share."""
+    shard: tuple[int, int] | None = None
+    pinned: bool = True
+    scale: int = 1
+
+
+def make_plan(
+    settings: Settings, *, shard: str | None = None, pinned: bool = True, scale: int = 1
+) -> Plan:
+    began = time.monotonic()
+    suite.load_contracts(settings.extensions)
+    _check_stack(settings)
+    _check_stage_names(settings)
+    selected = matching(settings.contracts) if settings.contracts else set(CONTRACTS)
+    switched_off = {
+        contract_id: f"switched off in the settings: {reason}"
+        for pattern, reason in settings.disabled.items()
+        for contract_id in matching([pattern]) & selected
+    }
+    nightly = settings.profile == "nightly"
+    budget = settings.budget or (_NIGHTLY_BUDGET if nightly else None)
+    fresh_seed = secrets.randbits(31) if nightly else 0
+    if scale < 1:
+        raise InputError(f"--scale is {scale}. Give a whole number from 1.")
+    return Plan(
+        settings=settings,
+        seed=fresh_seed if settings.seed is None else settings.seed,
+        contracts=tuple(sorted(selected - switched_off.keys())),
+        switched_off=switched_off,
+        deadline=began + parse_duration(budget) if budget else None,
+        shard=_parse_shard(shard) if shard else None,
+        pinned=pinned,
+        scale=scale,
+    )
+
+
+def parse_duration(text: str) -> float:
+    compact = "".join(text.lower().split())
+    parts = re.findall(r"(\d+(?:\.\d+)?)([hms]?)", compact)
+    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+    if "".join(map("".join, parts)) != compact or seconds <= 0:
+        raise InputError(f"The budget {text!r} is not a duration. Write it as 90s, 30m or 1h30m.")
+    return seconds
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"--shard is {text!r}. Write it as 1/3, 2/3 or 3/3.")
+    return int(found[1]), int(found[2])
+
+
+def _check_stack(settings: Settings) -> None:
+    defects = suite.reference_defects()
+    for name in settings.defects:
+        if name not in defects:
+            raise InputError(f"There is no defect {name!r}. {suggestion(name, defects)}")
+    if settings.defects and settings.stack:
+        raise InputError("--defect breaks the reference stack only. Drop it, or drop --stack.")
+    if settings.stack_python and not settings.stack:
+        raise InputError("--stack-python needs a checkout. Name it with --stack.")
+    if settings.stack_url:
+        _check_address("stack", settings.stack_url, settings)
+    if settings.browser.url:
+        _check_address("UI", settings.browser.url, settings)
+
+
+def _check_address(what: str, url: str, settings: Settings) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError(f"The {what}'s address is {url!r}. Write it as http://127.0.0.1:5001.")
+    if not is_loopback(parts.hostname or "") and not settings.allow_remote:
+        raise InputError(
+            f"The {what} at {parts.hostname} is not on loopback. The suite sends it malformed "
+            "input and starts runs on it. If it is yours to test, pass --allow-remote."
+        )
+
+
+def _check_stage_names(settings: Settings) -> None:
+    known = {*STAGES, *(rule.name for rule in settings.stages)}
+    for stage in settings.replies.keys() - known:
+        raise InputError(f"`replies` names the unknown stage {stage!r}. {suggestion(stage, known)}")

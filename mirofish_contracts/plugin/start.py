@@ -1,0 +1,32 @@
+"""Sets a pytest process up as the run's controller, as a worker, or as both."""
+
+from pathlib import Path
+
+import pytest
+
+from mirofish_contracts.model.errors import SuiteError
+from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.plugin.controller import WORKER_INPUT, Controller, refuse
+from mirofish_contracts.plugin.planning import Plan
+from mirofish_contracts.plugin.worker import Worker
+from mirofish_contracts.stack import suite
+
+
+def start(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "contracts(*ids, seconds): the contracts that a property tests, and its length"
+    )
+    if config.option.help or config.option.markers:
+        return
+    if inherited := getattr(config, "workerinput", {}).get(WORKER_INPUT):
+        plan = Plan.model_validate_json(inherited["plan"])
+        suite.load_contracts(plan.settings.extensions)
+        board = Board(Path(inherited["board"]), plan.deadline)
+    else:
+        try:
+            controller = Controller(config)
+        except SuiteError as error:
+            refuse(config, error)
+        config.pluginmanager.register(controller, "mirofish-controller")
+        plan, board = controller.plan, controller.board
+    config.pluginmanager.register(Worker(config, plan, board), "mirofish-worker")

@@ -1,0 +1,42 @@
+"""One report against an earlier one."""
+
+from mirofish_contracts.model.results import RunReport, Violation
+from mirofish_contracts.reporting.sorting import sort_against, violations_in
+
+
+def compare(base: RunReport, head: RunReport, *, name: str) -> RunReport:
+    """A copy of `head`, gated as if `base` were its baseline."""
+    head = head.model_copy(deep=True)
+    before = violations_in(base)
+    earlier = _by_id(base)
+    for violation_id, violation in _by_id(head).items():
+        # A minimal report names no places, so only the id can be compared.
+        if (old := earlier.get(violation_id)) and not (old.places and violation.places):
+            keys = [key for key in before if key[0] == violation_id]
+            contract_id = before[keys[0]]
+            for key in keys:
+                del before[key]
+            for place in violation.places or [violation.place]:
+                before[violation_id, place] = contract_id
+    sort_against(head, before, name=name)
+    return head
+
+
+def caveats(base: RunReport, compared: RunReport) -> list[str]:
+    """Why a difference between the two may not come from the change."""
+    notes = []
+    if (base.profile, base.seed) != (compared.profile, compared.seed):
+        notes.append(
+            f"The runs tried different inputs: {base.profile} with seed {base.seed}, "
+            f"then {compared.profile} with seed {compared.seed}."
+        )
+    for contract_id, result in compared.contracts.items():
+        old = base.contracts.get(contract_id)
+        unjudged = old is None or old.verdict in ("skipped", "inconclusive")
+        if unjudged and any(violation.new_places for violation in result.violations):
+            notes.append(f"The base run did not judge {contract_id}, so its violations may be old.")
+    return notes
+
+
+def _by_id(report: RunReport) -> dict[str, Violation]:
+    return {each.id: each for result in report.contracts.values() for each in result.violations}

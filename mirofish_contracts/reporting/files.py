@@ -1,0 +1,122 @@
+"""Reads the files that users edit, and writes the ones that must never be left half done."""
+
+import codecs
+import difflib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mirofish_contracts.model.errors import InputError
+
+MEGABYTE = 1 << 20
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, *, what: str, megabytes: int) -> str:
+    """The file's text with LF line ends, however an editor saved it."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(megabytes * MEGABYTE + 1)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the {what} {path}: {error.strerror}. Check the path."
+        ) from None
+    if len(raw) > megabytes * MEGABYTE:
+        raise InputError(
+            f"The {what} {path} is over the limit of {megabytes} MB. "
+            "Check that it is the right file."
+        )
+    try:
+        text = raw.decode(_encoding_of(raw))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"The {what} {path} is not UTF-8 or UTF-16 (line {line}). Save it as UTF-8."
+        ) from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(raw: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if raw.startswith(mark):
+            return encoding
+    # Every format here begins with an ASCII character, so a zero byte gives UTF-16 away.
+    if raw[1:2] == b"\0":
+        return "utf-16-le"
+    return "utf-16-be" if raw[:1] == b"\0" else "utf-8"
+
+
+def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -> dict[str, Any]:
+    """A JSON object whose `format` this release can open."""
+    try:
+        content = json.loads(read_text(path, what=what, megabytes=megabytes))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"The {what} {path} is not valid JSON: {error.msg} at line {error.lineno}, "
+            f"column {error.colno}. Mend it there."
+        ) from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"The {what} {path} is nested too deeply, or holds an enormous number. "
+            "Check that it is the right file."
+        ) from None
+    version = content.get("format") if isinstance(content, dict) else None
+    check_format(version, path, what=what, newest=newest)
+    return dict(content)
+
+
+def check_format(version: object, path: Path, *, what: str, newest: int) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is not a {what}: it needs a `format` number, such as {newest}.")
+    if version > newest:
+        raise InputError(
+            f"The {what} {path} has format {version}, and this release reads up to {newest}. "
+            "Upgrade mirofish-contracts."
+        )
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replaces the file in one step, so a crash leaves either the old text or the new."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose a writable folder."
+        ) from None
+
+
+def require_writable(folder: Path) -> None:
+    """Finds out now, and not after a long run, that its results have nowhere to go."""
+    probe = folder / f".{uuid.uuid4().hex}"
+    write_atomically(probe, "")
+    probe.unlink()
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to put after a message about a misspelt name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(word, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."

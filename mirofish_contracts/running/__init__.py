@@ -1,1 +1,0 @@
-"""The suite inside pytest: one controller that reports, and workers that run properties."""

@@ -1,0 +1,1 @@
+"""The database, and the other stand-ins that a stack needs."""

@@ -1,0 +1,49 @@
+"""Finds the suite (contracts, strategies, tests, reference stack), installed or in a checkout."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.judging import CONTRACTS, Contract
+
+_PACKAGE = Path(__file__).parents[1]
+ROOT = _PACKAGE / "suite" if (_PACKAGE / "suite").is_dir() else _PACKAGE.parent
+
+
+def _import(name: str) -> Any:
+    if str(ROOT) not in sys.path:
+        sys.path.insert(0, str(ROOT))
+    return importlib.import_module(name)
+
+
+def load_contracts(extensions: Iterable[Path] = ()) -> dict[str, Contract]:
+    _import("contracts")
+    for path in extensions:
+        _load_extension(path.resolve())
+    return CONTRACTS
+
+
+def reference_defects() -> dict[str, Any]:
+    """Each defect's name, with its `contract` and `description`."""
+    return dict(_import("reference.defects").DEFECTS)
+
+
+def _load_extension(path: Path) -> None:
+    """Imports it under the name that pytest will use, so that it registers its contracts once."""
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"The extension {path} is not a Python file. Mend `extensions`.")
+    if loaded := sys.modules.get(path.stem):
+        if getattr(loaded, "__file__", None) != str(path):
+            raise InputError(f"The extension {path} has another module's name. Rename it.")
+        return
+    sys.path.append(str(path.parent))
+    sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[path.stem])
+    except Exception as error:
+        raise InputError(f"The extension {path} failed to load: {error!r}. Mend it.") from error
