@@ -45,7 +45,7 @@ outputs:
 runs:
   using: composite
   steps:
-    # The suite gets an environment of its own: its pins conflict with the stack's.
+    # The suite gets an environment of its own: its dependencies conflict with the stack's.
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -59,7 +59,8 @@ runs:
         EXTRAS: ${{ inputs.browser == 'true' && '[browser]' || '' }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/mirofish-contracts"
-        "$RUNNER_TEMP/mirofish-contracts/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH$EXTRAS"
+        "$RUNNER_TEMP/mirofish-contracts/bin/python" -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH$EXTRAS"
 
     - id: check
       name: Check the contracts

@@ -49,8 +49,8 @@ class Benchmark:
         yield f"cold runner start: {cold:.1f} s, or {shortened:.1f} s with the suite's shortcuts"
         yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 25)"
         yield f"      or {gate.seconds / shortened:.1f} of the shortened ones"
-        yield f"busy cores: {gate.busy_cores:.2f}; processor seconds: {dict(cpu.most_common())}"
-        yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the processor time (target: 15%)"
+        yield f"busy cores: {gate.busy_cores:.2f}; CPU seconds: {dict(cpu.most_common())}"
+        yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the CPU time (target: 15%)"
         yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
 
     def baseline(self) -> Iterator[str]:
@@ -162,7 +162,7 @@ def _cores_kept_busy() -> Iterator[None]:
     spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**6))"
     with contextlib.ExitStack() as spinners:
         for _ in range(os.cpu_count() or 2):
-            # Linux shares the processor by session, so each needs its own to get a full share.
+            # Linux shares the CPU by session, so each needs its own to get a full share.
             spinner = subprocess.Popen([sys.executable, "-c", spin], start_new_session=True)
             spinners.enter_context(spinner)
             spinners.callback(spinner.kill)

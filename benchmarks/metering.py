@@ -1,4 +1,4 @@
-"""Runs a command of the suite, and measures its time, processor share and memory."""
+"""Runs a command of the suite, and measures its time, CPU share and memory."""
 
 import contextlib
 import subprocess
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts.model.results import RunReport, load_report
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.reporting.loading import load_report
 
 HARNESS = "harness and provider"
 _SECONDS_BETWEEN_SAMPLES = 0.5
@@ -38,7 +39,7 @@ class Measurement:
 
 
 def measure(folder: Path, *arguments: str) -> Measurement:
-    """The reports and the output go to `folder`. All processor time is taken to be the run's."""
+    """The reports and the output go to `folder`. All CPU time is taken to be the run's."""
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "mirofish_contracts", *arguments, f"--report-dir={folder}"]
     seen: dict[psutil.Process, tuple[str, float]] = {}
@@ -63,7 +64,7 @@ def measure(folder: Path, *arguments: str) -> Measurement:
 
 
 def _sample(process: psutil.Process, seen: dict[psutil.Process, tuple[str, float]]) -> int:
-    """Notes its processor time so far. Returns its memory, if it is the harness."""
+    """Notes its CPU time so far. Returns its memory, if it is the harness."""
     with contextlib.suppress(psutil.Error), process.oneshot():
         if process.is_running() and (words := process.cmdline()):
             kind = _kind(words)

@@ -19,12 +19,12 @@ from urllib.parse import unquote
 
 import schemathesis
 
-from mirofish_contracts.model.api import load_api
+from mirofish_contracts.driver.api.overlay import load_api
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.errors import InputError, SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.stack import suite
 from mirofish_contracts.stack.owned import OwnedStack
 from mirofish_contracts.stack.waiting import until
 

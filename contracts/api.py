@@ -7,16 +7,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from mirofish_contracts.driver.api import sending  # noqa: F401  (it registers performers)
-from mirofish_contracts.driver.api.overlay import values_in
-from mirofish_contracts.model.api import Api, load_api
+from contracts.reading.schema import api_of
+from mirofish_contracts.model.api import Api
 from mirofish_contracts.model.api_steps import Request, Seed
+from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
-
-SCHEMA = Path(__file__).with_name("openapi.yaml")
 
 SERVER_ERROR_CAUSES = {
     "example": "valid-request",
@@ -117,7 +115,7 @@ def no_internals(history: History) -> Iterator[Finding]:
 
 
 def _shape_findings(history: History) -> Iterator[Finding]:
-    api = load_api(SCHEMA, history.openapi_overlay)
+    api = api_of(history)
     # What a stack makes of an odd reply is for `failure.bad-reply` and `rounds.*` to judge.
     odd_replies = history.scenario.script.replies or any(
         call.fault and call.status == 200 for call in history.calls

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs
 from contracts.reading.runs import had_finished, is_plain
-from contracts.reading.values import admits_trouble, brief, last_answers, mapping
+from contracts.reading.values import admits_trouble, last_answers, mapping
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.steps import AwaitEnd, Build, KillRunner, Prepare, Report, Upload
+from mirofish_contracts.model.wording import brief
 
 _VIEWS = {
     Build: (routes.BUILD_TASK, routes.PROJECT),

@@ -12,19 +12,13 @@ from contracts.reading.jobs import (
     profiles,
     what_was_lost,
 )
-from contracts.reading.values import (
-    admits_trouble,
-    brief,
-    is_python_error,
-    last_answers,
-    mapping,
-    rows,
-)
+from contracts.reading.values import admits_trouble, is_python_error, last_answers, mapping, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.script import BadReply, BriefError, Wrapping
 from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
+from mirofish_contracts.model.wording import brief
 
 # The official client tries three times.
 LONGEST_BRIEF_FAULT = 2

@@ -15,12 +15,13 @@ from contracts.reading.runs import (
     stored_config,
     turns,
 )
-from contracts.reading.values import brief, is_python_error, mapping, number, rows
+from contracts.reading.values import is_python_error, mapping, number, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.script import PREPARE_STAGES
 from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
+from mirofish_contracts.model.wording import brief
 
 _PLATFORMS = 2
 _KINDS = {str: "text", float: "a fraction", bool: "true or false", type(None): "null"}

@@ -9,7 +9,6 @@ from contracts.reading.runs import (
     is_plain,
     starts_before,
 )
-from contracts.reading.values import brief
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
@@ -23,6 +22,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
+from mirofish_contracts.model.wording import brief
 
 _RELABELS = ("completed", "failed", "running", "starting")
 

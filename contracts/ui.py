@@ -21,7 +21,7 @@ from mirofish_contracts.model.steps import Prepare, Step
 AStep = TypeVar("AStep", bound=Step)
 
 _CHATS = {"report": "report chat", "agent": "agent chat", "survey": "survey"}
-# Both chats share their message list. As one place, mending a blank report chat adds no violation.
+# Both chats share their message list. As one place, fixing a blank report chat adds no violation.
 _PASSAGES = {"report": "chat", "agent": "chat", "survey": "survey"}
 
 

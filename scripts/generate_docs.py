@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mirofish_contracts.model.results import RunReport, load_report
-from mirofish_contracts.reporting.locating import report_file
-from mirofish_contracts.stack import suite
+from mirofish_contracts.explore import suite
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.reporting.loading import load_report, report_file
 
 DOCS = suite.ROOT / "docs"
 _SIGNS = {"held": "held", "violated": "**violated**", "inconclusive": "?", "skipped": "-"}

@@ -4,15 +4,17 @@ import base64
 import contextlib
 import math
 import os
+from functools import partial
 
 import pytest
 import schemathesis
 
 from benchmarks import schemathesis_alone
-from contracts.api import SCHEMA
+from contracts.reading.schema import SCHEMA
+from mirofish_contracts.driver.api.overlay import load_api
 from mirofish_contracts.driver.play import play
+from mirofish_contracts.explore.drawing import sample
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.api import load_api
 from mirofish_contracts.model.api_steps import Request, Seed
 from mirofish_contracts.model.judging import CONTRACTS, Broken, Row, Unsure
 from mirofish_contracts.model.scenario import Scenario
@@ -81,7 +83,7 @@ def test_the_gate_tries_everything_and_leaves_a_running_stack_as_it_was(referenc
             return [user.read(route).body for route in (*lists, routes.SIMULATION, routes.GRAPH)]
 
         before, processes = state(), len(owned.workspace.processes())
-        gate = (without_a_run(API, 0), after_a_run(API))
+        gate = (without_a_run(API, partial(sample, seed=0)), after_a_run(API))
         histories = [played(scenario, *someone_s_own) for scenario in gate]
         assert state() == before
         assert user.until(lambda: len(owned.workspace.processes()) <= processes, 30)
@@ -166,7 +168,7 @@ def test_the_benchmark_keeps_the_cli_inside_the_scratch_copy():
 @pytest.mark.skipif("MIROFISH_STACK" not in os.environ, reason="MIROFISH_STACK names no checkout")
 def test_nearly_every_operation_succeeds_on_a_real_stack():
     histories = []
-    for scenario in (without_a_run(API, 0), after_a_run(API)):
+    for scenario in (without_a_run(API, partial(sample, seed=0)), after_a_run(API)):
         with started(Settings(stack=os.environ["MIROFISH_STACK"])) as (stack, model):
             histories.append(played(scenario, stack, model))
     succeeded = [route for route, outcome in outcomes(histories).items() if outcome == "succeeded"]

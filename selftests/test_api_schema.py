@@ -1,13 +1,16 @@
 """The OpenAPI document, a fork's overlay, and the requests that are made from them."""
 
 import re
+from functools import partial
 
 import pytest
 import schemathesis
 
-from contracts.api import SCHEMA, matches_schema
+from contracts.api import matches_schema
+from contracts.reading.schema import SCHEMA
+from mirofish_contracts.driver.api.overlay import load_api
+from mirofish_contracts.explore.drawing import sample
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.api import load_api
 from mirofish_contracts.model.api_steps import SEEDED, Request
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Act, Exchange, History
@@ -16,7 +19,7 @@ from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Chat
 from strategies.api import after_a_run, at_random, without_a_run
 from strategies.api_cases import kind_of
-from strategies.api_random import sample, walks
+from strategies.api_random import walks
 
 API = load_api(SCHEMA)
 MANUAL = (SCHEMA.parent.parent / "docs/api.md").read_text(encoding="utf-8")
@@ -30,7 +33,7 @@ def requests_in(*scenarios):
 
 @pytest.fixture(scope="module")
 def gate():
-    return without_a_run(API, 0), after_a_run(API)
+    return without_a_run(API, partial(sample, seed=0)), after_a_run(API)
 
 
 @pytest.fixture
@@ -69,7 +72,7 @@ def test_a_scenario_survives_being_stored(gate):
 
 def test_no_request_can_hang_a_stack_or_name_what_is_not_ours(gate):
     numbers = 0
-    for request in requests_in(*gate, at_random(API, 1)):
+    for request in requests_in(*gate, at_random(API, partial(sample, seed=1))):
         values = request.path | request.query | (request.body or {})
         for name in SEEDED.keys() & values.keys():
             assert values[name] in ("", 987654321, [1], None, *request.placeholders())
@@ -126,7 +129,9 @@ def test_the_manual_s_overlay_adds_changes_and_removes(overlaid, encoding, newli
 
 def test_an_overlay_s_operation_is_fuzzed(overlaid):
     tries = [
-        each for each in requests_in(without_a_run(overlaid(OVERLAY), 0)) if each.route == PAUSE
+        each
+        for each in requests_in(without_a_run(overlaid(OVERLAY), partial(sample, seed=0)))
+        if each.route == PAUSE
     ]
     assert {each.input for each in tries} >= {"example", "invalid", "malformed", "unknown-id"}
 

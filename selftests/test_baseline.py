@@ -6,9 +6,9 @@ from datetime import date
 import pytest
 from sample_reports import command, report_of, result, save, violation
 
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.reporting.baseline import MEGABYTES, Baseline, load_baseline
-from mirofish_contracts.stack.suite import load_contracts
 
 ID = "api.unknown-id/found"
 OTHER = "api.unknown-id/server-error"

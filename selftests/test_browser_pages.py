@@ -77,7 +77,7 @@ def test_a_failed_build_quotes_the_cause(stack):
 
 def test_an_address_with_no_ui_is_named(stack):
     stack.settings = Settings(browser=Browser(url=stack.url))
-    with pytest.raises(Trouble, match=r"mend browser\.url"):
+    with pytest.raises(Trouble, match=r"fix browser\.url"):
         frontend.pages_of(stack, ORIGIN)
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.stack import suite
+from mirofish_contracts.explore import suite
 
 RANGE = "rounds.within-range"
 UNCLAMPED = ("--defect", "unclamped-horizon", "--contract", RANGE)
@@ -27,9 +27,9 @@ def test_a_horizon_shrinks_to_the_edge_and_replays(found):
     for field in ("boundary", "input", "promised", "message", "reproduce"):
         assert above[field] in found.output
     _, *replay = shlex.split(above["reproduce"])
-    again, mended = command(found.folder, *replay), command(found.folder, *replay[:2])
+    again, fixed = command(found.folder, *replay), command(found.folder, *replay[:2])
     assert (again.status, again.output.split(":")[0]) == (1, "still failing")
-    assert (mended.status, mended.output.split(":")[0]) == (0, "fixed")
+    assert (fixed.status, fixed.output.split(":")[0]) == (0, "fixed")
 
 
 def test_a_baseline_passes_the_known_and_fails_the_new(found, tmp_path):

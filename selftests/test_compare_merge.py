@@ -4,7 +4,8 @@ import pytest
 from sample_reports import command, minimal, report_of, result, save, violation
 
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import RunReport, StackInfo, load_report
+from mirofish_contracts.model.results import RunReport, StackInfo
+from mirofish_contracts.reporting.loading import load_report
 
 SHAPE = "api.matches-schema/wrong-type"
 FOUND = "api.unknown-id/found"
@@ -19,10 +20,10 @@ def away_from_any_settings(tmp_path, monkeypatch):
 def broken_and_mended(tmp_path):
     unchanged = {"api.unknown-id": result(violation(FOUND))}
     broken = {"api.matches-schema": result(violation(SHAPE, "POST /chat"))}
-    mended = {"api.matches-schema": result(checked=["POST /chat"])}
+    fixed = {"api.matches-schema": result(checked=["POST /chat"])}
     return (
         save(report_of(broken | unchanged), tmp_path / "broken"),
-        save(report_of(mended | unchanged), tmp_path / "mended"),
+        save(report_of(fixed | unchanged), tmp_path / "fixed"),
     )
 
 

@@ -3,8 +3,8 @@
 import pytest
 from command import BRISK, command, has_browser
 
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.stack import suite
 from reference.defects import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
 

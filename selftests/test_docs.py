@@ -5,8 +5,8 @@ import re
 import pytest
 
 from mirofish_contracts.cli import COMMANDS
+from mirofish_contracts.explore import suite
 from mirofish_contracts.plugin.options import RUN_OPTIONS, STACK_OPTIONS
-from mirofish_contracts.stack import suite
 from scripts.generate_docs import DOCS, contract_reference
 
 PAGES = [suite.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

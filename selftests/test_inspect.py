@@ -9,10 +9,10 @@ from sample_reports import command
 
 from mirofish_contracts.driver.stored.checks import STORED_CHECKS
 from mirofish_contracts.explore.inspecting import inspect_folder
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import load_report
 from mirofish_contracts.model.settings import Limits, Settings
-from mirofish_contracts.stack.suite import load_contracts
+from mirofish_contracts.reporting.loading import load_report
 
 AUDIT = Path(os.environ.get("MIROFISH_AUDIT", Path(__file__).parents[2] / "shared/audit"))
 REFUSED = "Traceback (most recent call last):\nopenai.AuthenticationError: Error code: 401\n"

@@ -3,7 +3,8 @@
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.plugin.schedule import Property, shard_of
+from mirofish_contracts.model.plan import Property
+from mirofish_contracts.plugin.schedule import shard_of
 
 EMPTY = "failure.empty-input"
 QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]
@@ -17,9 +18,9 @@ def test_a_night_explores_afresh_and_keeps_what_it_found(tmp_path):
     saved = tmp_path / ".mirofish-contracts/examples"
     assert list(saved.rglob("*.json"))
 
-    mended = command(tmp_path, *night, CI="true")
-    assert mended.status == 0, mended.output
-    assert mended.report["seed"] != first_report["seed"]
+    fixed = command(tmp_path, *night, CI="true")
+    assert fixed.status == 0, fixed.output
+    assert fixed.report["seed"] != first_report["seed"]
     assert not list(saved.rglob("*.json"))
 
 

@@ -12,13 +12,13 @@ import pytest
 import yaml
 
 from mirofish_contracts.driver.play import play
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT, REPORT_FACT, Fault, Script
 from mirofish_contracts.model.settings import Launch, Settings
 from mirofish_contracts.model.steps import PREPARED, AwaitAgents, AwaitEnd, Report, Start, Upload
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.stack import suite
 from mirofish_contracts.stack.owned import OwnedStack
 from mirofish_contracts.stack.waiting import until
 from reference.defects import DEFECTS

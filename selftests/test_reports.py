@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from sample_reports import full_report, report_of, result, violation
 
-from mirofish_contracts.model.results import RunReport, load_report
+from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import charts, junit, markdown, write_reports
+from mirofish_contracts.reporting.loading import load_report
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.schema import report_schema
 from mirofish_contracts.reporting.sorting import sort_against

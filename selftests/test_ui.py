@@ -8,6 +8,7 @@ from hypothesis import find, given
 
 from contracts import ui
 from mirofish_contracts.driver.browser.watching import gives_reason
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Held, Unsure
@@ -25,7 +26,6 @@ from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import ERROR_WORD, Script
 from mirofish_contracts.model.settings import Limits
 from mirofish_contracts.model.steps import Prepare
-from mirofish_contracts.stack import suite
 from strategies.ui import (
     FAILING_STAGES,
     PLAIN_MARKUP,
@@ -184,8 +184,8 @@ def test_text_stays_text(shown, markup_ran, expected):
 def test_mending_a_blank_chat_adds_no_place_where_markup_runs():
     agent = saw(Ask(whom="agent"), offered=True, shown=True, markup_ran="<img>")
     blank = saw(Ask(whom="report"), offered=True, shown=False, markup_ran=None)
-    mended = saw(Ask(whom="report"), offered=True, shown=True, markup_ran="<img>")
-    for report in (blank, mended):
+    fixed = saw(Ask(whom="report"), offered=True, shown=True, markup_ran="<img>")
+    for report in (blank, fixed):
         [broken] = ui.text_stays_text(history(report, agent))
         assert (broken.cause, broken.place) == ("markup-runs", "chat")
 

@@ -1,7 +1,7 @@
 """Puts generated requests in an order in which each finds the things that it needs."""
 
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
@@ -11,21 +11,24 @@ from mirofish_contracts.model.api_steps import SEEDED, STAGES, Request, Seed, St
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
 from strategies import api_cases as cases
-from strategies.api_random import is_varied, requests, sample, walks
+from strategies.api_random import is_varied, requests, walks
 
 AStep = TypeVar("AStep", bound=Step)
+
+Sample = Callable[[st.SearchStrategy[Any], int], Sequence[Any]]
+"""Draws up to that many values of a strategy."""
 
 AFTER_A_RUN = ("run", "report")
 # A stop finds the run that a start has left, and a report may want the run closed.
 LAST = (routes.CLOSE, routes.GENERATE_REPORT, routes.START, routes.STOP)
 
 
-def without_a_run(api: Api, seed: int) -> Scenario:
+def without_a_run(api: Api, sample: Sample) -> Scenario:
     """Every kind of mistake, then some chance. Its one runner is stopped before it has loaded.
 
     A wrong value in a write can find what the fixed cases do not, so chance leaves those out.
     """
-    drawn = _drawn(api, seed, 60, wrong_writes=False)
+    drawn = _drawn(api, sample, 60, wrong_writes=False)
     steps: list[Step] = []
     # Reads come first, because a write that should have been refused can spoil any list.
     for writes in (False, True):
@@ -33,7 +36,7 @@ def without_a_run(api: Api, seed: int) -> Scenario:
             if operation.writes == writes:
                 steps += _fixed_cases(operation)
         steps += [each for each in drawn if each.writes == writes]
-    steps += _walks(api, seed, 3)
+    steps += _walks(api, sample, 3)
     return _scenario(_with(each, thrifty=True) for each in steps)
 
 
@@ -56,9 +59,9 @@ def after_a_run(api: Api) -> Scenario:
     return _scenario(steps)
 
 
-def at_random(api: Api, seed: int) -> Scenario:
+def at_random(api: Api, sample: Sample) -> Scenario:
     """Random requests, then random walks. It has at most one runner at a time."""
-    return _scenario([*_drawn(api, seed, 400, wrong_writes=True), *_walks(api, seed, 15)])
+    return _scenario([*_drawn(api, sample, 400, wrong_writes=True), *_walks(api, sample, 15)])
 
 
 def _fixed_cases(operation: Operation) -> Iterator[Step]:
@@ -99,7 +102,7 @@ def _deleting(deletion: Operation) -> Iterator[Request]:
             yield from cases.with_deleted_id(operation, name)
 
 
-def _drawn(api: Api, seed: int, count: int, *, wrong_writes: bool) -> list[Request]:
+def _drawn(api: Api, sample: Sample, count: int, *, wrong_writes: bool) -> list[Request]:
     pool = [
         requests(operation, valid=valid)
         for operation in api.operations.values()
@@ -107,7 +110,7 @@ def _drawn(api: Api, seed: int, count: int, *, wrong_writes: bool) -> list[Reque
         for valid in (True, False)
         if valid or wrong_writes or not operation.writes
     ]
-    drawn = sample(st.one_of(pool), count, seed)
+    drawn = sample(st.one_of(pool), count)
     return [
         _seeded(operation, each)
         for operation in _in_order(api)
@@ -116,8 +119,8 @@ def _drawn(api: Api, seed: int, count: int, *, wrong_writes: bool) -> list[Reque
     ]
 
 
-def _walks(api: Api, seed: int, count: int) -> Iterator[Step]:
-    for walk in sample(walks(api), count, seed):
+def _walks(api: Api, sample: Sample, count: int) -> Iterator[Step]:
+    for walk in sample(walks(api), count):
         yield Seed(stage="nothing")
         yield from walk
 

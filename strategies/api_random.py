@@ -1,10 +1,8 @@
 """Requests drawn by Schemathesis: one at a time, and in walks along the schema's links."""
 
-from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-import hypothesis
 import schemathesis
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
@@ -13,8 +11,6 @@ from mirofish_contracts.model.api import Api, Operation
 from mirofish_contracts.model.api_steps import SEEDED, Input, Request, seeded
 from mirofish_contracts.model.routes import UPLOAD
 from strategies.api_cases import is_file, is_safe, kind_of, plain_values, request
-
-T = TypeVar("T")
 
 
 def is_varied(operation: Operation) -> bool:
@@ -60,27 +56,6 @@ def walks(draw: st.DrawFn, api: Api, *, longest: int = 10) -> tuple[Request, ...
         visited.append(by_id[link.target])
         walk.append(draw(requests(visited[-1])))
     return tuple(walk)
-
-
-def sample(strategy: st.SearchStrategy[T], count: int, seed: int) -> Sequence[T]:
-    """Up to `count` values. They are drawn first, so that one stack can serve them all."""
-    values: list[T] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count + 1,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(strategy)
-    def collect(value: T) -> None:
-        values.append(value)
-
-    collect()
-    # The first is the simplest, and the same for every seed.
-    return values[-count:]
 
 
 def _tamed(operation: Operation, case: schemathesis.Case[Any]) -> Request:

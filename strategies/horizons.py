@@ -7,9 +7,8 @@ from pydantic import JsonValue
 
 from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES, Range
 from mirofish_contracts.model.scenario import DEFAULT_REQUEST, Scenario
-from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.script import DEFAULT_HOURS, Script
 from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.provider.answers import DEFAULT_HOURS
 
 _HOURS_IN = {"hours": 1, "days": 24, "weeks": 168, "months": 720, "years": 8760}
 _CHINESE_UNITS = dict(zip(_HOURS_IN, ("小时", "天", "周", "个月", "年"), strict=True))

@@ -1,9 +1,8 @@
 """Moments at which a run is stopped or killed, and whole sequences of lifecycle calls."""
 
 from hypothesis import strategies as st
-from hypothesis.stateful import precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from mirofish_contracts.explore.drawing import Planner
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import Fault, FaultKind, Script
 from mirofish_contracts.model.steps import (
@@ -24,7 +23,7 @@ from mirofish_contracts.model.steps import (
     Watch,
 )
 
-# Slow calls make a run outlast every wait for its halt, at no cost in processor time. The cap
+# Slow calls make a run outlast every wait for its halt, at no cost in CPU time. The cap
 # ends a runner that a running stack has lost hold of.
 _PACE = 1.0
 START = Start(max_rounds=45)
@@ -90,8 +89,8 @@ def checked(*steps: Step) -> Scenario:
 _CALLS = (START, FORCED_START, Stop(), Close(), Interview(), PrepareAgain(), Report())
 
 
-class Lifecycle(Planner):
-    """Any order of lifecycle calls and mishaps, whether or not it makes sense."""
+class Lifecycle(RuleBasedStateMachine):
+    """Any order of lifecycle calls and faults, whether or not it makes sense."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,11 +1,13 @@
 """Every operation of the HTTP API, with right and wrong input, on things that exist."""
 
 import itertools
+from functools import partial
 
 import pytest
 
-from contracts.api import SCHEMA
-from mirofish_contracts.model.api import load_api
+from contracts.reading.schema import SCHEMA
+from mirofish_contracts.driver.api.overlay import load_api
+from mirofish_contracts.explore.drawing import sample
 from strategies.api import after_a_run, at_random, without_a_run
 
 
@@ -19,7 +21,7 @@ from strategies.api import after_a_run, at_random, without_a_run
 )
 def test_every_operation(explore):
     api = load_api(SCHEMA, explore.settings.openapi_overlay)
-    explore(pinned=[after_a_run(api), without_a_run(api, explore.seed)])
-    seeds = itertools.count(explore.seed + 1)
+    samplers = (partial(sample, seed=seed) for seed in itertools.count(explore.seed))
+    explore(pinned=[after_a_run(api), without_a_run(api, next(samplers))])
     while explore.nightly and explore.has_time():
-        explore(pinned=[at_random(api, next(seeds))])
+        explore(pinned=[at_random(api, next(samplers))])

@@ -37,7 +37,7 @@ jobs:
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           artifact-name: mirofish-shard-${{ matrix.shard }}
 
-      # Saved apart from the restore, because a night that finds something fails the job.
+      # Saved apart from the restore, because a nightly run that finds something fails the job.
       - uses: actions/cache/save@v5
         if: always()
         with:

@@ -8,9 +8,14 @@ from contracts.reading.runs import agent_calls
 from contracts.reading.values import mapping, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.script import PERSONA_WORD, PREPARE_STAGES, REPORT_FACT, REPORT_STAGES
+from mirofish_contracts.model.script import (
+    DEFAULT_HOURS,
+    PERSONA_WORD,
+    PREPARE_STAGES,
+    REPORT_FACT,
+    REPORT_STAGES,
+)
 from mirofish_contracts.model.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
-from mirofish_contracts.provider.answers import DEFAULT_HOURS
 
 JOB_STAGES: dict[type[Step], tuple[str, ...]] = {
     Upload: ("ontology",),

@@ -44,8 +44,3 @@ def admits_trouble(*acts: Act) -> bool:
     """Whether any view that the acts read has an error, a warning or a stated cut."""
     answers = [each for act in acts for each in last_answers(act)]
     return any(each.accepted and notices_in(each.body) for each in answers)
-
-
-def brief(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= 200 else f"{text[:60]} ... {text[-135:]}"

@@ -4,15 +4,14 @@ import argparse
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_settings
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import load_report
-from mirofish_contracts.model.settings import load_settings
+from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting.baseline import FILE_NAME, Baseline, load_baseline, parse_date
-from mirofish_contracts.reporting.locating import report_file
+from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.outline import by_id, remarks
 from mirofish_contracts.reporting.terminal import sections
 from mirofish_contracts.reporting.text import line
-from mirofish_contracts.stack.suite import load_contracts
 
 HELP = "record a report's violations as known, so that only new ones fail the gate"
 
@@ -54,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     report = load_report(path)
     if not any(each.verdict in ("held", "violated") for each in report.contracts.values()):
         raise InputError(
-            f"The run in {path} judged no contract. Mend what stopped it, and run again."
+            f"The run in {path} judged no contract. Fix what stopped it, and run again."
         )
     load_contracts(settings.extensions)
     file = args.baseline or settings.baseline or Path(FILE_NAME)

@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mirofish_contracts.model.results import load_report
 from mirofish_contracts.reporting.comparing import caveats, compare
-from mirofish_contracts.reporting.locating import report_file
+from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.markdown import render_comparison
 from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact_report

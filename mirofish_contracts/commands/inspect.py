@@ -6,11 +6,11 @@ from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
 from mirofish_contracts.explore.inspecting import inspect_folder
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import load_settings
+from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.terminal import summary_lines
-from mirofish_contracts.stack.suite import load_contracts
 
 HELP = "judge the past runs in a stack's uploads folder, with nothing running"
 

@@ -3,9 +3,9 @@
 import argparse
 
 from mirofish_contracts.commands.options import add_settings
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.judging import matching
-from mirofish_contracts.model.settings import load_settings
-from mirofish_contracts.stack import suite
+from mirofish_contracts.plugin.settings_file import load_settings
 
 HELP = "show the contracts, and the reference stack's defects that they catch"
 

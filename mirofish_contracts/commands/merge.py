@@ -6,15 +6,15 @@ import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.model.results import RunReport, load_report
-from mirofish_contracts.model.settings import load_settings
+from mirofish_contracts.explore.suite import load_contracts
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.files import read_text, write_atomically
-from mirofish_contracts.reporting.locating import report_file
+from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.merging import merge
 from mirofish_contracts.reporting.terminal import summary_lines
-from mirofish_contracts.stack.suite import load_contracts
 
 HELP = "join the reports of a run's shards into one"
 

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_settings
+from mirofish_contracts.explore import suite
 from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.model.settings import load_settings
-from mirofish_contracts.stack import suite
+from mirofish_contracts.plugin.settings_file import load_settings
 
 HELP = "keep replay files in the pins folder, so that every run replays them"
 

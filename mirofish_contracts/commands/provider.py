@@ -6,8 +6,8 @@ import threading
 
 from mirofish_contracts.commands.options import add_settings
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import load_settings
 from mirofish_contracts.plugin.planning import is_loopback
+from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.remote import DEFAULT_ADDRESS, add_control_routes
 from mirofish_contracts.provider.server import ProviderServer

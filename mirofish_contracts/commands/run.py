@@ -4,13 +4,13 @@ import argparse
 
 import pytest
 
+from mirofish_contracts.explore import suite
 from mirofish_contracts.plugin.options import (
     RUN_OPTIONS,
     STACK_OPTIONS,
     add_options,
     with_values_joined,
 )
-from mirofish_contracts.stack import suite
 
 HELP = "run the suite against a stack; any other option goes to pytest"
 

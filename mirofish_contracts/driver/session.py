@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from mirofish_contracts.driver.api.overlay import read_overlay
 from mirofish_contracts.driver.transport import send
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import OutOfTime
@@ -46,13 +47,15 @@ class Session:
         self.faults = scenario.script.faults
         self.ids: dict[str, str] = {}
         """The ids that fill path templates: project_id, graph_id, simulation_id and so on."""
+        overlay = stack.settings.openapi_overlay
         self.history = History(
             scenario=scenario,
             marker=self.marker,
             limits=stack.settings.limits,
             timing=self.timing,
             secrets=stack.secrets,
-            openapi_overlay=stack.settings.openapi_overlay,
+            openapi_overlay=overlay,
+            schema_patch=read_overlay(overlay) if overlay else {},
         )
         self.time_left = time_left
         self.deferred = ExitStack()
@@ -66,12 +69,6 @@ class Session:
     def defer(self, callback: Callable[[], object]) -> None:
         """Runs at the scenario's end, in its thread, latest first."""
         self.deferred.callback(callback)
-
-    def perform(self, step: Step) -> Act:
-        """Performs a further step. It joins the scenario, so that a replay repeats it."""
-        steps = (*self.scenario.steps, step)
-        self.scenario = self.history.scenario = self.scenario.model_copy(update={"steps": steps})
-        return self.act_out(step)
 
     def act_out(self, step: Step) -> Act:
         """Performs a step that the scenario already has, or a part of one."""

@@ -80,7 +80,7 @@ class Control:
     def _walk(self, milestone: Milestone) -> None:
         scenario = Scenario(steps=(*PREPARED, *_LATER_STEPS.get(milestone, ())))
         history = self._lab.run(scenario)
-        if not history.mishap and not self._obstacles:
+        if not history.harness_error and not self._obstacles:
             require_our_provider(history)
         for each in (milestone,) if milestone in _LATER_STEPS else ("upload", "build", "prepare"):
             act = history.act(_LAST_STEP[each])
@@ -88,7 +88,7 @@ class Control:
 
 
 def _explain(history: History) -> str:
-    reason = f"even the happy path stops: {history.mishap or history.obstacle()}"
+    reason = f"even the happy path stops: {history.harness_error or history.obstacle()}"
     if unrecognised := history.calls_at(UNRECOGNISED):
         reason += (
             f" No stage rule recognised the call {excerpt(unrecognised[0].prompt)!r}; "

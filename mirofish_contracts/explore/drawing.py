@@ -8,14 +8,15 @@ import contextlib
 import gzip
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import hypothesis
 import hypothesis.configuration
 from hypothesis.internal.charmap import charmap_file
 from hypothesis.internal.conjecture import providers
-from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+from hypothesis.stateful import run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from mirofish_contracts.model.scenario import Scenario
@@ -38,14 +39,9 @@ def keep_caches_in(folder: Path) -> None:
     encodable.write_bytes(gzip.compress(b"[[[0, 55295], [57344, 1114111]], []]"))
 
 
-class Planner(RuleBasedStateMachine):
-    """A state machine whose rules plan steps. The whole plan is run when it ends."""
-
-    def scenario(self) -> Scenario:
-        raise NotImplementedError
-
-
-Source = SearchStrategy[Scenario] | type[Planner]
+Source = SearchStrategy[Scenario] | type[RuleBasedStateMachine]
+"""A state machine's rules only plan steps, and its `scenario()` is run when it ends."""
+T = TypeVar("T")
 Condition = Callable[[Scenario], bool]
 
 
@@ -103,12 +99,36 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
     return found[0] if found else None
 
 
-def _checking(planner: type[Planner], check: Callable[[Scenario], None]) -> type[Planner]:
+def _checking(
+    planner: type[RuleBasedStateMachine], check: Callable[[Scenario], None]
+) -> type[RuleBasedStateMachine]:
     handling = sys.exception()
 
-    def teardown(self: Planner) -> None:
+    def teardown(self: Any) -> None:
         # Hypothesis also tears down a plan that it has abandoned halfway.
         if sys.exception() is handling:
             check(self.scenario())
 
     return type(planner.__name__, (planner,), {"teardown": teardown})
+
+
+def sample(strategy: SearchStrategy[T], count: int, seed: int) -> Sequence[T]:
+    """Up to `count` values. They are drawn first, so that one stack can serve them all."""
+    values: list[T] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count + 1,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(value: T) -> None:
+        values.append(value)
+
+    with _IN_HYPOTHESIS:
+        collect()
+    # The first is the simplest, and the same for every seed.
+    return values[-count:]

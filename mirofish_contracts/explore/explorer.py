@@ -19,7 +19,6 @@ from mirofish_contracts.explore.trial import Key, Trial, contract_of
 from mirofish_contracts.model.errors import OutOfTime
 from mirofish_contracts.model.results import Violation
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.stack.base import Stack
 
 _SCENARIOS_AT_ONCE = 8
 _GATE_SHRINK_SECONDS = 90
@@ -83,11 +82,6 @@ class Explorer:
         with self._lab.session(scenario) as session:
             yield session
         self._record.enter(self._record.judge(session.history))
-
-    @property
-    def stack(self) -> Stack:
-        """The stack that this worker's scenarios share."""
-        return self._lab.shared_stack()
 
     def skip(self, reason: str) -> NoReturn:
         self._record.skipped = reason

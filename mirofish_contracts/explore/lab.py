@@ -69,7 +69,7 @@ class Lab:
         self._shared: Stack | None = None
         self._failure: SetupError | None = None
         self.restarts = 0
-        self._last_mishap = ""
+        self._last_error = ""
         self.closed = False
         self._lock = threading.Lock()
         self._runner_slots = threading.Semaphore(_runners_at_once(settings, workers))
@@ -105,7 +105,7 @@ class Lab:
             restarts = self.restarts
             with play(scenario, stack, self.provider, clock, self._wait_for_turn) as session:
                 yield session
-            self._look_for_mishap(session.history, stack, restarts)
+            self._check_backend(session.history, stack, restarts)
 
     def close(self) -> None:
         """Also ends the scenarios in progress, from any thread."""
@@ -145,7 +145,7 @@ class Lab:
             self._stacks.remove(stack)
             stack.close()
 
-    def _look_for_mishap(self, history: History, stack: Stack, restarts: int) -> None:
+    def _check_backend(self, history: History, stack: Stack, restarts: int) -> None:
         """A backend that died or hung proves nothing about the scenarios that were on it."""
         if self.closed:
             raise OutOfTime("the run was interrupted")
@@ -153,22 +153,22 @@ class Lab:
         unanswered = next((each for each in history.exchanges() if each.status is None), None)
         with self._lock:
             if shared and restarts != self.restarts:
-                history.mishap = self._last_mishap
+                history.harness_error = self._last_error
             elif unanswered and stack.health(_HEALTH_SECONDS) is None:
-                history.mishap = f"the backend died or hung during {unanswered.route}"
+                history.harness_error = f"the backend died or hung during {unanswered.route}"
                 if log := stack.log_tail():
-                    history.mishap += f". The end of its log:\n{log}"
+                    history.harness_error += f". The end of its log:\n{log}"
                 if shared:
-                    self._revive(stack, history.mishap)
+                    self._revive(stack, history.harness_error)
             elif _failed_unprovoked(history):
-                history.mishap = history.obstacle()
+                history.harness_error = history.obstacle()
 
-    def _revive(self, stack: Stack, mishap: str) -> None:
+    def _revive(self, stack: Stack, error: str) -> None:
         self.restarts += 1
-        self._last_mishap = mishap
+        self._last_error = error
         try:
             if self.restarts > _MOST_RESTARTS:
-                raise SetupError(f"Gave up after {_MOST_RESTARTS} restarts: {mishap}")
+                raise SetupError(f"Gave up after {_MOST_RESTARTS} restarts: {error}")
             stack.restart()
         except SetupError as error:
             self._failure = error

@@ -1,6 +1,6 @@
 """Lets only as many runners load at once as there are cores, over all the workers of a run.
 
-Loading is all processor work. More at once finish no sooner, and starve the browser and the stack.
+Loading is all CPU work. More at once finish no sooner, and starve the browser and the stack.
 """
 
 import contextlib

@@ -14,9 +14,9 @@ from mirofish_contracts.explore.trial import Knows, Trial, judge
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.plan import Plan
 from mirofish_contracts.model.results import ContractResult, RunReport, Violation
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.plugin.planning import Plan
 
 _SECONDS_BETWEEN_SAVES = 1
 
@@ -52,7 +52,7 @@ class PropertyRecord:
         self._examples: dict[Path, Replay] | None = None
 
     def require_happy_path(self) -> None:
-        # A night spends its whole budget, so it cannot leave the happy path for afterwards.
+        # A nightly run spends its whole budget, so it cannot leave the happy path for afterwards.
         nightly = self.plan.settings.profile == "nightly"
         obstacle = self._control.obstacle if nightly else self._control.known_obstacle
         obstacles = [obstacle(CONTRACTS[each].behind) for each in sorted(self.intended)]
@@ -82,7 +82,7 @@ class PropertyRecord:
             self._result(each).doubts.append(reason)
 
     def saved_examples(self) -> list[Scenario]:
-        """What earlier nights found. Given out once, and never in the gate."""
+        """What earlier nightly runs found. Given out once, and never in the gate."""
         if self.plan.settings.profile != "nightly" or self._examples is not None:
             return []
         self._examples = {}

@@ -11,8 +11,8 @@ from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.results import Violation
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.settings import explain
-from mirofish_contracts.reporting.files import read_versioned_json, suggestion, write_atomically
+from mirofish_contracts.model.wording import explain, suggestion
+from mirofish_contracts.reporting.files import read_versioned_json, write_atomically
 
 FORMAT = 1
 

@@ -38,7 +38,9 @@ def judge(
     for contract in contracts:
         result = ContractResult()
         try:
-            findings = [Unsure(history.mishap)] if history.mishap else contract(history)
+            findings = (
+                [Unsure(history.harness_error)] if history.harness_error else contract(history)
+            )
         except Exception as error:
             result.doubts.append(f"the contract's own check failed: {error!r}")
             findings = []
@@ -59,7 +61,7 @@ def judge(
             trial.evidence.contracts[contract.id] = result
     doubted = any(result.doubts for result in trial.evidence.contracts.values())
     waited = any(act.outcome == "timeout" for act in history.acts)
-    trial.worth_repeating = doubted and (bool(history.mishap) or not waited)
+    trial.worth_repeating = doubted and (bool(history.harness_error) or not waited)
     return trial
 
 

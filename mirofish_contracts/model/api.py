@@ -1,19 +1,14 @@
 """The operations of an OpenAPI document, and what each may be sent and must answer."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 import yaml
 
-from mirofish_contracts.driver.api.overlay import overlaid, values_in
 from mirofish_contracts.model.api_steps import SEEDED, STAGES, Stage
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.reporting.files import suggestion
+from mirofish_contracts.model.wording import suggestion
 
 JSON = "application/json"
 FORM = "multipart/form-data"
@@ -141,58 +136,24 @@ class Operation:
         return dict(self.api.resolve(self._node.get("requestBody", {})).get("content", {}))
 
 
-@cache
-def load_api(path: Path, overlay: Path | None = None) -> Api:
-    document = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    if overlay is None:
-        return Api(document)
-    document = overlaid(document, overlay)
-    try:
-        problem = next(_problems(document), None)
-    except ValueError as error:
-        problem = str(error).splitlines()[0]
-    except RecursionError:
-        problem = "a `$ref` leads back to itself. Point it at a definition."
-    except (KeyError, TypeError, AttributeError) as error:
-        problem = f"an operation is incomplete ({error}). Compare it with one in {path.name}."
-    if problem:
-        raise InputError(f"With the overlay {overlay}, {problem}")
-    return Api(document)
+def merged(base: Any, patch: Any, where: tuple[str, ...] = ()) -> Any:
+    """The document with a JSON Merge Patch laid over it."""
+    if isinstance(patch, list) and where[-1] == "type":
+        return ["null" if each is None else each for each in patch]
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(base) if isinstance(base, dict) else {}
+    for key, value in patch.items():
+        if value is not None:
+            result[key] = merged(result.get(key), value, (*where, key))
+        elif key in result:
+            del result[key]
+        else:
+            hint = suggestion(key, result) if result else "Take the line out."
+            place = " > ".join((*where, key))
+            raise ValueError(f"it removes {place}, which is not there. {hint}")
+    return result
 
 
-def _problems(document: Node) -> Iterator[str]:
-    # Imported here because it takes a second, and only an overlay needs checking.
-    import schemathesis
-
-    references = [node for node in values_in(document) if isinstance(node, dict) and "$ref" in node]
-    for node in references:
-        if not str(node["$ref"]).startswith("#/components/"):
-            yield f"{node['$ref']!r} points outside `#/components/`. Define it there, in quotes."
-    try:
-        schemathesis.openapi.from_dict(document).validate()
-    except jsonschema_rs.ValidationError as error:
-        where = " > ".join(map(str, error.instance_path)) or "the document"
-        yield f"{where} is not valid OpenAPI 3.1: {error.message[-200:]}. Mend it there."
-    api = Api(document)
-    for node in references:
-        api.resolve(node)
-    for name, schema in document["components"]["schemas"].items():
-        yield from _schema_problems(name, schema)
-    for route, operation in api.operations.items():
-        if operation.needs not in STAGES:
-            yield f"{route} has an unknown `x-needs`. {suggestion(str(operation.needs), STAGES)}"
-        declared = {each.name for each in operation.fields if each.location == "path"}
-        if declared != set(re.findall(r"{(.*?)}", route)):
-            yield f"the path parameters of {route} differ from its path. Declare each once."
-        answers = [operation.answer_schema(status, declined=False) for status in (200, 400)]
-        for schema in (operation.body_schema, *answers, *(f.schema for f in operation.fields)):
-            yield from _schema_problems(route, schema or {})
-        _ = operation.links
-
-
-def _schema_problems(owner: str, schema: Node) -> Iterator[str]:
-    try:
-        jsonschema_rs.meta.validate(schema)
-    except jsonschema_rs.ValidationError as error:
-        where = " > ".join([owner, *map(str, error.instance_path)])
-        yield f"{where} is not valid JSON Schema: {error.message[:200]}. Mend it there."
+def parse_document(content: bytes) -> Node:
+    return dict(yaml.load(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))

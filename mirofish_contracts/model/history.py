@@ -119,9 +119,11 @@ class History(Record):
     limits: Limits = Limits()
     timing: Timing = Timing()
     openapi_overlay: Path | None = None
+    schema_patch: dict[str, Any] = {}
+    """The content of that overlay."""
     secrets: list[str] = []
     """Keys and folders that the stack was given, and must keep to itself."""
-    mishap: str = ""
+    harness_error: str = ""
     """Why our own machinery, or a backend that hung or died, cut the scenario short."""
 
     def acts_of(self, kind: type[Step]) -> list[Act]:
@@ -144,4 +146,4 @@ class History(Record):
             if act.outcome != "done":
                 ending = "timed out" if act.outcome == "timeout" else act.outcome
                 return f"{act.step.name} {ending}: {act.detail}"
-        return self.mishap or "the scenario did not reach the point in question"
+        return self.harness_error or "the scenario did not reach the point in question"

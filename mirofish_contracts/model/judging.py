@@ -8,7 +8,7 @@ from typing import Any, Literal
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.reporting.files import suggestion
+from mirofish_contracts.model.wording import suggestion
 
 Milestone = Literal["upload", "build", "prepare", "run", "report"]
 

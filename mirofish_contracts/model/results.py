@@ -1,15 +1,9 @@
 """The content of `report.json`. Writers, baselines and comparisons read nothing else."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from mirofish_contracts.model.data import Record
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import explain
-from mirofish_contracts.reporting.files import read_versioned_json
 
 FORMAT = 1
 MOST_REASONS = 10
@@ -185,18 +179,6 @@ class RunReport(Record):
         # A known violation must not hide that the rest of its contract went untested.
         doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
         return 2 if doubted or self.errors or self.interrupted else 0
-
-
-def load_report(path: Path) -> RunReport:
-    content = read_versioned_json(path, what="report", megabytes=100, newest=FORMAT)
-    if not isinstance(content.get("contracts"), dict):
-        raise InputError(
-            f"{path} is not a report: it has no `contracts`. Name a run's report.json."
-        )
-    try:
-        return RunReport.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"The report {path} is damaged: {explain(error, RunReport)}") from None
 
 
 def _union(first: Iterable[str], second: Iterable[str]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Literal
 
+from mirofish_contracts.model import api_steps, page_steps  # noqa: F401  (they register steps)
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.script import DOCUMENT_FACT, MARKER, Script
 from mirofish_contracts.model.steps import PREPARED, AnyStep, AwaitAgents, AwaitEnd, Step, Together

@@ -9,7 +9,8 @@ from mirofish_contracts.model.data import Value
 # Stands for the scenario's marker in documents, requests and scripted text.
 MARKER = "{marker}"
 
-GRAPH_STAGES = ("extraction",)
+DEFAULT_HOURS = 72
+
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
 
@@ -85,7 +86,7 @@ class Script(Value):
     prose: str = ""
     """Added to every post, interview answer, report section and chat answer."""
     pace: float = 0.0
-    """Seconds that an agent's call takes, so that a run lasts without using the processor."""
+    """Seconds that an agent's call takes, so that a run lasts without using the CPU."""
     window: int | None = None
     """Agent requests of more tokens than this are refused."""
     swell_after: int | None = None

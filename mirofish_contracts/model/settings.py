@@ -1,24 +1,20 @@
 """The settings of a run, and their file `mirofish-contracts.toml`."""
 
 import re
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     Field,
     JsonValue,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     ValidationInfo,
 )
 
 from mirofish_contracts.model.data import Value
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.reporting.files import check_format, read_text, suggestion
+from mirofish_contracts.model.wording import suggestion
 
 FILE_NAME = "mirofish-contracts.toml"
 FORMAT = 1
@@ -139,49 +135,3 @@ class Settings(Value):
         values = {value for name, value in named.items() if private.search(name)}
         values |= {value.rpartition(" ")[2] for value in values}
         return values | ({self.neo4j.password} if self.neo4j else set())
-
-
-def load_settings(path: Path | None) -> Settings:
-    """Reads the named file, or else the one in the current folder, if there is one."""
-    if path is None and not Path(FILE_NAME).exists():
-        return Settings()
-    path = path or Path(FILE_NAME)
-    try:
-        content = tomllib.loads(read_text(path, what="settings file", megabytes=1))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend it there.") from None
-    check_format(content.get("format", FORMAT), path, what="settings file", newest=FORMAT)
-    if isinstance(stack := content.get("stack"), str) and "://" not in stack:
-        content["stack"] = str(path.parent / Path(stack).expanduser())
-    places = {key: Settings.model_fields[key].default for key in ("pins", "example_database")}
-    try:
-        return Settings.model_validate(places | content, context={"folder": path.parent})
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error, Settings)}") from None
-
-
-def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """A model's complaints in a user's words, with a suggestion for each misspelt key."""
-    sentences = []
-    for problem in error.errors()[:10]:
-        key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            known = _model_at(model, problem["loc"][:-1]).model_fields
-            sentences.append(f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), known)}")
-        elif problem["type"] == "missing":
-            sentences.append(f"{key!r} is missing. Add it.")
-        else:
-            complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
-            # A whole table may hold secrets.
-            given = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.80}"
-            sentences.append(f"{key!r}{given}: {complaint}.")
-    return "\n  ".join(sentences)
-
-
-def _model_at(model: type[BaseModel], location: tuple[Any, ...]) -> type[BaseModel]:
-    for part in location:
-        if field := model.model_fields.get(part):
-            for kind in (field.annotation, *get_args(field.annotation)):
-                if isinstance(kind, type) and issubclass(kind, BaseModel):
-                    model = kind
-    return model

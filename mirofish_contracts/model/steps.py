@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, JsonValue, SerializeAsAny, model_serialize
 
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.script import Fault
-from mirofish_contracts.reporting.files import suggestion
+from mirofish_contracts.model.wording import suggestion
 
 _STEP_BY_NAME: dict[str, type["Step"]] = {}
 

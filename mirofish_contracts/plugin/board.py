@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from mirofish_contracts.model.plan import Property
 from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.plugin.schedule import Property
 
 _PROPERTIES = TypeAdapter(list[Property])
 

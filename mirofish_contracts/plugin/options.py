@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import Settings, load_settings
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.plugin.settings_file import load_settings
 
 STACK_OPTIONS: dict[str, dict[str, Any]] = {
     "--stack": {

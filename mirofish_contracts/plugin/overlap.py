@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
+from mirofish_contracts.explore import suite
 from mirofish_contracts.plugin.attempt import Attempt
-from mirofish_contracts.stack import suite
 
 _PROPERTIES_AT_ONCE = 4
 

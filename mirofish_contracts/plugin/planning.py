@@ -1,4 +1,4 @@
-"""What one run is to do, settled once and handed to every worker."""
+"""Checks a run's settings against each other, and makes its plan."""
 
 import ipaddress
 import re
@@ -6,29 +6,17 @@ import secrets
 import time
 from urllib.parse import urlsplit
 
-from mirofish_contracts.model.data import Value
+from mirofish_contracts.driver.api.overlay import load_api
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS, matching
+from mirofish_contracts.model.plan import Plan
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.wording import suggestion
 from mirofish_contracts.provider.stages import STAGES
-from mirofish_contracts.reporting.files import suggestion
-from mirofish_contracts.stack import suite
 
 _NIGHTLY_BUDGET = "30m"
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
-
-
-class Plan(Value):
-    settings: Settings
-    seed: int = 0
-    contracts: tuple[str, ...] = ()
-    """The ids that are selected and not switched off."""
-    switched_off: dict[str, str] = {}
-    deadline: float | None = None
-    """On the monotonic clock, which all workers share."""
-    shard: tuple[int, int] | None = None
-    pinned: bool = True
-    scale: int = 1
 
 
 def make_plan(
@@ -38,6 +26,8 @@ def make_plan(
     suite.load_contracts(settings.extensions)
     _check_stack(settings)
     _check_stage_names(settings)
+    if settings.openapi_overlay:
+        load_api(suite.ROOT / "contracts/openapi.yaml", settings.openapi_overlay)
     selected = matching(settings.contracts) if settings.contracts else set(CONTRACTS)
     switched_off = {
         contract_id: f"switched off in the settings: {reason}"

@@ -1,16 +1,8 @@
 """Which properties a shard runs, in what order, and for how much of a nightly budget."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
-
-@dataclass
-class Property:
-    name: str
-    contracts: list[str]
-    seconds: float
-    """About how long it takes in the gate, on a real stack."""
-    selected: bool = True
+from mirofish_contracts.model.plan import Property
 
 
 def longest_first(properties: Iterable[Property]) -> list[Property]:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from mirofish_contracts.explore import suite
 from mirofish_contracts.model.errors import SuiteError
+from mirofish_contracts.model.plan import Plan
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.controller import WORKER_INPUT, Controller, refuse
-from mirofish_contracts.plugin.planning import Plan
 from mirofish_contracts.plugin.worker import Worker
-from mirofish_contracts.stack import suite
 
 
 def start(config: pytest.Config) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from mirofish_contracts.explore import suite
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.drawing import keep_caches_in
 from mirofish_contracts.explore.explorer import Explorer
@@ -17,14 +18,13 @@ from mirofish_contracts.explore.loading import LoadingQueue
 from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.replays import load_replay, replay_files
 from mirofish_contracts.model.judging import matching
+from mirofish_contracts.model.plan import Plan, Property
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.plugin.attempt import Attempt
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.overlap import Overlap
-from mirofish_contracts.plugin.planning import Plan
-from mirofish_contracts.plugin.schedule import Property, longest_first, shard_of, share_of_budget
+from mirofish_contracts.plugin.schedule import longest_first, shard_of, share_of_budget
 from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.stack import suite
 
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
@@ -43,7 +43,7 @@ class Worker:
         self._following: pytest.Item | None = None
         self._bench: tuple[Lab, Control] | None = None
         self._lock = threading.Lock()
-        # A night shares its budget out in turns, and someone's own stack is spared the load.
+        # A nightly run shares its budget out in turns, and someone's own stack is spared the load.
         overlaps = plan.settings.profile == "gate" and not plan.settings.stack_url
         self._overlap = Overlap(self._begin, on=overlaps)
 

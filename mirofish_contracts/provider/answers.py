@@ -10,6 +10,7 @@ from typing import Any
 
 from mirofish_contracts.model.script import (
     ANSWER_WORD,
+    DEFAULT_HOURS,
     GRAPH_FACT,
     MARKER,
     PERSONA_WORD,
@@ -21,7 +22,6 @@ from mirofish_contracts.provider.markers import entity_name, first_entity_number
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 EMBEDDING_WIDTH = 768
-DEFAULT_HOURS = 72
 EVERY_HOUR = list(range(24))
 # Near the planted document fact, so that a search finds it, yet never the fact itself.
 QUERY = "ferry council study residents"

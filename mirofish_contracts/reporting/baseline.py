@@ -12,12 +12,8 @@ from typing import Any
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting.files import (
-    MEGABYTE,
-    read_versioned_json,
-    suggestion,
-    write_atomically,
-)
+from mirofish_contracts.model.wording import suggestion
+from mirofish_contracts.reporting.files import MEGABYTE, read_versioned_json, write_atomically
 from mirofish_contracts.reporting.sorting import Key, sort_against, violations_in
 
 FILE_NAME = "mirofish-baseline.json"

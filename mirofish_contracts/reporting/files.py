@@ -1,12 +1,10 @@
 """Reads the files that users edit, and writes the ones that must never be left half done."""
 
 import codecs
-import difflib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +62,7 @@ def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -
     except json.JSONDecodeError as error:
         raise InputError(
             f"The {what} {path} is not valid JSON: {error.msg} at line {error.lineno}, "
-            f"column {error.colno}. Mend it there."
+            f"column {error.colno}. Fix it there."
         ) from None
     except (RecursionError, ValueError):
         raise InputError(
@@ -113,10 +111,3 @@ def require_writable(folder: Path) -> None:
     probe = folder / f".{uuid.uuid4().hex}"
     write_atomically(probe, "")
     probe.unlink()
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence to put after a message about a misspelt name."""
-    names = sorted(known)
-    close = difflib.get_close_matches(word, names, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."

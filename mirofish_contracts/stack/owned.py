@@ -7,9 +7,10 @@ import sys
 
 import psutil
 
+from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.stack import environment, suite
+from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
@@ -45,7 +46,7 @@ class OwnedStack(Stack):
     def _lay_out_reference(self) -> None:
         self._command = [sys.executable, "-m", "reference"]
         self._directory = self.workspace.folder
-        self.env["PYTHONPATH"] = str(suite.ROOT)
+        self.env["PYTHONPATH"] = str(SUITE_ROOT)
         self.env["REFERENCE_DEFECTS"] = ",".join(self.settings.defects)
 
     def _lay_out(self, checkout: Checkout, provider_url: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 _FIRST_PAUSE = 0.02
 _USUAL_PAUSE = 0.4
-# Asking costs the stack processor time, so a long wait asks less often.
+# Asking costs the stack CPU time, so a long wait asks less often.
 _LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
 
 

@@ -41,7 +41,7 @@ class Child:
         with self.process.stdout as output:
             while block := os.read(output.fileno(), _LOG_BLOCK):
                 self._blocks.append(block)
-                # Reading in gulps spares the processor, and slows a flood to the pipe's pace.
+                # Reading in gulps spares the CPU, and slows a flood to the pipe's pace.
                 time.sleep(0.002)
 
     @property
@@ -145,7 +145,7 @@ def lower_priority(processes: Iterable[psutil.Process]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error, OSError):
             process.nice(max(process.nice(), _LOW_PRIORITY))
-            # Linux shares the processor among sessions first, and only then by niceness.
+            # Linux shares the CPU among sessions first, and only then by niceness.
             if os.getsid(process.pid) == process.pid:
                 Path(f"/proc/{process.pid}/autogroup").write_text(str(_LOW_PRIORITY))
 

@@ -1,14 +1,21 @@
-"""Lays a fork's changes over the OpenAPI document, as a JSON Merge Patch written in YAML."""
+"""Reads and checks a fork's changes to the OpenAPI document: a JSON Merge Patch written in YAML."""
 
+import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import jsonschema_rs
 import yaml
 
+from mirofish_contracts.model.api import Api, Node, merged, parse_document
+from mirofish_contracts.model.api_steps import STAGES
+from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.reporting.files import check_format, read_text, suggestion
+from mirofish_contracts.model.wording import suggestion
+from mirofish_contracts.reporting.files import check_format, read_text
 
 FORMAT = 1
 SECTIONS = ("format", "openapi", "info", "paths", "components")
@@ -44,20 +51,31 @@ _Loader.add_constructor(
 )
 
 
-def overlaid(document: dict[str, Any], path: Path) -> dict[str, Any]:
+@cache
+def read_overlay(path: Path) -> Node:
     try:
-        patch = _read(path)
-        return dict(_merged(document, patch, path, ()))
+        return _read(path)
     except RecursionError:
         raise InputError(f"The overlay {path} is nested too deeply. Use `$ref`.") from None
 
 
-def values_in(node: Any) -> Iterator[Any]:
-    """The node and everything inside it."""
-    yield node
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from values_in(child)
+@cache
+def load_api(path: Path, overlay: Path | None = None) -> Api:
+    document = parse_document(path.read_bytes())
+    if overlay is None:
+        return Api(document)
+    try:
+        document = merged(document, read_overlay(overlay))
+        problem = next(_problems(document), None)
+    except ValueError as error:
+        problem = str(error).splitlines()[0]
+    except RecursionError:
+        problem = "a `$ref` leads back to itself. Point it at a definition."
+    except (KeyError, TypeError, AttributeError) as error:
+        problem = f"an operation is incomplete ({error}). Compare it with one in {path.name}."
+    if problem:
+        raise InputError(f"With the overlay {overlay}, {problem}")
+    return Api(document)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -68,7 +86,7 @@ def _read(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        advice = "Indent with spaces." if r"'\t'" in problem else "Mend the YAML there."
+        advice = "Indent with spaces." if r"'\t'" in problem else "Fix the YAML there."
         raise InputError(f"The overlay {path}{line}: {problem}. {advice}") from None
     if len(parts) != 1 or not isinstance(parts[0], dict):
         raise InputError(
@@ -91,19 +109,39 @@ def _read(path: Path) -> dict[str, Any]:
     return patch
 
 
-def _merged(base: Any, patch: Any, path: Path, where: tuple[str, ...]) -> Any:
-    if isinstance(patch, list) and where[-1] == "type":
-        return ["null" if each is None else each for each in patch]
-    if not isinstance(patch, dict):
-        return patch
-    result = dict(base) if isinstance(base, dict) else {}
-    for key, value in patch.items():
-        if value is not None:
-            result[key] = _merged(result.get(key), value, path, (*where, key))
-        elif key in result:
-            del result[key]
-        else:
-            hint = suggestion(key, result) if result else "Take the line out."
-            place = " > ".join((*where, key))
-            raise InputError(f"The overlay {path} removes {place}, which is not there. {hint}")
-    return result
+def _problems(document: Node) -> Iterator[str]:
+    # Imported here because it takes a second, and only an overlay needs checking.
+    import schemathesis
+
+    references = [node for node in values_in(document) if isinstance(node, dict) and "$ref" in node]
+    for node in references:
+        if not str(node["$ref"]).startswith("#/components/"):
+            yield f"{node['$ref']!r} points outside `#/components/`. Define it there, in quotes."
+    try:
+        schemathesis.openapi.from_dict(document).validate()
+    except jsonschema_rs.ValidationError as error:
+        where = " > ".join(map(str, error.instance_path)) or "the document"
+        yield f"{where} is not valid OpenAPI 3.1: {error.message[-200:]}. Fix it there."
+    api = Api(document)
+    for node in references:
+        api.resolve(node)
+    for name, schema in document["components"]["schemas"].items():
+        yield from _schema_problems(name, schema)
+    for route, operation in api.operations.items():
+        if operation.needs not in STAGES:
+            yield f"{route} has an unknown `x-needs`. {suggestion(str(operation.needs), STAGES)}"
+        declared = {each.name for each in operation.fields if each.location == "path"}
+        if declared != set(re.findall(r"{(.*?)}", route)):
+            yield f"the path parameters of {route} differ from its path. Declare each once."
+        answers = [operation.answer_schema(status, declined=False) for status in (200, 400)]
+        for schema in (operation.body_schema, *answers, *(f.schema for f in operation.fields)):
+            yield from _schema_problems(route, schema or {})
+        _ = operation.links
+
+
+def _schema_problems(owner: str, schema: Node) -> Iterator[str]:
+    try:
+        jsonschema_rs.meta.validate(schema)
+    except jsonschema_rs.ValidationError as error:
+        where = " > ".join([owner, *map(str, error.instance_path)])
+        yield f"{where} is not valid JSON Schema: {error.message[:200]}. Fix it there."

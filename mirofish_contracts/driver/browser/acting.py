@@ -39,7 +39,7 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
 
     def is_quiet() -> bool:
         tab.linger()
-        # A runner that gets no processor is quiet too.
+        # A runner that gets no CPU is quiet too.
         over = session.runners() == 0 or _status(session).get("runner_status") != "running"
         return over and session.now() - session.last_call_at() >= timing.quiet
 

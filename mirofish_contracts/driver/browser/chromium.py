@@ -22,7 +22,7 @@ _UNWANTED_FEATURES = (
     # Playwright turns these off, in a list that ours replaces.
     *("HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding", "OptimizationHints"),
     *("DestroyProfileOnBrowserClose", "MediaRouter", "AimEnabled", "NetworkTimeServiceQuerying"),
-    # These take half of the processor time, for an address bar that nobody sees.
+    # These take half of the CPU time, for an address bar that nobody sees.
     *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup"),
     *("SpareRendererForSitePerProcess", "RenderDocument", "AutofillServerCommunication"),
 )

@@ -52,7 +52,7 @@ def pages_of(stack: Stack, origin: str) -> Path | str:
     if url := stack.settings.browser.url:
         if not _is_page(url, stack, {}):
             raise Trouble(
-                f"there is no web UI at {url}. Start it, or mend browser.url in {FILE_NAME}"
+                f"there is no web UI at {url}. Start it, or fix browser.url in {FILE_NAME}"
             )
         return url.rstrip("/")
     if _serves_pages(stack) or not (stack.checkout and stack.root):
@@ -98,7 +98,7 @@ def _build(stack: Stack, checkout: Path, root: Path, built: Path, origin: str) -
         raise TooSlow(f"the frontend was not built within {seconds:g} s; raise timing.job")
     if vite.process.returncode == 0 and (built / "index.html").is_file():
         return ""
-    return f"the frontend does not build. Mend it, or {_NAME_A_UI}. Vite said:\n{vite.log_tail()}"
+    return f"the frontend does not build. Fix it, or {_NAME_A_UI}. Vite said:\n{vite.log_tail()}"
 
 
 def _link_packages(installed: Path, folder: Path) -> None:

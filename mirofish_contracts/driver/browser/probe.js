@@ -9,7 +9,7 @@ window.mirofishProbe = (() => {
   // What scripted markup calls, if the page lets it run.
   window.markupran = (element) => void ran.add(element);
 
-  // Without a graphics card, drawing spinners takes most of the browser's processor time.
+  // Without a graphics card, drawing spinners takes most of the browser's CPU time.
   const endless = () =>
     document.getAnimations().filter((each) => each.effect.getTiming().iterations === Infinity);
   addEventListener("animationstart", () => endless().forEach((each) => each.pause()), true);
@@ -65,7 +65,7 @@ window.mirofishProbe = (() => {
       }
     },
 
-    /** Counts the page's own timer ticks, so it lasts longer when the page gets no processor. */
+    /** Counts the page's own timer ticks, so it lasts longer when the page gets no CPU. */
     async linger(seconds) {
       for (let left = seconds * 1000; left > 0; left -= TICK_MILLISECONDS) {
         await new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));

@@ -60,7 +60,7 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
     if not server.alive or not is_listening("127.0.0.1", port):
         raise SetupError(
             "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
-            f"or mend what the end of its log shows:\n{server.log_tail()}"
+            f"or fix what the end of its log shows:\n{server.log_tail()}"
         )
     _index_entity_names(http_port, password, seconds)
     return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)

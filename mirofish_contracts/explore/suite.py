@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS, Contract
 
-_PACKAGE = Path(__file__).parents[1]
-ROOT = _PACKAGE / "suite" if (_PACKAGE / "suite").is_dir() else _PACKAGE.parent
+ROOT = SUITE_ROOT
 
 
 def _import(name: str) -> Any:
@@ -36,7 +36,7 @@ def _load_extension(path: Path) -> None:
     """Imports it under the name that pytest will use, so that it registers its contracts once."""
     spec = importlib.util.spec_from_file_location(path.stem, path)
     if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"The extension {path} is not a Python file. Mend `extensions`.")
+        raise InputError(f"The extension {path} is not a Python file. Fix `extensions`.")
     if loaded := sys.modules.get(path.stem):
         if getattr(loaded, "__file__", None) != str(path):
             raise InputError(f"The extension {path} has another module's name. Rename it.")
@@ -46,4 +46,4 @@ def _load_extension(path: Path) -> None:
     try:
         spec.loader.exec_module(sys.modules[path.stem])
     except Exception as error:
-        raise InputError(f"The extension {path} failed to load: {error!r}. Mend it.") from error
+        raise InputError(f"The extension {path} failed to load: {error!r}. Fix it.") from error

@@ -1,0 +1,28 @@
+"""What one run is to do, settled once and handed to every worker."""
+
+from dataclasses import dataclass
+
+from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.settings import Settings
+
+
+class Plan(Value):
+    settings: Settings
+    seed: int = 0
+    contracts: tuple[str, ...] = ()
+    """The ids that are selected and not switched off."""
+    switched_off: dict[str, str] = {}
+    deadline: float | None = None
+    """On the monotonic clock, which all workers share."""
+    shard: tuple[int, int] | None = None
+    pinned: bool = True
+    scale: int = 1
+
+
+@dataclass
+class Property:
+    name: str
+    contracts: list[str]
+    seconds: float
+    """About how long it takes in the gate, on a real stack."""
+    selected: bool = True

@@ -1,0 +1,48 @@
+"""Parts of messages that several layers share."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+
+def brief(text: str, limit: int = 200) -> str:
+    """One line. The middle is what goes, since a traceback names its exception last."""
+    text = " ".join(text.split())
+    head = limit * 3 // 10
+    return text if len(text) <= limit else f"{text[:head]} ... {text[head + 5 - limit :]}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to put after a message about a misspelt name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(word, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """A model's complaints in a user's words, with a suggestion for each misspelt key."""
+    sentences = []
+    for problem in error.errors()[:10]:
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            known = _model_at(model, problem["loc"][:-1]).model_fields
+            sentences.append(f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), known)}")
+        elif problem["type"] == "missing":
+            sentences.append(f"{key!r} is missing. Add it.")
+        else:
+            complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            # A whole table may hold secrets.
+            given = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.80}"
+            sentences.append(f"{key!r}{given}: {complaint}.")
+    return "\n  ".join(sentences)
+
+
+def _model_at(model: type[BaseModel], location: tuple[Any, ...]) -> type[BaseModel]:
+    for part in location:
+        if field := model.model_fields.get(part):
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, BaseModel):
+                    model = kind
+    return model
