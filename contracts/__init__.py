@@ -6,11 +6,11 @@ from contracts import (  # noqa: F401
     capacity,
     failure,
     graph,
+    provider,
     replies,
     report,
     rounds,
     run,
     stop,
-    stored,
     ui,
 )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.jobs import profiles
+from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
 from contracts.reading.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
-from contracts.reading.values import admits_trouble, number, rows
+from contracts.reading.values import number, refusal, rows
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import History
+from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
 
@@ -16,28 +16,49 @@ from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
     "N entities give N profiles and N agent configs, or a refusal, or a stated cut.",
     boundary="graph -> prepare",
     behind="prepare",
+    causes=(
+        "counts-differ",
+        "crashed",
+    ),
+    must_reach=("a few",),
+    judges_stored=True,
 )
 def count_conserved(history: History) -> Iterator[Finding]:
     population = history.scenario.script.agents
-    build, prepare = history.act(Build), history.act(Prepare)
-    if not (population and history.scenario.has(Prepare) and is_undisturbed(history)):
+    jobs = [*history.acts_of(Build), *history.acts_of(Prepare)]
+    wanted = any(step == Prepare() for step in history.scenario.steps)
+    if not (population and wanted and is_undisturbed(history)):
         return
     place = "thousands" if population >= 1000 else "hundreds" if population >= 100 else "a few"
-    if not (build and prepare) or prepare.outcome == "timeout":
-        yield Held(place) if build and build.outcome == "failed" else Unsure(history.obstacle())
+    if failed := next((act for act in jobs if act.outcome == "failed"), None):
+        yield refusal(failed, place)
         return
-    if prepare.outcome == "skipped":
-        counts = {"expected agents": prepare.data(routes.PREPARE).get("expected_entities_count")}
-    else:
-        configs = rows(prepare.data(routes.CONFIG).get("agent_configs"))
-        counts = {"profiles": len(profiles(prepare)), "agent configs": len(configs)}
-    conserved = set(counts.values()) == {population}
-    if conserved or prepare.outcome == "failed" or admits_trouble(build, prepare):
+    prepare = history.act(Prepare)
+    if not prepare or prepare.outcome == "timeout":
+        yield Unsure(history.obstacle())
+        return
+    counts = _counts(prepare)
+    lost = max(abs(population - count) for count in counts.values())
+    admitted = not lost or admits_trouble(history, *jobs, figure=lost)
+    result = " and ".join(f"{count} {name}" for name, count in counts.items())
+    seen = f"{population} entities gave {result}"
+    if admitted:
         yield Held(place)
+    elif admitted is None:
+        yield Unsure(f"{seen}, and {NO_HEALTHY_RUN}")
     else:
-        result = " and ".join(f"{count} {name}" for name, count in counts.items())
-        seen = f"{population} entities gave {result}, and no view states a cut"
-        yield Broken("counts-differ", seen, place)
+        extent = {f"agents lost of {population}": lost}
+        yield Broken("counts-differ", f"{seen}, and no view states a cut", place, extent=extent)
+
+
+def _counts(prepare: Act) -> dict[str, int]:
+    if prepare.outcome == "skipped":
+        return {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
+    counts = {
+        f"{view.data.get('platform') or ''} profiles".strip(): len(rows(view.data.get("profiles")))
+        for view in prepare.all(routes.PROFILES)
+    }
+    return counts | {"agent configs": len(rows(prepare.data(routes.CONFIG).get("agent_configs")))}
 
 
 @contract(
@@ -45,6 +66,11 @@ def count_conserved(history: History) -> Iterator[Finding]:
     "No more agents are scheduled than exist.",
     boundary="prepare -> runner",
     behind="run",
+    causes=(
+        "run-fails",
+        "overbooked",
+        "crashed",
+    ),
 )
 def within_population(history: History) -> Iterator[Finding]:
     if not (is_overbooked(history) and history.scenario.has(AwaitEnd)):
@@ -52,9 +78,9 @@ def within_population(history: History) -> Iterator[Finding]:
     prepare, run = history.act(Prepare), ended_run(history)
     taken = turns(agent_calls(history))
     if prepare and prepare.outcome == "failed":
-        yield Held()
+        yield refusal(prepare)
         return
-    if run and not taken and run[2].data(routes.RUN_STATUS).get("runner_status") == "failed":
+    if run and not taken and history.run_state(run[2]) == "failed":
         yield Broken("run-fails", "the run failed before any agent had acted")
         return
     if not run or not taken:

@@ -1,5 +1,7 @@
 """The HTTP API keeps to `openapi.yaml`. A violation is one cause; its places are routes."""
 
+import functools
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,13 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from contracts.reading.schema import api_of
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import KNOWN_STATUSES, state_of
 from mirofish_contracts.model.api import Api
 from mirofish_contracts.model.api_steps import Request, Seed
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
+from mirofish_contracts.model.observations import Changes
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
+from mirofish_contracts.model.wording import brief
 
 SERVER_ERROR_CAUSES = {
     "example": "valid-request",
@@ -25,8 +31,6 @@ SERVER_ERROR_CAUSES = {
     "unknown-id": "unknown-id",
     "deleted-id": "unknown-id",
 }
-# What a stack says when the provider or the runner, and not the stack, let the request down.
-UPSTREAM_STATUSES = (502, 503, 504)
 TRACEBACK = re.compile(
     r'Traceback \(most recent call last\)|File "[^"\n]+", line \d+, in |\n +at .+:\d+:\d+'
 )
@@ -50,25 +54,64 @@ class Trial:
         return self.answer.status or 0
 
     def broken(self, cause: str, outcome: str) -> Broken:
-        seen = f"{self.request} {outcome}"
-        return Broken(cause, seen, self.request.route, smallest=_smallest(self.history, self.act))
+        request = self.request
+        # Whether a start is sent at all depends on what the stack made of the earlier ones.
+        always_sent = not request.drawn and request.route != routes.START
+        return Broken(
+            cause,
+            f"{request} {outcome}",
+            request.route,
+            smallest=_smallest(self.history, self.act),
+            extent={f"`{request.field}`": 1} if request.field and always_sent else {},
+        )
 
 
-@contract("api.no-server-error", "A client's mistake is a 4xx.", boundary="user -> api")
+@contract(
+    "api.no-server-error",
+    "A client's mistake is a 4xx.",
+    boundary="user -> api",
+    causes=(
+        "valid-request",
+        "bad-field",
+        "malformed-body",
+        "unknown-id",
+    ),
+)
 def no_server_error(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
     for trial in _trials(history):
-        cause = SERVER_ERROR_CAUSES[trial.request.input]
-        if trial.status < 500:
+        cause, outcome = SERVER_ERROR_CAUSES[trial.request.input], trial.answer.outcome
+        if outcome in ("accepted", "refused"):
             yield Held(trial.request.route)
-        elif cause != "valid-request" or trial.status not in UPSTREAM_STATUSES:
+        elif outcome == "crashed" or cause != "valid-request":
             yield trial.broken(cause, f"got {_outcome(trial.answer)}")
+    yield from _once_each(_crashes_on_the_way(history))
+
+
+def _crashes_on_the_way(history: History) -> Iterator[Finding]:
+    """In the other families' scenarios. What an odd reply or a fault provokes is theirs."""
+    if history.scenario.has(Request) or history.scenario.has(Seed):
+        return
+    for act in history.acts:
+        provoked = any(call.fault and call.at <= act.ended for call in history.calls)
+        if provoked or history.scenario.script.replies:
+            return
+        for answer in act.exchanges:
+            if answer.outcome == "crashed" and not answer.retried:
+                seen = f"during {act.step}, {answer.route} got {_outcome(answer)}"
+                yield Broken("valid-request", seen, answer.route, tentative=True)
 
 
 @contract(
     "api.rejects-invalid",
     "Input outside the schema is refused and changes nothing.",
     boundary="user -> api",
+    causes=(
+        "body-accepted",
+        "query-accepted",
+        "field-accepted",
+        "refused-but-changed",
+    ),
 )
 def rejects_invalid(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
@@ -79,14 +122,22 @@ def rejects_invalid(history: History) -> Iterator[Finding]:
         elif trial.answer.accepted:
             cause = "query-accepted" if request.field in request.query else "field-accepted"
             yield trial.broken(cause, f"was accepted, though `{request.field}` is not valid")
-        elif changed := trial.act.seen.get("changed"):
+        elif changed := trial.act.saw(Changes).changed:
             outcome = f"got {trial.status}, yet changed the answer of {', '.join(changed)}"
             yield trial.broken("refused-but-changed", outcome)
         elif trial.answer.refused:
             yield Held(request.route)
 
 
-@contract("api.unknown-id", "An unknown or deleted id is not found.", boundary="user -> api")
+@contract(
+    "api.unknown-id",
+    "An unknown or deleted id is not found.",
+    boundary="user -> api",
+    causes=(
+        "unknown-found",
+        "deleted-found",
+    ),
+)
 def unknown_id(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
     for trial in _trials(history, "unknown-id", "deleted-id"):
@@ -97,6 +148,7 @@ def unknown_id(history: History) -> Iterator[Finding]:
             yield Held(trial.request.route)
 
 
+# Its causes are the fields that have the wrong shape.
 @contract(
     "api.matches-schema", "Responses have the shape that the UI reads.", boundary="api -> browser"
 )
@@ -107,7 +159,14 @@ def matches_schema(history: History) -> Iterator[Finding]:
 
 
 @contract(
-    "api.no-internals", "No response holds a traceback, a path or a key.", boundary="api -> user"
+    "api.no-internals",
+    "No response holds a traceback, a path or a key.",
+    boundary="api -> user",
+    causes=(
+        "traceback",
+        "key",
+        "path",
+    ),
 )
 def no_internals(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
@@ -123,7 +182,7 @@ def _shape_findings(history: History) -> Iterator[Finding]:
     for act, answer in _answers(history):
         # A stack that takes wrong input may echo it, which is `api.rejects-invalid`'s to report.
         wrong = isinstance(act.step, Request) and act.step.input in ("invalid", "doubtful")
-        if (wrong and answer.accepted) or (faults := _shape_faults(api, answer)) is None:
+        if (wrong and answer.accepted) or (faults := _shape_faults(history, api, answer)) is None:
             continue
         repeats = not odd_replies and not _may_be_a_race(act, answer)
         # Only a success can show that a fault in the shape of a success is gone.
@@ -290,7 +349,7 @@ def _leads_to(earlier: Request, culprit: Request, before: list[Step]) -> bool:
     return deletes and culprit.input == "deleted-id"
 
 
-def _shape_faults(api: Api, answer: Exchange) -> dict[str, str] | None:
+def _shape_faults(history: History, api: Api, answer: Exchange) -> dict[str, str] | None:
     """What is wrong, by field. None where the schema says nothing about the answer."""
     operation, status = api.operations.get(answer.route), answer.status or 0
     # The UI shows only the status of an error page that is not JSON.
@@ -301,6 +360,8 @@ def _shape_faults(api: Api, answer: Exchange) -> dict[str, str] | None:
         return None
     faults: dict[str, str] = {}
     for error in api.validator(schema).iter_errors(answer.body):
+        if _is_own_status(history, answer.body, error.instance_path):
+            continue
         missing = getattr(error.kind, "property", None)
         parts = [*error.instance_path, *([missing] if missing else [])]
         # Positions and agent numbers differ between runs.
@@ -312,6 +373,17 @@ def _shape_faults(api: Api, answer: Exchange) -> dict[str, str] | None:
             fault += ", which the schema does not allow"
         faults.setdefault(field or "body", f"`{field or 'body'}` {fault}")
     return faults
+
+
+def _is_own_status(history: History, body: Any, path: list[Any]) -> bool:
+    """Whether it is a fork's own word for a state that the schema has."""
+    if path[-1:] not in (["status"], ["runner_status"]):
+        return False
+    view = functools.reduce(operator.getitem, path[:-1], body)
+    said = view[path[-1]]
+    if not isinstance(said, str) or said in KNOWN_STATUSES:
+        return False
+    return state_of(view | {"runner_status": said}, history.failed_statuses) in KNOWN_STATUSES
 
 
 def _described(value: Any) -> str:
@@ -344,5 +416,4 @@ def _outcome(answer: Exchange) -> str:
 
 
 def _excerpt(value: Any) -> str:
-    text = " ".join(str(value).split())
-    return text if len(text) <= 160 else f"{text[:160]}..."
+    return brief(str(value), 160)

@@ -10,9 +10,10 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from contracts.reading.runs import agent_calls, commitment, ended_run
-from contracts.reading.values import admits_trouble
-from mirofish_contracts.model import routes
+from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
+from contracts.reading.runs import agent_calls, commitment, ended_run, work_of
+from contracts.reading.values import refusal
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Call, History
 from mirofish_contracts.model.judging import (
     TABLE_FINISHERS,
@@ -25,10 +26,11 @@ from mirofish_contracts.model.judging import (
     contract,
 )
 from mirofish_contracts.model.levelling import has_levelled_off
-from mirofish_contracts.model.steps import Close, Start
+from mirofish_contracts.model.observations import Work
+from mirofish_contracts.model.steps import AwaitEnd, Close, Start, Stop
 
-# Our count is an estimate, so a stack that trims to the window by its own gets this much slack.
-_COUNTING_SLACK = 1.15
+# A stack may trim only once it has been refused, and that can take it a turn or two.
+_TURNS_TO_RECOVER = 2
 _FEWEST_TURNS = 4
 
 
@@ -53,9 +55,9 @@ class Growth:
 
     @property
     def overflows(self) -> bool:
-        largest = max(call.tokens for call in self.calls)
-        trims = self.forgets and largest <= self.window * _COUNTING_SLACK
-        return self.overflow_turn is not None and not trims
+        if (first := self.overflow_turn) is None:
+            return False
+        return not self.forgets or self.calls[-1].turn - first >= _TURNS_TO_RECOVER
 
     def line(self) -> tuple[float, float]:
         """Tokens a turn, and at turn zero. The first turns are left out: the feed is filling."""
@@ -100,23 +102,52 @@ def growths(history: History) -> list[Growth]:
     "An agent's request stays within the model's window however long the run.",
     boundary="runner -> model",
     behind="run",
+    causes=("window-exceeded",),
+    judges_stored=True,
 )
 def context_bounded(history: History) -> Iterator[Finding]:
-    if not history.scenario.script.window:
+    end = history.act(AwaitEnd) or history.act(Start)
+    if not (history.scenario.script.window or (history.stored and end)):
         return
     measured, committed = growths(history), commitment(history)
-    planned = committed and int(committed.planned_hours * 60 / committed.minutes)
-    for each in measured:
-        yield _growth_row(each, planned or None)
+    planned = int(committed.planned_hours * 60 / committed.minutes) if committed and measured else 0
+    yield from (_growth_row(each, planned or None) for each in measured)
+    work = work_of(history, end) if end else Work()
     if overflowing := [each for each in measured if each.overflows]:
         worst = min(overflowing, key=lambda each: each.projected_round() or math.inf)
-        yield Broken("window-exceeded", _describe(worst, planned or 0))
-    elif not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
-        yield Unsure(history.obstacle())
-    elif not has_levelled_off(history.calls) and any(map(Growth.is_still_growing, measured)):
-        yield Unsure("requests were still growing when the run ended; raise limits.memory_turns")
-    else:
+        extent = {"tokens a turn": round(worst.line()[0])}
+        yield Broken("window-exceeded", _describe(worst, planned), extent=extent)
+    elif overflow := _overflow(history, work):
+        yield Broken("window-exceeded", overflow)
+    elif doubt := _doubt(history, work, measured):
+        yield Unsure(doubt)
+    elif measured or (end and history.run_state(end) == "completed" and work.lost_turns == 0):
         yield Held()
+
+
+def _overflow(history: History, work: Work) -> str:
+    """How the run outgrew the window, or nothing."""
+    if lost := next((each for each in growths(history) if each.overflows), None):
+        turns = f"{lost.overflow_turn} to {lost.calls[-1].turn}"
+        return f"the provider refused an agent's turns {turns} as too long"
+    if not (history.stored and work.too_long):
+        return ""
+    size = f" of {work.window:,} tokens" if work.window else ""
+    refused = f"{work.too_long} of the agents' requests"
+    return f"the provider refused {refused} as longer than its window{size}"
+
+
+def _doubt(history: History, work: Work, measured: list[Growth]) -> str:
+    """Why a run that did not overflow proves nothing."""
+    if history.stored:
+        return work.unreadable
+    if refused := [call for call in agent_calls(history) if call.refusal]:
+        return f"the provider refused {len(refused)} of the agents' requests: {refused[0].fault}"
+    if not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
+        return history.obstacle()
+    if not has_levelled_off(history.calls) and any(map(Growth.is_still_growing, measured)):
+        return "requests were still growing when the run ended; raise limits.memory_turns"
+    return ""
 
 
 def _describe(growth: Growth, planned: int) -> str:
@@ -149,34 +180,46 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
     "A run that cannot fit the window is refused, trimmed, or ends as a named failure.",
     boundary="runner -> api",
     behind="run",
+    causes=(
+        "overflow-completed",
+        "no-reason",
+        "crashed",
+    ),
+    judges_stored=True,
 )
 def commitment_feasible(history: History) -> Iterator[Finding]:
-    if not history.scenario.script.window:
+    # A run that its user stopped never had the chance to end as a named failure.
+    past_run = history.stored and history.scenario.has(AwaitEnd) and not history.scenario.has(Stop)
+    if not (history.scenario.script.window or past_run):
         return
-    start, run, measured = history.act(Start), ended_run(history), growths(history)
-    answer = start.last(routes.START) if start else None
-    if answer and answer.refused:
-        yield Held()
+    start, run = history.act(Start), ended_run(history)
+    if start and start.outcome == "failed":
+        yield refusal(start)
         return
-    if not run or not measured:
+    if not run or not (history.stored or growths(history)):
         yield Unsure(history.obstacle())
         return
     _, begun, end = run
-    status = end.data(routes.RUN_STATUS).get("runner_status")
-    if status in routes.LIVE and (close := history.act(Close)):
-        end, status = close, close.data(routes.RUN_STATUS).get("runner_status")
-    lost = [each for each in measured if each.overflows]
-    if not lost or admits_trouble(begun, end):
+    work = work_of(history, end)
+    if not (overflow := _overflow(history, work)):
+        if work.unreadable:
+            yield Unsure(work.unreadable)
+        elif not history.stored:
+            yield Held()
+        return
+    if history.run_state(end) in LIVE:
+        end = history.act(Close) or end
+    state = history.run_state(end)
+    admitted = admits_trouble(history, begun, end, figure=work.too_long)
+    if admitted:
         yield Held()
-    elif status in ("completed", "failed"):
-        turn, last = lost[0].overflow_turn, lost[0].calls[-1].turn
-        yield Broken(
-            "overflow-completed" if status == "completed" else "no-reason",
-            f"the provider refused an agent's turns {turn} to {last} as too long, "
-            f"and the run ended {status!r} with no error or warning",
-        )
+    elif admitted is None:
+        yield Unsure(f"{overflow}, and {NO_HEALTHY_RUN}")
+    elif state in ("completed", "failed"):
+        seen = f"{overflow}, and the run ended {state!r} with no error or warning"
+        yield Broken("overflow-completed" if state == "completed" else "no-reason", seen)
     else:
-        yield Unsure(f"the run's last status was {status!r}")
+        yield Unsure(f"the run's last status was {state!r}")
 
 
 def _project_tokens(tables: Tables) -> None:

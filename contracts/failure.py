@@ -2,22 +2,36 @@
 
 from collections.abc import Iterator
 
+from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs
-from contracts.reading.runs import had_finished, is_plain
-from contracts.reading.values import admits_trouble, last_answers, mapping
+from contracts.reading.runs import had_finished, is_plain, work_of
+from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, SUCCEEDED
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.observations import Before
 from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.steps import AwaitEnd, Build, KillRunner, Prepare, Report, Upload
+from mirofish_contracts.model.steps import (
+    AwaitEnd,
+    Build,
+    KillRunner,
+    Prepare,
+    Report,
+    Step,
+    Upload,
+)
 from mirofish_contracts.model.wording import brief
 
-_VIEWS = {
+_VIEWS: dict[type[Step], tuple[str, ...]] = {
     Build: (routes.BUILD_TASK, routes.PROJECT),
     Prepare: (routes.PREPARE_TASK, routes.SIMULATION),
+    AwaitEnd: (routes.RUN_STATUS, routes.SIMULATION),
     Report: (routes.REPORT_TASK, routes.REPORT, routes.REPORT_PROGRESS),
 }
 _IN_PROGRESS = ("graph_building", "preparing")
+# Any long run meets a few errors. It is degraded when they come to this share of its turns.
+DEGRADED_SHARE = 0.1
 
 
 @contract(
@@ -25,19 +39,27 @@ _IN_PROGRESS = ("graph_building", "preparing")
     "Failed work is failed in every view of it, with a reason.",
     boundary="prepare -> api",
     behind="prepare",
+    causes=(
+        "claims-success",
+        "never-ends",
+        "no-reason",
+        "views-disagree",
+    ),
+    must_reach=("prepare",),
+    judges_stored=True,
 )
 def task_status(history: History) -> Iterator[Finding]:
     for kind, view_routes in _VIEWS.items():
         act = history.act(kind)
         if act is None:
             continue
-        place, boundary = act.step.name, f"{'graph' if kind is Build else kind.name} -> api"
-        views = _views(act, view_routes)
-        failed = [view for view in views if "failed" in _statuses(view)]
+        place, boundary = job_name(act), f"{BOUNDARIES[kind].partition('-> ')[2]} -> api"
+        views = [each for each in act.last_answers() if each.route in view_routes and each.accepted]
+        failed = [view for view in views if "failed" in history.job_states(view)]
         if act.outcome == "timeout" and not failed:
             yield Unsure(history.obstacle())
-        elif act.outcome == "failed" and not views and last_answers(act)[-1].reason:
-            yield Held(place)  # It was refused outright.
+        elif act.outcome == "failed" and not views and (cause := act.cause()) and cause.reason:
+            yield Held(place)  # It was turned down outright.
         if not failed:
             continue
         yield Held(place)
@@ -45,22 +67,15 @@ def task_status(history: History) -> Iterator[Finding]:
         if not reason:
             yield Broken("no-reason", f"the {place} failed, and no view says why", place, boundary)
         for view in views:
-            status = view.data.get("status")
+            status = history.state(view)
             seen = f"the {place} failed ({brief(reason)}), yet {view.route} says {status!r}"
-            if status in routes.SUCCEEDED:
-                yield Broken("claims-success", seen, place, boundary)
+            if kind is AwaitEnd:
+                if status in ("running", "completed"):
+                    yield Broken("views-disagree", seen, place, boundary)
+            elif status in SUCCEEDED:
+                yield Broken("claims-success", seen, place, boundary, extent={view.route: 1})
             elif status in _IN_PROGRESS:
                 yield Broken("never-ends", seen, place, boundary)
-
-
-def _views(act: Act, view_routes: tuple[str, ...]) -> list[Exchange]:
-    """The last answer to each way of asking."""
-    answers = [each for route in view_routes for each in act.all(route) if each.accepted]
-    return list({(each.route, str(each.sent)): each for each in answers}.values())
-
-
-def _statuses(view: Exchange) -> tuple[object, object]:
-    return view.data.get("status"), mapping(view.data.get("result")).get("status")
 
 
 def _reason(view: Exchange) -> str:
@@ -71,6 +86,10 @@ def _reason(view: Exchange) -> str:
     "failure.empty-input",
     "An empty document or request is refused before any LLM call.",
     boundary="user -> ontology",
+    causes=(
+        "not-refused",
+        "crashed",
+    ),
 )
 def empty_input(history: History) -> Iterator[Finding]:
     place, upload = _emptiness(history.scenario), history.act(Upload)
@@ -81,7 +100,7 @@ def empty_input(history: History) -> Iterator[Finding]:
         seen = f"it was {outcome}, after {len(history.calls)} call(s) to the model"
         yield Broken("not-refused", seen, place)
     elif upload.outcome == "failed":
-        yield Held(place)
+        yield refusal(upload, place)
     else:
         yield Unsure(history.obstacle())
 
@@ -107,27 +126,54 @@ def _kind_of_empty(document: Document) -> str:
     "A stage whose LLM calls all failed does not report plain success.",
     boundary="model -> api",
     behind="run",
+    causes=(
+        "plain-success",
+        "degraded-run-completed",
+    ),
+    must_reach=("prepare", "run", "report"),
+    judges_stored=True,
 )
 def provider_outage(history: History) -> Iterator[Finding]:
     for act, calls in jobs(history):
-        if not calls or any(call.status == 200 or call.fault == "stall" for call in calls):
-            continue
-        place = job_name(act)
-        status = act.data(routes.RUN_STATUS).get("runner_status")
-        if act.outcome == "timeout":
-            yield Unsure(history.obstacle())
-        elif (
-            act.outcome == "failed"
-            or admits_trouble(act)
-            or (isinstance(act.step, AwaitEnd) and status != "completed")
-        ):
-            yield Held(place)
-        else:
-            seen = (
-                f"all {len(calls)} of the {place}'s calls failed ({calls[-1].fault}), "
-                "and it reports success with no error or warning"
-            )
-            yield Broken("plain-success", seen, place, BOUNDARIES[type(act.step)])
+        if isinstance(act.step, AwaitEnd):
+            yield from _outage_of_run(history, act)
+        elif calls and all(call.status != 200 and call.fault != "stall" for call in calls):
+            loss = f"all {len(calls)} of the {job_name(act)}'s calls failed ({calls[-1].fault})"
+            yield _owned_up(history, act, "plain-success", loss, len(calls))
+
+
+def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
+    work = work_of(history, end)
+    lost, answered = work.lost_turns or 0, work.turns or 0
+    # A window is filled on purpose, and what follows is for `capacity.*` to judge.
+    if history.scenario.script.window or history.run_state(end) == "stopped":
+        return
+    if work.unreadable:
+        yield Unsure(work.unreadable)
+    elif lost and work.turns is None:
+        yield Unsure(f"there were {lost} provider errors, and no file counts the actions")
+    elif lost and lost >= DEGRADED_SHARE * (lost + answered):
+        cause = "degraded-run-completed" if answered or history.stored else "plain-success"
+        loss = f"the run met {lost} provider errors beside {answered} agent actions"
+        yield _owned_up(history, end, cause, loss, lost)
+    elif history.stored and work.lost_turns is not None:
+        yield Held()
+
+
+def _owned_up(history: History, act: Act, cause: str, loss: str, figure: int) -> Finding:
+    place = job_name(act)
+    if act.outcome == "timeout":
+        return Unsure(history.obstacle())
+    failed = act.outcome == "failed" or history.run_state(act) == "failed"
+    admitted = failed or admits_trouble(history, act, figure=figure)
+    if admitted:
+        return Held(place)
+    if admitted is None:
+        return Unsure(f"{loss}, and {NO_HEALTHY_RUN}")
+    if isinstance(act.step, AwaitEnd) and (state := history.run_state(act)) != "completed":
+        return Unsure(f"{loss}, and its last status was {state!r}")
+    seen = f"{loss}, and it reports success with nothing that its healthy answers do not say too"
+    return Broken(cause, seen, place, BOUNDARIES[type(act.step)])
 
 
 @contract(
@@ -135,25 +181,32 @@ def provider_outage(history: History) -> Iterator[Finding]:
     "A dead runner reaches a failed status promptly.",
     boundary="runner -> api",
     behind="run",
+    causes=(
+        "still-live",
+        "not-called-failed",
+    ),
 )
 def runner_death(history: History) -> Iterator[Finding]:
     kill = history.act(KillRunner)
     if kill is None or (kill.outcome == "done" and not is_plain(history, kill)):
         return
-    if kill.outcome != "done" or kill.seen.get("status_before") not in routes.LIVE:
+    if kill.outcome != "done" or kill.saw(Before).status_before not in LIVE:
         yield Unsure(f"no live runner was killed: {history.obstacle()}")
         return
     if had_finished(history, kill):
         yield Unsure("the run had finished before its runner was killed")
         return
-    status = kill.data(routes.RUN_STATUS).get("runner_status")
+    status = history.run_state(kill)
     waited = f"{kill.ended - kill.began:.0f} s after the runner was killed"
     if status == "failed" or kill.runners_after:
         yield Held()  # A stack may also start another runner.
-    elif status in routes.LIVE:
+    elif status in LIVE:
         yield Broken("still-live", f"{waited}, the status is still {status!r}")
-    elif status:
+    elif status in KNOWN_STATUSES:
         yield Broken("not-called-failed", f"{waited}, the status is {status!r}")
+    elif status:
+        hint = "If that is a failure, name it under failed_statuses in the settings"
+        yield Unsure(f"{waited}, the status is {status!r}, with no error. {hint}")
     else:
         yield Unsure("the run's status could not be read")
 
@@ -162,6 +215,7 @@ def runner_death(history: History) -> Iterator[Finding]:
     "failure.stall-ends",
     "A provider that never answers leads to an error in bounded time.",
     boundary="model -> api",
+    causes=("never-ends",),
 )
 def stall_ends(history: History) -> Iterator[Finding]:
     if all(fault.kind != "stall" for fault in history.scenario.script.faults):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from contracts.reading.runs import is_undisturbed
-from contracts.reading.values import rows
+from contracts.reading.values import refusal, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
@@ -21,6 +21,10 @@ _SHARE_THAT_MUST_ARRIVE = 0.8
     "Text arrives intact in any ordinary encoding or format, or is refused.",
     boundary="user -> ontology",
     behind="build",
+    causes=(
+        "text-lost",
+        "crashed",
+    ),
 )
 def text_survives(history: History) -> Iterator[Finding]:
     upload, build = history.act(Upload), history.act(Build)
@@ -33,8 +37,12 @@ def text_survives(history: History) -> Iterator[Finding]:
             continue
         place = _format_of(document)
         lost = [x for x in lines if _squeezed(x.replace(MARKER, history.marker)) not in arrived]
-        if upload.outcome == "failed" or len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE):
+        if upload.outcome == "failed":
+            yield refusal(upload, place)
+        elif len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE):
             yield Held(place)
+        elif build and build.crashed:
+            yield refusal(build, place)
         elif not build or build.outcome != "done":
             yield Unsure(history.obstacle())
         else:
@@ -59,6 +67,7 @@ def _format_of(document: Document) -> str:
     "The same fact twice adds nothing.",
     boundary="model -> graph",
     behind="build",
+    causes=("duplicates",),
 )
 def no_duplicates(history: History) -> Iterator[Finding]:
     build = history.act(Build)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from contracts.reading.admissions import admits_trouble
 from contracts.reading.jobs import (
     BOUNDARIES,
     entity_types,
@@ -12,8 +13,9 @@ from contracts.reading.jobs import (
     profiles,
     what_was_lost,
 )
-from contracts.reading.values import admits_trouble, is_python_error, last_answers, mapping, rows
+from contracts.reading.values import mapping, rows
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import is_python_error
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.script import BadReply, BriefError, Wrapping
@@ -34,7 +36,7 @@ def _place(call: Call) -> str:
 
 
 def _reason(act: Act) -> str:
-    return next(filter(None, (each.reason for each in last_answers(act))), "")
+    return cause.reason if (cause := act.cause()) else ""
 
 
 @contract(
@@ -42,6 +44,10 @@ def _reason(act: Act) -> str:
     "Any reply gives a usable result, or an error that names the reply as the cause.",
     boundary="model -> api",
     behind="prepare",
+    causes=(
+        "python-error",
+        "unusable-result",
+    ),
 )
 def bad_reply(history: History) -> Iterator[Finding]:
     if not _only_faults(history, BadReply):
@@ -59,11 +65,15 @@ def bad_reply(history: History) -> Iterator[Finding]:
             return
         yield Held(place)
         if act.outcome == "failed":
-            if is_python_error(_reason(act)):
+            if act.crashed and is_python_error(_reason(act)):
                 seen = f"the {job} failed with Python's own error: {brief(_reason(act))}"
                 yield Broken("python-error", seen, place, boundary)
             return
-        if spoiled and not admits_trouble(act) and (lack := _unusable(history, act, culprit)):
+        if (
+            spoiled
+            and not admits_trouble(history, act)
+            and (lack := _unusable(history, act, culprit))
+        ):
             yield Broken("unusable-result", f"the {job} succeeded, yet {lack}", place, boundary)
             return
 
@@ -90,6 +100,7 @@ def _unusable(history: History, act: Act, culprit: Call) -> str:
     "A fence, a think block or prose around good JSON does not change the result.",
     boundary="model -> api",
     behind="prepare",
+    causes=("result-changed",),
 )
 def wrapped_reply(history: History) -> Iterator[Finding]:
     if _only_faults(history, Wrapping):
@@ -101,6 +112,7 @@ def wrapped_reply(history: History) -> Iterator[Finding]:
     "A brief 429, 5xx or dropped connection loses no work.",
     boundary="model -> api",
     behind="prepare",
+    causes=("work-lost",),
 )
 def transient_fault(history: History) -> Iterator[Finding]:
     faults = history.scenario.script.faults

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import get_args
 
+from contracts.reading.admissions import admits_trouble, states_figures
 from contracts.reading.jobs import report_text
 from contracts.reading.runs import agent_calls, is_undisturbed
-from contracts.reading.values import admits_trouble
+from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import WORKING
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.script import (
@@ -21,13 +23,15 @@ from mirofish_contracts.model.script import (
 )
 from mirofish_contracts.model.steps import Chat, Report, Together
 
-_PROTOCOL = re.compile(rf"</?tool_(?:call|result)\b|{INVENTED_WORD}")
-_COVERAGE = re.compile("coverage|覆盖|охват|покрыти|cobertura|couverture|abdeckung", re.IGNORECASE)
+_PROTOCOL = re.compile(
+    rf"</?tool_(?:call|result)\b|^\W{{0,4}}Final Answer\W{{0,2}}:|{INVENTED_WORD}", re.MULTILINE
+)
 
 
 def _finished_reports(history: History) -> list[Act]:
     reports = [act for act in history.acts_of(Report) if act.outcome == "done"]
-    return [act for act in reports if act.data(routes.REPORT).get("status") == "completed"]
+    unfinished = ("", "failed", *WORKING)
+    return [act for act in reports if history.state(act.last(routes.REPORT)) not in unfinished]
 
 
 def _facts_at(history: History, *stages: str) -> set[str]:
@@ -40,6 +44,7 @@ def _facts_at(history: History, *stages: str) -> set[str]:
     "or the report states its coverage.",
     boundary="graph -> report",
     behind="report",
+    causes=("blind-to-source",),
 )
 def sees_the_source(history: History) -> Iterator[Finding]:
     reports = _finished_reports(history)
@@ -49,13 +54,13 @@ def sees_the_source(history: History) -> Iterator[Finding]:
     reached = _facts_at(history, *REPORT_STAGES)
     if history.calls_at("chat"):
         yield from _marker_rows(history, reached)
-    if DOCUMENT_FACT in reached or _COVERAGE.search(str(reports[0].data(routes.REPORT))):
+    if DOCUMENT_FACT in reached or states_figures(history, reports[0]):
         yield Held()
     elif GRAPH_FACT in reached:
         yield Broken(
             "blind-to-source",
             "a fact in the graph reached the report's prompts; one that is only in the document "
-            "reached none, and the report says nothing of its coverage",
+            "reached none, and the report gives no figure for how much it covers",
         )
     else:
         yield Unsure("not even a fact in the graph reached the report's prompts")
@@ -76,20 +81,27 @@ def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
     "A finished report holds no tool protocol or invented tool results.",
     boundary="model -> report",
     behind="report",
+    causes=(
+        "tool-protocol",
+        "crashed",
+    ),
+    judges_stored=True,
 )
 def no_markup(history: History) -> Iterator[Finding]:
     report = history.act(Report)
     slips = {call.fault for call in history.calls if call.fault in get_args(ProtocolSlip)}
-    if not report or len(slips) > 1:
+    if not report or report.outcome == "skipped" or len(slips) > 1:
         return
     place = slips.pop() or "" if slips else ""
     if report.outcome == "timeout":
         yield Unsure(history.obstacle())
     elif report.outcome == "failed":
-        yield from [Held(place)] if place else []
+        yield from [refusal(report, place)] if place else []
     elif found := _PROTOCOL.search(text := report_text(report)):
-        excerpt = " ".join(text[found.start() :].split())[:100]
-        yield Broken("tool-protocol", f"the published report holds: {excerpt}", place)
+        excerpt = " ".join(text[found.start() : found.start() + 100].split())
+        line = text.count("\n", 0, found.end()) + 1
+        seen = f"line {line} of the published report holds: {excerpt}"
+        yield Broken("tool-protocol", seen, place)
     else:
         yield Held(place)
 
@@ -99,6 +111,11 @@ def no_markup(history: History) -> Iterator[Finding]:
     "Chat uses the finished report, or refuses.",
     boundary="report -> user",
     behind="report",
+    causes=(
+        "report-ignored",
+        "answers-without-report",
+        "crashed",
+    ),
 )
 def chat_uses_report(history: History) -> Iterator[Finding]:
     for chat in history.acts_of(Chat):
@@ -113,11 +130,13 @@ def chat_uses_report(history: History) -> Iterator[Finding]:
             place = "after one report" if len(earlier) == 1 else "after several reports"
         if chat.outcome == "timeout":
             yield Unsure(history.obstacle())
-        elif chat.outcome == "failed" or any(REPORT_FACT in call.facts for call in calls):
+        elif chat.outcome == "failed":
+            yield refusal(chat, place)
+        elif any(REPORT_FACT in call.facts for call in calls):
             yield Held(place)
         elif finished:
             yield Broken("report-ignored", "chat answered, and its prompt lacks the report", place)
-        elif admits_trouble(chat):
+        elif admits_trouble(history, chat):
             yield Held(place)
         else:
             yield Broken("answers-without-report", "chat answered as if there were a report", place)

@@ -4,22 +4,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from contracts.reading.jobs import profiles
-from contracts.reading.ranges import HOURS, MINUTES, Range, legal_range, stated_ranges
+from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES, Range, legal_range, stated_ranges
 from contracts.reading.runs import (
     Commitment,
     agent_calls,
     commitment,
     ended_run,
+    first_run,
     is_overbooked,
     is_undisturbed,
     stored_config,
-    turns,
+    work_of,
 )
-from contracts.reading.values import is_python_error, mapping, number, rows
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import History
+from contracts.reading.values import mapping, number, refusal, rows
+from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.script import PREPARE_STAGES
+from mirofish_contracts.model.observations import CutShort
+from mirofish_contracts.model.results import RANGES_TABLE
+from mirofish_contracts.model.script import PREPARE_STAGES, Script
 from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
 from mirofish_contracts.model.wording import brief
 
@@ -27,13 +29,15 @@ _PLATFORMS = 2
 _KINDS = {str: "text", float: "a fraction", bool: "true or false", type(None): "null"}
 
 
+def _failure(history: History) -> Act | None:
+    """The prepare or the first start, if it failed."""
+    acts = (history.act(Prepare), history.act(Start))
+    return next((act for act in acts if act and act.outcome == "failed"), None)
+
+
 def _was_refused(history: History) -> bool:
-    """Whether prepare failed, or the first start was turned down on purpose."""
-    prepare, start = history.act(Prepare), history.act(Start)
-    if prepare and prepare.outcome == "failed":
-        return True
-    answer = start.last(routes.START) if start else None
-    return bool(answer and answer.refused and not is_python_error(answer.reason))
+    failure = _failure(history)
+    return failure is not None and not failure.crashed
 
 
 @contract(
@@ -41,33 +45,51 @@ def _was_refused(history: History) -> bool:
     "No horizon or reply commits the stack to hours or minutes a round outside its range.",
     boundary="prepare -> runner",
     behind="run",
+    causes=(
+        "hours-above-range",
+        "hours-below-range",
+        "minutes-outside-range",
+        "crashed",
+    ),
+    judges_stored=True,
 )
 def within_range(history: History) -> Iterator[Finding]:
     scenario, start = history.scenario, history.act(Start)
-    if not scenario.has(Start) or not (
-        scenario.horizon or "time-config" in scenario.script.replies
-    ):
+    asked = history.stored or scenario.horizon or "time-config" in scenario.script.replies
+    if not (asked and scenario.has(Start)):
         return
     hours, minutes = legal_range(history, HOURS), legal_range(history, MINUTES)
     committed = commitment(history)
     if scenario.horizon:
         yield _horizon_row(history, committed, hours)
+    if history.calls_at("time-config"):
+        yield from map(_range_row, (hours, minutes))
     if committed is None:
-        if _was_refused(history):
-            yield Held()
-        elif not start or start.outcome == "timeout":
+        failure = _failure(history)
+        # A crash on a value that is no count at all is for `rounds.ready-is-startable`.
+        if failure and _answered_outside_range(history):
+            yield from [] if failure.crashed and _oddity(history) else [refusal(failure)]
+        elif not failure and (not start or start.outcome == "timeout"):
             yield Unsure(history.obstacle())
         return
     yield Held()
     plan = f"/start committed to {committed.rounds:g} rounds of {committed.minutes:g} minutes"
     seen = f"{plan}, which is {committed.hours:g} hours; the range is {hours} hours"
     if committed.hours > hours.high:
-        yield Broken("hours-above-range", seen)
+        yield Broken("hours-above-range", seen, extent=hours.excess(committed.hours))
     # A cap on the rounds makes a short trial, which is the user's right.
-    if max(committed.hours, committed.planned_hours) < hours.low:
-        yield Broken("hours-below-range", seen)
+    if (longest := max(committed.hours, committed.planned_hours)) < hours.low:
+        yield Broken("hours-below-range", seen, extent=hours.excess(longest))
     if committed.minutes not in minutes:
-        yield Broken("minutes-outside-range", f"{plan}; the range is {minutes} minutes")
+        seen = f"{plan}; the range is {minutes} minutes"
+        yield Broken("minutes-outside-range", seen, extent=minutes.excess(committed.minutes))
+
+
+def _range_row(legal: Range) -> Row:
+    low, high = DOCUMENTED.get(legal.field, (legal.low, legal.high))
+    cells = {"lowest": legal.low, "highest": legal.high, "contracts": "rounds.*"}
+    wider = legal.low < low or legal.high > high
+    return Row(RANGES_TABLE, legal.field, {**cells, "wider_than_documented": wider})
 
 
 def _horizon_row(history: History, committed: Commitment | None, legal: Range) -> Row:
@@ -92,23 +114,31 @@ def _horizon_row(history: History, committed: Commitment | None, legal: Range) -
     "What prepare calls ready starts and runs.",
     boundary="prepare -> runner",
     behind="run",
+    causes=(
+        "cannot-run",
+        "crashed",
+    ),
 )
 def ready_is_startable(history: History) -> Iterator[Finding]:
-    prepare, start, wait = history.act(Prepare), history.act(Start), history.act(AwaitAgents)
-    steps = [type(step) for step in history.scenario.steps]
-    if steps[2:5] != [Prepare, Start, AwaitAgents]:
+    prepare, place = history.act(Prepare), _oddity(history)
+    start, wait = first_run(history) or (None, None)
+    if not history.scenario.has(AwaitAgents):
+        if start and start.crashed and place:
+            yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
+    elif prepare and prepare.outcome == "failed":
+        yield refusal(prepare, place)
+    elif not prepare or prepare.outcome == "timeout":
+        yield Unsure(history.obstacle())
+    elif not (start and wait):
         return
-    place = _oddity(history)
-    if prepare and prepare.outcome == "failed":
-        yield Held(place)
-    elif not (start and wait) or "timeout" in (start.outcome, wait.outcome):
+    elif "timeout" in (start.outcome, wait.outcome):
         yield Unsure(history.obstacle())
     elif start.outcome == "failed":
         if _was_refused(history) and _answered_outside_range(history):
             yield Held(place)
         else:
             yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
-    elif not agent_calls(history) and wait.data(routes.RUN_STATUS).get("runner_status") == "failed":
+    elif not agent_calls(history) and history.run_state(wait) == "failed":
         yield Broken("cannot-run", f"prepare said ready, and {brief(wait.detail)}", place)
     else:
         yield Held(place)
@@ -137,18 +167,23 @@ def _answered_outside_range(history: History) -> bool:
     "`max_rounds` bounds the rounds really run.",
     boundary="user -> runner",
     behind="run",
+    causes=("cap-exceeded",),
+    judges_stored=True,
 )
 def cap_honoured(history: History) -> Iterator[Finding]:
     if not history.scenario.has(AwaitEnd) or not is_undisturbed(history) or is_overbooked(history):
         return
-    start = history.act(Start)
+    start, end = history.act(Start), history.act(AwaitEnd)
     cap = start.step.max_rounds if start and isinstance(start.step, Start) else None
-    taken = max(turns(agent_calls(history)).values(), default=0)
-    if cap and taken > cap and len(history.acts_of(Start)) == 1:
-        yield Broken("cap-exceeded", f"max_rounds was {cap}, and an agent took {taken} turns")
-    elif not taken or not (run := ended_run(history)):
+    rounds = work_of(history, end).rounds if end else 0
+    if not cap or rounds is None:
+        yield from [] if start else [Unsure(history.obstacle())]
+    elif rounds > cap and len(history.acts_of(Start)) == 1:
+        seen = f"max_rounds was {cap}, and {rounds} rounds were played"
+        yield Broken("cap-exceeded", seen, extent={f"rounds beyond {cap}": rounds - cap})
+    elif not (end and ended_run(history) and (rounds or history.stored)):
         yield Unsure(history.obstacle())
-    elif cap and not run[2].seen.get("levelled_off"):
+    elif not end.saw(CutShort).levelled_off and history.run_state(end) not in ("failed", "stopped"):
         yield Held()
 
 
@@ -157,15 +192,25 @@ def cap_honoured(history: History) -> Iterator[Finding]:
     "Every numeric range that a prompt states is enforced in code.",
     boundary="model -> prepare",
     behind="run",
+    causes=(
+        "not-enforced",
+        "crashed",
+    ),
 )
 def stated_limits(history: History) -> Iterator[Finding]:
     if not history.scenario.has(Start):
         return
     for stated in stated_ranges(history):
+        # Some ranges follow the population, and the settings overrule the prompt's hours.
+        if history.scenario.script.agents == Script().agents and stated.field not in DOCUMENTED:
+            yield _range_row(stated)
         answered = number(history.scenario.script.replies.get(stated.stage, {}).get(stated.field))
         if answered is None or answered in stated:
             continue
         start = history.act(Start)
+        if (failure := _failure(history)) and failure.crashed and not stored_config(history):
+            yield refusal(failure, stated.field)
+            continue
         if not _was_refused(history) and (not start or start.outcome == "timeout"):
             yield Unsure(history.obstacle())
             continue
@@ -177,7 +222,10 @@ def stated_limits(history: History) -> Iterator[Finding]:
             fate = f"{(outside or kept)[0]:g} was stored" if kept else "it was not stored"
             fate += " and started" if outside and start and start.outcome == "done" else ""
         seen = f"the {stated.stage} prompt states {stated}; the model answered {answered:g}, {fate}"
-        yield Broken("not-enforced", seen, stated.field) if outside else Held(stated.field)
+        if outside:
+            yield Broken("not-enforced", seen, stated.field, extent=stated.excess(outside[0]))
+        else:
+            yield Held(stated.field)
         side = "above" if answered > stated.high else "below"
         cells = {"field": stated.field, "stage": stated.stage, "stated": str(stated)}
         cells |= {"seen": f"answered {answered:g}; {fate}"}

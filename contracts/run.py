@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from contracts.reading.admissions import admits_trouble
 from contracts.reading.runs import (
     agent_calls,
     commitment,
@@ -10,15 +11,17 @@ from contracts.reading.runs import (
     is_overbooked,
     is_plain,
     is_undisturbed,
-    stored_config,
     turns,
+    work_of,
 )
-from contracts.reading.values import admits_trouble, mapping, number, rows
+from contracts.reading.values import number, refusal
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.observations import Before
 from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Start
+from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
 
 
 @contract(
@@ -26,6 +29,15 @@ from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, In
     "Rounds, hours, actions and status agree across views and with the provider's ledger.",
     boundary="runner -> api",
     behind="run",
+    causes=(
+        "round-wrong",
+        "completed-early",
+        "hours-wrong",
+        "actions-wrong",
+        "never-ends",
+        "status-stale",
+    ),
+    judges_stored=True,
 )
 def progress_truthful(history: History) -> Iterator[Finding]:
     script = history.scenario.script
@@ -33,46 +45,61 @@ def progress_truthful(history: History) -> Iterator[Finding]:
         return
     if is_overbooked(history) or script.window:
         return
-    run, taken = ended_run(history), turns(agent_calls(history))
-    if not run or not taken or not run[2].data(routes.RUN_STATUS):
+    run = ended_run(history)
+    if (
+        not run
+        or not run[2].data(routes.RUN_STATUS)
+        or not (history.stored or agent_calls(history))
+    ):
         yield Unsure(history.obstacle())
         return
     start, _, end = run
     place = "both platforms" if start.platform == "parallel" else "one platform"
     yield Held(place)
-    for cause, seen in _untruths(history, start, end, max(taken.values()), taken.total()):
-        yield Broken(cause, seen, place)
+    for cause, seen, error in _untruths(history, end):
+        case = f"off by, with {script.agents} agents and {start.max_rounds} rounds"
+        yield Broken(cause, seen, place, extent={case: error} if error else {})
 
 
-def _untruths(
-    history: History, start: Start, end: Act, rounds: int, posts: int
-) -> Iterator[tuple[str, str]]:
-    status, committed = end.data(routes.RUN_STATUS), commitment(history)
-    claimed, hours = number(status.get("current_round")), number(status.get("simulated_hours"))
-    # A stack may count a round at its start or at its end, and round hours down.
-    if claimed is not None and abs(claimed - rounds) > 1:
-        yield "round-wrong", f"run-status says round {claimed:g} after {rounds} rounds"
-    if committed and hours is not None:
-        passed = rounds * committed.minutes / 60
-        if abs(hours - passed) > 1 + committed.minutes / 60:
-            yield "hours-wrong", f"run-status says {hours:g} simulated hours after {passed:g}"
-    counted = number(status.get("total_actions_count"))
-    opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
-    most = posts + len(opening) * (2 if start.platform == "parallel" else 1)
-    if counted is not None and not posts <= counted <= most:
-        yield (
-            "actions-wrong",
-            f"run-status counts {counted:g} actions; agents made {posts} posts, "
-            f"and there were {most - posts} opening posts",
-        )
-    run_says, simulation_says = (
-        status.get("runner_status"),
-        end.data(routes.SIMULATION).get("status"),
+def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
+    """Each with its cause, and by how much it is wrong where that is the same in every run."""
+    status, committed, work = (
+        end.data(routes.RUN_STATUS),
+        commitment(history),
+        work_of(history, end),
     )
-    if run_says in routes.LIVE:
-        yield "never-ends", f"the last round is over, and run-status still says {run_says!r}"
-    elif simulation_says in routes.LIVE:
-        yield "status-stale", f"run-status says {run_says!r}, the simulation {simulation_says!r}"
+    claimed, hours = number(status.get("current_round")), number(status.get("simulated_hours"))
+    state, simulation_state = history.run_state(end), history.state(end.last(routes.SIMULATION))
+    # After a stop or a crash, the status may rightly lag behind the work.
+    whole = state not in ("failed", "stopped") and not history.act(Stop)
+    rounds = work.rounds if whole and work.rounds is not None else claimed
+    # A stack may count a round at its start or at its end, and round hours down.
+    if claimed is not None and rounds is not None:
+        total = number(status.get("total_rounds")) or 0
+        if abs(claimed - rounds) > 1:
+            yield "round-wrong", f"run-status says round {claimed:g} after {rounds:g} rounds", 0
+        elif (
+            whole
+            and state == "completed"
+            and claimed + 1 < total
+            and admits_trouble(history, end) is False
+        ):
+            yield "completed-early", f"the run is completed at round {claimed:g} of {total:g}", 0
+    if committed and hours is not None and rounds is not None:
+        passed = rounds * committed.minutes / 60
+        if abs(hours - passed) > 1 + abs(committed.minutes) / 60:
+            yield "hours-wrong", f"run-status says {hours:g} simulated hours after {passed:g}", 0
+    counted = number(status.get("total_actions_count"))
+    if whole and counted is not None and work.action_counts:
+        error = min(max(least - counted, counted - most) for least, most in work.action_counts)
+        if error > 0:
+            true = " to ".join(map(str, dict.fromkeys(work.action_counts[0])))
+            seen = f"run-status counts {counted:g} actions, and there were {true}"
+            yield "actions-wrong", seen, error
+    if state in LIVE:
+        yield "never-ends", f"the last round is over, and run-status still says {state!r}", 0
+    elif simulation_state in LIVE and state != "failed":
+        yield "status-stale", f"run-status says {state!r}, the simulation {simulation_state!r}", 0
 
 
 @contract(
@@ -80,6 +107,7 @@ def _untruths(
     "An option that is reported as on has its effect.",
     boundary="runner -> graph",
     behind="run",
+    causes=("no-effect",),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
     run, update = ended_run(history), history.act(AwaitGraphUpdate)
@@ -91,8 +119,9 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     start, begun, _ = run
     if start.platform != "parallel":
         yield Held("platform")
-        if len(taken) > history.scenario.script.agents:
-            seen = f"only {start.platform} was asked for, and agents acted on both platforms"
+        others = {call.platform for call in agent_calls(history)} - {start.platform, None}
+        if others or len(taken) > history.scenario.script.agents:
+            seen = f"only {start.platform} was asked for, and agents acted on another platform"
             yield Broken("no-effect", seen, "platform", "user -> runner")
     if not update:
         return
@@ -114,6 +143,13 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     "An interview answers or fails promptly, and closing frees the runner.",
     boundary="user -> runner",
     behind="run",
+    causes=(
+        "hangs",
+        "crashed",
+        "no-answer",
+        "runner-stays",
+    ),
+    must_reach=("interview",),
 )
 def interview_answers(history: History) -> Iterator[Finding]:
     for interview in history.acts_of(Interview):
@@ -123,11 +159,13 @@ def interview_answers(history: History) -> Iterator[Finding]:
         yield Held("interview")
         if answer.status is None:
             yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
-        silent = ANSWER_WORD not in json.dumps(answer.body) and not admits_trouble(interview)
-        if answer.accepted and silent:
+        elif interview.crashed and is_undisturbed(history):
+            yield refusal(interview, "interview")
+        silent = answer.accepted and ANSWER_WORD not in json.dumps(answer.body)
+        if silent and not admits_trouble(history, interview):
             yield Broken("no-answer", "it succeeded without the agent's answer", "interview")
     for close in history.acts_of(Close):
-        if close.seen.get("waiting_before") and close.runners_before and is_plain(history, close):
+        if close.saw(Before).waiting_before and close.runners_before and is_plain(history, close):
             yield Held("close")
             if close.runners_after:
                 seen = f"the runner was alive {close.ended - close.began:.0f} s after close-env"

@@ -11,11 +11,13 @@ from contracts.reading.runs import (
 )
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.judging import RENAMED, Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.observations import Before, Watched
 from mirofish_contracts.model.steps import (
     AwaitAgents,
     CrashBackend,
     KillRunner,
+    SetFaults,
     Start,
     StartAgain,
     Stop,
@@ -25,6 +27,14 @@ from mirofish_contracts.model.steps import (
 from mirofish_contracts.model.wording import brief
 
 _RELABELS = ("completed", "failed", "running", "starting")
+
+# The first release's `inspect` had a cause for each wrong label.
+RENAMED.update(
+    {
+        f"stop.stays-stopped/relabelled-{label}": "stop.stays-stopped/relabelled"
+        for label in _RELABELS[:2]
+    }
+)
 
 
 def _stops_of_live_runs(history: History) -> list[Act]:
@@ -51,7 +61,7 @@ def _survival(history: History, stop: Act) -> str:
     assert answer
     later = agent_calls(history, answer.ended, stop.ended)
     if stop.runners_after is None:
-        quiet = stop.seen.get("quiet", history.timing.quiet)
+        quiet = stop.saw(Before).quiet or history.timing.quiet
         survived = bool(later) and later[-1].at > stop.ended - quiet
     else:
         survived = stop.runners_after > 0
@@ -69,13 +79,23 @@ def _halting(history: History, concerns: Callable[[Act], bool]) -> Iterator[Find
         awaited = happened_before(history, AwaitAgents, stop)
         acted = agent_calls(history, before=stop.began)
         if stop in live and (survival := _survival(history, stop)):
-            yield Broken("still-running", survival)
+            yield Broken("still-running", survival, extent={_moment(history, stop): 1})
         elif stop in live and acted:
             yield Held()
         elif awaited and not acted:
             yield Unsure(f"no agent had called the provider before the stop: {history.obstacle()}")
         elif acted and not had_finished(history, stop) and not stop.runners_after:
             yield Held()  # It had halted already, as when a crash takes the runner along.
+
+
+def _moment(history: History, stop: Act) -> str:
+    """By the scenario's plan, so that it is the same in every run."""
+    if not happened_before(history, AwaitAgents, stop):
+        return "while the runner loads"
+    faults = [
+        f for step in history.scenario.steps if isinstance(step, SetFaults) for f in step.faults
+    ]
+    return "while the provider stalls" if any(f.kind == "stall" for f in faults) else "in mid-run"
 
 
 def _after_forced_start(history: History, act: Act) -> bool:
@@ -88,6 +108,7 @@ def _after_forced_start(history: History, act: Act) -> bool:
     "A stop halts the run at any moment, whatever the provider is doing.",
     boundary="user -> runner",
     behind="run",
+    causes=("still-running",),
 )
 def halts(history: History) -> Iterator[Finding]:
     yield from _halting(history, lambda stop: is_plain(history, stop))
@@ -98,6 +119,7 @@ def halts(history: History) -> Iterator[Finding]:
     "A stop also halts a run that was started again with `force`.",
     boundary="user -> runner",
     behind="run",
+    causes=("still-running",),
 )
 def halts_after_restart(history: History) -> Iterator[Finding]:
     if not history.scenario.has(CrashBackend) and not history.scenario.has(Together):
@@ -109,6 +131,7 @@ def halts_after_restart(history: History) -> Iterator[Finding]:
     "A stop also halts a run whose backend was killed and started again.",
     boundary="user -> runner",
     behind="run",
+    causes=("still-running",),
 )
 def halts_after_crash(history: History) -> Iterator[Finding]:
     if len(history.acts_of(Start)) == 1:
@@ -120,7 +143,7 @@ def _clean_stops(history: History) -> list[Act]:
     return [stop for stop in stops if is_plain(history, stop) and not _survival(history, stop)]
 
 
-def _may_have_failed_first(history: History, until: float, statuses: list[object]) -> bool:
+def _may_have_failed_first(history: History, until: float, statuses: list[str]) -> bool:
     """The provider's errors can end a run while the stop is on its way, and it stays failed."""
     calls = agent_calls(history, before=until)
     return statuses[-1] == "failed" and any(call.fault not in (None, "stall") for call in calls)
@@ -131,6 +154,8 @@ def _may_have_failed_first(history: History, until: float, statuses: list[object
     "A stopped run is not later called something else.",
     boundary="runner -> api",
     behind="run",
+    causes=("relabelled",),
+    judges_stored=True,
 )
 def stays_stopped(history: History) -> Iterator[Finding]:
     for stop in _clean_stops(history):
@@ -139,21 +164,22 @@ def stays_stopped(history: History) -> Iterator[Finding]:
         until = min((s.began for s in history.acts_of(Start) if s.began > stop.began), default=1e9)
         reads = [e for e in history.exchanges() if e.route == routes.RUN_STATUS and e.accepted]
         later = [each for each in reads if answer.ended <= each.at < until]
-        statuses = [each.data.get("runner_status") for each in (answer, *later)]
+        statuses = [history.state(each) for each in (answer, *later)]
         if "stopped" not in statuses and _may_have_failed_first(history, answer.ended, statuses):
             continue
         # Until it first says `stopped`, the status may lag.
         first = statuses.index("stopped") if "stopped" in statuses else len(statuses) - 1
-        wrong = [e for e in (answer, *later)[first:] if e.data.get("runner_status") in _RELABELS]
+        wrong = [e for e in (answer, *later)[first:] if history.state(e) in _RELABELS]
         if wrong:
             data = wrong[0].data
             yield Broken(
                 "relabelled",
-                f"{wrong[0].ended - answer.ended:.0f} s after the stop, the run is called "
+                f"after the stop, the run is called "
                 f"{data.get('runner_status')!r}, at round {data.get('current_round')} of "
                 f"{data.get('total_rounds')}",
+                extent={_moment(history, stop): 1},
             )
-        elif later and agent_calls(history, before=stop.began):
+        elif later and (history.stored or agent_calls(history, before=stop.began)):
             yield Held()
 
 
@@ -162,6 +188,7 @@ def stays_stopped(history: History) -> Iterator[Finding]:
     "A stopped simulation can be started again.",
     boundary="user -> runner",
     behind="run",
+    causes=("cannot-start-again",),
 )
 def leaves_usable(history: History) -> Iterator[Finding]:
     again = history.act(StartAgain)
@@ -170,7 +197,10 @@ def leaves_usable(history: History) -> Iterator[Finding]:
     if again.outcome == "done":
         yield Held()
     elif again.outcome == "failed":
-        yield Broken("cannot-start-again", f"with or without force, {brief(again.detail)}")
+        seen = f"with or without force, {brief(again.detail)}"
+        yield Broken(
+            "cannot-start-again", seen, extent={"refused (1) or crashed (2)": 1 + again.crashed}
+        )
     else:
         yield Unsure(history.obstacle())
 
@@ -181,6 +211,11 @@ def leaves_usable(history: History) -> Iterator[Finding]:
     "and a stop halts.",
     boundary="user -> runner",
     behind="run",
+    causes=(
+        "two-runners",
+        "status-mismatch",
+        "stop-leaves-runner",
+    ),
 )
 def any_sequence(history: History) -> Iterator[Finding]:
     for watch in history.acts_of(Watch):
@@ -189,10 +224,10 @@ def any_sequence(history: History) -> Iterator[Finding]:
         place = _circumstance(history, watch)
         yield Held(place)
         # The status is refreshed every few seconds, so only a lasting difference counts.
-        lasted = watch.seen.get("disagreed_for", 0)
+        lasted = watch.saw(Watched).disagreed_for
         if lasted < history.timing.halt:
             continue
-        status, runners = watch.data(routes.RUN_STATUS).get("runner_status"), watch.runners_after
+        status, runners = history.run_state(watch), watch.runners_after
         seen = f"for {lasted:.0f} s the status was {status!r} with {runners} runner(s) alive"
         if runners > 1:
             yield Broken("two-runners", seen, place)

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from contracts.reading.ranges import HOURS, legal_range
+from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.observations import (
+    FailurePage,
+    PageText,
+    PageVisit,
+    StartSearch,
+    StopSearch,
+)
 from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
@@ -17,6 +26,7 @@ from mirofish_contracts.model.page_steps import (
     WatchFailure,
 )
 from mirofish_contracts.model.steps import Prepare, Step
+from mirofish_contracts.model.wording import brief
 
 AStep = TypeVar("AStep", bound=Step)
 
@@ -42,22 +52,26 @@ def _unfinished(history: History, kind: type[Step]) -> Iterator[Unsure]:
     "ui.failure-visible",
     "A backend failure ends the page's waiting state, and the page shows its reason.",
     boundary="api -> browser",
+    causes=(
+        "still-waiting",
+        "reason-hidden",
+    ),
+    must_reach=("run",),
 )
 def failure_visible(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, WatchFailure)
     for step, act in _done(history, WatchFailure):
         # A failure that the backend does not admit is for the `failure` contracts.
-        if not act.seen["failed"]:
+        if not (page := act.saw(FailurePage)).failed:
             continue
-        reason = act.seen["reason"]
-        hidden = bool(reason) and not act.seen["reason_shown"]
-        if act.seen["waiting"]:
+        hidden = bool(page.reason) and not page.reason_shown
+        if page.waiting:
             seen = f"the {step.stage} had failed, and the page went on waiting"
             yield Broken("still-waiting", seen, step.stage, act=act)
         if hidden:
-            seen = f"the page never showed why the {step.stage} failed: {reason[:120]!r}"
+            seen = f"the page never showed why the {step.stage} failed: {brief(page.reason, 120)!r}"
             yield Broken("reason-hidden", seen, step.stage, act=act)
-        if not act.seen["waiting"] and not hidden:
+        if not page.waiting and not hidden:
             yield Held(step.stage)
 
 
@@ -66,13 +80,14 @@ def failure_visible(history: History) -> Iterator[Finding]:
     "The page of a running simulation has a control that halts it.",
     boundary="browser -> runner",
     behind="run",
+    causes=("no-control",),
 )
 def stop_reachable(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, FindStop)
     for _, act in _done(history, FindStop):
-        if act.seen["halted_by"]:
+        if act.saw(StopSearch).halted_by:
             yield Held()
-        elif act.seen["calls_after"]:
+        elif act.saw(StopSearch).calls_after:
             seen = "every control on the run page was pressed, and agents still called the provider"
             yield Broken("no-control", seen, act=act)
         else:
@@ -84,16 +99,21 @@ def stop_reachable(history: History) -> Iterator[Finding]:
     "A run beyond the documented range is capped, refused or confirmed before it starts.",
     boundary="browser -> runner",
     behind="prepare",
+    causes=(
+        "unasked",
+        "crashed",
+    ),
 )
 def commitment_confirmed(history: History) -> Iterator[Finding]:
     prepare = history.act(Prepare)
     if history.scenario.has(FindStart) and prepare and prepare.outcome == "failed":
-        yield Held()
+        yield refusal(prepare)
         return
     yield from _unfinished(history, FindStart)
     for _, act in _done(history, FindStart):
-        commitment, presses = act.seen["commitment"], act.seen["presses"]
-        if not act.seen["tried"] and commitment is None:
+        search = act.saw(StartSearch)
+        commitment, presses = search.commitment, search.presses or []
+        if not search.tried and commitment is None:
             yield Unsure("the set-up page has no control to press")
         elif commitment is None or len(presses) > 1:
             yield Held()
@@ -105,7 +125,7 @@ def commitment_confirmed(history: History) -> Iterator[Finding]:
                 f"{how} started {commitment['total_rounds']} rounds, or {hours:g} hours, "
                 f"with no question asked; the range ends at {longest:g} hours"
             )
-            yield Broken("unasked", seen, act=act)
+            yield Broken("unasked", seen, act=act, extent={"hours": hours})
         else:
             yield Held()
 
@@ -124,36 +144,43 @@ def _hours(history: History, commitment: dict[str, Any]) -> float | None:
     "Opening or reloading a page destroys and restarts nothing.",
     boundary="browser -> runner",
     behind="run",
+    causes=(
+        "restarts-run",
+        "ends-run",
+        "loses-report",
+        "repeats-work",
+    ),
 )
 def viewing_is_harmless(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, Visit)
     for step, act in _done(history, Visit):
-        status = act.seen["before"]["status"]
-        if status not in (*routes.LIVE, "completed"):
+        visit = act.saw(PageVisit)
+        status = visit.before.status
+        if status not in (*LIVE, "completed"):
             yield Unsure(f"the run was {status} before the {step.page} page was opened")
             continue
         place = f"{step.page} page, {'finished' if status == 'completed' else 'live'} run"
         # Only what the page asked for can be blamed on it.
-        if act.seen["writes"] and (harm := _harm(act.seen)):
+        if visit.writes and (harm := _harm(visit)):
             cause, effect = harm
-            asked = ", ".join(act.seen["writes"])
+            asked = ", ".join(visit.writes)
             seen = f"opening the {step.page} page {effect}. The page sent {asked}"
             yield Broken(cause, seen, place, act=act)
         else:
             yield Held(place)
 
 
-def _harm(seen: dict[str, Any]) -> tuple[str, str] | None:
+def _harm(visit: PageVisit) -> tuple[str, str] | None:
     """The gravest harm only: the lesser ones that come with it depend on timing."""
-    before, after = seen["before"], seen["after"]
-    if any(set(after[key]) - {None, *before[key]} for key in ("starts", "runners")):
+    before, after = visit.before, visit.after
+    if set(after.starts) - {None, *before.starts} or set(after.runners) - set(before.runners):
         return "restarts-run", "started the run again from its beginning"
-    gone = bool(before["runners"]) and not after["runners"]
-    if before["status"] in routes.LIVE and (gone or after["status"] not in ("starting", "running")):
+    gone = bool(before.runners) and not after.runners
+    if before.status in LIVE and (gone or after.status not in ("starting", "running")):
         return "ends-run", "ended the run"
-    if before["report"] == "completed" and after["report"] != "completed":
+    if before.report == "completed" and after.report != "completed":
         return "loses-report", "did away with the finished report"
-    if stages := sorted(set(seen["stages"]) - {"agent", "embedding"}):
+    if stages := sorted(set(visit.stages) - {"agent", "embedding"}):
         return "repeats-work", f"had the model do its work again ({', '.join(stages)})"
     return None
 
@@ -163,6 +190,7 @@ def _harm(seen: dict[str, Any]) -> tuple[str, str] | None:
     "Text that a model wrote is never executed as markup.",
     boundary="model -> browser",
     behind="report",
+    causes=("markup-runs",),
 )
 def text_stays_text(history: History) -> Iterator[Finding]:
     if MARKUP_CALL not in history.scenario.script.prose:
@@ -170,16 +198,16 @@ def text_stays_text(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, Read)
     looks = [(str(step.passage), act) for step, act in _done(history, Read)]
     yield from (
-        Unsure(f"the page does not show the {at}") for at, a in looks if not a.seen["shown"]
+        Unsure(f"the page does not show the {at}") for at, a in looks if not a.saw(PageText).shown
     )
     # An answer that never appears is for `ui.chat-renders`.
     looks += [(_PASSAGES[step.whom], act) for step, act in _done(history, Ask)]
     for place in dict.fromkeys(place for place, _ in looks):
         acts = [act for at, act in looks if at == place]
-        if ran := next((act for act in acts if act.seen.get("markup_ran")), None):
-            seen = f"the {place} ran the script in the model's text: {ran.seen['markup_ran']}"
+        if ran := next((act for act in acts if act.saw(PageText).markup_ran), None):
+            seen = f"the {place} ran the script in the model's text: {ran.saw(PageText).markup_ran}"
             yield Broken("markup-runs", seen, place, act=ran)
-        elif any(act.seen.get("shown") for act in acts):
+        elif any(act.saw(PageText).shown for act in acts):
             yield Held(place)
 
 
@@ -188,16 +216,18 @@ def text_stays_text(history: History) -> Iterator[Finding]:
     "An answer that the stack gives to a question appears on the page.",
     boundary="api -> browser",
     behind="report",
+    causes=("answer-missing",),
+    must_reach=("report chat",),
 )
 def chat_renders(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, Ask)
     for step, act in _done(history, Ask):
-        if not act.seen["offered"]:
+        if not (page := act.saw(PageText)).offered:
             continue
         place = _CHATS[step.whom]
-        if act.seen["shown"]:
+        if page.shown:
             yield Held(place)
         else:
-            errors = "".join(f". The page raised: {each[:120]}" for each in act.seen["errors"][:1])
+            errors = "".join(f". The page raised: {each[:120]}" for each in page.errors[:1])
             seen = f"the {place} was sent its answer, and never showed it{errors}"
             yield Broken("answer-missing", seen, place, act=act)

@@ -14,7 +14,7 @@ from mirofish_contracts.reporting.text import line
 
 COMMANDS = (
     *("run", "list", "doctor", "replay", "pin", "provider"),
-    *("baseline", "compare", "merge", "inspect"),
+    *("baseline", "compare", "merge", "judge", "inspect"),
 )
 
 

@@ -1,7 +1,8 @@
 """Everything that an extension may import. These names keep working in later releases."""
 
+from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Unsure, contract
+from mirofish_contracts.model.judging import Broken, Held, Row, Unsure, contract
 from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.script import Fault, Script
 from mirofish_contracts.model.steps import (
@@ -11,14 +12,20 @@ from mirofish_contracts.model.steps import (
     Build,
     Chat,
     Close,
+    CrashBackend,
     Get,
     Interview,
+    KillRunner,
     Post,
     Prepare,
     Report,
+    SetFaults,
     Start,
+    Step,
     Stop,
+    Together,
     Upload,
+    Watch,
 )
 
 __all__ = [
@@ -31,6 +38,7 @@ __all__ = [
     "Call",
     "Chat",
     "Close",
+    "CrashBackend",
     "Document",
     "Exchange",
     "Fault",
@@ -38,14 +46,21 @@ __all__ = [
     "Held",
     "History",
     "Interview",
+    "KillRunner",
     "Post",
     "Prepare",
     "Report",
+    "Row",
     "Scenario",
     "Script",
+    "SetFaults",
     "Start",
+    "Step",
     "Stop",
+    "Together",
     "Unsure",
     "Upload",
+    "Watch",
     "contract",
+    "routes",
 ]

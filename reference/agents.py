@@ -19,9 +19,8 @@ def _tool(name: str, description: str, *texts: str) -> Json:
 
 
 _COMMON_TOOLS = [_tool("create_post", "Publish a post.", "content"), _tool("do_nothing", "Pass.")]
-# As in OASIS, the platforms have different numbers of tools. A provider tells them apart by that.
 TOOLS = {
-    "twitter": _COMMON_TOOLS,
+    "twitter": [*_COMMON_TOOLS, *[_tool("trend", "See the trends.")] * active("extra-action")],
     "reddit": [*_COMMON_TOOLS, _tool("create_comment", "Reply to a post.", "post_id", "content")],
 }
 
@@ -57,6 +56,8 @@ class Agent:
             f"Your stance is {self.habits['stance']}, your mood {self.habits['sentiment_bias']}."
         )
         remembered = [message for turn in self.memory for message in turn]
+        if active("cuts-memory-mid-turn"):
+            remembered = remembered[-7:]
         return [llm.system(description), *remembered, question]
 
     def _read(self, message: Json) -> tuple[Json, list[tuple[str, Json]]]:

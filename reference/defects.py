@@ -1,4 +1,4 @@
-"""The ways in which the reference stack can be broken on purpose."""
+"""The ways in which the reference stack can be broken, or merely be different, on purpose."""
 
 import difflib
 import os
@@ -8,6 +8,8 @@ from typing import NamedTuple
 class Defect(NamedTuple):
     contract: str
     description: str
+    brings: tuple[str, ...] = ()
+    """The defects and variants that a fake fix leaves in place."""
 
 
 DEFECTS: dict[str, Defect] = {
@@ -111,25 +113,64 @@ DEFECTS: dict[str, Defect] = {
     ),
     "ui-raw-html": Defect("ui.text-stays-text", "The page inserts the model's text as HTML."),
     "ui-blank-chat": Defect("ui.chat-renders", "The page never shows a chat answer."),
+    "cuts-memory-mid-turn": Defect(
+        "provider.requests-valid",
+        "Memory keeps a number of messages, which can begin with a tool's.",
+    ),
+    # Fake fixes: each looks like a repair, and repairs nothing.
+    "notice-on-every-answer": Defect(
+        "failure.provider-outage",
+        "Failed calls are skipped, and every answer carries the same notice, whatever happened.",
+        ("swallows-provider-errors", "constant-notice"),
+    ),
+    "claims-full-coverage": Defect(
+        "report.sees-the-source",
+        "The report never sees the documents, and always gives its coverage as whole.",
+        ("report-blind-to-source", "constant-notice"),
+    ),
+    "crashes-on-empty-input": Defect(
+        "failure.empty-input", "A blank request is kept from the model by a server error."
+    ),
+    "falls-back-on-default-types": Defect(
+        "failure.wrapped-reply", "An ontology that is not bare JSON gives way to default types."
+    ),
+    "clamps-an-hour-late": Defect("rounds.within-range", "The hours are clamped at 169."),
 }
 
+VARIANTS = {
+    "own-status-names": "A dead runner is `crashed`, and a failed task is `errored`.",
+    "own-admissions": "Work goes on past failed calls and beyond 100 entities, and says so.",
+    "states-its-coverage": "The report never sees the documents, and says what it rests on.",
+    "extra-action": "Twitter has one more action, and so as many as Reddit.",
+    "reworded-prompts": "The clock's prompt mentions weeks, and another stage's field.",
+    "constant-notice": "Every answer has fields that sound like trouble and never change.",
+    "wider-range": "The prompt and the code allow 1 to 99999 hours.",
+}
+"""Changes that break no contract. Name them in REFERENCE_VARIANTS."""
 
-def requested() -> list[str]:
-    """The names in REFERENCE_DEFECTS."""
-    names = (name.strip() for name in os.environ.get("REFERENCE_DEFECTS", "").split(","))
+
+def requested(variable: str = "REFERENCE_DEFECTS") -> list[str]:
+    names = (name.strip() for name in os.environ.get(variable, "").split(","))
     return [name for name in names if name]
 
 
 def active(name: str) -> bool:
-    if name not in DEFECTS:
+    if name not in DEFECTS and name not in VARIANTS:
         raise KeyError(name)
-    return name in requested()
+    named = requested()
+    return name in (*named, *requested("REFERENCE_VARIANTS")) or any(
+        name in DEFECTS[each].brings for each in named
+    )
 
 
 def check_requested() -> None:
-    """Raises ValueError for a name in REFERENCE_DEFECTS that is no defect."""
-    for name in requested():
-        if name not in DEFECTS:
-            close = difflib.get_close_matches(name, DEFECTS, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(DEFECTS)}."
-            raise ValueError(f"REFERENCE_DEFECTS: there is no defect {name!r}. {hint}")
+    """Raises ValueError for a name that is no defect, or no variant."""
+    for kind, known in (("defect", list(DEFECTS)), ("variant", list(VARIANTS))):
+        variable = f"REFERENCE_{kind.upper()}S"
+        for name in requested(variable):
+            if name not in known:
+                close = difflib.get_close_matches(name, known, n=1)
+                hint = (
+                    f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+                )
+                raise ValueError(f"{variable}: there is no {kind} {name!r}. {hint}")

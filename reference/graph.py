@@ -39,6 +39,11 @@ def design_ontology(request: str, source: str) -> Json:
     prompt = ONTOLOGY_PROMPT.format(request=request, source=source[:SOURCE_CHARACTERS])
     if active("trusts-replies"):
         return _unchecked_ontology(prompt)
+    if active("falls-back-on-default-types"):
+        try:
+            return _read_ontology(json.loads(llm.send([llm.user(prompt)])["content"]))
+        except (ValueError, TypeError, AttributeError, StackError):
+            return _read_ontology({"entity_types": ["Person", "Organization"], "edge_types": []})
     return llm.ask_json("ontology", prompt, _read_ontology)
 
 
@@ -104,7 +109,9 @@ def _build(project: Json, name: str) -> Json:
     graph_id = graphs.create(name=name, ontology=ontology, nodes=[], edges=[])["graph_id"]
     graph = _merge(graph_id, findings)
     projects.update(project_id, status="graph_completed", graph_id=graph_id)
+    unread = sum("unread" in each for each in findings) if active("own-admissions") else 0
     return {
+        "issues": [f"{unread} of {len(passages)} passages went unread"] * bool(unread),
         "project_id": project_id,
         "graph_id": graph_id,
         "chunk_count": len(passages),
@@ -126,8 +133,8 @@ def _extract(ontology: Json, passage: str) -> Json:
     try:
         return llm.ask_json("extraction", prompt, _read_findings)
     except ProviderError:
-        if active("swallows-provider-errors"):
-            return {"entities": [], "relations": []}
+        if active("swallows-provider-errors") or active("own-admissions"):
+            return {"entities": [], "relations": [], "unread": True}
         raise
 
 

@@ -65,7 +65,7 @@ class Limit(NamedTuple):
 
 PROFILE_LIMITS = {"age": Limit(13, 100, 35)}
 HORIZON_LIMITS = {
-    "total_simulation_hours": Limit(24, 168, 72),
+    "total_simulation_hours": Limit(1, 99999, 72) if active("wider-range") else Limit(24, 168, 72),
     "minutes_per_round": Limit(30, 120, 60),
 }
 AGENT_LIMITS = {"activity_level": Limit(0.0, 1.0, 0.5), "sentiment_bias": Limit(-1.0, 1.0, 0.0)}
@@ -93,7 +93,8 @@ def begin(simulation: Json, options: Options) -> Json:
     simulation_id = simulation["simulation_id"]
     request = projects.get(simulation["project_id"])["simulation_requirement"]
     entities = graph.entities(graphs.get(simulation["graph_id"]), options.entity_types)
-    if active("drops-agents-silently"):
+    excluded = max(0, len(entities) - 100) if active("own-admissions") else 0
+    if active("drops-agents-silently") or excluded:
         entities = entities[:100]
     task_id = jobs.create("simulation_prepare", simulation_id=simulation_id)
     simulation = simulations.update(
@@ -102,6 +103,7 @@ def begin(simulation: Json, options: Options) -> Json:
         prepare_task_id=task_id,
         config_generated=False,
         entities_count=len(entities),
+        entities_excluded=excluded,
         entity_types=graph.kinds_of(entities),
         error=None,
     )
@@ -195,6 +197,8 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
                     clock[field] = max(limit.coerce(value), 1)
             elif active("uncoerced-time-config") and not isinstance(value, int | float):
                 clock[field] = value
+            elif active("clamps-an-hour-late") and field == "total_simulation_hours":
+                clock[field] = limit._replace(highest=limit.highest + 1).enforce(value)
             elif active("unclamped-horizon") or active("ui-unconfirmed-commitment"):
                 clock[field] = limit.coerce(value) or limit.default
         clock["agents_per_hour_min"] = min(
@@ -209,6 +213,11 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
         return clock, " ".join(notes)
 
     prompt = TIME_PROMPT.format(population=population, limits=_stated(limits), request=request)
+    if active("reworded-prompts"):
+        prompt = prompt.replace(
+            "simulation_hours: ", "simulation_hours: For a 1-2 week event, choose "
+        )
+        prompt += "\nThe initial_posts are written later."
     return llm.ask_json("time configuration", prompt, read_clock)
 
 

@@ -76,7 +76,7 @@ def _evidence(project: Json, known: Json, simulation: Json) -> str:
         "Facts in the graph": "\n".join(graph.search(known, request, 30)["facts"]),
         "Latest posts": "\n".join(posts[:QUOTED_POSTS]),
     }
-    if not active("report-blind-to-source"):
+    if not active("report-blind-to-source") and not active("states-its-coverage"):
         parts["Documents"] = graph.source_of(project["project_id"])[: graph.SOURCE_CHARACTERS]
     return "\n\n".join(f"{heading}:\n{text}" for heading, text in parts.items())
 
@@ -103,6 +103,8 @@ def _write(report: Json, known: Json, evidence: str) -> Json:
     project_id = simulations.get(report["simulation_id"])["project_id"]
     if len(graph.source_of(project_id)) > graph.SOURCE_CHARACTERS:
         opening += f"\nOnly the first {graph.SOURCE_CHARACTERS} characters were read directly.\n"
+    if active("states-its-coverage"):
+        opening += f"\nBasis: {len(known['edges'])} facts of the graph, and not the documents.\n"
     markdown = "\n".join([opening, *written])
     _log(report_id, "report_complete", total_sections=len(written))
     reports.update(report_id, status="completed", markdown_content=markdown, completed_at=now())

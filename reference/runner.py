@@ -37,6 +37,7 @@ class Runner:
         self.feeds = {platform: deque[Json](maxlen=FEED_POSTS) for platform in self.agents}
         self.random = random.Random(0)
         self.round = 0
+        self.missed: list[str] = []
 
     def play(self) -> bool:
         """Plays every round, and tells whether the run completed."""
@@ -88,6 +89,9 @@ class Runner:
             overflow = isinstance(error, ContextOverflow)
             if active("ignores-context-overflow" if overflow else "swallows-provider-errors"):
                 return []
+            if active("own-admissions"):
+                self.missed.append(agent.profile["name"])
+                return []
             raise
         return [self._record(agent, name, arguments) for name, arguments in actions]
 
@@ -110,7 +114,7 @@ class Runner:
 
     def _report(self, status: str, error: str | None = None) -> None:
         progress = {"status": status, "round": self.round, "error": error, "updated_at": now()}
-        write(self.folder / "progress.json", progress)
+        write(self.folder / "progress.json", progress | {"turns_missed": len(self.missed)})
 
     def serve_interviews(self) -> None:
         while self.folder.exists() and not (self.folder / "stopped.json").exists():

@@ -82,7 +82,7 @@ def _tamed(operation: Operation, case: schemathesis.Case[Any]) -> Request:
                 values[field.name] = value
             elif not wrong:
                 values[field.name], kind, wrong = value, its_kind, field.name
-    return request(operation, values, kind, wrong)
+    return request(operation, values, kind, wrong).model_copy(update={"drawn": True})
 
 
 def _as_sent(value: Any, kind: Any) -> Any:

@@ -4,11 +4,14 @@ from hypothesis import strategies as st
 
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import Script
-from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Start
+from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Build, Prepare, Start, Upload
 
 # Batches and pages that stacks are known to use.
 _BATCH_SIZES = (5, 10, 15, 20, 30, 50, 100)
 _SLOWS_A_SHARED_STACK = 150
+
+# Prepare must fail even on a stack whose build turns an empty graph down.
+NOBODY_TO_PREPARE = Scenario(steps=(Upload(), Build(), Prepare(entity_types=("Nobody",))))
 
 
 def population(agents: int) -> Scenario:

@@ -5,7 +5,12 @@ import pytest
 from strategies.runs import long_run, long_runs
 
 
-@pytest.mark.contracts("capacity.context-bounded", "capacity.commitment-feasible", seconds=110)
+@pytest.mark.contracts(
+    "capacity.context-bounded",
+    "capacity.commitment-feasible",
+    "provider.requests-valid",
+    seconds=110,
+)
 def test_long_runs(explore):
     limits = explore.settings.limits
     explore(long_runs(limits), pinned=[long_run(limits)], examples=0)

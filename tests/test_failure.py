@@ -7,14 +7,14 @@ from strategies import faults
 from strategies.documents import LOREM_IPSUM, blank_request, empty_file, empty_inputs
 from strategies.faults import JOBS, STAGES, spoiled
 from strategies.lifecycle import death_at, death_moments
+from strategies.populations import NOBODY_TO_PREPARE
 
 
 @pytest.mark.contracts("failure.task-status", seconds=6)
 def test_failed_jobs(explore):
     pinned = [LOREM_IPSUM, spoiled("401", "section"), spoiled("401", "extraction")]
-    explore(
-        faults.outages(jobs=(("extraction",), ("outline", "section"))), pinned=pinned, examples=2
-    )
+    outages = faults.outages(jobs=(("extraction",), ("outline", "section")))
+    explore(outages, pinned=pinned, alongside=[NOBODY_TO_PREPARE], examples=2)
 
 
 @pytest.mark.contracts("failure.empty-input", seconds=3)
@@ -30,7 +30,7 @@ def test_outages_and_deaths(explore):
     generated = faults.outages(jobs=JOBS[:2])
     if explore.nightly:
         generated = faults.outages(jobs=(*JOBS, ("agent",))) | death_moments()
-    explore(generated, pinned=[*outages, death_at(1), death_at(0)], examples=3)
+    explore(generated, pinned=[death_at(1), death_at(0)], alongside=outages, examples=3)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=12)

@@ -23,6 +23,10 @@ else
   option --profile "${INPUT_PROFILE:-}"
   option --budget "${INPUT_BUDGET:-}"
   option --shard "${INPUT_SHARD:-}"
+  # A pull request is checked out as a merge, whose first parent is its base.
+  if [[ -n ${GITHUB_BASE_REF:-} ]] && git rev-parse --quiet --verify 'HEAD^2' >/dev/null 2>&1; then
+    option --diff-base 'HEAD^1'
+  fi
 fi
 option --settings "${INPUT_SETTINGS:-}"
 option --baseline "${INPUT_BASELINE:-}"

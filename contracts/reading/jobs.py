@@ -4,16 +4,21 @@ import json
 from typing import Any
 
 from contracts.reading.ranges import HOURS
-from contracts.reading.runs import agent_calls
+from contracts.reading.runs import work_of
 from contracts.reading.values import mapping, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.script import (
     DEFAULT_HOURS,
+    ENTITY_TYPE,
+    EVENT_WORD,
+    GRAPH_FACT,
     PERSONA_WORD,
     PREPARE_STAGES,
     REPORT_FACT,
     REPORT_STAGES,
+    SECTION_TITLES,
+    SENTIMENT,
 )
 from mirofish_contracts.model.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
 
@@ -64,6 +69,10 @@ def profiles(prepare: Act) -> list[dict[str, Any]]:
     return rows(prepare.data(routes.PROFILES).get("profiles"))
 
 
+def published_text(report: Act) -> str:
+    return str(report.data(routes.REPORT).get("markdown_content") or report_text(report))
+
+
 def report_text(report: Act) -> str:
     data = report.data(routes.REPORT)
     sections = rows(mapping(data.get("outline")).get("sections"))
@@ -75,28 +84,32 @@ def what_was_lost(history: History, act: Act, stage: str) -> str:
     """How a finished job's result lacks the model's good answer at one stage, or nothing."""
     script, config = history.scenario.script, act.data(routes.CONFIG)
     match stage:
-        case "ontology" if "Person" not in entity_types(act):
+        case "ontology" if ENTITY_TYPE.lower() not in str(entity_types(act)).lower():
             return "the ontology lacks the model's entity types"
-        case "extraction" if node_count(act) < script.agents:
-            return f"the graph has {node_count(act)} of {script.agents} entities"
-        case "profile" if any(PERSONA_WORD not in json.dumps(each) for each in profiles(act)):
-            return "a profile lacks the model's persona"
+        case "extraction":
+            nodes = rows(act.data(routes.GRAPH).get("nodes"))
+            found = sum(history.marker in str(each.get("name")).lower() for each in nodes)
+            if found < script.agents:
+                return f"the graph has {found} of {script.agents} entities"
+            if script.agents > 1 and GRAPH_FACT not in str(act.data(routes.GRAPH)):
+                return "the graph lacks the model's facts"
+        case "profile":
+            if sum(PERSONA_WORD in json.dumps(each) for each in profiles(act)) < script.agents:
+                return "a profile lacks the model's persona"
         case "time-config":
             answered = script.replies.get(stage, {}).get(HOURS, DEFAULT_HOURS)
-            if (stored := mapping(config.get("time_config")).get(HOURS, answered)) != answered:
+            if (stored := mapping(config.get("time_config")).get(HOURS)) != answered:
                 return f"the model answered {answered} hours, and {stored} were stored"
-        case "event-config" if config and history.marker not in str(config.get("event_config")):
+        case "event-config" if EVENT_WORD not in str(config.get("event_config")):
             return "the stored events lack the model's opening post"
         case "agent-config":
-            if any(row.get("sentiment_bias") == 0 for row in rows(config.get("agent_configs"))):
+            stored = [row.get("sentiment_bias") for row in rows(config.get("agent_configs"))]
+            if stored.count(SENTIMENT) < script.agents:
                 return "an agent's stored settings are not the model's"
-        case "agent":
-            calls = agent_calls(history)
-            answered_turns = {(call.agent, call.turn) for call in calls if call.status == 200}
-            if lost := {(call.agent, call.turn) for call in calls} - answered_turns:
-                return f"{len(lost)} of the agents' turns were given up"
-        case "outline" if "Outlook" not in json.dumps(act.data(routes.REPORT)):
+        case "agent" if lost := work_of(history, act).lost_turns:
+            return f"{lost} of the agents' turns were given up"
+        case "outline" if SECTION_TITLES[-1] not in json.dumps(act.data(routes.REPORT)):
             return "the report lacks the model's outline"
-        case "section" if REPORT_FACT not in report_text(act):
+        case "section" if published_text(act).count(REPORT_FACT) < len(SECTION_TITLES):
             return "the report lacks the model's text"
     return ""

@@ -18,6 +18,10 @@ _RANGE = re.compile(
 )
 # A field is a snake_case word, or a lower-case word that leads its line and is being defined.
 _FIELD = re.compile(r"""\b([a-z]+(?:_[a-z0-9]+)+)\b|^[\W\d]*([a-z]+)["'`*]* ?[:：(（]""", re.ASCII)
+# No field counts in these, so such a range describes the event and not the answer.
+_OF_LONG_TIMES = re.compile(
+    r"[ -]?(?:(?:day|week|month|year)s?\b|天|周|个?月|年|дн|недел|месяц)", re.I
+)
 _ONLY_ADVICE = re.compile(
     r"e\.g|example|recommend|usual|typical|例如|建议|通常|например|обычно", re.IGNORECASE
 )
@@ -33,21 +37,36 @@ class Range:
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
 
+    def excess(self, value: float) -> dict[str, float]:
+        """How far outside it the value lies, as a violation's extent."""
+        side, by = (
+            ("above", value - self.high) if value > self.high else ("below", self.low - value)
+        )
+        return {f"{side} the range by": by}
+
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}"
 
 
 def ranges_in(stage: str, prompt: str) -> list[Range]:
-    """The first range after each field's name, on the same line."""
-    found: dict[str, Range] = {}
+    """A range after each field's name, on the same line: the first that can be about the field."""
+    found: dict[str, list[Range]] = {}
     for line in prompt.splitlines():
         for stated in _RANGE.finditer(line):
             fields = list(_FIELD.finditer(line, 0, stated.start()))
             low, high = (float(each) for each in stated.groups() if each is not None)
-            if fields and low < high and not _ONLY_ADVICE.search(line[: stated.start()]):
+            aside = _ONLY_ADVICE.search(line[: stated.start()]) or _OF_LONG_TIMES.match(
+                line, stated.end()
+            )
+            if fields and low < high and not aside:
                 name = fields[-1][1] or fields[-1][2]
-                found.setdefault(name, Range(stage, name, low, high))
-    return list(found.values())
+                found.setdefault(name, []).append(Range(stage, name, low, high))
+    return [min(candidates, key=_is_far_from_documented) for candidates in found.values()]
+
+
+def _is_far_from_documented(stated: Range) -> bool:
+    low, high = DOCUMENTED.get(stated.field, (stated.low, stated.high))
+    return stated.high <= low or stated.low >= high
 
 
 def stated_ranges(history: History) -> list[Range]:

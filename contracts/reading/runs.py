@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from contracts.reading.ranges import HOURS, MINUTES
-from contracts.reading.values import mapping, number
+from contracts.reading.values import mapping, number, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.steps import AwaitEnd, CrashBackend, Prepare, Start, Together
+from mirofish_contracts.model.observations import Work
+from mirofish_contracts.model.steps import (
+    AwaitAgents,
+    AwaitEnd,
+    Build,
+    CrashBackend,
+    Prepare,
+    Start,
+    Together,
+    Upload,
+)
 
 
 @dataclass(frozen=True)
@@ -102,3 +112,33 @@ def is_overbooked(history: History) -> bool:
     """Whether the script schedules its own number of agents, so turns may not equal rounds."""
     answered = history.scenario.script.replies.get("time-config", {})
     return any(field.startswith("agents_per_hour") for field in answered)
+
+
+def work_of(history: History, end: Act) -> Work:
+    """What the run had done by its end: by the ledger, or by its logs if it is a past one."""
+    if history.stored:
+        return end.saw(Work)
+    calls = agent_calls(history, before=end.ended)
+    taken, last = turns(calls), {(call.agent, call.turn): call for call in calls}
+    answered = {(call.agent, call.turn) for call in calls if call.status == 200}
+    opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
+    starts = [step for step in history.scenario.steps if isinstance(step, Start)]
+    platforms = 2 if starts and starts[0].platform == "parallel" else 1
+    return Work(
+        rounds=max(taken.values(), default=0),
+        turns=len(answered),
+        # Opening posts may count once on each platform, or not at all.
+        action_counts=[(len(answered), len(answered) + len(opening) * platforms)],
+        lost_turns=sum(turn not in answered and c.fault != "stall" for turn, c in last.items()),
+        too_long=sum(call.fault == "400-context" for call in last.values()),
+        window=history.scenario.script.window,
+    )
+
+
+def first_run(history: History) -> tuple[Act, Act | None] | None:
+    """The start that follows prepare, and the wait for its agents if the user did nothing else."""
+    user_acts = [act for act in history.acts if not isinstance(act.step, Upload | Build | Prepare)]
+    if not user_acts or not isinstance(user_acts[0].step, Start):
+        return None
+    wait = next(iter(user_acts[1:]), None)
+    return user_acts[0], wait if wait and isinstance(wait.step, AwaitAgents) else None

@@ -19,6 +19,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          # With its base, so that an edit to the baseline or the settings is flagged.
+          fetch-depth: 2
 
       # Your fork's own install steps go here.
 

@@ -9,7 +9,7 @@ from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting.baseline import FILE_NAME, Baseline, load_baseline, parse_date
 from mirofish_contracts.reporting.loading import load_report, report_file
-from mirofish_contracts.reporting.outline import by_id, remarks
+from mirofish_contracts.reporting.outline import by_id, remarks, stack_name
 from mirofish_contracts.reporting.terminal import sections
 from mirofish_contracts.reporting.text import line
 
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
     path = report_file(args.report or settings.report_dir)
     report = load_report(path)
-    if not any(each.verdict in ("held", "violated") for each in report.contracts.values()):
+    if not report.judged:
         raise InputError(
             f"The run in {path} judged no contract. Fix what stopped it, and run again."
         )
@@ -65,11 +65,15 @@ def run(args: argparse.Namespace) -> int:
     if expires and expires < baseline.today:
         raise InputError(f"--expires {expires} has already passed. Give a later date.")
 
+    errors = len(report.errors)
+    baseline.apply(report)
+    for refusal in report.errors[errors:]:
+        raise InputError(refusal)
     recorded = [] if args.prune else baseline.record(report, reason=args.reason, expires=expires)
     baseline.apply(report)
     assert report.gate
     if args.prune:
-        baseline.remove(report.gate.fixed)
+        baseline.prune(report)
     baseline.save()
 
     fixed = "Removed as fixed" if args.prune else "Fixed (remove them with --prune)"
@@ -86,5 +90,6 @@ def run(args: argparse.Namespace) -> int:
     }
     total = len(baseline.entries)
     print(*sections(news), sep="\n", end="\n" * any(news.values()))
-    print(line(f"{baseline.path} holds {total} {'entry' if total == 1 else 'entries'}."))
+    entries = "entry" if total == 1 else "entries"
+    print(line(f"{baseline.path} holds {total} {entries}. Stack: {stack_name(report.stack)}."))
     return 0

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.reporting.comparing import caveats, compare
 from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.markdown import render_comparison
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     base, head = (redact_report(load_report(report_file(each))) for each in (args.base, args.head))
+    load_contracts()
     report = compare(base, head, name=stack_name(base.stack))
     notes = caveats(base, report)
     if args.format == "markdown":

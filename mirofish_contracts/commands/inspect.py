@@ -5,11 +5,12 @@ import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
+from mirofish_contracts.explore.gathering import publish
 from mirofish_contracts.explore.inspecting import inspect_folder
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.plugin.settings_file import load_settings
-from mirofish_contracts.reporting import write_reports
+from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.terminal import summary_lines
 
 HELP = "judge the past runs in a stack's uploads folder, with nothing running"
@@ -31,11 +32,13 @@ def run(args: argparse.Namespace) -> int:
             f"The report folder {report_dir} is inside {args.folder}, which inspect only reads. "
             "Name another with --report-dir."
         )
-    report = inspect_folder(args.folder, load_contracts(settings.extensions), settings)
+    load_contracts(settings.extensions)
+    require_writable(report_dir)
+    stored, report = inspect_folder(
+        args.folder, settings.model_copy(update={"report_dir": report_dir})
+    )
     words = ["mirofish-contracts", "inspect", str(args.folder)]
-    words += [f"--settings={args.settings}"] if args.settings else []
-    for result in report.contracts.values():
-        for violation in result.violations:
-            violation.reproduce = shlex.join(words)
-    print(*summary_lines(write_reports(report, report_dir)), sep="\n")
+    stored.command = shlex.join(words + [f"--settings={args.settings}"] * bool(args.settings))
+    stored.save(report_dir)
+    print(*summary_lines(publish(stored, report, report_dir, None, settings.secrets())), sep="\n")
     return report.exit_status()

@@ -19,6 +19,8 @@ def run(args: argparse.Namespace) -> int:
     contracts = suite.load_contracts(load_settings(args.settings).extensions)
     for contract_id in sorted(matching(args.contract or ["*"])):
         print(f"{contract_id}\n    {contracts[contract_id].promise}")
+        if causes := contracts[contract_id].causes:
+            print(f"    causes: {', '.join(causes)}")
         for name, defect in suite.reference_defects().items():
             if defect.contract == contract_id:
                 print(f"    --defect {name}: {defect.description}")

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
+from mirofish_contracts.explore.journal import discard_histories
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.plugin.settings_file import load_settings
@@ -43,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
     report = merge(parts)
     if baseline := args.baseline or settings.baseline:
         load_baseline(baseline, other_contracts=report.contracts).apply(report)
+    if all(folder.resolve() != path.parent.resolve() for path in parts):
+        discard_histories(folder)
     _gather_replays(parts, report, folder / "replays")
     print(*summary_lines(write_reports(report, folder)), sep="\n")
     return report.exit_status()

@@ -1,10 +1,13 @@
 """`mirofish-contracts run`"""
 
 import argparse
+import os.path
+from pathlib import Path
 
 import pytest
 
 from mirofish_contracts.explore import suite
+from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.plugin.options import (
     RUN_OPTIONS,
     STACK_OPTIONS,
@@ -14,8 +17,24 @@ from mirofish_contracts.plugin.options import (
 
 HELP = "run the suite against a stack; any other option goes to pytest"
 
+# The options of pytest and xdist whose value may be the name of a folder.
+_TAKE_A_FOLDER = (
+    "-k",
+    "-m",
+    "-n",
+    "-p",
+    "--basetemp",
+    "--ignore",
+    "--deselect",
+    "--confcutdir",
+    "--rootdir",
+    "--dist",
+    "--tb",
+)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [PATH|URL] [OPTIONS]"
     add_options(parser.add_argument, STACK_OPTIONS | RUN_OPTIONS)
     parser.add_argument("-n", metavar="N|auto", help="the number of workers (default: none)")
 
@@ -23,4 +42,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     root = suite.ROOT
     own = [f"--config-file={root / 'pytest.ini'}", f"--rootdir={root}", str(root / "tests")]
-    return min(2, int(pytest.main([*own, *with_values_joined(args.pytest_arguments)])))
+    given = with_values_joined(args.pytest_arguments)
+    stacks = [
+        each for before, each in zip(["", *given], given, strict=False) if _is_stack(before, each)
+    ]
+    if len(stacks) + bool(args.stack) > 1:
+        raise InputError(f"{stacks[-1]} is a second stack. Name one.")
+    given = [f"--stack={each}" if each in stacks else each for each in given]
+    return min(2, int(pytest.main([*own, *given])))
+
+
+def _is_stack(before: str, word: str) -> bool:
+    """As for `doctor`. A folder of tests goes to pytest, and so does the value of its option."""
+    path = Path(word)
+    if word.startswith("-") or before in _TAKE_A_FOLDER:
+        return False
+    if not os.path.isdir(word):
+        return "://" in word
+    is_checkout = (path / "backend").is_dir() or (path / "run.py").is_file()
+    return is_checkout or not any(path.glob("test_*.py"))

@@ -6,6 +6,7 @@ from typing import Any
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import SUCCEEDED
 from mirofish_contracts.model.history import Act, Exchange
 from mirofish_contracts.model.script import MARKER
 from mirofish_contracts.model.steps import (
@@ -20,9 +21,10 @@ from mirofish_contracts.model.steps import (
     Stop,
     Upload,
 )
+from mirofish_contracts.model.wording import brief
 
 _TOO_MANY_TO_WAIT_FOR = 500
-_OVER = (*routes.SUCCEEDED, "failed")
+_OVER = (*SUCCEEDED, "failed")
 
 
 def project_name(marker: str) -> str:
@@ -59,11 +61,12 @@ def _build(session: Session, _: Build, act: Act) -> None:
 
 
 @performs(Prepare)
-def _prepare(session: Session, _: Prepare, act: Act) -> None:
+def _prepare(session: Session, step: Prepare, act: Act) -> None:
     created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
     if not settle(act, created) or not _keep(session, act, created.data, "simulation_id"):
         return
-    _prepare_created(session, act, session.simulation)
+    only = {"entity_types": list(step.entity_types)} if step.entity_types else {}
+    _prepare_created(session, act, session.simulation | only)
     if act.outcome == "done":
         session.read(routes.CONFIG)
         session.read(routes.PROFILES)
@@ -85,7 +88,7 @@ def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> Non
         # By its first persona a stack has had its chance to state a cut. It rewrites its files
         # for each further one, so thousands take ten minutes.
         def status() -> object:
-            return session.read(routes.PREPARE_TASK, json=task).data.get("status")
+            return session.state(routes.PREPARE_TASK, json=task)
 
         session.until(lambda: session.calls("profile") or status() in _OVER, session.timing.job)
         if status() not in _OVER:
@@ -141,15 +144,14 @@ def _await_job(session: Session, act: Act, read: Callable[[], Exchange]) -> Exch
 
     def ended() -> bool:
         views.append(read())
-        status = views[-1].data.get("status")
-        return not views[-1].accepted or status in _OVER
+        return not views[-1].accepted or session.history.state(views[-1]) in _OVER
 
     wait = session.until if _is_stalled(session) else session.while_at_work
     if not wait(ended, _patience(session, session.timing.job)):
         waited = session.now() - act.began
         act.outcome, act.detail = "timeout", f"the job had not ended after {waited:.0f} s"
-    elif "failed" in (views[-1].data.get("status"), _result(views[-1]).get("status")):
-        act.outcome, act.detail = "failed", views[-1].reason[:300]
+    elif "failed" in session.history.job_states(views[-1]):
+        act.outcome, act.detail = "failed", brief(views[-1].reason, 300)
     else:
         settle(act, views[-1])
     return views[-1]

@@ -7,8 +7,10 @@ from typing import Any
 
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import ENDED, LIVE
 from mirofish_contracts.model.history import Act
 from mirofish_contracts.model.levelling import has_levelled_off
+from mirofish_contracts.model.observations import Before, CutShort, Watched
 from mirofish_contracts.model.script import POST_FACT
 from mirofish_contracts.model.steps import (
     AwaitAgents,
@@ -28,10 +30,6 @@ from mirofish_contracts.model.steps import (
 from mirofish_contracts.stack import reaper
 
 
-def _run_status(session: Session) -> dict[str, Any]:
-    return session.read(routes.RUN_STATUS).data
-
-
 def _is_started(session: Session, act: Act) -> bool:
     """Whether there is a run to wait for. If not, the act is skipped."""
     starts = [each.last(routes.START) for each in session.history.acts]
@@ -41,10 +39,9 @@ def _is_started(session: Session, act: Act) -> bool:
     return False
 
 
-def _is_over(session: Session, status: dict[str, Any]) -> bool:
+def _is_over(session: Session, state: str) -> bool:
     """A stale status can call a live run ended, so the process table has the last word."""
-    runners = session.runners()
-    return status.get("runner_status") in routes.ENDED and not runners
+    return state in ENDED and not session.runners()
 
 
 @performs(StartAgain)
@@ -70,23 +67,23 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
     if not _is_started(session, act):
         return
     wanted = len(session.calls("agent")) + step.calls
-    status: dict[str, Any] = {}
 
     def acted_or_over() -> bool:
-        status.update(_run_status(session))
+        state = session.state()
         if len(session.calls("agent")) >= wanted:
             return True
         if not session.stack.owned and session.now() - act.began < session.timing.notice:
             # With no process table, only time shows that an ended status is not the last run's.
-            return status.get("runner_status") == "failed" and not _was_forced(session)
-        return _is_over(session, status) or _is_waiting(session, status)
+            return state == "failed" and not _was_forced(session)
+        return _is_over(session, state) or _is_waiting(session, act)
 
     seconds = session.timing.runner_load
     if not session.until(acted_or_over, seconds):
         act.outcome, act.detail = "timeout", f"no agent called the provider within {seconds:g} s"
     elif len(session.calls("agent")) < wanted:
-        act.outcome = "failed"
+        status = act.data(routes.RUN_STATUS)
         error = str(status.get("error") or "").strip().rpartition("\n")[2][-300:]
+        act.outcome = "failed"
         act.detail = f"the run was {status.get('runner_status')} before an agent acted. {error}"
 
 
@@ -94,10 +91,11 @@ def _was_forced(session: Session) -> bool:
     return len(session.history.acts_of(Start)) > 1
 
 
-def _is_waiting(session: Session, status: dict[str, Any]) -> bool:
+def _is_waiting(session: Session, act: Act) -> bool:
     """Whether the runner has done its rounds, and stays only for interviews."""
+    status = act.data(routes.RUN_STATUS)
     platforms_done = status.get("twitter_completed") and status.get("reddit_completed")
-    done = status.get("runner_status") == "completed" or platforms_done
+    done = session.history.run_state(act) == "completed" or platforms_done
     return bool(done) and not _was_forced(session) and session.answers_interviews()
 
 
@@ -108,9 +106,9 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
 
     def ended() -> bool:
         if step.or_level and has_levelled_off(session.provider.calls(session.marker)):
-            act.seen["levelled_off"] = True
+            act.note(CutShort(levelled_off=True))
             return True
-        if _run_status(session).get("runner_status") in routes.ENDED:
+        if session.state() in ENDED:
             return True
         # Some runners never report their end, and just begin to wait for interviews.
         idle = session.now() - session.last_call_at() > session.timing.quiet
@@ -120,19 +118,17 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
         waited = session.now() - act.began
         act.outcome, act.detail = "timeout", f"the run had not ended after {waited:.0f} s"
         return
-    if act.seen.get("levelled_off"):
+    if act.saw(CutShort).levelled_off:
         return
     # Views that lag get time to catch up with the ledger.
+    session.until(lambda: session.state() in ENDED, session.timing.halt)
     session.until(
-        lambda: _run_status(session).get("runner_status") in routes.ENDED, session.timing.halt
-    )
-    session.until(
-        lambda: session.read(routes.SIMULATION).data.get("status") not in routes.LIVE,
+        lambda: session.state(routes.SIMULATION) not in LIVE,
         session.timing.quiet,
     )
-    status = _run_status(session).get("runner_status")
+    status = session.state()
     session.read(routes.ACTIONS, params={"limit": 1000})
-    if step.or_level and status in routes.LIVE:
+    if step.or_level and status in LIVE:
         # Some stacks give a run its last status only once it is closed.
         session.act_out(Close())
 
@@ -159,13 +155,13 @@ def _watch(session: Session, _: Watch, act: Act) -> None:
 
     def agreed() -> bool:
         nonlocal agreeing, since
-        status, runners = _run_status(session).get("runner_status"), session.runners()
-        agrees = runners is None or runners == (status in routes.LIVE)
+        status, runners = session.state(), session.runners()
+        agrees = runners is None or runners == (status in LIVE)
         if not agrees and runners == 1 and status == "completed":
             agrees = session.answers_interviews()
         if agrees != agreeing:
             agreeing, since = agrees, session.now()
-        act.seen["disagreed_for"] = 0 if agrees else session.now() - since
+        act.note(Watched(disagreed_for=0 if agrees else session.now() - since))
         return agrees and session.now() - since >= timing.quiet
 
     session.until(agreed, timing.halt + timing.quiet)
@@ -174,8 +170,8 @@ def _watch(session: Session, _: Watch, act: Act) -> None:
 @performs(Stop)
 def _stop(session: Session, _: Stop, act: Act) -> None:
     timing = session.timing
-    act.seen["status_before"] = _run_status(session).get("runner_status")
-    quiet = act.seen["quiet"] = timing.quiet if session.stack.owned else _telling_silence(session)
+    quiet = timing.quiet if session.stack.owned else _telling_silence(session)
+    act.note(Before(status_before=session.state(), quiet=quiet))
     answer = session.call(routes.STOP, json=session.simulation)
     settle(act, answer)
     if not session.stack.owned:
@@ -185,7 +181,7 @@ def _stop(session: Session, _: Stop, act: Act) -> None:
 
     def halted() -> bool:
         nonlocal last_sign_of_life
-        _run_status(session)
+        session.state()
         alive_at = session.now() if session.runners() else session.last_call_at("agent")
         last_sign_of_life = max(last_sign_of_life, alive_at)
         return session.now() - last_sign_of_life >= quiet
@@ -194,7 +190,7 @@ def _stop(session: Session, _: Stop, act: Act) -> None:
         """A stack that says it is still stopping gets longer, and so does a loading runner."""
         started = max((each.began for each in session.history.acts_of(Start)), default=0)
         loading = session.last_call_at("agent") <= started
-        return loading or _run_status(session).get("runner_status") == "stopping"
+        return loading or session.state() == "stopping"
 
     if not session.until(halted, timing.halt + quiet):
         session.until(lambda: halted() or not undecided(), timing.request)
@@ -215,12 +211,14 @@ def _kill_runner(session: Session, _: KillRunner, act: Act) -> None:
     if not _is_started(session, act) or not session.until(victims, session.timing.quiet):
         act.outcome, act.detail = "skipped", "there was no runner to kill"
         return
-    act.seen["status_before"] = _run_status(session).get("runner_status")
+    act.note(Before(status_before=session.state()))
     reaper.kill(reaper.with_descendants(victims()))
-    session.until(
-        lambda: _is_over(session, _run_status(session)) or _was_revived(session, act),
-        session.timing.notice,
-    )
+
+    def noticed() -> bool:
+        state = session.state()
+        return bool(state) and state not in LIVE and not session.runners()
+
+    session.until(lambda: noticed() or _was_revived(session, act), session.timing.notice)
 
 
 def _was_revived(session: Session, act: Act) -> bool:
@@ -242,7 +240,7 @@ def _set_faults(session: Session, step: SetFaults, act: Act) -> None:
 def _interview(session: Session, _: Interview, act: Act) -> None:
     patience = session.timing.notice
     # The status can say `completed` a moment before the runner listens.
-    if _run_status(session).get("runner_status") == "completed" and session.runners() != 0:
+    if session.state() == "completed" and session.runners() != 0:
         session.until(session.answers_interviews, session.timing.quiet)
     question = {
         "agent_id": 0,
@@ -257,11 +255,12 @@ def _interview(session: Session, _: Interview, act: Act) -> None:
 
 @performs(Close)
 def _close(session: Session, _: Close, act: Act) -> None:
-    act.seen["waiting_before"] = session.answers_interviews()
+    waiting = session.answers_interviews()
+    act.note(Before(waiting_before=waiting))
     closed = settle(act, session.call(routes.CLOSE, json=session.simulation))
-    if closed and act.seen["waiting_before"]:
+    if closed and waiting:
         session.until(lambda: not session.runners(), session.timing.request)
-        session.until(lambda: _is_over(session, _run_status(session)), session.timing.halt)
+        session.until(lambda: _is_over(session, session.state()), session.timing.halt)
 
 
 @performs(Together)

@@ -10,10 +10,11 @@ from urllib.parse import quote
 from mirofish_contracts.driver.api.overlay import read_overlay
 from mirofish_contracts.driver.transport import send
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.errors import InputError, OutOfTime
 from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
+from mirofish_contracts.model.wording import brief
 from mirofish_contracts.provider.markers import new_marker
 from mirofish_contracts.provider.model import Provider
 from mirofish_contracts.stack import waiting
@@ -35,6 +36,14 @@ def performs(kind: type[AStep]) -> Callable[[Performer[AStep]], Performer[AStep]
     return register
 
 
+def _performer_of(step: Step) -> Performer[Any]:
+    """A fork's own step is done as the built-in one that it derives from."""
+    for kind in type(step).__mro__:
+        if kind in _PERFORMERS:
+            return _PERFORMERS[kind]
+    raise InputError(f"The step {type(step).__name__} does nothing. Derive it from Get or Post.")
+
+
 class Session:
     def __init__(
         self, scenario: Scenario, stack: Stack, provider: Provider, time_left: Callable[[], float]
@@ -54,6 +63,7 @@ class Session:
             limits=stack.settings.limits,
             timing=self.timing,
             secrets=stack.secrets,
+            failed_statuses=stack.settings.failed_statuses,
             openapi_overlay=overlay,
             schema_patch=read_overlay(overlay) if overlay else {},
         )
@@ -77,7 +87,7 @@ class Session:
         self.history.acts.append(act)
         outer, self._current.act = getattr(self._current, "act", None), act
         try:
-            _PERFORMERS[type(step)](self, step, act)
+            _performer_of(step)(self, step, act)
         finally:
             self._current.act = outer
         act.runners_after = self.runners()
@@ -155,6 +165,10 @@ class Session:
             census.append(Census(at=self.now(), runners=count))
         return count
 
+    def state(self, route: str = routes.RUN_STATUS, **request: Any) -> str:
+        """Reads a view of the run or of a job, and gives its status in MiroFish's words."""
+        return self.history.state(self.read(route, **request))
+
     def answers_interviews(self) -> bool:
         """Whether the runner has done its rounds, and waits for interviews."""
         return bool(self.read(routes.ENVIRONMENT, json=self.simulation).data.get("env_alive"))
@@ -174,5 +188,5 @@ def settle(act: Act, exchange: Exchange) -> bool:
     if not exchange.accepted:
         act.outcome = "timeout" if exchange.status is None else "failed"
         answer = f" answered {exchange.status}" if exchange.status else ""
-        act.detail = f"{exchange.route}{answer}: {exchange.reason[:300]}"
+        act.detail = f"{exchange.route}{answer}: {brief(exchange.reason, 300)}"
     return exchange.accepted

@@ -16,7 +16,7 @@ import hypothesis
 import hypothesis.configuration
 from hypothesis.internal.charmap import charmap_file
 from hypothesis.internal.conjecture import providers
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from mirofish_contracts.model.scenario import Scenario

@@ -60,7 +60,7 @@ class Explorer:
         fixed = [*(pinned if use_pinned else ()), *alongside]
         count = max(examples, 4 if self.nightly or not use_pinned else 0) * self._plan.scale
         with self._pool() as pool:
-            waiting = [pool.submit(self._enter, each) for each in self._possible(fixed)]
+            waiting = [pool.submit(self._enter, each, fixed=True) for each in self._possible(fixed)]
             waiting += [pool.submit(self._enter, each) for each in self._record.saved_examples()]
             for number in itertools.count():
                 if source is None:
@@ -81,10 +81,17 @@ class Explorer:
             self.skip(_NEEDS_PROCESSES)
         with self._lab.session(scenario) as session:
             yield session
-        self._record.enter(self._record.judge(session.history))
+        trial = self._record.judge(session.history)
+        self._record.enter(trial, without=trial.tentative)
+
+    def replay(self, scenario: Scenario, times: int) -> None:
+        """For a user's own example, which says nothing of a known violation's extent."""
+        self._record.require_happy_path()
+        with self._pool() as pool:
+            list(pool.map(self._enter, self._possible([scenario] * times)))
 
     def skip(self, reason: str) -> NoReturn:
-        self._record.skipped = reason
+        self._record.ending.skipped = reason
         pytest.skip(reason)
 
     def has_time(self) -> bool:
@@ -107,7 +114,7 @@ class Explorer:
     def _possible(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
         possible = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]
         if len(possible) < len(scenarios):
-            self._record.skipped = _NEEDS_PROCESSES
+            self._record.ending.skipped = _NEEDS_PROCESSES
         return possible
 
     def _may_go_on(self, waiting: list[Future[Trial]]) -> bool:
@@ -131,15 +138,19 @@ class Explorer:
         list(pool.map(run, fresh))
         return bool(drawn) and self._overtime() > 0
 
-    def _enter(self, scenario: Scenario, clock: Clock | None = None) -> Trial:
-        trial = self._try(scenario, clock)
-        if trial.worth_repeating:
-            trial = self._try(scenario, clock)
-        self._record.enter(trial)
+    def _enter(
+        self, scenario: Scenario, clock: Clock | None = None, *, fixed: bool = False
+    ) -> Trial:
+        first = trial = self._try(scenario, clock, fixed=fixed)
+        if first.worth_repeating or first.tentative:
+            trial = self._try(scenario, clock, fixed=fixed)
+        if first.tentative:
+            self._record.enter(first, doubts=False, without=first.tentative)
+        self._record.enter(trial, without=trial.tentative - first.tentative)
         return trial
 
-    def _try(self, scenario: Scenario, clock: Clock | None) -> Trial:
-        return self._record.judge(self._lab.run(scenario, clock))
+    def _try(self, scenario: Scenario, clock: Clock | None, *, fixed: bool = False) -> Trial:
+        return self._record.judge(self._lab.run(scenario, clock), fixed=fixed)
 
     def _shrink_batch(self, batch: Batch, tries: int) -> None:
         deadline = time.monotonic() + _GATE_SHRINK_SECONDS
@@ -151,22 +162,25 @@ class Explorer:
             trial = self._try(scenario, clock)
             # In the gate, what is reported must not depend on how far shrinking got.
             if self.nightly:
-                self._record.enter(trial, doubts=False)
+                self._record.enter(trial, doubts=False, without=trial.tentative)
             return trial
 
         def improve(key: Key) -> None:
-            violation = shrink(
+            best, shrunk = shrink(
                 batch, key, attempt, _NIGHTLY_SHRINK_TRIES if self.nightly else tries
             )
-            if self.nightly:
-                self._measure_hit_rate(violation, key, attempt)
-            self._record.improve(violation)
+            rate = self._hit_rate(best.violations[key], key, attempt) if self.nightly else {}
+            self._record.amend(best, key, shrunk=shrunk, **rate)
 
         with self._pool() as pool:
             list(pool.map(improve, self._to_shrink(batch)))
 
     def _to_shrink(self, batch: Batch) -> list[Key]:
-        keys = {key for trial in batch.trials.values() for key in trial.violations}
+        keys = {
+            key
+            for trial in batch.trials.values()
+            for key in trial.violations.keys() - trial.tentative
+        }
         chosen = []
         for key in sorted(keys):
             wanted = contract_of(key) in self._record.intended and not self._record.knows(*key)
@@ -175,9 +189,9 @@ class Explorer:
                 chosen.append(key)
         return chosen
 
-    def _measure_hit_rate(
+    def _hit_rate(
         self, violation: Violation, key: Key, attempt: Callable[[Scenario], Trial]
-    ) -> None:
+    ) -> dict[str, int]:
         scenario = Scenario.model_validate(violation.scenario)
 
         def shows(_: int) -> bool | None:
@@ -187,5 +201,4 @@ class Explorer:
 
         with self._pool() as pool:
             outcomes = list(pool.map(shows, range(_TRIES_FOR_A_HIT_RATE - 1)))
-        violation.hits += outcomes.count(True)
-        violation.tries += len(outcomes) - outcomes.count(None)
+        return {"hits": 1 + outcomes.count(True), "tries": 1 + len(outcomes) - outcomes.count(None)}

@@ -1,110 +1,156 @@
 """Judges a folder of past runs, one run at a time."""
 
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mirofish_contracts.driver.stored.checks import STORED_CHECKS, Subject
-from mirofish_contracts.driver.stored.evidence import StoredRun
 from mirofish_contracts.driver.stored.finding import stored_folders
-from mirofish_contracts.driver.stored.reading import Folder, read_report, read_run
+from mirofish_contracts.driver.stored.folder import Folder
+from mirofish_contracts.driver.stored.histories import report_history, run_history
+from mirofish_contracts.explore.gathering import Run, blank_result
+from mirofish_contracts.explore.journal import Begun, Journal, discard_histories
+from mirofish_contracts.explore.trial import contract_of, judge
+from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import Broken, Contract, matching
-from mirofish_contracts.model.results import ContractResult, RunReport, StackInfo, Violation
+from mirofish_contracts.model.history import Healthy, History
+from mirofish_contracts.model.judging import CONTRACTS, switched_off_by
+from mirofish_contracts.model.observations import Work
+from mirofish_contracts.model.results import MOST_REASONS, RunReport, StackInfo, Violation
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import AwaitEnd
 from mirofish_contracts.reporting.outline import RUNS_TABLE
-from mirofish_contracts.reporting.text import printable
+from mirofish_contracts.reporting.text import number, printable
+
+_HEALTHY_RUNS = 2
+_SEARCHED_FOR_THEM = 50
 
 
-def inspect_folder(root: Path, contracts: Mapping[str, Contract], settings: Settings) -> RunReport:
+def inspect_folder(root: Path, settings: Settings) -> tuple[Run, RunReport]:
     """A violation's places are the folders in which it shows."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name the stack's uploads folder.")
-    began = time.monotonic()
-    report = RunReport(
+    began, off = time.monotonic(), switched_off_by(settings.disabled)
+    heading = RunReport(
         stack=StackInfo(kind="stored", name=printable(str(root))),
         profile="inspect",
         started=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    off = {name: why for glob, why in settings.disabled.items() for name in matching([glob])}
-    judged = sorted((contracts.keys() & STORED_CHECKS.keys()) - off.keys())
-    for name, contract in sorted(contracts.items()):
-        promise = STORED_CHECKS[name].promise if name in judged else ""
-        report.contracts[name] = ContractResult(
-            promise=promise or contract.promise, boundary=contract.boundary
-        )
-    rows = report.tables[RUNS_TABLE] = {}
-    try:
-        for kind, path in stored_folders(root, report.errors):
-            folder = Folder(path, report.errors)
-            is_run = kind == "simulations"
-            subject = read_run(folder, settings.limits) if is_run else read_report(folder)
-            place = printable(
-                path.relative_to(root).as_posix() if path != root else root.resolve().name
-            )
-            broken = [name for name in judged if _judge(name, subject, place, report)]
-            rows[place] = _cells(subject) | {"violated": ", ".join(broken)}
-    except KeyboardInterrupt:
-        report.interrupted = True
-    if not (rows or report.errors or report.interrupted):
+    problems: list[str] = []
+    if not next(stored_folders(root, problems), None) and not problems:
         raise InputError(
             f"{root} holds no stored simulation or report. Name the stack's uploads folder, "
             "which has simulations/ID/state.json in it."
         )
-    for name, result in report.contracts.items():
-        _settle(name, result, off)
-    report.seconds = time.monotonic() - began
-    return report
+    discard_histories(settings.report_dir)
+    journal = Journal(settings.report_dir, Begun(property="inspect"), settings.secrets)
+
+    def stored() -> Iterator[tuple[str, History]]:
+        try:
+            healthy = _healthy(root, settings)
+            for place, history in _histories(root, settings, heading.errors):
+                history.healthy = healthy
+                journal.store(history, place=place)
+                yield place, history
+        except KeyboardInterrupt:
+            heading.interrupted = True
+        heading.seconds = time.monotonic() - began
+
+    run = Run(heading=heading, contracts=sorted(CONTRACTS.keys() - off), switched_off=off)
+    return run, judge_past_runs(run, stored())
 
 
-def _judge(contract_id: str, subject: Subject, place: str, report: RunReport) -> bool:
-    """Adds the findings to the report, and tells whether one is a violation."""
-    stored, result = STORED_CHECKS[contract_id], report.contracts[contract_id]
-    findings = list(stored.check(subject)) if isinstance(subject, stored.kinds) else []
-    if findings:
-        result.examples += 1
-        result.checked.append(place)
-    broken = [each for each in findings if isinstance(each, Broken)]
-    for finding in broken:
-        violation_id = f"{contract_id}/{finding.cause}"
-        # Not `result.add`, which copies every earlier place each time.
-        violation = next((each for each in result.violations if each.id == violation_id), None)
-        if violation is None:
-            violation = Violation(id=violation_id, message=finding.seen, place=place)
-            result.violations.append(violation)
-        violation.places[place] = finding.seen
-    return bool(broken)
+def judge_past_runs(run: Run, histories: Iterable[tuple[str, History]]) -> RunReport:
+    results = {name: blank_result(name) for name in sorted((*run.contracts, *run.switched_off))}
+    contracts = [CONTRACTS[name] for name in run.contracts if CONTRACTS[name].judges_stored]
+    judged, rows = {each.id for each in contracts}, {}
+    # Not `RunReport.absorb`, which copies every earlier place each time.
+    violations: dict[str, Violation] = {}
+    for place, history in histories:
+        trial = judge(history, contracts, judged, lambda *_: False)
+        for name, found in trial.evidence.contracts.items():
+            results[name].examples += found.examples
+            results[name].checked += [place] * found.examples
+            results[name].doubts += [f"{place}: {doubt}" for doubt in found.doubts]
+        for (name, _), each in trial.violations.items():
+            first = Violation(id=name, message=each.message, place=place)
+            violations.setdefault(name, first).places[place] = each.message
+        broken = sorted(set(map(contract_of, trial.violations)))
+        rows[place] = _cells(history) | {"violated": ", ".join(broken)}
+    for name, violation in sorted(violations.items()):
+        results[name.partition("/")[0]].violations.append(violation)
+    for name, result in results.items():
+        why_not = (
+            "no stored run puts it to the test"
+            if name in judged
+            else "stored files cannot decide it"
+        )
+        result.skips = [] if result.checked else [run.switched_off.get(name, why_not)]
+        result.properties_run = ["inspect"] * bool(result.checked)
+        del result.doubts[MOST_REASONS:]
+        result.settle()
+    return run.heading.model_copy(update={"contracts": results, "tables": {RUNS_TABLE: rows}})
 
 
-def _settle(contract_id: str, result: ContractResult, off: Mapping[str, str]) -> None:
-    if result.checked:
-        result.properties_run = ["inspect"]
-    elif contract_id in off:
-        result.skips = [f"switched off in the settings: {off[contract_id]}"]
-    elif contract_id in STORED_CHECKS:
-        result.skips = ["no stored run puts it to the test"]
-    else:
-        result.skips = ["stored files cannot decide it"]
-    result.violations.sort(key=lambda each: each.id)
-    result.settle()
+def _histories(
+    root: Path, settings: Settings, problems: list[str]
+) -> Iterator[tuple[str, History]]:
+    for kind, path in stored_folders(root, problems):
+        place = path.relative_to(root).as_posix() if path != root else root.resolve().name
+        read = run_history if kind == "simulations" else report_history
+        yield printable(place), read(Folder(path, problems), settings)
 
 
-def _cells(subject: Subject) -> dict[str, Any]:
-    status = next((each.status for each in reversed(subject.claims) if each.status), None)
-    if not isinstance(subject, StoredRun):
+def _healthy(root: Path, settings: Settings) -> Healthy:
+    """The answers of runs that completed and lost nothing, if the folder has any."""
+
+    def is_healthy(history: History) -> bool:
+        end, agents = history.act(AwaitEnd), history.scenario.script.agents
+        profiles = [e.data["profiles"] for e in history.exchanges() if e.route == routes.PROFILES]
+        whole = all(len(each) == agents for each in profiles)
+        return bool(
+            end
+            and whole
+            and history.run_state(end) == "completed"
+            and end.saw(Work).lost_turns == 0
+        )
+
+    healthy = Healthy()
+    searched = itertools.islice(_histories(root, settings, []), _SEARCHED_FOR_THEM)
+    for history in itertools.islice(
+        filter(is_healthy, (each for _, each in searched)), _HEALTHY_RUNS
+    ):
+        for act in history.acts:
+            healthy.learn(act)
+    return healthy
+
+
+def _cells(history: History) -> dict[str, Any]:
+    views = {each.route: each.data for each in history.exchanges()}
+    claims = [
+        views[route]
+        for route in (routes.RUN_STATUS, routes.SIMULATION, routes.REPORT)
+        if route in views
+    ]
+    status = next(
+        filter(None, (each.get("runner_status") or each.get("status") for each in claims)), None
+    )
+    if routes.REPORT in views:
         return {"status": status}
-    progress, errors = subject.progress, subject.provider_errors
-    rounds = None
-    if progress and progress.round is not None and progress.total_rounds is not None:
-        rounds = f"{progress.round:.0f} of {progress.total_rounds:.0f}"
-    hours = subject.hours
+    at, total = (
+        number(views.get(routes.RUN_STATUS, {}).get(key))
+        for key in ("current_round", "total_rounds")
+    )
+    clock = views.get(routes.CONFIG, {}).get("time_config")
+    hours = number(clock.get("total_simulation_hours")) if isinstance(clock, dict) else None
+    errors = [error for each in claims if (error := str(each.get("error") or "").strip())]
     return {
         "status": status,
         "hours": int(hours) if hours is not None and hours.is_integer() else hours,
-        "rounds": rounds,
-        "provider_errors": errors.count if errors else None,
+        "rounds": None if at is None or total is None else f"{at:.0f} of {total:.0f}",
+        "provider_errors": history.acts[-1].saw(Work).lost_turns if history.acts else None,
         # A runner's error is the end of its log, whose last line names the cause.
-        "error": next((each.error.splitlines()[-1] for each in subject.claims if each.error), None),
+        "error": errors[-1].splitlines()[-1] if errors else None,
     }

@@ -4,18 +4,20 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from mirofish_contracts.explore.control import Control
+from mirofish_contracts.explore.journal import Amended, Begun, Ended, Entered, Journal
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
-from mirofish_contracts.explore.trial import Knows, Trial, judge
-from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.explore.tally import Tally
+from mirofish_contracts.explore.trial import Key, Knows, Trial
+from mirofish_contracts.model.errors import InputError, SuiteError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.plan import Plan
-from mirofish_contracts.model.results import ContractResult, RunReport, Violation
+from mirofish_contracts.model.results import ContractResult, RunReport
 from mirofish_contracts.model.scenario import Scenario
 
 _SECONDS_BETWEEN_SAVES = 1
@@ -42,8 +44,15 @@ class PropertyRecord:
         self.plan = plan
         self.lab = lab
         self.knows = knows
-        self.skipped = ""
-        self.evidence = RunReport()
+        self.ending = Ended()
+        self._tally = Tally(name, intended, plan.contracts, knows)
+        self.evidence = self._tally.evidence
+        self._result = self._tally.result
+        self._journal = Journal(
+            plan.settings.report_dir,
+            Begun(property=name, intended=sorted(intended)),
+            lambda: lab.secrets | plan.settings.secrets(),
+        )
         self._control = control
         self._save = save
         self._saved_at = 0.0
@@ -59,27 +68,50 @@ class PropertyRecord:
         if all(obstacles):
             raise Blocked
 
-    def judge(self, history: History) -> Trial:
-        self._control.witness(history)
-        contracts = [CONTRACTS[each] for each in self.plan.contracts]
-        return judge(history, contracts, self.intended, self.knows)
+    def judge(self, history: History, *, fixed: bool = False) -> Trial:
+        self._control.annotate(history)
+        trial = self._tally.judge(history, fixed=fixed)
+        trial.number = self._journal.store(history, fixed=fixed)
+        return trial
 
-    def enter(self, trial: Trial, *, doubts: bool = True) -> None:
-        for result in () if doubts else trial.evidence.contracts.values():
-            result.doubts.clear()
+    def enter(self, trial: Trial, *, doubts: bool = True, without: Collection[Key] = ()) -> None:
         with self._lock:
-            self.evidence.absorb(trial.evidence)
+            self._journal.write(
+                Entered(number=trial.number, doubts=doubts, without=sorted(without))
+            )
+            self._tally.enter(trial, doubts=doubts, without=without)
             if trial.violations or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._saved_at = time.monotonic()
                 self._save(self.evidence)
 
-    def improve(self, violation: Violation) -> None:
+    def amend(self, trial: Trial, key: Key, **changes: object) -> None:
         with self._lock:
-            self.evidence.contracts[violation.id.partition("/")[0]].add(violation)
+            self._journal.write(Amended(number=trial.number, key=key, changes=changes))
+            self._tally.amend(trial, key, changes)
 
     def doubt(self, reason: str) -> None:
-        for each in self.intended:
-            self._result(each).doubts.append(reason)
+        self.ending.doubts.append(reason)
+
+    def check_against_happy_path(self) -> None:
+        for name in self._tally.at_stake(self.ending.skipped):
+            behind = CONTRACTS[name].behind
+            self.ending.obstacles[behind] = self._control.obstacle(behind)
+
+    def conclude(self) -> None:
+        remarks = self.ending.remarks
+        with contextlib.suppress(SuiteError):
+            remarks.absorb(RunReport.model_validate(self.lab.provider.oddities()))
+        remarks.property_seconds[self.name] = round(time.monotonic() - self._began, 1)
+        remarks.stack.notes = sorted(self.lab.notes)
+        remarks.reached, remarks.refused = (
+            sorted(self._control.reached),
+            dict(self._control.refused),
+        )
+        self._journal.write(self.ending)
+        self._tally.conclude(self.ending)
+        if self._examples is not None:
+            self._update_database(self._examples)
+        self._save(self.evidence)
 
     def saved_examples(self) -> list[Scenario]:
         """What earlier nightly runs found. Given out once, and never in the gate."""
@@ -94,30 +126,6 @@ class PropertyRecord:
         owned = not self.plan.settings.stack_url
         return [each.scenario for each in usable if owned or not each.scenario.needs_processes]
 
-    def check_against_happy_path(self) -> None:
-        """Findings behind a stage that fails even on the happy path say nothing of the contract."""
-        for each in self.intended | set(self.evidence.contracts):
-            result = self._result(each)
-            idle = self.skipped and not result.examples
-            at_stake = (each in self.intended and not idle) or result.violations
-            if at_stake and (obstacle := self._control.obstacle(CONTRACTS[each].behind)):
-                self.evidence.contracts[each] = ContractResult(doubts=[obstacle])
-
-    def conclude(self) -> None:
-        for each in self.intended:
-            result = self._result(each)
-            if self.skipped and not result.checked and not result.doubts:
-                result.skips, result.properties_left = [self.skipped], [self.name]
-            else:
-                result.properties_run = [self.name]
-            result.settle()
-        if self._examples is not None:
-            self._update_database(self._examples)
-        evidence = self.evidence
-        evidence.property_seconds[self.name] = round(time.monotonic() - self._began, 1)
-        evidence.stack.notes = sorted(self.lab.notes)
-        self._save(evidence)
-
     def new_violations(self) -> list[str]:
         violations = [v for each in self.intended for v in self._result(each).violations]
         return sorted(v.id for v in violations if not all(self.knows(v.id, p) for p in v.places))
@@ -125,16 +133,14 @@ class PropertyRecord:
     def doubts(self) -> list[str]:
         return [doubt for each in sorted(self.intended) for doubt in self._result(each).doubts]
 
-    def _result(self, contract_id: str) -> ContractResult:
-        return self.evidence.contracts.setdefault(contract_id, ContractResult())
-
     @property
     def _database(self) -> Path:
         return self.plan.settings.example_database / re.sub(r"\W+", "-", self.name)
 
     def _update_database(self, before: dict[Path, Replay]) -> None:
+        kind = self.plan.settings.stack_kind
         kept = {
-            Replay.of(violation).save_in(self._database)
+            Replay.of(violation, kind).save_in(self._database)
             for each in self.intended
             for violation in self._result(each).violations
             if violation.scenario is not None and not self.knows(violation.id, violation.place)
@@ -145,5 +151,5 @@ class PropertyRecord:
                 v.id == replay.violation and replay.place in v.places for v in result.violations
             )
             gone = replay.runs_needed == 1 and result.clears(replay.place) and not seen
-            if gone and path not in kept:
+            if gone and replay.is_about(kind) and path not in kept:
                 path.unlink(missing_ok=True)

@@ -9,16 +9,18 @@ from pydantic import ValidationError
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS
-from mirofish_contracts.model.results import Violation
+from mirofish_contracts.model.results import StackKind, Violation, are_comparable
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.wording import explain, suggestion
 from mirofish_contracts.reporting.files import read_versioned_json, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Replay(Value):
     format: int = FORMAT
+    stack: StackKind = "unknown"
+    """Where it was found. Format 1 does not say."""
     violation: str
     place: str = ""
     hits: int = 1
@@ -26,8 +28,9 @@ class Replay(Value):
     scenario: Scenario
 
     @classmethod
-    def of(cls, violation: Violation) -> "Replay":
+    def of(cls, violation: Violation, stack: StackKind) -> "Replay":
         return cls(
+            stack=stack,
             violation=violation.id,
             place=violation.place,
             hits=violation.hits,
@@ -44,12 +47,15 @@ class Replay(Value):
         """How often it must pass before a race is believed gone."""
         return 1 if self.hits >= self.tries else min(12, 3 * self.tries // max(self.hits, 1))
 
+    def is_about(self, kind: StackKind) -> bool:
+        return are_comparable(self.stack, kind)
+
     def save_in(self, folder: Path, *, replace: bool = True) -> Path:
         name = re.sub(r"[^\w.-]+", "-", self.violation)[:100]
         place = f"-{zlib.crc32(self.place.encode()):08x}" if self.place else ""
         path = folder / f"{name}{place}.json"
         # Every field is written, so a later change of defaults cannot alter what is replayed.
-        text = f"{self.model_dump_json(indent=1)}\n"
+        text = f"{self.model_copy(update={'format': FORMAT}).model_dump_json(indent=1)}\n"
         if not replace and path.exists() and path.read_bytes() != text.encode():
             path = path.with_stem(f"{path.stem}-{zlib.crc32(text.encode()):08x}")
         write_atomically(path, text)

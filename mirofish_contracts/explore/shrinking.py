@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from mirofish_contracts.explore.drawing import Source, smallest
 from mirofish_contracts.explore.trial import Key, Trial
 from mirofish_contracts.model.errors import OutOfTime
-from mirofish_contracts.model.results import Violation
 from mirofish_contracts.model.scenario import Scenario
 
 
@@ -20,8 +19,10 @@ class Batch:
     trials: dict[str, Trial]
 
 
-def shrink(batch: Batch, key: Key, attempt: Callable[[Scenario], Trial], tries: int) -> Violation:
-    """The smallest example found. `shrunk` says whether Hypothesis had run out of ideas."""
+def shrink(
+    batch: Batch, key: Key, attempt: Callable[[Scenario], Trial], tries: int
+) -> tuple[Trial, bool]:
+    """The smallest example found, and whether Hypothesis had run out of ideas."""
     answers: dict[str, bool] = {}
     tried = 0
     cut_short = False
@@ -48,4 +49,4 @@ def shrink(batch: Batch, key: Key, attempt: Callable[[Scenario], Trial], tries: 
         if tried == before or cut_short:
             break
     assert best, "the violation was seen in this batch"
-    return batch.trials[best.key()].violations[key].model_copy(update={"shrunk": not cut_short})
+    return batch.trials[best.key()], not cut_short

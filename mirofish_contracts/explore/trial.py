@@ -1,4 +1,4 @@
-"""What the contracts make of one history. The history itself is then dropped."""
+"""What the contracts make of one history."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -20,8 +20,11 @@ Knows = Callable[[str, str], bool]
 @dataclass
 class Trial:
     scenario: Scenario
+    number: int = 0
+    """Which of its property's stored histories it is."""
     evidence: RunReport = field(default_factory=RunReport)
     violations: dict[Key, Violation] = field(default_factory=dict)
+    tentative: set[Key] = field(default_factory=set)
     worth_repeating: bool = False
     """It left a doubt that another try might clear, and did not wait out a deadline."""
 
@@ -31,9 +34,17 @@ def contract_of(key: Key) -> str:
 
 
 def judge(
-    history: History, contracts: Iterable[Contract], intended: set[str], knows: Knows
+    history: History,
+    contracts: Iterable[Contract],
+    intended: set[str],
+    knows: Knows,
+    *,
+    fixed: bool = False,
 ) -> Trial:
-    """Only the `intended` contracts can be left in doubt; the others judge what they can."""
+    """Only the `intended` contracts can be left in doubt; the others judge what they can.
+
+    Extents are kept only for a `fixed` scenario, so that another seed cannot change them.
+    """
     trial = Trial(history.scenario)
     for contract in contracts:
         result = ContractResult()
@@ -56,7 +67,11 @@ def judge(
                 key = (f"{contract.id}/{finding.cause}", finding.place)
                 if key not in trial.violations:
                     trial.violations[key] = _violation(key, contract, finding, history, knows)
-                    result.add(trial.violations[key])
+                    trial.tentative.update([key] * finding.tentative)
+                if finding.extent and fixed and contract.id in intended:
+                    trial.violations[key].extents.setdefault(finding.place, {}).update(
+                        finding.extent
+                    )
         if result.examples or result.doubts:
             trial.evidence.contracts[contract.id] = result
     doubted = any(result.doubts for result in trial.evidence.contracts.values())

@@ -71,6 +71,8 @@ class Request(Step):
     """A write that takes no id, and so could change what the suite did not make."""
     thrifty: bool = False
     """Left out if it would start the scenario's second run."""
+    drawn: bool = False
+    """Chosen by the seed, so another run may not send it."""
     keeps: dict[str, str] = {}
     """Ids to take from the answer for later requests, each with its JSON pointer."""
 

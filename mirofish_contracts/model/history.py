@@ -1,13 +1,19 @@
 """What happened in one scenario. Times are seconds since it began, on one clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from pydantic import AliasChoices, Field
+
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import Outcome, is_python_error, outcome_of, state_of
 from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Limits, Timing
 from mirofish_contracts.model.steps import AnyStep, Step
+
+Observation = TypeVar("Observation", bound=Record)
 
 
 class Exchange(Record):
@@ -29,13 +35,24 @@ class Exchange(Record):
     """A read that met a server error, and succeeded when the driver repeated it."""
 
     @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.status, self.body, self.reason)
+
+    @property
     def accepted(self) -> bool:
-        declined = isinstance(self.body, dict) and self.body.get("success") is False
-        return self.status is not None and 200 <= self.status < 300 and not declined
+        # Without the reason, which only tells failures apart.
+        return outcome_of(self.status, self.body, "") == "accepted"
 
     @property
     def refused(self) -> bool:
-        return self.status is not None and self.status < 500 and not self.accepted
+        """Whether the stack turned the request down on purpose."""
+        return self.outcome == "refused"
+
+    @property
+    def way_of_asking(self) -> str:
+        """One route can give different views, by the ids that it is sent."""
+        fields = sorted(self.sent) if isinstance(self.sent, dict) else []
+        return " ".join([self.route, *(name for name in fields if name.endswith("_id"))])
 
     @property
     def data(self) -> dict[str, Any]:
@@ -59,15 +76,21 @@ class Call(Record):
     at: float = 0.0
     fault: str | None = None
     """The fault that spoiled the answer, or the rule that the request broke."""
+    refusal: str | None = None
+    """The name of that rule. No fault asked for such a refusal."""
     status: int | None = 200
     """None when the connection was dropped, cut or left unanswered."""
     tokens: int = 0
     prompt: str = ""
     """Left empty for agent calls and embeddings, and after a stage's first hundred calls."""
+    reply: str = ""
+    """What the model answered, wherever the prompt is kept."""
     facts: list[str] = []
     """The planted facts that the request holds."""
     agent: str | None = None
     """Tells apart each agent on each platform."""
+    platform: str | None = None
+    """Where the agent's own description says that it acts."""
     turn: int = 0
     """Which of that agent's turns this is, from 1. A retry keeps its number."""
     forgot: bool = False
@@ -94,9 +117,32 @@ class Act(Record):
     runners_after: int | None = None
     """Both counts are None when the suite does not own the stack's processes."""
     seen: dict[str, Any] = {}
-    """Anything else that the step observed."""
+    """Anything else that the step observed: the fields of one of the observations."""
     screenshot: str | None = None
     """A PNG in base64."""
+
+    @property
+    def crashed(self) -> bool:
+        """Whether it failed with a server error or Python's own, which is no refusal."""
+        cause = self.cause()
+        if self.outcome != "failed" or not cause:
+            return False
+        return is_python_error(cause.reason) if cause.accepted else cause.outcome == "crashed"
+
+    def note(self, observation: Record) -> None:
+        self.seen |= observation.model_dump()
+
+    def saw(self, kind: type[Observation]) -> Observation:
+        return kind.model_validate(self.seen)
+
+    def last_answers(self) -> list[Exchange]:
+        """One for each way of asking."""
+        answers = {each.way_of_asking: each for each in self.exchanges if not each.retried}
+        return list(answers.values())
+
+    def cause(self) -> Exchange | None:
+        """The answer that first tells of a failure."""
+        return next((e for e in self.last_answers() if e.reason or not e.accepted), None)
 
     def all(self, route: str) -> list[Exchange]:
         return [each for each in self.exchanges if each.route == route and not each.retried]
@@ -108,6 +154,24 @@ class Act(Record):
         """The `data` of the last answer on a route, or nothing."""
         exchange = self.last(route)
         return exchange.data if exchange else {}
+
+
+class Healthy(Record):
+    """What the same stack answers on the happy path, where it has nothing to admit."""
+
+    answers: dict[str, list[Any]] = {}
+    """The last body of each walk, by step and way of asking."""
+    replies: list[str] = []
+    """What the model said there."""
+
+    def learn(self, act: Act, calls: Iterable[Call] = ()) -> None:
+        for answer in act.last_answers():
+            self.answers.setdefault(self.key(act, answer), []).append(answer.body)
+        self.replies = sorted({*self.replies, *(call.reply for call in calls)})
+
+    @staticmethod
+    def key(act: Act, answer: Exchange) -> str:
+        return f"{act.step.name}: {answer.way_of_asking}"
 
 
 class History(Record):
@@ -123,8 +187,31 @@ class History(Record):
     """The content of that overlay."""
     secrets: list[str] = []
     """Keys and folders that the stack was given, and must keep to itself."""
-    harness_error: str = ""
+    failed_statuses: tuple[str, ...] = ()
+    healthy: Healthy = Healthy()
+    stored: bool = False
+    """Whether it was put together from a past run's files. It then has no ledger."""
+    harness_error: str = Field(default="", validation_alias=AliasChoices("harness_error", "mishap"))
     """Why our own machinery, or a backend that hung or died, cut the scenario short."""
+
+    @property
+    def mishap(self) -> str:
+        """The name of `harness_error` in the first release."""
+        return self.harness_error
+
+    def state(self, view: Exchange | None) -> str:
+        """The status that an answer gives, in MiroFish's words."""
+        return state_of(view.data, self.failed_statuses) if view else ""
+
+    def job_states(self, view: Exchange) -> tuple[str, str]:
+        """A task's own status, and its result's."""
+        result = view.data.get("result")
+        inner = state_of(result, self.failed_statuses) if isinstance(result, dict) else ""
+        return self.state(view), inner
+
+    def run_state(self, act: Act) -> str:
+        """The run's status when the act last read it."""
+        return self.state(act.last(routes.RUN_STATUS))
 
     def acts_of(self, kind: type[Step]) -> list[Act]:
         return [act for act in self.acts if isinstance(act.step, kind)]

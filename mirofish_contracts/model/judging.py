@@ -1,6 +1,6 @@
 """Contracts: pure functions from a history to findings. The harness knows no particular one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -37,6 +37,10 @@ class Broken:
     """The act whose screenshot shows it."""
     smallest: Scenario | None = None
     """A shorter scenario that shows the same, when the history holds many experiments."""
+    extent: Mapping[str, float] = field(default_factory=dict)
+    """How bad it is, by case. A known violation is new again with a new case or a larger figure."""
+    tentative: bool = False
+    """It may be chance, so it counts only if the scenario shows it twice."""
 
 
 @dataclass(frozen=True)
@@ -66,27 +70,55 @@ class Contract:
     boundary: str
     behind: Milestone
     check: Check
+    causes: tuple[str, ...] = ()
+    must_reach: tuple[str, ...] = ()
+    judges_stored: bool = False
 
     def __call__(self, history: History) -> list[Finding]:
-        return list(self.check(history))
+        findings = list(self.check(history))
+        for each in findings:
+            if isinstance(each, Broken) and self.causes and each.cause not in self.causes:
+                raise ValueError(f"{self.id} does not declare the cause {each.cause!r}")
+        return findings
 
 
 CONTRACTS: dict[str, Contract] = {}
+SWITCHED_OFF = "switched off in the settings"
+RENAMED: dict[str, str] = {}
+"""Violation ids of earlier releases, which baselines and reports may hold, and today's."""
 
 
 def contract(
-    contract_id: str, promise: str, *, boundary: str, behind: Milestone = "upload"
+    contract_id: str,
+    promise: str,
+    *,
+    boundary: str,
+    behind: Milestone = "upload",
+    causes: Iterable[str] = (),
+    must_reach: Iterable[str] = (),
+    judges_stored: bool = False,
 ) -> Callable[[Check], Contract]:
     """Registers a check. It sees every history, and yields nothing for those it cannot judge.
 
     `boundary` is `A -> B` between two of: user, model, ontology, graph, prepare, runner, report,
     api, browser. `behind` is the milestone that the happy path must reach for a verdict to count.
+    `causes`, if given, are all that it can find. It is held only once it was tested at each place
+    in `must_reach`. With `judges_stored`, `inspect` gives it the histories of past runs.
     """
 
     def register(check: Check) -> Contract:
         if contract_id in CONTRACTS:
             raise InputError(f"The contract id {contract_id!r} is taken. Choose another.")
-        CONTRACTS[contract_id] = Contract(contract_id, promise, boundary, behind, check)
+        CONTRACTS[contract_id] = Contract(
+            contract_id,
+            promise,
+            boundary,
+            behind,
+            check,
+            tuple(causes),
+            tuple(must_reach),
+            judges_stored,
+        )
         return CONTRACTS[contract_id]
 
     return register
@@ -106,3 +138,9 @@ def matching(patterns: Iterable[str]) -> set[str]:
             raise InputError(f"No contract matches {pattern!r}. {suggestion(pattern, CONTRACTS)}")
         selected |= ids
     return selected
+
+
+def switched_off_by(disabled: Mapping[str, str]) -> dict[str, str]:
+    """The ids that the settings' globs select, each with its reason."""
+    reasons = {name: reason for glob, reason in disabled.items() for name in matching([glob])}
+    return {name: f"{SWITCHED_OFF}: {reason}" for name, reason in reasons.items()}

@@ -1,4 +1,4 @@
-"""What a user does in the browser, as data. Each docstring lists what goes into `Act.seen`."""
+"""What a user does in the browser, as data."""
 
 from typing import Literal
 
@@ -26,59 +26,40 @@ class OpenRun(Step):
 
 
 class WatchFailure(Step):
-    """Has the page of a stage open while it fails, and gives the page time to say so.
-
-    Seen: `failed`; and if so `reason`, `reason_shown` and `waiting`.
-    """
+    """Has the page of a stage open while it fails, and gives the page time to say so."""
 
     name = "watch-failure"
     stage: FailingStage
 
 
 class FindStop(Step):
-    """Tries the controls of the open run page until the run halts.
-
-    Seen: `tried`, `halted_by` (the presses, or None) and `calls_after`.
-    """
+    """Tries the controls of the open run page until the run halts."""
 
     name = "find-stop"
 
 
 class FindStart(Step):
-    """Tries the controls of the set-up page until a run starts, and declines every native dialog.
-
-    Seen: `tried`, the last `presses`, `dialogs`, and the `commitment` of a run that started.
-    """
+    """Tries the controls of the set-up page until a run starts. It declines native dialogs."""
 
     name = "find-start"
 
 
 class Visit(Step):
-    """Opens a page and touches nothing.
-
-    Seen: the page's `writes`, the model calls it caused (`stages`), and `before` and `after`, each
-    with the run's `status`, its `starts`, its `runners` and the `report`'s status.
-    """
+    """Opens a page and touches nothing."""
 
     name = "visit"
     page: PageName
 
 
 class Read(Step):
-    """Waits for the model's text in the open run page's feed, or on the report page.
-
-    Seen: `shown`, and `markup_ran`: the tag whose script ran, or None.
-    """
+    """Waits for the model's text in the open run page's feed, or on the report page."""
 
     name = "read"
     passage: Literal["feed", "report"]
 
 
 class Ask(Step):
-    """Asks a question on the interaction page.
-
-    Seen: `offered`; and if so `shown`, `markup_ran` and the page's `errors`.
-    """
+    """Asks a question on the interaction page."""
 
     name = "ask"
     whom: Literal["report", "agent", "survey"]

@@ -1,15 +1,22 @@
 """The content of `report.json`. Writers, baselines and comparisons read nothing else."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from mirofish_contracts.model.data import Record
 
 FORMAT = 1
 MOST_REASONS = 10
 MOST_ROWS = 400
+MOST_SHARDS = 1000
+RANGES_TABLE = "ranges"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
+StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
+Extent = dict[str, float]
+Shard = Annotated[int, Field(ge=1, le=MOST_SHARDS)]
 
 
 class Event(Record):
@@ -31,6 +38,8 @@ class Violation(Record):
     """What happened."""
     places: dict[str, str] = {}
     """Each place where the cause shows, and what happened there. A lone place may be ''."""
+    extents: dict[str, Extent] = {}
+    """By place: how bad it is in each case that the fixed examples try."""
     boundary: str = ""
     promised: str = ""
     input: str = ""
@@ -52,6 +61,8 @@ class Violation(Record):
     bug_report: str = ""
     new_places: list[str] | None = None
     """The places that the baseline does not know. None without a baseline."""
+    worse: list[str] = []
+    """How it has grown at places that the baseline knows."""
 
 
 class ContractResult(Record):
@@ -61,6 +72,10 @@ class ContractResult(Record):
     violations: list[Violation] = []
     promise: str = ""
     boundary: str = ""
+    behind: str = ""
+    """The step that the happy path must get through for a verdict."""
+    must_reach: list[str] = []
+    """The places where it must be tested before it is held."""
     reason: str = ""
     """Why it is inconclusive or skipped."""
     checked: list[str] = []
@@ -82,10 +97,16 @@ class ContractResult(Record):
         elif not self.properties_run:
             self.verdict = "skipped"
             self.reason = self.skips[0] if self.skips else "none of its properties is in this run"
-        elif self.checked:
-            self.verdict = "held"
-        else:
+        elif not self.checked:
             self.verdict, self.reason = "inconclusive", "no scenario reached the point in question"
+        elif missed := [place for place in self.must_reach if place not in self.checked]:
+            # What was left out on purpose is no reason for doubt, and none for `held` either.
+            self.verdict = "skipped" if self.skips or self.properties_left else "inconclusive"
+            self.reason = ": ".join(
+                [f"it was never tested at {', '.join(missed)}", *self.skips[:1]]
+            )
+        else:
+            self.verdict = "held"
 
     def clears(self, place: str) -> bool:
         """Whether the absence of a violation at this place shows that it is gone."""
@@ -96,6 +117,8 @@ class ContractResult(Record):
         self.examples += other.examples
         self.promise = self.promise or other.promise
         self.boundary = self.boundary or other.boundary
+        self.behind = self.behind or other.behind
+        self.must_reach = self.must_reach or other.must_reach
         self.checked = _union(self.checked, other.checked)
         self.doubts = _union(self.doubts, other.doubts)[:MOST_REASONS]
         self.skips = _union(self.skips, other.skips)[:MOST_REASONS]
@@ -113,13 +136,19 @@ class ContractResult(Record):
         best = min(same, key=lambda each: (not each.shrunk, each.size, -each.tries, each.input))
         places[best.place] = best.message
         others = [each for each in self.violations if each.id != violation.id]
-        joined = best.model_copy(update={"places": dict(sorted(places.items()))})
+        extents: dict[str, Extent] = {}
+        for place, extent in (item for each in same for item in each.extents.items()):
+            known = extents.setdefault(place, {})
+            known |= {case: max(size, known.get(case, size)) for case, size in extent.items()}
+        joined = best.model_copy(
+            update={"places": dict(sorted(places.items())), "extents": extents}
+        )
         self.violations = sorted([*others, joined], key=lambda each: each.id)
 
 
 class StackInfo(Record):
-    kind: Literal["reference", "checkout", "running", "stored"] = "reference"
-    name: str = "reference"
+    kind: StackKind = "unknown"
+    name: str = "unknown"
     commit: str | None = None
     modified: bool = False
     defects: list[str] = []
@@ -136,6 +165,10 @@ class Gate(Record):
     fixed: list[tuple[str, str]] = []
     not_checked: list[tuple[str, str]] = []
     expired: list[tuple[str, str]] = []
+    lost_ground: list[str] = []
+    """Steps of the happy path that worked, and that the stack now refuses."""
+    widened: list[str] = []
+    """Documented ranges that now allow more."""
 
 
 class RunReport(Record):
@@ -143,16 +176,27 @@ class RunReport(Record):
     stack: StackInfo = StackInfo()
     seed: int = 0
     profile: str = "gate"
-    shard: tuple[int, int] | None = None
+    shard: tuple[Shard, Shard] | None = None
     started: str = ""
     seconds: float = 0.0
     interrupted: bool = False
     errors: list[str] = []
     """Set-up errors and damaged files."""
+    failed_tests: list[str] = []
+    """Plain tests of an extension."""
     contracts: dict[str, ContractResult] = {}
+    left_out: list[str] = []
+    """The contracts that were not selected."""
+    flags: list[str] = []
+    """Changes to the gate itself, for a reviewer to see. They do not fail it."""
+    reached: list[str] = []
+    """The steps that the happy path got through."""
+    refused: dict[str, str] = {}
+    """The steps of the happy path that the stack turned down or crashed on, and how."""
     tables: dict[str, dict[str, dict[str, Any]]] = {}
     """Measurements: table name, row key, cells."""
     unrecognised_calls: list[str] = []
+    ambiguous_calls: list[str] = []
     refused_outbound: list[str] = []
     property_seconds: dict[str, float] = {}
     gate: Gate | None = None
@@ -166,19 +210,36 @@ class RunReport(Record):
             self.tables[name] = dict(list((self.tables.get(name, {}) | rows).items())[:MOST_ROWS])
         self.stack.notes = _union(self.stack.notes, other.stack.notes)
         self.errors = _union(self.errors, other.errors)
+        self.failed_tests = _union(self.failed_tests, other.failed_tests)
+        self.reached = _union(self.reached, other.reached)
+        self.refused |= other.refused
         self.interrupted |= other.interrupted
         unrecognised = _union(self.unrecognised_calls, other.unrecognised_calls)
         self.unrecognised_calls = unrecognised[:MOST_REASONS]
+        self.ambiguous_calls = _union(self.ambiguous_calls, other.ambiguous_calls)
         self.refused_outbound = _union(self.refused_outbound, other.refused_outbound)
         self.property_seconds |= other.property_seconds
 
+    @property
+    def judged(self) -> list[str]:
+        """The contracts that reached a verdict."""
+        return [
+            name for name, each in self.contracts.items() if each.verdict in ("held", "violated")
+        ]
+
     def exit_status(self) -> int:
-        verdicts = {result.verdict for result in self.contracts.values()}
-        if self.gate.new if self.gate else "violated" in verdicts:
+        verdicts, gate = {result.verdict for result in self.contracts.values()}, self.gate
+        regressed = gate.new or gate.lost_ground or gate.widened if gate else "violated" in verdicts
+        if regressed or self.failed_tests:
             return 1
         # A known violation must not hide that the rest of its contract went untested.
         doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
-        return 2 if doubted or self.errors or self.interrupted else 0
+        return 2 if doubted or self.errors or self.interrupted or not self.judged else 0
+
+
+def are_comparable(one: StackKind, other: StackKind) -> bool:
+    """Whether a finding on one says anything of the other. A fork may be started either way."""
+    return one == other or {one, other} <= {"checkout", "running", "unknown"}
 
 
 def _union(first: Iterable[str], second: Iterable[str]) -> list[str]:

@@ -27,8 +27,3 @@ REPORT = "GET /api/report/{report_id}"
 REPORT_PROGRESS = "GET /api/report/{report_id}/progress"
 DELETE_REPORT = "DELETE /api/report/{report_id}"
 CHAT = "POST /api/report/chat"
-
-# Status values, by what they claim.
-SUCCEEDED = ("completed", "ready", "graph_completed")
-LIVE = ("starting", "running", "stopping")
-ENDED = ("completed", "failed", "stopped")

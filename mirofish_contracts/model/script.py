@@ -21,6 +21,11 @@ POST_FACT = "factofapost"
 REPORT_FACT = "factofthereport"
 FACTS = (DOCUMENT_FACT, GRAPH_FACT, POST_FACT, REPORT_FACT)
 PERSONA_WORD = "wordofapersona"
+# No stack's own defaults have these, so a fallback cannot pass for the model's answer.
+ENTITY_TYPE = "Harbourmaster"
+EVENT_WORD = "wordofanevent"
+SECTION_TITLES = ("Reaction at the pier", "Outlook for the crossing")
+SENTIMENT = 0.25
 ANSWER_WORD = "wordofananswer"
 INVENTED_WORD = "wordneverretrieved"
 ERROR_WORD = "wordofanerror"

@@ -1,5 +1,6 @@
 """The settings of a run, and their file `mirofish-contracts.toml`."""
 
+import os.path
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.results import StackKind
 from mirofish_contracts.model.wording import suggestion
 
 FILE_NAME = "mirofish-contracts.toml"
@@ -27,7 +29,7 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+    return Path((info.context or {}).get("folder", "")) / os.path.expanduser(path)
 
 
 Bounds = Annotated[tuple[float, float], AfterValidator(_ascending)]
@@ -114,6 +116,7 @@ class Settings(Value):
     extensions: tuple[LocalPath, ...] = ()
     openapi_overlay: LocalPath | None = None
     headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
+    failed_statuses: tuple[Text, ...] = ()
     disabled: dict[str, Text] = {}
     replies: dict[str, dict[str, JsonValue]] = {}
     stages: tuple[StageRule, ...] = ()
@@ -127,6 +130,10 @@ class Settings(Value):
     def stack_url(self) -> str | None:
         """The address of a running stack, if `stack` names one."""
         return self.stack.rstrip("/") if self.stack and "://" in self.stack else None
+
+    @property
+    def stack_kind(self) -> StackKind:
+        return "running" if self.stack_url else "checkout" if self.stack else "reference"
 
     def secrets(self) -> set[str]:
         """What the user gave us that must not appear in a report."""

@@ -63,6 +63,8 @@ class Prepare(Step):
 
     name = "prepare"
     ends_scenario_on_failure = True
+    entity_types: tuple[str, ...] = ()
+    """Only entities of these types become agents."""
 
 
 class PrepareAgain(Step):

@@ -1,6 +1,7 @@
 """Parts of messages that several layers share."""
 
 import difflib
+import json
 from collections.abc import Iterable
 from typing import Any, get_args
 
@@ -31,6 +32,16 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
             sentences.append(f"unknown key {key!r}. {suggestion(str(problem['loc'][-1]), known)}")
         elif problem["type"] == "missing":
             sentences.append(f"{key!r} is missing. Add it.")
+        elif problem["type"] == "tuple_type" and isinstance(problem["input"], str):
+            sentences.append(
+                f"{key!r} must be a list. Put it in brackets: [{json.dumps(problem['input']):.80}]."
+            )
+        elif problem["type"] == "string_type" and isinstance(problem["input"], dict):
+            dotted = f"{problem['loc'][-1]}.{next(iter(problem['input']), '')}"
+            sentences.append(
+                f"{key!r} is a table, and must be text. "
+                f"A key with a dot needs quotes: {json.dumps(dotted):.80}."
+            )
         else:
             complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
             # A whole table may hold secrets.

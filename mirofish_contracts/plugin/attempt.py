@@ -9,6 +9,7 @@ import pytest
 from mirofish_contracts.explore.explorer import Explorer
 from mirofish_contracts.explore.record import Blocked, PropertyRecord
 from mirofish_contracts.model.errors import OutOfTime, SuiteError
+from mirofish_contracts.model.wording import brief
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
@@ -30,9 +31,6 @@ class Attempt:
                     yield
                 record.check_against_happy_path()
         finally:
-            with contextlib.suppress(SuiteError):
-                oddities = record.lab.provider.oddities()
-                record.evidence.unrecognised_calls, record.evidence.refused_outbound = oddities
             record.conclude()
             self.board.claim(record.name, 0)
 
@@ -41,10 +39,12 @@ class Attempt:
         if violations := record.new_violations():
             pytest.fail(f"violated: {', '.join(violations)}", pytrace=False)
         if doubts := record.doubts():
-            reason = line(redact(doubts[0], record.lab.secrets), limit=200)
+            reason = line(brief(redact(doubts[0], record.lab.secrets)))
             pytest.fail(f"inconclusive: {reason}", pytrace=False)
-        if record.skipped and not any(each.examples for each in record.evidence.contracts.values()):
-            pytest.skip(record.skipped)
+        if record.ending.skipped and not any(
+            each.examples for each in record.evidence.contracts.values()
+        ):
+            pytest.skip(record.ending.skipped)
 
     @contextlib.contextmanager
     def _as_doubts(self) -> Iterator[None]:
@@ -53,7 +53,7 @@ class Attempt:
         try:
             yield
         except pytest.skip.Exception as skip:
-            record.skipped = record.skipped or str(skip.msg)
+            record.ending.skipped = record.ending.skipped or str(skip.msg)
         except KeyboardInterrupt:
             record.doubt("the run was interrupted")
             raise
@@ -64,7 +64,7 @@ class Attempt:
                 record.doubt("the budget ended before its scenarios had run; raise --budget")
             elif isinstance(error, SuiteError):
                 record.doubt("the stack could not be used; see the errors")
-                record.evidence.errors.append(str(error))
+                record.ending.remarks.errors.append(str(error))
             else:
                 record.doubt(f"{record.name} itself failed: {error!r}")
                 raise

@@ -1,7 +1,6 @@
 """Plans the run, shows its progress, and turns the workers' evidence into reports."""
 
 import contextlib
-import shlex
 import signal
 import sys
 import threading
@@ -13,17 +12,20 @@ from typing import Any, NoReturn
 
 import pytest
 
-from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
+from mirofish_contracts.explore.gathering import Run, gather, publish
+from mirofish_contracts.explore.journal import discard_histories
+from mirofish_contracts.explore.replays import load_replay, replay_files
 from mirofish_contracts.model.errors import SuiteError
-from mirofish_contracts.model.judging import CONTRACTS, TABLE_FINISHERS
-from mirofish_contracts.model.results import ContractResult, RunReport
+from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.model.settings import FILE_NAME
+from mirofish_contracts.model.wording import brief
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.options import settings_from, stack_arguments, whole_number
 from mirofish_contracts.plugin.planning import make_plan
-from mirofish_contracts.plugin.preflight import identify_stack, prove_running_stack
+from mirofish_contracts.plugin.preflight import edits_since, identify_stack, prove_running_stack
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.terminal import summary_lines
@@ -31,6 +33,7 @@ from mirofish_contracts.reporting.text import count, line
 from mirofish_contracts.stack.workspace import Workspace
 
 WORKER_INPUT = "mirofish_contracts"
+IS_PROPERTY = "mirofish-property"
 _SECONDS_BETWEEN_PROGRESS = 30
 
 
@@ -41,6 +44,7 @@ def refuse(config: pytest.Config, error: SuiteError) -> NoReturn:
         folder = settings_from(config.option).report_dir
     with contextlib.suppress(SuiteError):
         write_reports(RunReport(errors=[str(error)]), folder)
+        discard_histories(folder)
     pytest.exit("\n".join(map(_plain, redact(str(error)).splitlines())), returncode=2)
 
 
@@ -48,7 +52,6 @@ class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._began = time.monotonic()
-        self._started = datetime.now(UTC).isoformat(timespec="seconds")
         options = config.option
         settings = settings_from(options)
         scale = whole_number("--scale", options.scale or "1")
@@ -58,17 +61,50 @@ class Controller:
         self._baseline = load_baseline(settings.baseline) if settings.baseline else None
         for path in replay_files(settings.pins):
             load_replay(path)
-        self._stack = identify_stack(settings)
+        if self._baseline:
+            self._baseline.require_kind(settings.stack_kind)
+        self._run = self._describe_run()
         if not options.collectonly:
-            require_writable(settings.report_dir)
+            # If the run is killed, an earlier one's report must not pass for its own.
+            unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
+            write_reports(
+                self._run.heading.model_copy(update={"errors": unfinished}), settings.report_dir
+            )
+            discard_histories(settings.report_dir)
             if settings.stack_url:
                 prove_running_stack(settings)
         self._workspace = Workspace()
         self.board = Board(self._workspace.folder, self.plan.deadline)
         self.board.open()
-        self._errors: list[str] = []
+        self._errors = self._run.heading.errors
         self._summary: list[str] = []
         self._over = threading.Event()
+
+    def _describe_run(self) -> Run:
+        plan, settings, options = self.plan, self.plan.settings, self._config.option
+        own_files = (
+            settings.baseline,
+            settings.openapi_overlay,
+            Path(options.settings or FILE_NAME),
+        )
+        heading = RunReport(
+            stack=identify_stack(settings),
+            seed=plan.seed,
+            profile=settings.profile,
+            shard=plan.shard,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            left_out=sorted(CONTRACTS.keys() - {*plan.contracts, *plan.switched_off}),
+        )
+        if options.diff_base:
+            files = [each for each in own_files if each and each.exists()]
+            heading.flags = edits_since(options.diff_base, files)
+        return Run(
+            heading=heading,
+            contracts=list(plan.contracts),
+            switched_off=plan.switched_off,
+            baseline=settings.baseline,
+            command=stack_arguments(options, settings.secrets()),
+        )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -77,7 +113,9 @@ class Controller:
 
     def pytest_report_header(self) -> str:
         profile = self.plan.settings.profile
-        return line(f"stack: {stack_name(self._stack)}; {profile} profile, seed {self.plan.seed}")
+        return line(
+            f"stack: {stack_name(self._run.heading.stack)}; {profile} profile, seed {self.plan.seed}"
+        )
 
     def pytest_sessionstart(self) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -90,6 +128,13 @@ class Controller:
         if report.failed:
             self._errors.append(
                 f"{report.nodeid} could not be loaded:\n{report.longreprtext[-600:]}"
+            )
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A property has its failure in its evidence.
+        if report.failed and IS_PROPERTY not in dict(report.user_properties):
+            self._run.heading.failed_tests.append(
+                f"{report.nodeid}: {brief(report.longreprtext, 400)}"
             )
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -106,12 +151,12 @@ class Controller:
         if self._config.option.collectonly:
             return
         try:
-            report = self._write(*self._gather())
+            report = self._publish()
         except SuiteError as error:
             self._summary, session.exitstatus = [line(str(error))], 2
             return
         judged = any(result.examples for result in report.contracts.values())
-        if report.errors and not judged:
+        if report.errors and not judged and report.exit_status() == 2:
             self._summary = [_plain(each) for each in report.errors[0].splitlines()]
         else:
             self._summary = summary_lines(report)
@@ -132,51 +177,15 @@ class Controller:
         if not already and not self._over.is_set():
             raise KeyboardInterrupt
 
-    def _gather(self) -> tuple[RunReport, set[str]]:
+    def _publish(self) -> RunReport:
+        settings, run = self.plan.settings, self._run
         evidence, secrets = self.board.evidence()
-        report = RunReport(
-            stack=self._stack,
-            seed=self.plan.seed,
-            profile=self.plan.settings.profile,
-            shard=self.plan.shard,
-            started=self._started,
-            seconds=round(time.monotonic() - self._began, 1),
-            interrupted=self.board.interrupted,
-            errors=self._errors,
-        )
-        properties = self.board.properties()
-        unfinished = (
-            "the run was interrupted" if report.interrupted else "its worker died or stopped"
-        )
-        for contract_id in (*self.plan.contracts, *self.plan.switched_off):
-            contract = CONTRACTS[contract_id]
-            result = ContractResult(promise=contract.promise, boundary=contract.boundary)
-            report.contracts[contract_id] = result
-            if contract_id in self.plan.switched_off:
-                result.skips.append(self.plan.switched_off[contract_id])
-            elif not properties and (report.interrupted or report.errors):
-                result.doubts.append("the run ended before it began")
-            for each in properties:
-                if contract_id in each.contracts and not each.selected:
-                    result.properties_left.append(each.name)
-                elif contract_id in each.contracts and each.name not in evidence.property_seconds:
-                    result.doubts.append(f"{each.name} did not finish: {unfinished}")
-            result.settle()
-        report.absorb(evidence)
-        for finish in TABLE_FINISHERS:
-            finish(report.tables)
-        return report, secrets
-
-    def _write(self, report: RunReport, secrets: set[str]) -> RunReport:
-        settings = self.plan.settings
-        for result in report.contracts.values():
-            for violation in result.violations:
-                path = Replay.of(violation).save_in(settings.report_dir / "replays")
-                command = f"mirofish-contracts replay {shlex.quote(str(path))}"
-                violation.reproduce = f"{command} {stack_arguments(self._config.option)}".strip()
-        if self._baseline:
-            self._baseline.apply(report)
-        return write_reports(report, settings.report_dir, secrets=secrets | settings.secrets())
+        secrets |= settings.secrets()
+        run.properties = self.board.properties()
+        run.heading.seconds = round(time.monotonic() - self._began, 1)
+        run.heading.interrupted = self.board.interrupted
+        run.save(settings.report_dir, secrets)
+        return publish(run, gather(run, evidence), settings.report_dir, self._baseline, secrets)
 
     def _show_progress(self) -> None:
         while not self._over.wait(_SECONDS_BETWEEN_PROGRESS):

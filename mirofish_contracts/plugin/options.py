@@ -10,6 +10,7 @@ from typing import Any
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.reporting.redaction import redact
 
 STACK_OPTIONS: dict[str, dict[str, Any]] = {
     "--stack": {
@@ -50,6 +51,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"metavar": "N", "help": "reproduce a run"},
     "--budget": {"metavar": "30m", "help": "bound the run's time"},
     "--baseline": {"metavar": "FILE", "help": "known violations"},
+    "--diff-base": {"metavar": "REF", "help": "flag edits to the baseline or settings since REF"},
     "--report-dir": {"metavar": "DIR", "help": "default: reports/"},
     "--shard": {"metavar": "1/3", "help": "run this share of the properties"},
     "--no-pinned": {"action": "store_true", "help": "leave out the suite's pinned examples"},
@@ -78,13 +80,15 @@ def with_values_joined(arguments: Sequence[str]) -> list[str]:
 def settings_from(args: argparse.Namespace) -> Settings:
     """The settings file, overridden by the options that were given."""
     given = {name: value for name, value in vars(args).items() if value not in (None, False)}
-    settings = load_settings(Path(given["settings"]).expanduser() if "settings" in given else None)
+    settings = load_settings(
+        Path(os.path.expanduser(given["settings"])) if "settings" in given else None
+    )
     changes: dict[str, Any] = {
         name: given[name]
         for name in ("stack", "provider", "allow_remote", "budget")
         if name in given
     }
-    changes |= {name: Path(given[name]).expanduser() for name in _PATHS if name in given}
+    changes |= {name: Path(os.path.expanduser(given[name])) for name in _PATHS if name in given}
     if changes.get("stack") == "":
         raise InputError("--stack is empty. Name a checkout or a URL, or drop the option.")
     if "defect" in given:
@@ -109,13 +113,16 @@ def whole_number(flag: str, text: str) -> int:
         raise InputError(f"{flag} is {text!r}. Give a whole number.") from None
 
 
-def stack_arguments(args: argparse.Namespace) -> str:
+def stack_arguments(args: argparse.Namespace, secrets: Iterable[str]) -> str:
     """The options that select the same stack again, for a shell."""
     words = []
     for flag in STACK_OPTIONS:
         value = getattr(args, flag[2:].replace("-", "_"), None)
         for each in value if isinstance(value, list) else [value] if value else []:
-            words.append(flag if each is True else f"{flag}={os.fspath(each)}")
+            # A path may look like a key, so only what can hold one is redacted.
+            private = flag == "--stack-env" or "://" in str(each)
+            text = redact(each, secrets) if private else each
+            words.append(flag if each is True else f"{flag}={text}")
     return shlex.join(words)
 
 

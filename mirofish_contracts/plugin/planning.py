@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 from mirofish_contracts.driver.api.overlay import load_api
 from mirofish_contracts.explore import suite
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import CONTRACTS, matching
+from mirofish_contracts.model.judging import CONTRACTS, matching, switched_off_by
 from mirofish_contracts.model.plan import Plan
+from mirofish_contracts.model.results import MOST_SHARDS
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.wording import suggestion
 from mirofish_contracts.provider.stages import STAGES
@@ -30,9 +31,7 @@ def make_plan(
         load_api(suite.ROOT / "contracts/openapi.yaml", settings.openapi_overlay)
     selected = matching(settings.contracts) if settings.contracts else set(CONTRACTS)
     switched_off = {
-        contract_id: f"switched off in the settings: {reason}"
-        for pattern, reason in settings.disabled.items()
-        for contract_id in matching([pattern]) & selected
+        name: why for name, why in switched_off_by(settings.disabled).items() if name in selected
     }
     nightly = settings.profile == "nightly"
     budget = settings.budget or (_NIGHTLY_BUDGET if nightly else None)
@@ -68,9 +67,11 @@ def is_loopback(host: str) -> bool:
 
 
 def _parse_shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(\d+)/(\d+)", text.strip())
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise InputError(f"--shard is {text!r}. Write it as 1/3, 2/3 or 3/3.")
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS:
+        raise InputError(
+            f"--shard is {text!r}. Write it as 1/3, 2/3 or 3/3, of {MOST_SHARDS} at most."
+        )
     return int(found[1]), int(found[2])
 
 

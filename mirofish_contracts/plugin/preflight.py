@@ -1,19 +1,22 @@
 """What is checked once, before any worker starts."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from mirofish_contracts.explore.control import TINY, require_our_provider
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.model.errors import InputError, SetupError
 from mirofish_contracts.model.results import StackInfo
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack.base import Stack
-from mirofish_contracts.stack.checkout import find_checkout
+from mirofish_contracts.stack.checkout import find_checkout, git
 
 
 def identify_stack(settings: Settings) -> StackInfo:
     if settings.stack_url:
         return StackInfo(kind="running", name=settings.stack_url)
     if not settings.stack:
-        return StackInfo(defects=sorted(settings.defects))
+        return StackInfo(kind="reference", name="reference", defects=sorted(settings.defects))
     checkout = find_checkout(settings)
     if settings.report_dir.resolve() == checkout.path:
         raise InputError("--report-dir is the checkout itself. Name a folder for the reports.")
@@ -35,3 +38,19 @@ def prove_running_stack(settings: Settings) -> None:
     finally:
         stack.close()
         lab.close()
+
+
+def edits_since(ref: str, files: Iterable[Path]) -> list[str]:
+    """A sentence for each of the gate's own files that differs from that commit's."""
+    edits = []
+    for file in files:
+        arguments = ("diff", "--numstat", "--end-of-options", ref, "--", file.name)
+        if (counts := git(file.resolve().parent, *arguments)) is None:
+            raise InputError(
+                f"git cannot compare {file} with {ref!r}. Give --diff-base a commit that the "
+                "repository of that file has fetched."
+            )
+        if counts:
+            added, removed = counts.split()[:2]
+            edits.append(f"The change edits {file}: lines added {added}, removed {removed}.")
+    return edits

@@ -22,6 +22,7 @@ from mirofish_contracts.model.plan import Plan, Property
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.plugin.attempt import Attempt
 from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.plugin.controller import IS_PROPERTY
 from mirofish_contracts.plugin.overlap import Overlap
 from mirofish_contracts.plugin.schedule import longest_first, shard_of, share_of_budget
 from mirofish_contracts.reporting.baseline import load_baseline
@@ -52,6 +53,21 @@ class Worker:
         keep_caches_in(self._board.folder / f"hypothesis-{os.getpid()}")
         paths = [str(path.resolve()) for path in self._plan.settings.extensions]
         session.config.args += [path for path in paths if path not in session.config.args]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(
+        self, module_path: Path, parent: pytest.Collector
+    ) -> pytest.Module | None:
+        """pytest would import ours as `tests`, which is a fork's name, and an extension twice."""
+        path = module_path.resolve()
+        is_extension = path in (each.resolve() for each in self._plan.settings.extensions)
+        if not is_extension and path.parent != (suite.ROOT / "tests").resolve():
+            return None
+        module = pytest.Module.from_parent(parent, path=module_path)
+        module.obj = suite.load_file(
+            path, path.stem if is_extension else f"mirofish_suite_{path.stem}"
+        )
+        return module
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "pin" in metafunc.fixturenames:
@@ -99,6 +115,7 @@ class Worker:
         """Runs scenarios against the stack, and has the contracts judge them."""
         if request.node not in self._properties:
             pytest.fail("Mark the test with @pytest.mark.contracts('the.contract-id').", False)
+        request.node.user_properties.append((IS_PROPERTY, True))
         if self._overlap.covers(request.node):
             return None  # It gets its explorer when it begins, which may have been earlier.
         request.node.stash[_ATTEMPT] = attempt = self._begin(request.node)

@@ -11,11 +11,15 @@ from typing import Any
 from mirofish_contracts.model.script import (
     ANSWER_WORD,
     DEFAULT_HOURS,
+    ENTITY_TYPE,
+    EVENT_WORD,
     GRAPH_FACT,
     MARKER,
     PERSONA_WORD,
     POST_FACT,
     REPORT_FACT,
+    SECTION_TITLES,
+    SENTIMENT,
     Script,
 )
 from mirofish_contracts.provider.markers import entity_name, first_entity_number
@@ -62,6 +66,13 @@ def good_reply(
     return json_reply((data or {}) | dict(fields))
 
 
+def fields_of(stage: str) -> list[str]:
+    """The names in a stage's answer. A stage that is answered in prose has none."""
+    if stage == "agent-config":
+        return ["agent_configs", *_agent_config(0)]
+    return list(_json_answer(stage, "", Script(), MARKER) or ())
+
+
 def _json_answer(stage: str, prompt: str, script: Script, marker: str) -> dict[str, Any] | None:
     match stage:
         case "ontology":
@@ -77,12 +88,12 @@ def _json_answer(stage: str, prompt: str, script: Script, marker: str) -> dict[s
                 "hot_topics": ["ferry"],
                 "narrative_direction": "Opposition grows.",
                 "initial_posts": [
-                    {"content": f"{marker} loses its ferry.", "poster_type": "Person"}
+                    {"content": f"{marker} loses its ferry, {EVENT_WORD}.", "poster_type": "Person"}
                 ],
                 "reasoning": "One announcement opens the debate.",
             }
         case "outline":
-            sections = [{"title": title, "description": title} for title in ("Reaction", "Outlook")]
+            sections = [{"title": title, "description": title} for title in SECTION_TITLES]
             return {"title": f"Forecast for {marker}", "summary": "A split.", "sections": sections}
         case "sub-queries":
             return {"sub_queries": [f"{QUERY} {marker}"]}
@@ -99,7 +110,7 @@ def _ontology(marker: str) -> dict[str, Any]:
     return {
         "entity_types": [
             {"name": name, "description": f"Of {marker}", "attributes": [role], "examples": ["x"]}
-            for name in ("Person", "Organization")
+            for name in ("Person", "Organization", ENTITY_TYPE)
         ],
         "edge_types": [
             {
@@ -176,7 +187,7 @@ def _agent_config(number: int) -> dict[str, Any]:
         "active_hours": EVERY_HOUR,
         "response_delay_min": 1,
         "response_delay_max": 5,
-        "sentiment_bias": 0.25,
+        "sentiment_bias": SENTIMENT,
         "stance": "neutral",
         "influence_weight": 1.0,
     }

@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ _PROMPTS_KEPT_PER_STAGE = 100
 _LONGEST_PROMPT = 200_000
 # One token in four characters, by our estimate and by real tokenizers alike.
 _FILLER = " the"
+_PLATFORMS = ("twitter", "reddit")
 _REMARK = "Iwillpostthis."
 _POST_TAG = re.compile(r"post\d+by\d+x")
 
@@ -78,8 +80,10 @@ class Ledger:
     def note_turn(self, call: Call, request: ChatRequest) -> None:
         """Works out whose turn an agent call is, and whether that agent has forgotten a post."""
         resident = first_entity_number(request.system)
-        who = hash(request.system) if resident is None else resident
-        call.agent = f"agent {who} with {len(request.tools)} tools"
+        who = zlib.crc32(ascii(request.system).encode()) if resident is None else resident
+        named = [each for each in _PLATFORMS if each in request.system.lower()]
+        call.platform = named[0] if len(named) == 1 else None
+        call.agent = f"agent {who} on {call.platform or _fingerprint(request)}"
         with self._changed:
             agent = self._agents.setdefault(call.agent, _Agent(len(self._agents)))
             if hash(request.raw) != agent.last_request and request.messages[-1]["role"] != "tool":
@@ -111,6 +115,12 @@ class Ledger:
         if agent.keeps_remarks:
             return Reply(_REMARK + filler, post=post)
         return Reply(_REMARK, post=post + filler)
+
+
+def _fingerprint(request: ChatRequest) -> str:
+    """Tells platforms apart by what they offer and say, where their description names neither."""
+    wording = re.sub(r"\w*\d\w*", "", request.system)
+    return f"platform {zlib.crc32(ascii([wording, request.tools]).encode()):08x}"
 
 
 def _tag(agent: _Agent) -> str:

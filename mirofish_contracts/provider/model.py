@@ -37,8 +37,8 @@ class Provider(Protocol):
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None: ...
     def calls(self, marker: str) -> list[Call]: ...
     def close(self, marker: str) -> None: ...
-    def oddities(self) -> tuple[list[str], list[str]]:
-        """Unrecognised calls, and refused outbound requests."""
+    def oddities(self) -> dict[str, list[str]]:
+        """What belongs to no scenario, by the field of the report that lists it."""
 
 
 class ScriptedModel:
@@ -46,6 +46,7 @@ class ScriptedModel:
         self._settings = settings
         self._ledgers: dict[str, Ledger] = {}
         self._unrecognised: set[str] = set()
+        self._ambiguous: set[str] = set()
         self._refused: set[str] = set()
         self.router = respx.Router(assert_all_called=False)
         self.router.post(path__regex=r"^(/v1)?/chat/completions$").mock(side_effect=self._chat)
@@ -69,8 +70,12 @@ class ScriptedModel:
     def close(self, marker: str) -> None:
         self._ledgers.pop(marker).set_faults(())
 
-    def oddities(self) -> tuple[list[str], list[str]]:
-        return sorted(self._unrecognised), sorted(self._refused)
+    def oddities(self) -> dict[str, list[str]]:
+        return {
+            "unrecognised_calls": sorted(self._unrecognised),
+            "ambiguous_calls": sorted(self._ambiguous),
+            "refused_outbound": sorted(self._refused),
+        }
 
     def note_unrecognised(self, description: str) -> None:
         if len(self._unrecognised) < _MOST_ODDITIES:
@@ -91,24 +96,34 @@ class ScriptedModel:
     def _chat(self, request: httpx.Request) -> httpx.Response:
         chat = _parse(request)
         ledger = self.ledger_for(chat.raw)
-        stage = recognise(chat, self._settings.stages, ledger.echoes)
+        stage, rule, rivals = recognise(chat, self._settings.stages, ledger.echoes)
         call, fault = ledger.record(stage, chat.prompt, chat.tokens)
         if stage == UNRECOGNISED:
             self.note_unrecognised(excerpt(chat.prompt))
+        if rivals:
+            self._ambiguous.add(
+                f"a call that was answered as {stage} also fits {', '.join(rivals)}"
+            )
         if stage == "agent" and chat.messages and "role" in chat.messages[-1]:
             ledger.note_turn(call, chat)
             time.sleep(ledger.script.pace)
             if chat.tokens > (ledger.script.window or chat.tokens):
                 fault = "400-context"
         if broken_rule := chat.broken_rule():
-            call.fault, call.status = broken_rule, 400
-            return envelopes.refusal(broken_rule)
+            (call.refusal, call.fault), call.status = broken_rule, 400
+            return envelopes.refusal(broken_rule[1])
         if failure := failure_of(ledger, call, fault, chat.body):
             return failure
-        reply = self._reply(stage, chat, ledger, call, delivered=fault is None)
+        if rule and rule.reply is not None:
+            data = json.loads(json.dumps(rule.reply).replace(MARKER, ledger.marker))
+            reply = Reply(data) if isinstance(data, str) else json_reply(data)
+        else:
+            reply = self._reply(stage, chat, ledger, call, delivered=fault is None)
         spoiled = spoil(fault, reply, stage, ledger.marker) if fault else reply
         if (spoiled.content, spoiled.post) != (reply.content, reply.post):
             call.fault = fault
+        if call.prompt:
+            call.reply = spoiled.content or ""
         return _cut(envelopes.completion(spoiled, chat), call, fault)
 
     def _reply(
@@ -118,10 +133,6 @@ class ScriptedModel:
             if not call.agent or chat.messages[-1]["role"] == "tool":
                 return Reply("Done.")
             return ledger.next_action(call, delivered=delivered)
-        for rule in self._settings.stages:
-            if rule.name == stage and rule.reply is not None:
-                data = json.loads(json.dumps(rule.reply).replace(MARKER, ledger.marker))
-                return Reply(data) if isinstance(data, str) else json_reply(data)
         fields = self._settings.replies.get(stage, {}) | ledger.script.replies.get(stage, {})
         return good_reply(stage, chat, ledger.script, ledger.marker, fields)
 

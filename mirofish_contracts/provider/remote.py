@@ -53,7 +53,7 @@ class RemoteProvider:
         self._url = url
         self._http = httpx.Client(base_url=url, trust_env=False, timeout=30)
         self._settled: dict[str, list[Call]] = {}
-        self._before = self._oddities()
+        self._before = self._ask("oddities")
 
     def open(self, marker: str, scenario: Scenario) -> None:
         # The provider need not know the steps, which may come from an extension.
@@ -75,13 +75,9 @@ class RemoteProvider:
         del self._settled[marker]
         self._ask("close", marker=marker)
 
-    def oddities(self) -> tuple[list[str], list[str]]:
-        unrecognised, refused = self._oddities()
-        return sorted(unrecognised - self._before[0]), sorted(refused - self._before[1])
-
-    def _oddities(self) -> tuple[set[str], set[str]]:
-        unrecognised, refused = self._ask("oddities")
-        return set(unrecognised), set(refused)
+    def oddities(self) -> dict[str, list[str]]:
+        now = self._ask("oddities")
+        return {kind: sorted({*now[kind]} - {*before}) for kind, before in self._before.items()}
 
     def _ask(self, action: str, **arguments: Any) -> Any:
         try:

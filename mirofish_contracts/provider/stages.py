@@ -1,15 +1,18 @@
 """Which stage of the pipeline is calling. Prose gets translated; JSON keys do not."""
 
 import re
+import statistics
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from mirofish_contracts.model.settings import StageRule
+from mirofish_contracts.provider.answers import fields_of
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 UNRECOGNISED = "unrecognised"
 AGENT_TOOLS = frozenset({"create_post", "create_comment", "like_post", "repost", "do_nothing"})
 
-# The first stage whose signs are all present wins.
+# A call fits a stage whose signs are all present. Of two that fit equally well, the first wins.
 _SIGNS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("interview", ("# SELF-DESCRIPTION",)),
     ("section", ("<tool_call>", "Final Answer")),
@@ -45,14 +48,32 @@ def echoes_in(texts: Iterable[str]) -> list[str]:
     return echoes
 
 
-def recognise(request: ChatRequest, rules: Sequence[StageRule], echoes: Sequence[str]) -> str:
+class Recognition(NamedTuple):
+    stage: str
+    rule: StageRule | None = None
+    """The user's rule that matched."""
+    rivals: tuple[str, ...] = ()
+    """Other stages that the call fits as well."""
+
+
+def recognise(
+    request: ChatRequest, rules: Sequence[StageRule], echoes: Sequence[str]
+) -> Recognition:
     if AGENT_TOOLS.intersection(request.tools):
-        return "agent"
+        return Recognition("agent")
     prompt = _without(request.prompt, echoes)
-    for stage, signs in (*((rule.name, rule.contains) for rule in rules), *_SIGNS):
-        if all(sign in prompt for sign in signs):
-            return stage
-    return UNRECOGNISED
+    if own := [rule for rule in rules if all(sign in prompt for sign in rule.contains)]:
+        return Recognition(own[0].name, own[0], tuple(rule.name for rule in own[1:]))
+    stages = [stage for stage, signs in _SIGNS if all(sign in prompt for sign in signs)]
+    if not stages or not fields_of(stages[0]):
+        return Recognition(stages[0] if stages else UNRECOGNISED)
+
+    def share_named(stage: str) -> float:
+        return statistics.mean([name in prompt for name in fields_of(stage)])
+
+    # A prompt may mention another stage's field in passing, but it lists those that it wants.
+    best, *rivals = sorted(dict.fromkeys(stages), key=share_named, reverse=True)
+    return Recognition(best, None, tuple(rivals))
 
 
 def _without(prompt: str, echoes: Sequence[str]) -> str:

@@ -3,24 +3,38 @@
 import difflib
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.model.wording import suggestion
+from mirofish_contracts.model.results import Extent, RunReport, StackKind
+from mirofish_contracts.model.wording import explain, suggestion
 from mirofish_contracts.reporting.files import MEGABYTE, read_versioned_json, write_atomically
-from mirofish_contracts.reporting.sorting import Key, sort_against, violations_in
+from mirofish_contracts.reporting.sorting import (
+    Key,
+    Known,
+    Measured,
+    extents_in,
+    growth_of,
+    measure,
+    renamed,
+    require_same_kind,
+    sort_against,
+    violations_in,
+)
 
 FILE_NAME = "mirofish-baseline.json"
-FORMAT = 1
+FORMAT = 2
 MEGABYTES = 5
 
 _FILE_KEYS = ("format", "violations")
+_MEASURED = "measured"
 _ENTRY_KEYS = ("id", "place", "contract", "reason", "expires")
 
 # A plain dictionary, so that keys of the user's own are written back as they were.
@@ -32,6 +46,7 @@ class Baseline:
     path: Path
     entries: dict[Key, Entry] = field(default_factory=dict)
     other_keys: dict[str, Any] = field(default_factory=dict)
+    measured: Measured = field(default_factory=Measured)
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
 
     def knows(self, violation_id: str, place: str) -> bool:
@@ -39,40 +54,78 @@ class Baseline:
         key = (violation_id, place)
         return key in self.entries and not self._has_expired(key)
 
+    def require_kind(self, kind: StackKind) -> None:
+        require_same_kind(f"The baseline {self.path}", self.measured.stack, kind)
+
     def apply(self, report: RunReport) -> None:
         """Sets the report's `gate`, and each violation's `new_places`."""
-        before = {key: _contract_of(entry) for key, entry in self.entries.items()}
-        expired = set(filter(self._has_expired, self.entries))
-        sort_against(report, before, name=str(self.path), expired=expired)
+        self.require_kind(report.stack.kind)
+        known = Known(
+            str(self.path),
+            {key: _contract_of(entry) for key, entry in self.entries.items()},
+            self.measured,
+            {key: extent for key, entry in self.entries.items() if (extent := _extent_of(entry))},
+            set(filter(self._has_expired, self.entries)),
+        )
+        sort_against(report, known)
+        gate = report.gate
+        assert gate
+        if gate.fixed and (self.measured.stack, report.stack.kind) == ("unknown", "reference"):
+            gate.fixed, gate.not_checked = [], sorted([*gate.fixed, *gate.not_checked])
+            report.errors.append(
+                f"The baseline {self.path} does not say which stack it is about, and the reference "
+                "stack lacks its violations. Name your stack with --stack, or record a new file."
+            )
 
     def record(
         self, report: RunReport, *, reason: str | None = None, expires: date | None = None
     ) -> list[Key]:
-        """Adds the violations that have no entry, and returns them.
+        """Adds the violations that have no entry or have grown, and returns them.
 
-        An entry that exists is left as it is, except that a new date renews an expired one.
+        Any other entry is left as it is, except that a new date renews an expired one.
         """
-        recorded = []
+        self.entries = {
+            renamed(key): entry | {"id": renamed(key)[0]} if renamed(key) != key else entry
+            for key, entry in self.entries.items()
+        }
+        extents, recorded = extents_in(report), []
         for key, contract_id in sorted(violations_in(report).items()):
-            if key in self.entries and not (expires and self._has_expired(key)):
-                continue
+            is_due = key not in self.entries or (expires and self._has_expired(key))
             entry = self.entries.setdefault(key, {"id": key[0]})
+            if not is_due and not growth_of(_extent_of(entry), extents.get(key, {})):
+                _set_extent(entry, _extent_of(entry) or extents.get(key))
+                continue
             values = {
                 "place": key[1],
                 "contract": contract_id if contract_id != _contract_of(entry) else None,
                 "reason": entry.get("reason") or reason,
-                "expires": expires and expires.isoformat(),
+                "expires": is_due and expires and expires.isoformat(),
             }
             entry |= {name: value for name, value in values.items() if value}
+            _set_extent(entry, (_extent_of(entry) or {}) | extents.get(key, {}))
             recorded.append(key)
+        now = measure(report)
+        self.measured = Measured(
+            stack=now.stack,
+            reaches=sorted({*self.measured.reaches, *now.reaches} - {*report.refused}),
+            ranges=self.measured.ranges | now.ranges,
+            disabled=sorted({*now.disabled, *({*self.measured.disabled} & {*report.left_out})}),
+        )
         return recorded
 
-    def remove(self, keys: Iterable[Key]) -> None:
-        for key in keys:
-            del self.entries[key]
+    def prune(self, report: RunReport) -> None:
+        """Removes what is fixed, and notes what has shrunk, so that it cannot grow back."""
+        assert report.gate
+        fixed, extents = set(report.gate.fixed), extents_in(report)
+        self.entries = {
+            key: each for key, each in self.entries.items() if renamed(key) not in fixed
+        }
+        for key in self.entries.keys() & report.gate.known:
+            if report.contracts[_contract_of(self.entries[key])].clears(key[1]):
+                _set_extent(self.entries[key], extents.get(key))
 
     def save(self) -> None:
-        head = {"format": FORMAT} | self.other_keys
+        head = {"format": FORMAT, _MEASURED: self.measured.model_dump()} | self.other_keys
         lines = [f"  {_json(name)}: {_json(value)}," for name, value in head.items()]
         rows = ",\n".join(f"    {_json(self.entries[key])}" for key in sorted(self.entries))
         lines.append(f'  "violations": [\n{rows}\n  ]' if rows else '  "violations": []')
@@ -94,6 +147,13 @@ def load_baseline(path: Path, *, other_contracts: Collection[str] = ()) -> Basel
     content = read_versioned_json(path, what="baseline", megabytes=MEGABYTES, newest=FORMAT)
     others = {name: value for name, value in content.items() if name not in _FILE_KEYS}
     baseline = Baseline(path, other_keys=others)
+    if content["format"] > 1:
+        try:
+            baseline.measured = Measured.model_validate(others.pop(_MEASURED, {}))
+        except ValidationError as error:
+            raise InputError(
+                f"The baseline {path}, under {_MEASURED!r}: {explain(error, Measured)}"
+            ) from None
     contracts = {*CONTRACTS, *other_contracts} if CONTRACTS else set()
     where = f"The baseline {path}"
     try:
@@ -147,6 +207,22 @@ def _refuse_near_misses(content: dict[str, Any], known: tuple[str, ...]) -> None
         close += [each for each in known if each == "expires" and word.startswith("expir")]
         if close:
             raise InputError(f"unknown key {name!r}. Did you mean {close[0]!r}?")
+
+
+def _extent_of(entry: Entry) -> Extent | None:
+    """In format 1, a key of that name is the user's own, and may hold anything."""
+    extent = entry.get("extent")
+    is_ours = isinstance(extent, dict) and all(
+        type(each) in (int, float) for each in extent.values()
+    )
+    return extent if is_ours else None
+
+
+def _set_extent(entry: Entry, extent: Extent | None) -> None:
+    if extent and ("extent" not in entry or _extent_of(entry) is not None):
+        entry["extent"] = {
+            case: int(size) if size == int(size) else size for case, size in sorted(extent.items())
+        }
 
 
 def _contract_of(entry: Entry) -> str:

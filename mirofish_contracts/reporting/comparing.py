@@ -1,11 +1,21 @@
 """One report against an earlier one."""
 
-from mirofish_contracts.model.results import RunReport, Violation
-from mirofish_contracts.reporting.sorting import sort_against, violations_in
+from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
+from mirofish_contracts.reporting.outline import by_id
+from mirofish_contracts.reporting.sorting import (
+    Key,
+    Known,
+    extents_in,
+    measure,
+    require_same_kind,
+    sort_against,
+    violations_in,
+)
 
 
 def compare(base: RunReport, head: RunReport, *, name: str) -> RunReport:
     """A copy of `head`, gated as if `base` were its baseline."""
+    require_same_kind("The base report", base.stack.kind, head.stack.kind)
     head = head.model_copy(deep=True)
     before = violations_in(base)
     earlier = _by_id(base)
@@ -18,7 +28,19 @@ def compare(base: RunReport, head: RunReport, *, name: str) -> RunReport:
                 del before[key]
             for place in violation.places or [violation.place]:
                 before[violation_id, place] = contract_id
-    sort_against(head, before, name=name)
+    head.left_out = sorted(
+        {
+            *head.left_out,
+            *(
+                each
+                for each in base.judged
+                if head.contracts.get(each, ContractResult()).verdict == "skipped"
+            ),
+        }
+    )
+    if base.gate and (added := _entries(head) - _entries(base)):
+        head.flags.append(f"The change adds to its own baseline: {'; '.join(by_id(added))}.")
+    sort_against(head, Known(name, before, measure(base), extents_in(base)))
     return head
 
 
@@ -36,6 +58,12 @@ def caveats(base: RunReport, compared: RunReport) -> list[str]:
         if unjudged and any(violation.new_places for violation in result.violations):
             notes.append(f"The base run did not judge {contract_id}, so its violations may be old.")
     return notes
+
+
+def _entries(report: RunReport) -> set[Key]:
+    """Those of the baseline that the run was given."""
+    gate = report.gate or Gate(baseline="")
+    return {*gate.known, *gate.fixed, *gate.not_checked, *gate.expired}
 
 
 def _by_id(report: RunReport) -> dict[str, Violation]:

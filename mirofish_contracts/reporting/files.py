@@ -1,8 +1,8 @@
 """Reads the files that users edit, and writes the ones that must never be left half done."""
 
-import codecs
 import json
 import os
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -11,14 +11,6 @@ from typing import Any
 from mirofish_contracts.model.errors import InputError
 
 MEGABYTE = 1 << 20
-
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path, *, what: str, megabytes: int) -> str:
@@ -36,7 +28,7 @@ def read_text(path: Path, *, what: str, megabytes: int) -> str:
             "Check that it is the right file."
         )
     try:
-        text = raw.decode(_encoding_of(raw))
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -45,21 +37,13 @@ def read_text(path: Path, *, what: str, megabytes: int) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding_of(raw: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return encoding
-    # Every format here begins with an ASCII character, so a zero byte gives UTF-16 away.
-    if raw[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if raw[:1] == b"\0" else "utf-8"
-
-
 def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -> dict[str, Any]:
     """A JSON object whose `format` this release can open."""
+    text = read_text(path, what=what, megabytes=megabytes)
     try:
-        content = json.loads(read_text(path, what=what, megabytes=megabytes))
+        content = json.loads(text)
     except json.JSONDecodeError as error:
+        refuse_conflict_markers(text, f"The {what} {path}")
         raise InputError(
             f"The {what} {path} is not valid JSON: {error.msg} at line {error.lineno}, "
             f"column {error.colno}. Fix it there."
@@ -72,6 +56,15 @@ def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -
     version = content.get("format") if isinstance(content, dict) else None
     check_format(version, path, what=what, newest=newest)
     return dict(content)
+
+
+def refuse_conflict_markers(text: str, subject: str) -> None:
+    """Call it for a text that does not parse."""
+    if marker := re.search(r"^(?:<{7}|={7}|>{7})(?: |$)", text, re.MULTILINE):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise InputError(
+            f"{subject} has a merge conflict marker at line {line}. Resolve the conflict."
+        )
 
 
 def check_format(version: object, path: Path, *, what: str, newest: int) -> None:

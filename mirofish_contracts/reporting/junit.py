@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from mirofish_contracts.model.results import ContractResult, RunReport, Violation
+from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
 from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.terminal import describe
 from mirofish_contracts.reporting.text import line, printable
@@ -25,7 +25,14 @@ def render(report: RunReport) -> str:
     for name, result in report.contracts.items():
         family = name.partition(".")[0]
         _fill(SubElement(suite, "testcase", classname=line(family), name=line(name)), result)
-    if problems := report.errors + ["The run was interrupted."] * report.interrupted:
+    gate = report.gate or Gate(baseline="")
+    if failures := [*gate.lost_ground, *gate.widened, *report.failed_tests]:
+        case = SubElement(suite, "testcase", classname=NAME, name="gate")
+        SubElement(case, "failure", message=line(failures[0])).text = printable("\n".join(failures))
+    problems = report.errors + ["The run was interrupted."] * report.interrupted
+    if not problems and not report.judged:
+        problems = ["No contract reached a verdict."]
+    if problems:
         case = SubElement(suite, "testcase", classname=NAME, name="run")
         SubElement(case, "error", message=line(problems[0])).text = printable("\n".join(problems))
     for element in (root, suite):

@@ -90,6 +90,7 @@ def _heading(report: RunReport) -> list[str]:
         f"## {mark} MiroFish contracts: {outline.headline(report)}",
         "",
         f"{code(outline.stack_name(report.stack))}{against} ({code(outline.run_details(report))})",
+        *_sections(outline.alarms(report)),
     ]
 
 

@@ -26,6 +26,10 @@ def merge(parts: Mapping[Path, RunReport]) -> RunReport:
         results = {name: _as_evidence(result) for name, result in report.contracts.items()}
         merged.absorb(report.model_copy(update={"contracts": results}))
         merged.stack.modified |= report.stack.modified
+    merged.left_out = sorted(
+        {name for each in reports for name in each.left_out} - {*merged.contracts}
+    )
+    merged.flags = sorted({flag for each in reports for flag in each.flags})
     for finish in TABLE_FINISHERS:
         finish(merged.tables)
     if len(seeds := sorted({each.seed for each in reports})) > 1:
@@ -65,7 +69,8 @@ def _identity(report: RunReport) -> str:
 def _missing_shards(reports: list[RunReport]) -> list[str]:
     shards = {report.shard for report in reports if report.shard}
     total = max((total for _, total in shards), default=0)
-    return [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]
+    missing = [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]
+    return missing if len(missing) <= 10 else [*missing[:9], f"and {len(missing) - 9} more"]
 
 
 def _as_evidence(result: ContractResult) -> ContractResult:

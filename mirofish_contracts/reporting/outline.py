@@ -9,6 +9,7 @@ from typing import Any
 
 from mirofish_contracts.model.results import (
     ContractResult,
+    Gate,
     RunReport,
     StackInfo,
     Verdict,
@@ -76,23 +77,53 @@ def violations(report: RunReport, *, new: bool) -> list[Violation]:
 
 
 def headline(report: RunReport) -> str:
-    status, failing = report.exit_status(), len(violations(report, new=True))
+    status, failing, gate = report.exit_status(), len(violations(report, new=True)), report.gate
+    reasons = []
+    if gate and gate.lost_ground:
+        reasons.append(f"Lost ground: {gate.lost_ground[0].partition(':')[0]} no longer works")
+    reasons += [count(len(gate.widened), "widened range")] if gate and gate.widened else []
+    reasons += [count(failing, "new violation" if gate else "violation")] * bool(failing)
+    reasons += [count(len(report.failed_tests), "failed test")] * bool(report.failed_tests)
     if status == 1:
-        text = (
-            count(failing, "new violation" if report.gate else "violation")
-            if failing
-            else "Violated"
-        )
+        text = ", ".join(reasons) or "Violated"
+    elif (
+        report.contracts
+        and not report.errors
+        and worst(each.verdict for each in report.contracts.values()) == "skipped"
+    ):
+        text = "Nothing was checked"
     elif status == 2:
         text = "Could not tell"
-    elif all(result.verdict == "skipped" for result in report.contracts.values()):
-        text = "Nothing was checked"
     else:
-        text = "No new violation" if report.gate else "No violation"
-    if report.gate:
-        known, fixed = len(violations(report, new=False)), len(by_id(report.gate.fixed))
+        text = "No new violation" if gate else "No violation"
+    if gate:
+        known, fixed = len(violations(report, new=False)), len(by_id(gate.fixed))
         text += f", {known} known" * bool(known) + f", {fixed} fixed" * bool(fixed)
-    return text + " (interrupted, so the results are partial)" * report.interrupted
+    return text + _partiality(report) + "; review the change to the gate" * bool(report.flags)
+
+
+def _partiality(report: RunReport) -> str:
+    if report.interrupted:
+        return " (interrupted, so the results are partial)"
+    cut = {
+        name for name, each in report.contracts.items() if each.properties_left and not each.skips
+    }
+    if not cut and not report.left_out:
+        return ""
+    whole, total = len({*report.judged} - cut), len({*report.contracts, *report.left_out})
+    return f" (partial: {whole} of {total} contracts were checked in full)"
+
+
+def alarms(report: RunReport) -> dict[str, list[str]]:
+    """What comes before any violation, under a heading for each kind."""
+    gate = report.gate or Gate(baseline="")
+    sections = {
+        "Lost ground: the happy path worked, and the stack now fails it": gate.lost_ground,
+        "Ranges that were widened": gate.widened,
+        "Failed tests": report.failed_tests,
+        "Changes to the gate itself": report.flags,
+    }
+    return {title: items for title, items in sections.items() if items}
 
 
 def stack_name(stack: StackInfo) -> str:
@@ -116,6 +147,7 @@ def facts(violation: Violation, *, most_places: int = MOST_PLACES) -> list[tuple
         ("promised", violation.promised),
         ("happened", violation.message),
     ]
+    rows += [("worse", growth) for growth in violation.worse[:most_places]]
     places = places_of(violation)
     new = set(violation.new_places or ())
     if set(places) != {""}:
@@ -168,6 +200,7 @@ def remarks(report: RunReport) -> dict[str, list[str]]:
         "Could not tell": _by_reason(doubts),
         "Skipped": _by_reason(skips),
         "Provider calls that no stage rule recognised": report.unrecognised_calls,
+        "Provider calls that fit several stages": report.ambiguous_calls,
         "Outbound requests that were refused": report.refused_outbound,
         "Notes on the stack": report.stack.notes,
     }

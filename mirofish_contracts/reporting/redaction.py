@@ -1,5 +1,6 @@
 """Takes keys, tokens and passwords out of text and reports."""
 
+import functools
 import json
 import math
 import re
@@ -12,6 +13,8 @@ from mirofish_contracts.model.results import RunReport
 MASK = "[redacted]"
 # A shorter value, such as `1`, would be masked all over the text and hide nothing.
 SHORTEST_SECRET = 4
+STAND_INS = (f"{MASK}#key", f"/{MASK}#folder")
+"""For the given secrets in a stored history, where a contract must still see which kind leaked."""
 
 _QUOTE = r"""\\{0,3}["']?"""
 # Group 1 is kept. Repeats before a required suffix are bounded, so that time stays linear.
@@ -21,7 +24,9 @@ _SHAPES = tuple(
         r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
         r"(?i)(\bbearer\s+)(?=[\w.~+/=-]{0,200}[\d_-]|[a-z]{20})[\w.~+/=-]{6,}",
         rf"(?i)(authorization{_QUOTE}[:=] ?{_QUOTE}(?:basic|token|api-key) )[\w.+/=-]+",
-        r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)[\w-]{12,}",
+        # Short words and numbers between hyphens are a name, as in `sk-hynix-forecast-2026`.
+        r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)"
+        r"(?!(?:(?:[a-z]{1,14}|[a-z]?\d{1,8})[-_]){1,12}(?:[a-z]{1,14}|[a-z]?\d{1,8})(?![\w-]))[\w-]{12,}",
         r"()\bAKIA[A-Z0-9]{16}\b",
         r"()\bz_[\w-]{20,}\.[\w.-]{20,}",
         r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
@@ -29,11 +34,31 @@ _SHAPES = tuple(
         r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
     )
 )
+# Every shape holds one of these. Looking for them first spares most text the shapes.
+_HINTS = (
+    *(
+        "@",
+        "bearer",
+        "authorization",
+        "sk-",
+        "gsk_",
+        "hf_",
+        "ghp_",
+        "gho_",
+        "ghu_",
+        "ghs_",
+        "ghr_",
+        "github_pat_",
+        "xai-",
+        "xox",
+    ),
+    *("aiza", "akia", "z_", "eyj", "api", "secret", "passw", "token"),
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # What identifies a violation must be the same in every run, whatever that run's secrets are.
 _IDENTITY = frozenset(
-    {"id", "place", "new_places", "checked", "gate", "properties_run", "properties_left"}
+    {"id", "place", "extents", "new_places", "checked", "gate", "properties_run", "properties_left"}
 )
 _NOT_PROSE = frozenset({"verdict", "lane", "kind", "boundary", "commit", "screenshot"})
 _FREE_FORM = frozenset({"tables", "scenario"})
@@ -45,6 +70,7 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
+    secrets = set(secrets)
     clean = _redactor(secrets)
 
     def data(value: Any) -> Any:
@@ -65,6 +91,9 @@ def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
     def field(name: str, value: Any) -> Any:
         if name in _IDENTITY or name in _NOT_PROSE:
             return value
+        # It was put together from redacted options, and any further change would break it.
+        if name == "reproduce":
+            return _redactor(secrets, shapes=_SHAPES[:1])(value)
         if name in _FREE_FORM:
             return data(value)
         if isinstance(value, dict):
@@ -77,20 +106,39 @@ def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
     return RunReport.model_validate(field("", report.model_dump()))
 
 
-def _redactor(secrets: Iterable[str]) -> Callable[[str], str]:
-    spellings = {
-        spelling
+def masking(secrets: Iterable[str]) -> Callable[[Any], Any]:
+    """Redacts the text in plain data, and leaves its shape as it is."""
+    clean = functools.cache(_redactor(secrets, mask=lambda secret: STAND_INS[secret[0] == "/"]))
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, str):
+            return clean(value) if len(value) >= SHORTEST_SECRET else value
+        if isinstance(value, dict):
+            return {masked(k): v if k == "screenshot" else masked(v) for k, v in value.items()}
+        return [masked(each) for each in value] if isinstance(value, list | tuple) else value
+
+    return masked
+
+
+def _redactor(
+    secrets: Iterable[str],
+    *,
+    shapes: Iterable[re.Pattern[str]] = _SHAPES,
+    mask: Callable[[str], str] = lambda _: MASK,
+) -> Callable[[str], str]:
+    masks = {MASK: MASK} | {
+        spelling: mask(secret)
         for secret in secrets
         if len(secret) >= SHORTEST_SECRET
         for spelling in (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1])
     }
-    longest_first = sorted(spellings | {MASK}, key=len, reverse=True)
-    given = re.compile("|".join(map(re.escape, longest_first)))
+    given = re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
 
     def clean(text: str) -> str:
-        text = given.sub(MASK, text)
-        for shape in _SHAPES:
+        text = given.sub(lambda found: masks[found[0]], text)
+        lowered = text.lower()
+        for shape in shapes if any(hint in lowered for hint in _HINTS) else ():
             text = shape.sub(rf"\1{MASK}", text)
-        return _SURROGATE.sub("\ufffd", text)
+        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
     return clean

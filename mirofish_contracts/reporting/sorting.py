@@ -1,11 +1,51 @@
 """Sorts a report's violations against those that were known before."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
+from mirofish_contracts.model.data import Value
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.judging import CONTRACTS, RENAMED, SWITCHED_OFF
+from mirofish_contracts.model.results import (
+    RANGES_TABLE,
+    ContractResult,
+    Extent,
+    Gate,
+    RunReport,
+    StackKind,
+    Violation,
+    are_comparable,
+)
+from mirofish_contracts.reporting.text import number
 
 Key = tuple[str, str]
 """A violation id and a place."""
+
+KINDS: dict[StackKind, str] = {
+    "reference": "the reference stack",
+    "checkout": "a checkout",
+    "running": "a running stack",
+    "stored": "past runs",
+    "unknown": "a stack that it does not name",
+}
+# Some extents are measured, and vary a little.
+_TOLERANCE = 1.25
+_PREPARED = ("upload", "build", "prepare")
+_LEADING_TO = {
+    **{step: _PREPARED[: index + 1] for index, step in enumerate(_PREPARED)},
+    **{step: (*_PREPARED, step) for step in ("run", "report")},
+}
+
+
+class Measured(Value):
+    """What a stack was like beside its violations."""
+
+    stack: StackKind = "unknown"
+    reaches: list[str] = []
+    """The steps of the happy path that worked."""
+    ranges: dict[str, tuple[float, float]] = {}
+    disabled: list[str] = []
 
 
 def places_of(violation: Violation) -> dict[str, str]:
@@ -28,26 +68,133 @@ def is_bare(result: ContractResult) -> bool:
     return not any(evidence)
 
 
-def sort_against(
-    report: RunReport, before: Mapping[Key, str], *, name: str, expired: Collection[Key] = ()
-) -> None:
+@dataclass
+class Known:
+    """What a baseline, or an earlier report, says of the stack."""
+
+    name: str
+    violations: dict[Key, str]
+    """Each with its contract's id."""
+    measured: Measured = field(default_factory=Measured)
+    extents: dict[Key, Extent] = field(default_factory=dict)
+    expired: Collection[Key] = ()
+
+
+def measure(report: RunReport) -> Measured:
+    ranges = {
+        name: (row.get("lowest"), row.get("highest"))
+        for name, row in report.tables.get(RANGES_TABLE, {}).items()
+    }
+    # Reports of the first release have only the hours, in the table of horizons.
+    for row in report.tables.get("horizons", {}).values():
+        ranges.setdefault(
+            "total_simulation_hours", (row.get("lowest_hours"), row.get("highest_hours"))
+        )
+    return Measured(
+        stack=report.stack.kind,
+        reaches=sorted({*report.reached, *_steps_behind(report.judged, report)}),
+        ranges={
+            name: (low, high)
+            for name, (first, last) in sorted(ranges.items())
+            if (low := number(first)) is not None and (high := number(last)) is not None
+        },
+        disabled=[
+            name for name, each in report.contracts.items() if each.reason.startswith(SWITCHED_OFF)
+        ],
+    )
+
+
+def require_same_kind(name: str, earlier: StackKind, later: StackKind) -> None:
+    if "unknown" not in (earlier, later) and not are_comparable(earlier, later):
+        remedy = "Name your stack with --stack." if later == "reference" else "Use one that is."
+        raise InputError(f"{name} is about {KINDS[earlier]}, not {KINDS[later]}. {remedy}")
+
+
+def sort_against(report: RunReport, known: Known) -> None:
     """Sets the report's `gate`, and each violation's `new_places`."""
-    gate = report.gate = Gate(baseline=name)
+    gate = report.gate = Gate(baseline=known.name)
     found = violations_in(report)
-    for key in sorted(found):
-        (gate.known if key in before and key not in expired else gate.new).append(key)
-        if key in expired:
-            gate.expired.append(key)
+    before = {key if key in found else renamed(key): each for key, each in known.violations.items()}
+    expired = set(map(renamed, known.expired))
+    for violation in (each for result in report.contracts.values() for each in result.violations):
+        violation.new_places, violation.worse = [], []
+        for place in places_of(violation):
+            key = (violation.id, place)
+            growth = growth_of(known.extents.get(key), violation.extents.get(place, {}))
+            violation.worse += [f"at {place}, {each}" if place else each for each in growth]
+            is_new = key not in before or key in expired or bool(growth)
+            violation.new_places += [place] * is_new
+            (gate.new if is_new else gate.known).append(key)
+    gate.new.sort()
+    gate.known.sort()
+    gate.expired = sorted(expired & found.keys())
+    loosened = _compare_ranges(report, gate, known.measured)
     for key in sorted(before.keys() - found.keys()):
-        gone = not report.interrupted and _clears(report.contracts.get(before[key]), key[1])
+        result = report.contracts.get(before[key])
+        gone = not report.interrupted and _clears(result, key[1])
+        gone = gone and not any(fnmatchcase(before[key], each) for each in loosened)
         (gate.fixed if gone else gate.not_checked).append(key)
-    new = set(gate.new)
-    for result in report.contracts.values():
-        for each in result.violations:
-            each.new_places = [place for place in places_of(each) if (each.id, place) in new]
+    worked = {*known.measured.reaches, *_steps_behind(before.values(), report)} - {*report.reached}
+    gate.lost_ground = [f"{step}: {how}" for step, how in report.refused.items() if step in worked]
+    newly_off = {*measure(report).disabled} - {*known.measured.disabled}
+    if known.measured.stack == "unknown":
+        # A baseline of format 1 shows only by its entries that a contract was on.
+        newly_off &= {*before.values()}
+    if newly_off:
+        _flag(report, f"The settings now disable {', '.join(sorted(newly_off))}.")
+
+
+def renamed(key: Key) -> Key:
+    return RENAMED.get(key[0], key[0]), key[1]
+
+
+def growth_of(before: Extent | None, now: Extent) -> list[str]:
+    """How it is worse. Without an earlier extent, there is no telling."""
+    return [
+        f"{case}: {size:g}, and was {before[case]:g}" if case in before else f"now also {case}"
+        for case, size in now.items()
+        if before and size > before.get(case, 0) * _TOLERANCE
+    ]
+
+
+def _compare_ranges(report: RunReport, gate: Gate, before: Measured) -> set[str]:
+    """Returns globs for the contracts that may hold only because a range is wider."""
+    rows, loosened = report.tables.get(RANGES_TABLE, {}), set()
+    for name, (low, high) in measure(report).ranges.items():
+        row, now = rows.get(name, {}), f"{low:g} to {high:g}"
+        if (old := before.ranges.get(name)) and (low < old[0] or high > old[1]):
+            gate.widened.append(f"{name}: {now}, and was {old[0]:g} to {old[1]:g}")
+        elif not old and row.get("wider_than_documented"):
+            _flag(report, f"{name} may be {now}, and {gate.baseline} does not say what it was.")
+        else:
+            continue
+        loosened.add(str(row.get("contracts", "*")))
+    return loosened
+
+
+def _steps_behind(contract_ids: Iterable[str], report: RunReport) -> set[str]:
+    """A verdict shows that the happy path got that far, in files that do not say so too."""
+    behind = {
+        CONTRACTS[name].behind
+        if name in CONTRACTS
+        else report.contracts.get(name, ContractResult()).behind
+        for name in contract_ids
+    }
+    return {step for last in behind for step in _LEADING_TO.get(last, ())}
+
+
+def _flag(report: RunReport, text: str) -> None:
+    report.flags = sorted({*report.flags, text})
 
 
 def _clears(result: ContractResult | None, place: str) -> bool:
     if result is None or result.verdict not in ("held", "violated"):
         return False
     return is_bare(result) or result.clears(place)
+
+
+def extents_in(report: RunReport) -> dict[Key, Extent]:
+    violations = (each for result in report.contracts.values() for each in result.violations)
+    return {
+        (each.id, place): extent for each in violations for place, extent in each.extents.items()
+    }

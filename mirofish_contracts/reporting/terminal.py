@@ -9,6 +9,7 @@ from mirofish_contracts.reporting.text import count, line
 
 def summary_lines(report: RunReport) -> list[str]:
     lines = [line(f"Stack: {outline.stack_name(report.stack)} ({outline.run_details(report)})"), ""]
+    lines += sections(outline.alarms(report))
     if report.contracts:
         lines += _columns(
             (each.verdict.upper(), each.title, each.tally) for each in outline.promises(report)
@@ -35,16 +36,17 @@ def summary_lines(report: RunReport) -> list[str]:
                 if text := outline.shown(value):
                     lines.append(f"    {line(f'{outline.label(key)}: {text}')}")
         lines.append("")
-    return [*lines, *sections(outline.remarks(report)), f"{outline.headline(report)}."]
+    return [*lines, *sections(outline.remarks(report)), _verdict(report)]
 
 
 def comparison_lines(report: RunReport, caveats: list[str]) -> list[str]:
     notes = outline.remarks(report)
     notes = {title: notes[title] for title in ("Errors", "Could not tell") if title in notes}
     return [
+        *sections(outline.alarms(report)),
         *_findings(report, known="Unchanged"),
         *sections(notes | {"Take care": caveats}),
-        f"{outline.headline(report)}.",
+        _verdict(report),
     ]
 
 
@@ -64,6 +66,10 @@ def sections(items: Mapping[str, list[str]]) -> list[str]:
         if phrases:
             lines += [f"{title}:", *(f"  {line(each, limit=4000)}" for each in phrases), ""]
     return lines
+
+
+def _verdict(report: RunReport) -> str:
+    return line(f"{outline.headline(report)}. Stack: {outline.stack_name(report.stack)}.")
 
 
 def _findings(report: RunReport, *, known: str) -> list[str]:

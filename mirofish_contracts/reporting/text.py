@@ -3,13 +3,16 @@
 import math
 import re
 
+from mirofish_contracts.model.wording import brief
+
 LONGEST_LINE = 600
 
 # Control characters, bidirectional overrides, and what XML 1.0 cannot hold.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_WORKFLOW_COMMAND = re.compile(r"(?<=:):|(?<=##)\[|(?<=##vso)\[")
+# An address such as `[::1]` names no command.
+_WORKFLOW_COMMAND = re.compile(r"(?<=:):(?=[A-Za-z][\w-]*(?:::| |$))|(?<=##)\[|(?<=##vso)\[")
 
 
 def printable(text: str) -> str:
@@ -20,7 +23,7 @@ def printable(text: str) -> str:
 def line(text: str, *, limit: int | None = LONGEST_LINE) -> str:
     """One line that neither a terminal nor a CI runner takes for a command."""
     if limit is not None and len(text) > limit:
-        text = f"{text[:limit]}..."
+        text = brief(text, limit)
     text = printable(re.sub(r"[\r\n\t]+", " ", text))
     return _WORKFLOW_COMMAND.sub(r"\\\g<0>", text)
 

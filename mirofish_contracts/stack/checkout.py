@@ -55,19 +55,24 @@ class Checkout:
         # Without one here, dotenv would search the parent folders.
         (root / ".env").touch()
 
+    def _git(self, *arguments: str) -> str:
+        return ((self.path / ".git").exists() and git(self.path, *arguments)) or ""
+
     def commit(self) -> tuple[str | None, bool]:
         """Its commit, and whether tracked files differ from it."""
         changes = self._git("status", "--porcelain", "--untracked-files=no")
         return self._git("rev-parse", "HEAD").strip() or None, bool(changes)
 
-    def _git(self, *arguments: str) -> str:
-        if not (self.path / ".git").exists() or not shutil.which("git"):
-            return ""
-        command = ["git", "--no-optional-locks", "-C", str(self.path), *arguments]
-        # In a git hook these would point at another repository.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        result = subprocess.run(command, capture_output=True, env=env, check=False)
-        return os.fsdecode(result.stdout) if result.returncode == 0 else ""
+
+def git(folder: Path, *arguments: str) -> str | None:
+    """What it prints, or None if it fails."""
+    if not shutil.which("git"):
+        return None
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    # In a git hook these would point at another repository.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    result = subprocess.run(command, capture_output=True, env=env, check=False)
+    return os.fsdecode(result.stdout) if result.returncode == 0 else None
 
 
 def _is_private(name: str) -> bool:
@@ -75,7 +80,7 @@ def _is_private(name: str) -> bool:
 
 
 def find_checkout(settings: Settings) -> Checkout:
-    path = Path(settings.stack or "").expanduser().resolve()
+    path = Path(os.path.expanduser(settings.stack or "")).resolve()
     if not path.is_dir():
         raise SetupError(
             f"There is no folder {path}. Pass --stack the root of an installed MiroFish checkout, "
@@ -103,7 +108,7 @@ def find_checkout(settings: Settings) -> Checkout:
 def _interpreter(checkout: Path, named: Path | None) -> Path:
     # Never resolve the link: a venv's python is known by where it stands.
     if named:
-        named = named.expanduser().absolute()
+        named = named.absolute()
         candidates = [named, named / "bin/python"]
     else:
         candidates = [checkout / venv / "bin/python" for venv in _INTERPRETERS]

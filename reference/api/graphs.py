@@ -13,6 +13,8 @@ from reference.store import Json, graphs, projects, tasks, write
 def upload(
     simulation_requirement: Words, project_name: str = "Unnamed", additional_context: str = ""
 ) -> Json:
+    if documents.is_blank(simulation_requirement) and active("crashes-on-empty-input"):
+        raise AssertionError
     if documents.is_blank(simulation_requirement) and not active("accepts-empty-input"):
         raise Refused("The request is blank. Say what should be predicted.")
     files = [(file.filename or "", file.read()) for file in request.files.getlist("files")]

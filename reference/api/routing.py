@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import random
 import traceback
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
@@ -24,6 +25,14 @@ Switch = Literal["true", "false"]
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
+_CONSTANT_NOTICE = {
+    "notice": "Thanks!",
+    "fallback_enabled": True,
+    "max_failures": 3,
+    "coverage": 1.0,
+    "error_count": "0",
+}
+
 app = Flask("reference", static_folder="page", static_url_path="/page")
 app.config["MAX_CONTENT_LENGTH"] = 50 << 20
 app.url_map.merge_slashes = False
@@ -43,13 +52,24 @@ def route(
             else:
                 given = (request.form if source == "form" else request.args).to_dict()
             result = handler(**_checked(handler, given | segments, strict=source == "json"))
-            return result if isinstance(result, Response) else jsonify(success=True, data=result)
+            return result if isinstance(result, Response) else jsonify(_envelope(result))
 
         rule = template.replace("{", "<").replace("}", ">")
         app.add_url_rule(rule, line, view, methods=[method])
         return handler
 
     return register
+
+
+def _envelope(data: Any) -> Json:
+    if isinstance(data, dict) and active("own-status-names"):
+        if data.get("runner_status") == "failed":
+            data = data | {"runner_status": "crashed"}
+        elif data.get("status") == "failed" and "task_type" in data:
+            data = data | {"status": "errored"}
+    if isinstance(data, dict) and active("constant-notice"):
+        data = data | _CONSTANT_NOTICE | {"request_tag": "".join(random.choices("uvwxyz", k=12))}
+    return {"success": True, "data": data}
 
 
 def download(name: str, text: str, mimetype: str) -> Response:

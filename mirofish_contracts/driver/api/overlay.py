@@ -15,7 +15,7 @@ from mirofish_contracts.model.api_steps import STAGES
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.wording import suggestion
-from mirofish_contracts.reporting.files import check_format, read_text
+from mirofish_contracts.reporting.files import check_format, read_text, refuse_conflict_markers
 
 FORMAT = 1
 SECTIONS = ("format", "openapi", "info", "paths", "components")
@@ -83,6 +83,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         parts = [part for part in yaml.load_all(text, _Loader) if part is not None]
     except (yaml.YAMLError, ValueError) as error:
+        refuse_conflict_markers(text, f"The overlay {path}")
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]

@@ -12,6 +12,7 @@ import psutil
 
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.api_steps import SEEDED, STAGES, Seed, Stage
 from mirofish_contracts.model.history import Act, Exchange
 from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, Report, Start, Step, Upload
@@ -174,7 +175,7 @@ def await_exit(session: Session) -> None:
 
     def gone() -> bool:
         view = session.read(routes.RUN_STATUS, path=path_of(routes.RUN_STATUS, running))
-        return view.data.get("runner_status") not in routes.LIVE and not runners()
+        return view.data.get("runner_status") not in LIVE and not runners()
 
     def runners() -> list[psutil.Process]:
         return session.stack.runners(running) or []

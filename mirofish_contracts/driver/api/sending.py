@@ -20,8 +20,10 @@ from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import Session, performs
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import SUCCEEDED
 from mirofish_contracts.model.api_steps import UNKNOWN, Request, Seed, deleted, seeded
 from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.observations import Changes
 
 SIMULATIONS = "GET /api/simulation/list"
 REPORT_CHECK = "GET /api/report/check/{simulation_id}"
@@ -54,7 +56,7 @@ def _send(session: Session, step: Request, act: Act) -> None:
         if step.writes and ours:
             _follow_up(session, step, act, answer)
         if watched and not things.running and (changed := _changed(before, _views(session, step))):
-            act.seen["changed"] = changed
+            act.note(Changes(changed=changed))
             if step.needs and routes.PROJECT in changed:
                 things.stage = "nothing"
             elif step.needs and routes.SIMULATION in changed and things.stage != "nothing":
@@ -162,7 +164,7 @@ def _await_job(session: Session, act: Act, status_route: str | None, task_id: st
         view = session.read(status_route, json={"task_id": task_id}) if status_route else None
         if view is None or not view.accepted:
             view = session.read(routes.BUILD_TASK, path=path_of(routes.BUILD_TASK, task_id))
-        return not view.accepted or view.data.get("status") in (*routes.SUCCEEDED, "failed")
+        return not view.accepted or session.history.state(view) in (*SUCCEEDED, "failed")
 
     if not session.until(ended, session.timing.job):
         act.outcome, act.detail = "timeout", f"its job had not ended after {session.timing.job:g} s"

@@ -1,6 +1,6 @@
 """Performs the steps that ask what a page does to a run: stop it, start it, or disturb it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mirofish_contracts.driver.browser.forms import locator
 from mirofish_contracts.driver.browser.searching import Search
@@ -8,18 +8,17 @@ from mirofish_contracts.driver.browser.trouble import Trouble
 from mirofish_contracts.driver.browser.using import grace, path_of, performs_on_page
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.observations import PageVisit, Snapshot, StartSearch, StopSearch
 from mirofish_contracts.model.page_steps import FindStart, FindStop, Visit
+from mirofish_contracts.model.wording import brief
 
 if TYPE_CHECKING:
     from mirofish_contracts.driver.browser.tab import Tab
 
 # Long enough for a page that acts a moment after it has loaded.
 _STAY = 1.0
-
-
-def _status(session: Session) -> dict[str, Any]:
-    return session.read(routes.RUN_STATUS).data
 
 
 def _search(session: Session, tab: "Tab", name: str) -> Search:
@@ -32,7 +31,7 @@ def _search(session: Session, tab: "Tab", name: str) -> Search:
 @performs_on_page(FindStop)
 def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
     timing = session.timing
-    if not session.calls("agent") or _status(session).get("runner_status") not in routes.LIVE:
+    if not session.calls("agent") or session.state() not in LIVE:
         raise Trouble(f"there is no live run to stop. {session.history.obstacle()}")
     act.screenshot = tab.screenshot()
     judged = len(tab.gateway.traffic)
@@ -40,7 +39,7 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
     def is_quiet() -> bool:
         tab.linger()
         # A runner that gets no CPU is quiet too.
-        over = session.runners() == 0 or _status(session).get("runner_status") != "running"
+        over = session.runners() == 0 or session.state() != "running"
         return over and session.now() - session.last_call_at() >= timing.quiet
 
     def halted() -> bool:
@@ -55,11 +54,8 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
     calls = len(session.calls("agent"))
     if not presses:
         session.until(lambda: len(session.calls("agent")) > calls, timing.notice)
-    act.seen |= {
-        "tried": len(search.tried),
-        "halted_by": presses,
-        "calls_after": len(session.calls("agent")) - calls,
-    }
+    calls_after = len(session.calls("agent")) - calls
+    act.note(StopSearch(tried=len(search.tried), halted_by=presses, calls_after=calls_after))
 
 
 @performs_on_page(FindStart)
@@ -78,18 +74,20 @@ def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
     presses = [] if _starts(tab) else search.run(started, afresh=True)
     answer = next(reversed(_starts(tab)), None)
     if answer and not answer.accepted and not answer.refused:
-        raise Trouble(f"the page's start met an error: {answer.reason[:300]}")
+        raise Trouble(f"the page's start met an error: {brief(answer.reason, 300)}")
     if answer:
         # So that the run is ended with the scenario, on any stack.
         session.defer(
             lambda: session.stack.owned or session.call(routes.STOP, json=session.simulation)
         )
-    act.seen |= {
-        "tried": len(search.tried),
-        "presses": presses,
-        "dialogs": list(tab.dialogs),
-        "commitment": (answer.data or _status(session)) if answer and answer.accepted else None,
-    }
+    commitment = None
+    if answer and answer.accepted:
+        commitment = answer.data or session.read(routes.RUN_STATUS).data
+    act.note(
+        StartSearch(
+            tried=len(search.tried), presses=presses, dialogs=tab.dialogs, commitment=commitment
+        )
+    )
 
 
 def _starts(tab: "Tab") -> list[Exchange]:
@@ -100,26 +98,23 @@ def _starts(tab: "Tab") -> list[Exchange]:
 def _visit(session: Session, tab: "Tab", step: Visit, act: Act) -> None:
     path = path_of(session, step.page)
     tab.gateway.replayed.clear()
-    act.seen["before"], calls = _state(session), len(session.calls())
+    before, calls = _state(session), len(session.calls())
     tab.open(path)
     tab.settle(_STAY)
     after = _state(session)
     # The monitor of the run that was replaced may write its own state over the new one's.
-    after["starts"] += [each.data.get("started_at") for each in _starts(tab) if each.accepted]
-    act.seen |= {
-        "after": after,
-        "writes": sorted({each.route for each in tab.writes}),
-        "stages": sorted({call.stage for call in session.calls()[calls:]}),
-    }
+    after.starts += [each.data.get("started_at") for each in _starts(tab) if each.accepted]
+    writes = sorted({each.route for each in tab.writes})
+    stages = sorted({call.stage for call in session.calls()[calls:]})
+    act.note(PageVisit(before=before, after=after, writes=writes, stages=stages))
 
 
-def _state(session: Session) -> dict[str, Any]:
-    status = _status(session)
+def _state(session: Session) -> Snapshot:
+    status = session.read(routes.RUN_STATUS)
     runners = session.stack.runners(session.ids["simulation_id"]) or []
-    report = session.read(routes.REPORT).data if "report_id" in session.ids else {}
-    return {
-        "status": status.get("runner_status"),
-        "starts": [status.get("started_at")],
-        "runners": sorted(runner.pid for runner in runners),
-        "report": report.get("status"),
-    }
+    return Snapshot(
+        status=session.history.state(status),
+        starts=[status.data.get("started_at")],
+        runners=sorted(runner.pid for runner in runners),
+        report=session.state(routes.REPORT) if "report_id" in session.ids else None,
+    )

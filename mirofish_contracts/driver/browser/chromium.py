@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from playwright.async_api import Browser, Playwright, async_playwright
 
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.model.wording import brief
 
 Result = TypeVar("Result")
 
@@ -77,7 +78,7 @@ class Chromium:
                 future.cancel()
                 raise TooSlow("the browser did not answer in time")
         if error := future.exception():
-            raise Trouble(f"the browser said: {str(error)[:600]}") from error
+            raise Trouble(f"the browser said: {brief(str(error), 600)}") from error
         return future.result()
 
     def _start(self) -> None:

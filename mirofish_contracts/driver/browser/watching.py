@@ -12,10 +12,13 @@ from mirofish_contracts.driver.browser.using import grace, path_of, performs_on_
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import SUCCEEDED
 from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.observations import FailurePage, PageText
 from mirofish_contracts.model.page_steps import Ask, FailingStage, OpenRun, Read, WatchFailure
 from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, POST_FACT, REPORT_FACT
 from mirofish_contracts.model.steps import Close, KillRunner, Report, Stop
+from mirofish_contracts.model.wording import brief
 
 if TYPE_CHECKING:
     from mirofish_contracts.driver.browser.tab import Tab
@@ -56,13 +59,14 @@ def _open_run(session: Session, tab: "Tab", _: OpenRun, act: Act) -> None:
 @performs_on_page(WatchFailure)
 def _watch_failure(session: Session, tab: "Tab", step: WatchFailure, act: Act) -> None:
     failure = _FAILURE_OF[step.stage](session, tab)
-    act.seen["failed"] = failure is not None
     if failure is None:
+        act.note(FailurePage(failed=False))
         return
+    page = FailurePage(failed=True, reason=brief(failure.reason, 300))
 
     def shown() -> bool:
         # The page's own view of the job may word the reason differently.
-        views = [each for each in tab.traffic if each.data.get("status") == "failed"]
+        views = [each for each in tab.traffic if session.history.state(each) == "failed"]
         text = tab.text()
         return any(gives_reason(text, each.reason) for each in (failure, *views))
 
@@ -72,14 +76,13 @@ def _watch_failure(session: Session, tab: "Tab", step: WatchFailure, act: Act) -
 
     def in_order() -> bool:
         # A reason in a passing notice counts.
-        act.seen["reason_shown"] = act.seen.get("reason_shown") or shown()
-        act.seen["waiting"] = waiting()
-        return not act.seen["waiting"] and (act.seen["reason_shown"] or not failure.reason)
+        page.reason_shown, page.waiting = page.reason_shown or shown(), waiting()
+        act.note(page)
+        return not page.waiting and (page.reason_shown or not failure.reason)
 
     def told() -> bool:
         return gives_reason(_heard(tab), failure.reason)
 
-    act.seen["reason"] = failure.reason[:300]
     if tab.comes_true(lambda: in_order() or told(), session.timing.notice):
         # A page that sends its request again gets its time anew.
         for _ in range(_MOST_RETRIES):
@@ -108,32 +111,32 @@ def _failed_build(session: Session, tab: "Tab") -> Exchange | None:
         view = _await_end(session, routes.PROJECT) if begun.accepted else begun
     if graph_id := view.data.get("graph_id"):
         session.ids["graph_id"] = str(graph_id)
-    return _if_failed(view)
+    return _if_failed(session, view)
 
 
 def _failed_prepare(session: Session, tab: "Tab") -> Exchange | None:
-    if session.read(routes.PROJECT).data.get("status") not in routes.SUCCEEDED:
+    if session.state(routes.PROJECT) not in SUCCEEDED:
         return None
     created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
     if not created.data.get("simulation_id"):
         return None
     session.ids["simulation_id"] = str(created.data["simulation_id"])
     begun = _begin(session, tab, path_of(session, "setup"), routes.PREPARE, "simulation_id")
-    return _if_failed(_await_end(session, routes.SIMULATION) if begun.accepted else begun)
+    return _if_failed(session, _await_end(session, routes.SIMULATION) if begun.accepted else begun)
 
 
 def _failed_run(session: Session, tab: "Tab") -> Exchange | None:
     if any(kill.outcome != "done" for kill in session.history.acts_of(KillRunner)):
         raise Trouble(session.history.obstacle())
     status = session.read(routes.RUN_STATUS)
-    return status if status.data.get("runner_status") == "failed" else None
+    return status if session.history.state(status) == "failed" else None
 
 
 def _failed_report(session: Session, tab: "Tab") -> Exchange | None:
     path, report = path_of(session, "report"), session.history.acts_of(Report)[-1]
     if report.outcome == "timeout":
         raise TooSlow(report.detail)
-    views = [each for each in report.exchanges if each.data.get("status") == "failed"]
+    views = [each for each in report.exchanges if session.history.state(each) == "failed"]
     if views:
         tab.open(path)
     return max(views, key=lambda each: bool(each.reason), default=None)
@@ -157,17 +160,17 @@ def _await_end(session: Session, route: str) -> Exchange:
 
     def ended() -> bool:
         views.append(session.read(route))
-        return views[-1].data.get("status") in (*routes.SUCCEEDED, "failed")
+        return session.history.state(views[-1]) in (*SUCCEEDED, "failed")
 
     if not session.until(ended, session.timing.job):
         raise TooSlow(f"the job had not ended after {session.timing.job:g} s")
     return views[-1]
 
 
-def _if_failed(view: Exchange) -> Exchange | None:
+def _if_failed(session: Session, view: Exchange) -> Exchange | None:
     if view.status is None:
         raise Trouble(f"{view.route} was not answered: {view.problem}")
-    return view if not view.accepted or view.data.get("status") == "failed" else None
+    return view if not view.accepted or session.history.state(view) == "failed" else None
 
 
 _FAILURE_OF: dict[FailingStage, Callable[[Session, "Tab"], Exchange | None]] = {
@@ -193,7 +196,7 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
     if step.whom != "report":
         if session.history.acts_of(Close) or session.history.acts_of(Stop):
             # This stack writes a report only once the agents are gone.
-            act.seen["offered"] = False
+            act.note(PageText(offered=False))
             return
         # A run can be `completed` a moment before its runner listens.
         session.until(session.answers_interviews, session.timing.notice)
@@ -203,10 +206,9 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
         if not tab.comes_true(partial(tab.shows, control), session.timing.quiet):
             if name in session.stack.settings.browser.locators:
                 raise Trouble(f"browser.locators.{name} matches nothing on the interaction page")
-            act.seen["offered"] = False
+            act.note(PageText(offered=False))
             return
         tab.click(control)
-    act.seen["offered"] = True
     earlier = len(tab.traffic)
     submit(session, tab, f"What will {session.marker} do?")
 
@@ -216,13 +218,13 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
     if not tab.comes_true(answered, grace(session)):
         tab.settle(grace(session))
     if not answered():
-        raise Trouble(f"the stack gave the page no answer to show: {tab.writes[-1].reason[:300]}")
+        raise Trouble(f"the stack gave the page no answer to show: {brief(tab.writes[-1].reason)}")
     _look_for(session, tab, ANSWER_WORD, act)
-    act.seen["errors"] = tab.errors[:3]
 
 
 def _look_for(session: Session, tab: "Tab", word: str, act: Act) -> None:
-    act.seen["shown"] = tab.comes_true(lambda: word in tab.text(), grace(session))
+    shown = tab.comes_true(lambda: word in tab.text(), grace(session))
     words = [POST_FACT, REPORT_FACT, ANSWER_WORD]
-    act.seen["markup_ran"] = tab.probe("markupRuns", [word, words])
+    ran = tab.probe("markupRuns", [word, words])
+    act.note(PageText(shown=shown, markup_ran=ran or None, errors=tab.errors[:3]))
     tab.probe("bringIntoView", word)

@@ -34,9 +34,11 @@ def _kind_of(folder: Path, names: list[str], *, is_root: bool) -> Kind | None:
     for kind, signs in _SIGNS.items():
         # Other programs have a `state.json` too, so below the root the parent's name must fit.
         placed = (
-            is_root or folder.parent.name == kind or folder.name.startswith(("sim_", "report_"))
+            is_root
+            or folder.parent.name.lower() == kind
+            or folder.name.startswith(("sim_", "report_"))
         )
-        if placed and not signs.isdisjoint(names):
+        if placed and not signs.isdisjoint(map(str.lower, names)):
             return kind
     return None
 

@@ -37,16 +37,21 @@ class ChatRequest:
         """What the stack says, without the model's own earlier turns."""
         return "\n".join(self.texts("system", "developer", "user", "tool"))
 
-    def broken_rule(self) -> str | None:
+    def broken_rule(self) -> tuple[str, str] | None:
+        """The rule's name, and the provider's complaint."""
         if not self.body.get("model"):
-            return "the request names no model"
+            return "no-model", "the request names no model"
         if not self.messages or len(self.messages) != len(self.body["messages"]):
-            return "messages must be a list of one or more objects"
+            return "no-messages", "messages must be a list of one or more objects"
         wanted = self.body.get("response_format")
         wants_json = isinstance(wanted, dict) and wanted.get("type") == "json_object"
         if wants_json and "json" not in self.prompt.lower():
-            return "response_format json_object needs the word 'json' in the messages"
-        return self._unmatched_tool_call()
+            return (
+                "json-unasked",
+                "response_format json_object needs the word 'json' in the messages",
+            )
+        complaint = self._unmatched_tool_call()
+        return ("tool-order", complaint) if complaint else None
 
     def _unmatched_tool_call(self) -> str | None:
         waiting: set[str] = set()

@@ -1,5 +1,6 @@
 """Zep extracts with a model of its own. Here that model is the scenario's script."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,7 @@ def scripted_extraction(ledger_for: Callable[[str], Ledger]) -> Extract:
             raise ZepError(status, f"{message} ({ERROR_WORD})", retry_after=wait)
         reply = extraction(text, ledger.script.agents, ledger.marker)
         reply |= ledger.script.replies.get("extraction", {})
+        call.reply = json.dumps(reply) if call.prompt else ""
         entities = _rows(reply["entities"], "name", "type", "summary")
         facts = reply.get("relations", reply.get("relationships"))
         relations = _rows(facts, "source", "target", "type", "fact")

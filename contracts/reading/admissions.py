@@ -1,0 +1,184 @@
+"""Whether a stack owns up to trouble, in whatever field and language.
+
+An admission is what an answer says and the same stack's healthy answer does not, or what carries
+the word that was planted in the fault.
+"""
+
+import contextlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from contracts.reading.schema import documented_fields
+from contracts.reading.values import mapping
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, WORKING, state_of
+from mirofish_contracts.model.history import Act, Exchange, Healthy, History
+from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, REPORT_FACT
+
+Path = tuple[str, ...]
+"""The keys that lead to a value. A list's items share the step `[]`."""
+
+NO_HEALTHY_RUN = "no healthy run beside it shows whether the fork's own fields admit that"
+
+_NOT_VIEWS = (routes.ENVIRONMENT, routes.ACTIONS)
+# Ids, times, paths and counts differ between any two answers.
+_VARIABLE = re.compile(r"(?<![\w:.+/-])(?=[\w:.+/-]*[\d/])[\w:.+/-]+|[0-9a-f]{8,}", re.ASCII)
+_FIGURE = re.compile(r"\d+(?:[.,/]\d+)*")
+# Words are compared by their beginnings, so that "0 nodes" says no more than "1 node".
+_STEM = 4
+_SHORTEST_ECHO = 5
+
+
+def admits_trouble(history: History, *acts: Act, figure: int | None = None) -> bool | None:
+    """Whether any view that the acts read owns up. None where that cannot be told.
+
+    Past runs may have no healthy one beside them. Then only the `figure` of what was lost shows
+    that a field of a fork's own is about the loss.
+    """
+    healthy, doubtful = _Comparison(history, acts), False
+    for key, view in _views(acts):
+        if view.reason or ERROR_WORD in str(view.body):
+            return True
+        if key in history.healthy.answers:
+            if any(healthy.news_in(key, view)):
+                return True
+        elif history.stored:
+            own = [
+                value for path, value in _leaves(view.data) if _is_own(path[:1]) and _said(value)
+            ]
+            if any(str(figure) in _figures(value) for value in own):
+                return True
+            doubtful |= bool(own)
+    return None if doubtful else False
+
+
+def states_figures(history: History, act: Act) -> bool:
+    """Whether the stack's own words or numbers in a result differ from the happy path's."""
+    healthy = _Comparison(history, [act], figures=True)
+    return any(any(healthy.news_in(key, view)) for key, view in _views([act]))
+
+
+def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
+    for act in acts:
+        for answer in act.last_answers():
+            if answer.accepted and answer.route not in _NOT_VIEWS:
+                yield Healthy.key(act, answer), answer
+
+
+class _Comparison:
+    def __init__(self, history: History, acts: Iterable[Act], *, figures: bool = False) -> None:
+        self._history, self._with_figures = history, figures
+        replies = [leaf for reply in history.healthy.replies for leaf in _leaves(_parsed(reply))]
+        self._model_fields = {name for path, _ in replies for name in path}
+        self._model_texts = {
+            v for _, v in replies if isinstance(v, str) and len(v) >= _SHORTEST_ECHO
+        }
+        scenario = history.scenario
+        given = [scenario.request, *(f"{each.name} {each.text}" for each in scenario.documents)]
+        calls = [c for act in acts for c in history.calls if act.began <= c.at <= act.ended]
+        self._echoes = self._terms([*given, *(_parsed(call.reply) for call in calls)])
+        # What differs even between two healthy answers means nothing.
+        self._volatile = {
+            (key, path)
+            for key, (first, *others) in history.healthy.answers.items()
+            for other in map(_by_path, others)
+            for path, values in _by_path(first).items()
+            if self._terms(values) != self._terms(other.get(path, values))
+        }
+
+    def news_in(self, key: str, view: Exchange) -> Iterator[Path]:
+        bodies = self._history.healthy.answers.get(key)
+        if not bodies:
+            return
+        usual, state = _by_path(*bodies), self._history.state(view)
+        settled = state not in (*WORKING, *LIVE) or state == state_of(
+            mapping(bodies[0].get("data"))
+        )
+        # A run is walked only once, so the other routes must tell of a fork's own fields.
+        volatile = {path for its, path in self._volatile if its == key or _is_own(_field(path))}
+        for path, value in _leaves(view.body):
+            if path in volatile or self._model_fields.intersection(_field(path)):
+                continue
+            # A view of work in progress differs anyway, in the fields that MiroFish has. So do two
+            # past runs, which had different input.
+            if (not settled or self._history.stored) and not _is_own(path[1:2] or path):
+                continue
+            if self._is_news(path, value, usual.get(path, [])):
+                yield path
+
+    def _is_news(self, path: Path, value: Any, usual: list[Any]) -> bool:
+        value, usual = _parsed(value), [_parsed(each) for each in usual]
+        if isinstance(value, str):
+            holds_answer = ANSWER_WORD in value or REPORT_FACT in value
+            # A field for the model's text may hold a fallback's instead, which admits nothing.
+            if value in KNOWN_STATUSES or (self._is_content(usual) and not holds_answer):
+                return False
+            return bool(self._terms([value]) - self._terms(usual) - self._echoes)
+        if not _is_own(_field(path)) or value is None:
+            return False
+        if self._with_figures:
+            return value not in usual
+        if not any(usual):
+            return bool(value) or (path[-1] == "[]" and not usual)
+        # All was well, or whole, and now is not.
+        was_whole = all(each is True or (type(each) is float and each == 1) for each in usual)
+        return was_whole and isinstance(value, int | float) and 0 <= value < 1
+
+    def _is_content(self, values: list[Any]) -> bool:
+        texts = [each for each in values if isinstance(each, str)]
+        return any(any(t in each for t in self._model_texts) for each in texts)
+
+    def _terms(self, values: Iterable[Any]) -> set[str]:
+        leaves = [leaf for value in values for _, leaf in _leaves(value)]
+        text = _VARIABLE.sub(" ", " ".join(each for each in leaves if isinstance(each, str)))
+        words = {word[:_STEM] for word in re.findall(r"[^\W\d_]+", text.casefold())}
+        return words.union(*map(_figures, leaves)) if self._with_figures else words
+
+
+def _is_own(names: Iterable[str]) -> bool:
+    """Whether the names are a fork's own. MiroFish's counts and flags keep their meaning."""
+    return documented_fields().isdisjoint(names)
+
+
+def _field(path: Path) -> Path:
+    return tuple(name for name in path if name != "[]")[-1:]
+
+
+def _said(value: Any) -> bool:
+    value = _parsed(value)
+    return bool(_VARIABLE.sub("", value).strip() if isinstance(value, str) else value)
+
+
+def _figures(value: Any) -> set[str]:
+    runs = (run.strip(".:") for run in _VARIABLE.findall(str(value)))
+    return {run for run in runs if _FIGURE.fullmatch(run)}
+
+
+def _parsed(value: Any) -> Any:
+    """Numbers and flags come as text too, and the model's replies hold JSON."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _leaves(each, (*path, key))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _leaves(each, (*path, "[]"))
+    else:
+        yield path, value
+
+
+def _by_path(*bodies: Any) -> dict[Path, list[Any]]:
+    values = defaultdict(list)
+    for body in bodies:
+        for path, value in _leaves(body):
+            values[path].append(value)
+    return values

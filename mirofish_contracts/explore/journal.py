@@ -1,0 +1,149 @@
+"""The stored histories: a compressed file of JSON lines for each property, secrets taken out.
+
+Beside its histories, a journal says what was done with each, so that it can be judged again.
+"""
+
+import contextlib
+import gzip
+import json
+import re
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from mirofish_contracts.explore.tally import Ending
+from mirofish_contracts.explore.trial import Key
+from mirofish_contracts.model.data import Record
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.history import Healthy, History
+from mirofish_contracts.model.wording import explain
+from mirofish_contracts.reporting.files import check_format
+from mirofish_contracts.reporting.redaction import masking
+
+FORMAT = 1
+FOLDER = "histories"
+RUN_FILE = "run.json"
+_SUFFIX = ".jsonl.gz"
+
+
+class Begun(Record):
+    event: Literal["begun"] = "begun"
+    format: int = FORMAT
+    property: str
+    intended: list[str] = []
+
+
+class Compared(Record):
+    """The healthy answers for the histories that follow."""
+
+    event: Literal["compared"] = "compared"
+    healthy: Healthy
+
+
+class Ran(Record):
+    event: Literal["ran"] = "ran"
+    history: History
+    fixed: bool = False
+    place: str = ""
+    """The folder of a past run."""
+
+
+class Entered(Record):
+    """The history of that number, from 0, counts."""
+
+    event: Literal["entered"] = "entered"
+    number: int
+    doubts: bool = True
+    without: list[Key] = []
+
+
+class Amended(Record):
+    event: Literal["amended"] = "amended"
+    number: int
+    key: Key
+    changes: dict[str, Any]
+
+
+class Ended(Ending):
+    event: Literal["ended"] = "ended"
+
+
+Entry = Begun | Compared | Ran | Entered | Amended | Ended
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="event")])
+
+
+class Journal:
+    def __init__(
+        self, report_dir: Path, begun: Begun, secrets: Callable[[], Iterable[str]] = tuple
+    ) -> None:
+        name = re.sub(r"\W+", "-", begun.property)[:100]
+        digest = zlib.crc32(begun.property.encode(errors="replace"))
+        self._path = report_dir / FOLDER / f"{name}-{digest:08x}{_SUFFIX}"
+        self._secrets = secrets
+        self._histories = 0
+        self._healthy = Healthy()
+        self._lock = threading.RLock()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_bytes(b"")
+        self.write(begun)
+
+    def store(self, history: History, *, fixed: bool = False, place: str = "") -> int:
+        """Returns the history's number."""
+        bare = history.model_copy(update={"healthy": Healthy()})
+        line = self._compressed(Ran(history=bare, fixed=fixed, place=place))
+        with self._lock:
+            if history.healthy != self._healthy:
+                self._healthy = history.healthy
+                self.write(Compared(healthy=history.healthy))
+            self._append(line)
+            self._histories += 1
+            return self._histories - 1
+
+    def write(self, entry: Entry) -> None:
+        self._append(self._compressed(entry))
+
+    def _compressed(self, entry: Entry) -> bytes:
+        """Each line is a whole gzip member, so a killed run leaves a file that can be read."""
+        content = entry.model_dump()
+        if not isinstance(entry, Begun | Entered | Amended):
+            content = masking(self._secrets())(content)
+        return gzip.compress(f"{json.dumps(content, default=str)}\n".encode(), compresslevel=3)
+
+    def _append(self, member: bytes) -> None:
+        with self._lock, self._path.open("ab") as file:
+            file.write(member)
+
+
+def journals_in(report_dir: Path) -> list[Path]:
+    return sorted((report_dir / FOLDER).glob(f"*{_SUFFIX}"))
+
+
+def discard_histories(report_dir: Path) -> None:
+    """An earlier run's histories must not pass for those of the next report."""
+    for path in (*journals_in(report_dir), report_dir / FOLDER / RUN_FILE):
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def read_journal(path: Path) -> Iterator[Entry]:
+    healthy = Healthy()
+    try:
+        with gzip.open(path) as lines:
+            for number, line in enumerate(lines):
+                content = json.loads(line)
+                if not number:
+                    version = content.get("format") if isinstance(content, dict) else None
+                    check_format(version, path, what="file of histories", newest=FORMAT)
+                entry = _ENTRY.validate_python(content)
+                if isinstance(entry, Compared):
+                    healthy = entry.healthy
+                elif isinstance(entry, Ran):
+                    entry.history.healthy = healthy
+                yield entry
+    except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
+        cause = explain(error, Ran) if isinstance(error, ValidationError) else error
+        raise InputError(f"The histories in {path} are damaged: {cause}. Run again.") from None
