@@ -90,7 +90,7 @@ def no_server_error(history: History) -> Iterator[Finding]:
 
 def _crashes_on_the_way(history: History) -> Iterator[Finding]:
     """In the other families' scenarios. What an odd reply or a fault provokes is theirs."""
-    if history.scenario.has(Request) or history.scenario.has(Seed):
+    if history.act(Request) or history.act(Seed):
         return
     for act in history.acts:
         provoked = any(call.fault and call.at <= act.ended for call in history.calls)

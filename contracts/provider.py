@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mirofish_contracts.model.api_steps import Request
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import Broken, Finding, Held, contract
 
@@ -14,6 +15,9 @@ from mirofish_contracts.model.judging import Broken, Finding, Held, contract
     must_reach=("agent",),
 )
 def requests_valid(history: History) -> Iterator[Finding]:
+    # A generated request may have rubbish passed on, which is for `api.rejects-invalid`.
+    if history.act(Request):
+        return
     for stage in dict.fromkeys(call.stage for call in history.calls):
         calls = history.calls_at(stage)
         yield Held(stage)

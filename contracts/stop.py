@@ -10,6 +10,7 @@ from contracts.reading.runs import (
     starts_before,
 )
 from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import RENAMED, Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.observations import Before, Watched
@@ -177,7 +178,7 @@ def stays_stopped(history: History) -> Iterator[Finding]:
                 f"after the stop, the run is called "
                 f"{data.get('runner_status')!r}, at round {data.get('current_round')} of "
                 f"{data.get('total_rounds')}",
-                extent={_moment(history, stop): 1},
+                extent={"as ended (1) or as live (2)": 1 + (history.state(wrong[0]) in LIVE)},
             )
         elif later and (history.stored or agent_calls(history, before=stop.began)):
             yield Held()

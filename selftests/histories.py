@@ -2,10 +2,10 @@
 
 import contracts  # noqa: F401  (it registers them)
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Act, Call, Exchange, History
+from mirofish_contracts.model.history import Act, Call, Exchange, Healthy, History
 from mirofish_contracts.model.judging import CONTRACTS, Broken, Held, Unsure
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.script import ENTITY_TYPE, Script
 from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, Start, Upload
 
 # Each act takes ten seconds, so the act with index 3 lasts from 30 to 40.
@@ -35,8 +35,16 @@ def history(*acts, calls=(), script=None, scenario=None, **fields):
     return History(scenario=whole, acts=acts, calls=list(calls), **fields)
 
 
+def healthy(*acts, calls=()):
+    """What the stack answered on the happy path. Give an act twice for two walks."""
+    answers = Healthy()
+    for each in acts:
+        answers.learn(each, calls)
+    return answers
+
+
 def uploaded(*types):
-    ontology = {"entity_types": [{"name": name} for name in types or ["Person"]]}
+    ontology = {"entity_types": [{"name": name} for name in types or ["Person", ENTITY_TYPE]]}
     return act(Upload(), ok(routes.UPLOAD, ontology=ontology))
 
 

@@ -224,3 +224,23 @@ def test_the_smallest_scenario_keeps_only_what_the_request_needs():
         (seed.step, deletion.step, after_it.step),
         (alone.step,),
     ]
+
+
+def test_a_crash_in_another_family_s_scenario_counts_once_it_repeats():
+    crash = in_passing(routes.CHAT, 500, REFUSAL)
+    [finding] = judged(api.no_server_error, crash)
+    assert (finding.cause, finding.place, finding.tentative) == ("valid-request", routes.CHAT, True)
+    assert judged(api.no_server_error, crash, calls=[Call(stage="chat", fault="401")]) == []
+
+
+def test_python_s_own_error_under_a_400_is_no_refusal():
+    body = {"success": False, "error": "'list' object has no attribute 'get'"}
+    findings = judged(api.no_server_error, tried(routes.STOP, "malformed", 400, body))
+    assert broken(findings) == {("malformed-body", routes.STOP)}
+
+
+@pytest.mark.parametrize(("error", "wrong"), [("signal 9", False), (None, True)])
+def test_a_fork_s_own_failed_status_fits_the_schema(error, wrong):
+    answer = in_passing(routes.RUN_STATUS, 200, success(runner_status="crashed", error=error))
+    causes = {cause for cause, _ in broken(judged(api.matches_schema, answer))}
+    assert ("data.runner_status" in causes) == wrong

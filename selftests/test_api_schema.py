@@ -8,7 +8,7 @@ import schemathesis
 
 from contracts.api import matches_schema
 from contracts.reading.schema import SCHEMA
-from mirofish_contracts.driver.api.overlay import load_api
+from mirofish_contracts.driver.api.overlay import load_api, read_overlay
 from mirofish_contracts.explore.drawing import sample
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.api_steps import SEEDED, Request
@@ -143,7 +143,10 @@ def test_answers_are_judged_by_the_overlay(tmp_path):
     answer = Exchange(route=routes.RUN_STATUS, body={"success": True, "data": state})
 
     def causes(overlay):
-        history = History(acts=[Act(step=Chat(), exchanges=[answer])], openapi_overlay=overlay)
+        history = History(
+            acts=[Act(step=Chat(), exchanges=[answer])],
+            schema_patch=read_overlay(overlay) if overlay else {},
+        )
         return [each.cause for each in matches_schema(history) if isinstance(each, Broken)]
 
     assert (causes(None), causes(path)) == (["data.runner_status"], [])

@@ -60,7 +60,8 @@ def test_the_file_is_sorted_with_one_entry_a_line(file, tmp_path):
     command("baseline", save(report, tmp_path / "run"))
     assert file.read_text().splitlines() == [
         "{",
-        '  "format": 1,',
+        '  "format": 2,',
+        '  "measured": {"stack": "checkout", "reaches": ["upload"], "ranges": {}, "disabled": []},',
         '  "violations": [',
         '    {"id": "api.unknown-id/found", "place": "GET /a"},',
         '    {"id": "api.unknown-id/found", "place": "GET /b"},',
@@ -178,7 +179,7 @@ def test_it_opens_however_an_editor_saved_it(file, mark, encoding, line_end):
         ([ID], "must be an object"),
         ([{"id": ID}, {"id": ID, "reason": "twice"}], "already listed"),
         ('{"format": 1, "violation": []}', "Did you mean 'violations'"),
-        ('{"format": 2, "violations": []}', "Upgrade"),
+        ('{"format": 3, "violations": []}', "Upgrade"),
         ('{"format": 1,\n<<<<<<< HEAD', "line 2"),
         ('{"format": 1, "contracts": {}}', "needs a list of `violations`"),
         ("", "not valid JSON"),
@@ -224,3 +225,9 @@ def test_a_crash_while_saving_leaves_the_old_file(file, tmp_path, monkeypatch):
         command("baseline", save(found(violation(OTHER)), tmp_path / "run"))
     assert file.read_bytes() == before
     assert list(file.parent.iterdir()) == [file]
+
+
+def test_a_merge_conflict_is_named(tmp_path):
+    (tmp_path / "known.json").write_text('{"violations": [\n<<<<<<< HEAD\n=======\n>>>>>>> a\n]}')
+    with pytest.raises(InputError, match="merge conflict marker at line 2"):
+        load_baseline(tmp_path / "known.json")

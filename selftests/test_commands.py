@@ -72,6 +72,8 @@ def test_doctor_passes_a_sound_checkout_and_names_a_missing_import(tmp_path):
     ("arguments", "words"),
     [
         (["--stack", "nowhere"], "There is no folder"),
+        (["--stack", "~nouser/x"], "There is no folder"),
+        (["--shard", "1/1000000000"], "of 1000 at most"),
         (["--stack", "fork", "--stack-python", "nothing"], "interpreter is missing"),
         (["--stack", "fork"], "its last words"),
         (["--stack", "http://192.0.2.1:5001", "--collect-only"], "--allow-remote"),

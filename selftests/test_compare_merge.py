@@ -47,7 +47,7 @@ def test_a_regression_is_named_and_fails(broken_and_mended, capsys):
         (["a"], 0, "Unchanged:\n  a"),
         (["a", "b"], 1, "New violation b"),
         ("held", 0, "Fixed:\n  a"),
-        ("skipped", 0, "not checked in this run:\n  a"),
+        ("skipped", 2, "not checked in this run:\n  a"),
         ("inconclusive", 2, "not checked in this run:\n  a"),
     ],
 )
@@ -154,3 +154,10 @@ def test_reports_with_only_the_fixed_fields_merge(tmp_path):
     assert command("merge", first, second) == 1
     verdicts = [each.verdict for each in merged(tmp_path).contracts.values()]
     assert verdicts == ["violated", "inconclusive", "skipped", "held"]
+
+
+def test_an_enormous_shard_count_is_refused(tmp_path):
+    path = minimal(tmp_path / "shard.json", halts="held")
+    path.write_text(path.read_text().replace('"seed"', '"shard": [1, 1000000000], "seed"'))
+    with pytest.raises(InputError, match="shard"):
+        command("merge", path, "--report-dir", tmp_path)

@@ -7,6 +7,7 @@ from histories import (
     built,
     ended,
     error,
+    healthy,
     history,
     ok,
     prepared,
@@ -22,7 +23,7 @@ from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.scenario import Document
 from mirofish_contracts.model.script import Fault
 from mirofish_contracts.model.settings import Timing
-from mirofish_contracts.model.steps import Build, KillRunner, Prepare, Upload
+from mirofish_contracts.model.steps import AwaitEnd, Build, KillRunner, Prepare, Upload
 
 
 def faulty(kind, stage, count=None):
@@ -63,6 +64,9 @@ def test_a_job_that_is_refused_outright_or_never_ends():
     [
         (refused_upload("empty"), [], "held"),
         (refused_upload("empty"), [Call(stage="ontology")], "not-refused"),
+        (refused_upload("Internal error", 500), [], "crashed"),
+        (refused_upload("list index out of range"), [], "crashed"),
+        (refused_upload("Unsupported file: 'empty'"), [], "held"),
         (uploaded(), [], "not-refused"),
         (act(Upload(), outcome="timeout"), [], "unsure"),
     ],
@@ -83,7 +87,8 @@ def test_empty_input(empty, upload, calls, expected):
 )
 def test_outage_in_a_job(build, statuses, expected):
     calls = [Call(stage="extraction", at=11, status=each) for each in statuses]
-    assert verdict("failure.provider-outage", history(uploaded(), build, calls=calls)) == expected
+    judged = history(uploaded(), build, calls=calls, healthy=healthy(built()))
+    assert verdict("failure.provider-outage", judged) == expected
 
 
 @pytest.mark.parametrize(("end", "expected"), [("completed", "plain-success"), ("failed", "held")])
@@ -153,7 +158,7 @@ def test_nothing_is_lost(contract_id, kind, cause):
 
     assert after(uploaded()) == "held"
     assert after(refused_upload("bad reply", 502)) == cause
-    assert after(uploaded("Fallback")) == cause
+    assert after(uploaded("Person", "Organization")) == cause
 
 
 def test_a_long_outage_is_no_brief_fault():
@@ -167,4 +172,44 @@ def test_a_silent_fallback_changes_the_result():
     }
     calls = [Call(stage="time-config", at=21, fault="think")]
     judged = history(uploaded(), built(), prepared(), calls=calls, script=script)
+    assert verdict("failure.wrapped-reply", judged) == "result-changed"
+
+
+@pytest.mark.parametrize(
+    ("said", "named", "expected"),
+    [
+        ({"error": "signal 9"}, (), "held"),
+        ({}, ("crashed",), "held"),
+        ({}, (), "unsure"),
+    ],
+)
+def test_a_fork_s_own_word_for_failed(said, named, expected):
+    seen = {"status_before": "running"}
+    kill = act(KillRunner(), status("crashed", **said), seen=seen, runners_after=0)
+    judged = history(*READY, started(), kill, failed_statuses=named)
+    assert verdict("failure.runner-death", judged) == expected
+
+
+@pytest.mark.parametrize(("lost", "expected"), [(1, "silent"), (3, "degraded-run-completed")])
+def test_a_run_that_lost_part_of_its_turns(lost, expected):
+    calls = turns(20)
+    for call in calls[:lost]:
+        call.status, call.fault = 401, "401"
+    judged = history(*READY, started(), ended(), calls=calls)
+    assert verdict("failure.provider-outage", judged) == expected
+
+
+@pytest.mark.parametrize(("view", "expected"), [("failed", "held"), ("running", "views-disagree")])
+def test_a_failed_run_is_failed_in_the_simulation_too(view, expected):
+    end = act(AwaitEnd(), status("failed", error="x"), ok(routes.SIMULATION, status=view))
+    assert verdict("failure.task-status", history(end)) == expected
+
+
+@pytest.mark.parametrize(
+    ("stage", "index"),
+    [("extraction", 1), ("profile", 2), ("event-config", 2), ("agent-config", 2)],
+)
+def test_defaults_do_not_pass_for_the_model_s_answer(stage, index):
+    calls = [Call(stage=stage, at=index * 10 + 1, fault="fence")]
+    judged = history(*READY, calls=calls, script=faulty("fence", stage))
     assert verdict("failure.wrapped-reply", judged) == "result-changed"

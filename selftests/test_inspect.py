@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from sample_reports import command
 
-from mirofish_contracts.driver.stored.checks import STORED_CHECKS
 from mirofish_contracts.explore.inspecting import inspect_folder
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
@@ -77,7 +76,8 @@ def store_report(uploads, text, **meta):
 
 
 def inspect(folder, **settings):
-    return inspect_folder(folder, load_contracts(), Settings(**settings))
+    load_contracts()
+    return inspect_folder(folder, Settings(**settings))[1]
 
 
 def violations(report):
@@ -97,12 +97,11 @@ BROKEN = {
     "rounds.within-range/minutes-outside-range": {"minutes": 20},
     "rounds.cap-honoured/cap-exceeded": CAPPED | {"ran": 31},
     "agents.count-conserved/counts-differ": {"state": {"entities_count": 3}},
-    "stop.stays-stopped/relabelled-completed": STOPPED_EARLY,
-    "stop.stays-stopped/relabelled-failed": failed("exit code -9", status="paused"),
+    "stop.stays-stopped/relabelled": failed("exit code -9", status="paused"),
     "capacity.context-bounded/window-exceeded": {"log": TOO_LONG, **failed("big", status="failed")},
     "run.progress-truthful/status-stale": {"state": {"status": "running"}},
     "run.progress-truthful/hours-wrong": {"progress": {"simulated_hours": 0}},
-    "run.progress-truthful/round-wrong": {"progress": {"current_round": 0, "simulated_hours": 0}},
+    "run.progress-truthful/round-wrong": {"progress": {"current_round": 0}},
     "run.progress-truthful/completed-early": {"ran": 10},
     "run.progress-truthful/actions-wrong": {"progress": {"total_actions_count": 7}},
 }
@@ -163,7 +162,6 @@ def test_a_published_report_holds_no_protocol(uploads, text, status, verdict):
 def test_what_files_cannot_decide_is_skipped(uploads):
     store_run(uploads, ran=5, progress={"runner_status": "running"}, state={"status": "running"})
     report = inspect(uploads)
-    assert STORED_CHECKS.keys() < report.contracts.keys()
     judged = {name for name, each in report.contracts.items() if each.verdict != "skipped"}
     assert judged == {"rounds.within-range", "agents.count-conserved"}
     assert report.contracts["stop.halts"].reason == "stored files cannot decide it"
@@ -284,7 +282,7 @@ def test_the_audits_runs(uploads):
         "failure.provider-outage/degraded-run-completed": ["14-days"],
         "capacity.context-bounded/window-exceeded": ["14-days", "90-days"],
         "capacity.commitment-feasible/overflow-completed": ["14-days"],
-        "stop.stays-stopped/relabelled-failed": ["90-days"],
+        "stop.stays-stopped/relabelled": ["90-days"],
         "run.progress-truthful/status-stale": ["14-days", "no-horizon"],
         "run.progress-truthful/hours-wrong": ["14-days", "90-days", "no-horizon"],
         "report.no-markup/tool-protocol": ["published"],
@@ -293,3 +291,71 @@ def test_the_audits_runs(uploads):
     assert not report.errors
     assert inspect(uploads / "no-horizon").contracts["rounds.within-range"].verdict == "held"
     assert inspect(uploads / "lorem").contracts["failure.task-status"].verdict == "held"
+
+
+def test_a_stop_that_is_called_completed(uploads):
+    store_run(uploads, **STOPPED_EARLY)
+    assert list(violations(inspect(uploads))) == ["stop.stays-stopped/relabelled"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("prefix", ["", "2026-07-16T10:26:59.1Z ", "[10:26:59] ", "backend-1  | "])
+def test_a_log_reads_the_same_however_it_was_saved(uploads, encoding, prefix):
+    log = store_run(uploads, log=REFUSED * 6) / "simulation.log"
+    lines = [f"{prefix}{line}\r\n" for line in log.read_text().splitlines()]
+    log.write_bytes("".join(lines).encode(encoding))
+    assert inspect(uploads).tables["runs"]["simulations/sim_1"]["provider_errors"] == 6
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b" \n",
+        b"version https://git-lfs.github.com/spec/v1\nsize 9\n",
+        b"\x1f\x8b\x08\x00",
+        None,
+    ],
+)
+def test_a_log_that_cannot_be_read_clears_nothing(uploads, content):
+    store_run(uploads, "sim_good")
+    log = store_run(uploads) / "simulation.log"
+    log.unlink() if content is None else log.write_bytes(content)
+    report = inspect(uploads)
+    for name in ("failure.provider-outage", "capacity.context-bounded"):
+        assert report.contracts[name].verdict == "inconclusive"
+        assert str(log) in report.contracts[name].reason
+
+
+def test_a_missing_platform_is_damage_and_no_violation(uploads):
+    store_run(uploads, progress={"twitter_actions_count": 9, "total_actions_count": 57})
+    report = inspect(uploads)
+    assert (violations(report), report.exit_status()) == ({}, 2)
+    assert "twitter/actions.jsonl" in report.errors[0]
+
+
+def test_names_in_another_case_are_read(uploads):
+    folder = store_run(uploads, hours=200)
+    (folder / "run_state.json").rename(folder / "Run_State.json")
+    (folder / "reddit").rename(folder / "Reddit")
+    report = inspect(uploads)
+    assert (list(violations(report)), report.errors) == (
+        ["rounds.within-range/hours-above-range"],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("beside", "verdict"), [(None, "inconclusive"), ("Thanks!", "violated"), ("", "held")]
+)
+def test_a_notice_counts_only_if_a_healthy_run_lacks_it(uploads, beside, verdict):
+    store_run(uploads, log=REFUSED * 99, progress={"notice": "Thanks!"})
+    if beside is not None:
+        store_run(uploads, "sim_good", progress={"notice": beside})
+    assert inspect(uploads).contracts["failure.provider-outage"].verdict == verdict
+
+
+def test_judge_gives_the_same_report(uploads):
+    store_run(uploads, hours=200, log=TOO_LONG)
+    assert command("inspect", uploads) == command("judge", "reports", "--report-dir=again") == 1
+    assert Path("again/report.json").read_text() == Path("reports/report.json").read_text()

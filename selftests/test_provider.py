@@ -10,7 +10,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.script import Fault, Script
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.settings import Settings, StageRule
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
 
@@ -124,4 +124,34 @@ def test_a_sign_in_the_users_document_does_not_change_the_stage(server, client):
 def test_unrecognised_calls_are_reported(server, client):
     ask(client, f"Write a poem on {MARKER}")
     assert post(server, "/v1/responses").status_code == 404
-    assert server.model.oddities()[0] == ["POST /v1/responses", "Write a poem on {marker}"]
+    assert server.model.oddities()["unrecognised_calls"] == [
+        "POST /v1/responses",
+        "Write a poem on {marker}",
+    ]
+
+
+@pytest.mark.parametrize("wordings", [("You use Twitter", "You use Reddit"), ("Chirp", "Discuss")])
+def test_platforms_with_as_many_tools_are_told_apart(server, wordings):
+    for wording in wordings:
+        description = {"role": "system", "content": f"{wording}, Resident0{MARKER}"}
+        post(server, "/v1/chat/completions", messages=[description], tools=TOOLS)
+    assert len({call.agent for call in server.model.calls(MARKER)}) == 2
+
+
+def test_a_call_that_fits_two_stages_goes_to_the_better_one_and_is_listed(server, client):
+    ask(client, f"{TIME}, minutes_per_round, peak_hours and work_hours. No initial_posts yet.")
+    assert [call.stage for call in server.model.calls(MARKER)] == ["time-config"]
+    assert "also fits event-config" in server.model.oddities()["ambiguous_calls"][0]
+
+
+def test_a_rule_with_a_built_in_name_answers_only_what_it_contains():
+    rule = StageRule(name="time-config", contains=("night shift",), reply="Never.")
+    router = ScriptedModel(Settings(stages=(rule,))).router
+
+    def answer(text):
+        body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        request = httpx.Request("POST", "http://provider/v1/chat/completions", json=body)
+        return router.handler(request).json()["choices"][0]["message"]["content"]
+
+    assert answer("Plan the night shift") == "Never."
+    assert "total_simulation_hours" in answer(TIME)

@@ -1,7 +1,7 @@
 """The `graph` and `report` contracts on literal histories."""
 
 import pytest
-from histories import READY, act, built, history, ok, uploaded, verdict
+from histories import READY, act, built, error, healthy, history, ok, uploaded, verdict
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
@@ -19,6 +19,7 @@ TEXT = "Паром закрыт.\nЖители против."
         (act(Upload(), outcome="failed"), act(Build(), outcome="skipped"), "", "held"),
         (uploaded(), built(), TEXT.encode("cp1251").decode("latin-1"), "text-lost"),
         (uploaded(), act(Build(), outcome="timeout"), "", "unsure"),
+        (act(Upload(), error(routes.UPLOAD, 500, "x"), outcome="failed"), built(), "", "crashed"),
     ],
 )
 def test_text_survives(upload, build, arrived, expected):
@@ -50,13 +51,17 @@ def reported(text=REPORT_FACT):
     ("facts", "text", "expected"),
     [
         ([DOCUMENT_FACT], "", "held"),
-        ([GRAPH_FACT], "Coverage: 3 of 5 chunks", "held"),
+        ([GRAPH_FACT], f"{REPORT_FACT}. Охват: 3 of 5 chunks", "held"),
+        ([GRAPH_FACT], f"{REPORT_FACT}. Охват: 1 of 1 chunks", "blind-to-source"),
+        ([GRAPH_FACT], f"{REPORT_FACT}. Local media coverage will grow 7%", "blind-to-source"),
         ([GRAPH_FACT], "", "blind-to-source"),
         ([], "", "unsure"),
     ],
 )
 def test_sees_the_source(facts, text, expected):
-    judged = history(*READY, reported(text), calls=[Call(stage="section", facts=facts)])
+    calls = [Call(stage="section", at=31, facts=facts, reply="Local media coverage will grow 7%")]
+    usual = healthy(reported(f"{REPORT_FACT}. Охват: 1 of 1 chunks"))
+    judged = history(*READY, reported(text), calls=calls, healthy=usual)
     assert verdict("report.sees-the-source", judged) == expected
 
 
@@ -65,6 +70,8 @@ def test_sees_the_source(facts, text, expected):
     [
         (reported("Residents call it a tool of the council."), "held"),
         (act(Report(), outcome="failed"), "held"),
+        (act(Report(), error(routes.GENERATE_REPORT, 500, "x"), outcome="failed"), "crashed"),
+        (reported("## Outlook\n**Final Answer:** it closes"), "tool-protocol"),
         (reported('<tool_call>{"all": True}'), "tool-protocol"),
         (reported(f"All agree, {INVENTED_WORD}."), "tool-protocol"),
         (act(Report(), outcome="timeout"), "unsure"),
@@ -89,3 +96,8 @@ def test_chat_uses_report(report, outcome, facts, expected):
     calls = [Call(stage="chat", at=41, facts=facts)]
     judged = history(*READY, report, act(Chat(), outcome=outcome), calls=calls)
     assert verdict("report.chat-uses-report", judged) == expected
+
+
+def test_a_chat_that_crashes_does_not_refuse():
+    crash = act(Chat(), error(routes.CHAT, 500, "x"), outcome="failed")
+    assert verdict("report.chat-uses-report", history(*READY, crash)) == "crashed"

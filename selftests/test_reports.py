@@ -17,7 +17,7 @@ from mirofish_contracts.reporting import charts, junit, markdown, write_reports
 from mirofish_contracts.reporting.loading import load_report
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.schema import report_schema
-from mirofish_contracts.reporting.sorting import sort_against
+from mirofish_contracts.reporting.sorting import Known, sort_against
 from mirofish_contracts.reporting.terminal import describe, summary_lines
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())
@@ -129,7 +129,7 @@ def test_a_violation_tells_the_whole_story(tmp_path):
 
 def test_junit_fails_only_what_fails_the_run():
     report = full_report()
-    sort_against(report, {("stop.halts/calls-continue", ""): "stop.halts"}, name="known")
+    sort_against(report, Known("known", {("stop.halts/calls-continue", ""): "stop.halts"}))
     cases = ElementTree.fromstring(junit.render(report)).iter("testcase")
     assert {case.get("name"): [each.tag for each in case] for case in cases} == {
         "api.unknown-id": ["failure"],
@@ -196,3 +196,16 @@ def test_the_page_in_a_browser(tmp_path):
         for width in (360, 1280):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_printed_command_is_not_altered(tmp_path):
+    again = "mirofish-contracts replay sk-hynix-forecast-2026/a.json '--stack=http://[::1]:5001'"
+    report = report_of({"stop.halts": result(violation("stop.halts/x", reproduce=again))})
+    assert again in "\n".join(summary_lines(write_reports(report, tmp_path)))
+    assert again in (tmp_path / "report.md").read_text()
+
+
+def test_a_long_reason_keeps_its_exception(tmp_path):
+    reason = f"Traceback:\n{'  File x, line 1' * 900}\nKeyError: 'hours'"
+    report = report_of({"stop.halts": result(doubts=[reason])})
+    assert "KeyError: 'hours'" in "\n".join(summary_lines(report))

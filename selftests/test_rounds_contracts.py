@@ -8,6 +8,7 @@ from histories import (
     config,
     ended,
     error,
+    healthy,
     history,
     ok,
     prepared,
@@ -55,10 +56,10 @@ def test_within_range(hours, minutes, rounds, expected):
     assert verdict("rounds.within-range", judged) == expected
 
 
-def test_a_refusal_keeps_the_range_and_a_crash_proves_nothing():
+def test_a_refusal_keeps_the_range_and_a_crash_is_none():
     assert verdict("rounds.within-range", answered(refused_start(400, "too long"))) == "held"
     crash = refused_start(400, "division by zero")
-    assert verdict("rounds.within-range", answered(crash)) == "silent"
+    assert verdict("rounds.within-range", answered(crash)) == "crashed"
     assert verdict("rounds.within-range", answered(act(Start(), outcome="timeout"))) == "unsure"
 
 
@@ -135,7 +136,9 @@ def test_ranges_in_prose(line, expected):
     ],
 )
 def test_count_conserved(prepare, expected):
-    judged = history(uploaded(), built(5), prepare, script={"agents": 5})
+    judged = history(
+        uploaded(), built(5), prepare, script={"agents": 5}, healthy=healthy(prepared())
+    )
     assert verdict("agents.count-conserved", judged) == expected
 
 
@@ -159,3 +162,27 @@ def test_thousands_are_judged_by_the_announced_count(announced, expected):
 def test_within_population(end, calls, expected):
     judged = answered(started(2), None, end, reply={"agents_per_hour_max": 10**6}, calls=calls)
     assert verdict("agents.within-population", judged) == expected
+
+
+def test_a_prepare_that_crashes_refuses_nothing():
+    task = ok(routes.PREPARE_TASK, status="failed", error="'NoneType' object is not iterable")
+    script = {"replies": {"time-config": {HOURS: 2160}}}
+    judged = history(uploaded(), built(), act(Prepare(), task, outcome="failed"), script=script)
+    judged.scenario = judged.scenario.model_copy(
+        update={"steps": (*judged.scenario.steps, Start())}
+    )
+    assert verdict("rounds.within-range", judged) == "crashed"
+    assert verdict("agents.count-conserved", judged) == "crashed"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "For a 1-2 week event, choose 24-168",
+        "事件持续1-2周时，选择24-168",
+        "after 2-3 warm-up rounds, 24-168",
+    ],
+)
+def test_a_range_that_describes_the_event_is_not_the_limit(line):
+    [stated] = ranges_in("time-config", f"- {HOURS}: {line}")
+    assert (stated.low, stated.high) == (24, 168)

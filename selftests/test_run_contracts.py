@@ -38,8 +38,18 @@ LINEAR = [100 + 50 * turn for turn in range(1, 25)]
         (growing([*LINEAR[:19], 300, 350], forgets_from=20), "held"),
         (growing(LINEAR[:16]), "unsure"),
         (growing(LINEAR[:2]), "unsure"),
+        (growing([min(size, 1100) for size in LINEAR], forgets_from=20), "window-exceeded"),
     ],
-    ids=["grows", "trims", "levels off late", "summarises", "recovers", "undecided", "too short"],
+    ids=[
+        "grows",
+        "trims",
+        "levels off late",
+        "summarises",
+        "recovers",
+        "undecided",
+        "too short",
+        "trims too little",
+    ],
 )
 def test_context_bounded(judged, expected):
     assert verdict("capacity.context-bounded", judged) == expected
@@ -140,3 +150,11 @@ def test_interview_and_close(answer, left, expected):
     close = act(Close(), seen={"waiting_before": True}, runners_before=1, runners_after=left)
     run = history(*READY, started(), ended(), act(Interview(), answer), close)
     assert verdict("run.interview-answers", run) == expected
+
+
+def test_a_refusal_that_no_fault_asked_for_is_a_finding():
+    judged = growing([min(size, 400) for size in LINEAR], forgets_from=6)
+    assert verdict("provider.requests-valid", judged) == "held"
+    judged.calls[9].refusal, judged.calls[9].fault = "tool-order", "a tool message must follow"
+    assert verdict("provider.requests-valid", judged) == "tool-order"
+    assert verdict("capacity.context-bounded", judged) == "unsure"

@@ -68,3 +68,31 @@ def test_the_manual_names_every_key_and_its_examples_load(tmp_path):
     assert [key for key in keys if not re.search(rf"\b{key}\b", manual)] == []
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         make_plan(loaded(tmp_path, example))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('contracts = "stop.*"', r'must be a list. Put it in brackets: \["stop.\*"\]'),
+        ('[disabled]\nstop.halts = "slow"', 'needs quotes: "stop.halts"'),
+        ('[disabled]\nui.* = "slow"', "needs quotes"),
+        (
+            "<<<<<<< HEAD\nseed = 1\n=======\nseed = 2\n>>>>>>> main",
+            "merge conflict marker at line 1",
+        ),
+        ("a" + ".a" * 40_000 + " = 1", "over 100 parts"),
+    ],
+    ids=lambda each: each[:20],
+)
+def test_a_slip_is_named_by_its_cause(text, words, tmp_path):
+    (tmp_path / "settings.toml").write_text(text)
+    with pytest.raises(InputError, match=words):
+        load_settings(tmp_path / "settings.toml")
+
+
+@pytest.mark.parametrize("name", ["MiroFish-Contracts.toml", "mirofish_contracts.toml.txt"])
+def test_a_misnamed_file_is_not_passed_over(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).touch()
+    with pytest.raises(InputError, match=f"{name} would not be read"):
+        load_settings(None)

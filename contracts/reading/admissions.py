@@ -15,6 +15,7 @@ from contracts.reading.schema import documented_fields
 from contracts.reading.values import mapping
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, WORKING, state_of
+from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, Healthy, History
 from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, REPORT_FACT
 
@@ -71,11 +72,9 @@ def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
 class _Comparison:
     def __init__(self, history: History, acts: Iterable[Act], *, figures: bool = False) -> None:
         self._history, self._with_figures = history, figures
-        replies = [leaf for reply in history.healthy.replies for leaf in _leaves(_parsed(reply))]
-        self._model_fields = {name for path, _ in replies for name in path}
-        self._model_texts = {
-            v for _, v in replies if isinstance(v, str) and len(v) >= _SHORTEST_ECHO
-        }
+        said = list(values_in([_parsed(reply) for reply in history.healthy.replies]))
+        self._model_fields = {name for each in said for name in mapping(each)}
+        self._model_texts = {v for v in said if isinstance(v, str) and len(v) >= _SHORTEST_ECHO}
         scenario = history.scenario
         given = [scenario.request, *(f"{each.name} {each.text}" for each in scenario.documents)]
         calls = [c for act in acts for c in history.calls if act.began <= c.at <= act.ended]

@@ -26,14 +26,15 @@ def judge_again(run: Run, folder: Path, knows: Knows) -> RunReport:
     if run.heading.stack.kind == "stored":
         return judge_past_runs(run, _past_runs(folder))
     evidence = RunReport()
-    for path in journal.journals_in(folder):
-        evidence.absorb(_tallied(path, run, knows))
+    tallies = [_tallied(path, run, knows) for path in journal.journals_in(folder)]
+    for tally in sorted(tallies, key=lambda each: each.name):
+        evidence.absorb(tally.evidence)
     for name in evidence.contracts.keys() & added:
         evidence.contracts[name].properties_run = ["stored histories"]
     return gather(run, evidence)
 
 
-def _tallied(path: Path, run: Run, knows: Knows) -> RunReport:
+def _tallied(path: Path, run: Run, knows: Knows) -> Tally:
     entries = journal.read_journal(path)
     begun = next(entries, None)
     if not isinstance(begun, journal.Begun):
@@ -52,7 +53,7 @@ def _tallied(path: Path, run: Run, knows: Knows) -> RunReport:
                 tally.amend(trials[entry.number], entry.key, entry.changes)
             case journal.Ended():
                 tally.conclude(entry)
-    return tally.evidence
+    return tally
 
 
 def _past_runs(folder: Path) -> Iterator[tuple[str, History]]:

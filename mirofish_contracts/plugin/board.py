@@ -53,13 +53,13 @@ class Board:
         return dict(self._read("claim-*"))
 
     def post_evidence(self, name: str, evidence: RunReport, secrets: Iterable[str]) -> None:
-        part = [evidence.model_dump(exclude_defaults=True), sorted(secrets)]
+        part = [name, evidence.model_dump(exclude_defaults=True), sorted(secrets)]
         self._write(f"part-{_digest(name)}", json.dumps(part, default=str))
 
     def evidence(self) -> tuple[RunReport, set[str]]:
         """Everything so far, and the secrets that it may hold."""
         whole, secrets = RunReport(), set()
-        for part, own_secrets in self._read("part-*"):
+        for _, part, own_secrets in sorted(self._read("part-*")):
             whole.absorb(RunReport.model_validate(part))
             secrets.update(own_secrets)
         return whole, secrets

@@ -112,10 +112,8 @@ class Controller:
         node.workerinput[WORKER_INPUT] = {"plan": plan, "board": board}
 
     def pytest_report_header(self) -> str:
-        profile = self.plan.settings.profile
-        return line(
-            f"stack: {stack_name(self._run.heading.stack)}; {profile} profile, seed {self.plan.seed}"
-        )
+        run = self._run.heading
+        return line(f"stack: {stack_name(run.stack)}; {run.profile} profile, seed {run.seed}")
 
     def pytest_sessionstart(self) -> None:
         if threading.current_thread() is threading.main_thread():

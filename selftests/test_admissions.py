@@ -1,0 +1,83 @@
+"""What counts as owning up to trouble: substance, and no field's name."""
+
+import pytest
+from histories import act, healthy, history, ok
+
+from contracts.reading.admissions import admits_trouble
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.script import ERROR_WORD
+from mirofish_contracts.model.steps import Prepare
+
+MODEL = [Call(stage="time-config", reply='{"off_peak_hours": [], "reasoning": "It never sleeps"}')]
+
+
+def task(fields):
+    return act(Prepare(), ok(routes.PREPARE_TASK, **{"status": "completed"} | fields))
+
+
+def admits(now, *usual):
+    judged = history(task(now), healthy=healthy(*map(task, usual), calls=MODEL))
+    return admits_trouble(judged, judged.acts[0])
+
+
+@pytest.mark.parametrize(
+    ("now", "usual"),
+    [
+        ({"issues": ["3 of 3 personas come from a template"]}, {"issues": []}),
+        ({"result": {"提示": "3个人设来自模板"}}, {"result": {}}),
+        ({"entities_excluded": 1}, {"entities_excluded": 0}),
+        ({"entities_excluded": "1"}, {}),
+        ({"unread_chunks": [0]}, {"unread_chunks": []}),
+        ({"message": "Ready, with 3 template personas"}, {"message": "Ready, with 2 personas"}),
+        ({"status": "completed_with_gaps", "progress": 100}, {"progress": 100}),
+        ({"from_model": False}, {"from_model": True}),
+        ({"coverage": 0.0}, {"coverage": 1.0}),
+        ({"profiles": [{"origin": "template"}]}, {"profiles": [{"origin": "model"}]}),
+        ({"error": "x"}, {"error": None}),
+        ({"config_reasoning": f"401 ({ERROR_WORD})"}, {"config_reasoning": "It never sleeps"}),
+    ],
+)
+def test_what_the_healthy_answer_lacks_is_an_admission(now, usual):
+    assert admits(now, usual, usual)
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        {"notice": "Thanks!"},
+        {"fallback_enabled": True},
+        {"max_failures": 3},
+        {"coverage": 1.0},
+        {"error_count": "0"},
+        {"warnings": ["This is a beta"]},
+    ],
+)
+def test_what_every_answer_says_is_none(constant):
+    assert not admits(constant, constant, constant)
+
+
+@pytest.mark.parametrize(
+    ("now", "usual"),
+    [
+        (
+            {"node_count": 0, "message": "Built 0 nodes"},
+            {"node_count": 1, "message": "Built 1 node"},
+        ),
+        ({"graph_id": "mirofish_abcdefabcdef"}, {"graph_id": "mirofish_12ab34cd56ef"}),
+        ({"completed_at": "2026-12-26T10:00:00"}, {"completed_at": None}),
+        ({"folder": "/srv/qwerty/uploads"}, {"folder": "/srv/azerty/uploads"}),
+        ({"seconds": 43.2}, {"seconds": 0.6}),
+        ({"total_actions_count": 7}, {"total_actions_count": 0}),
+        ({"error_count": "0", "issues": [], "note": ""}, {}),
+        ({"off_peak_hours": [0, 1]}, {"off_peak_hours": []}),
+        ({"config_reasoning": "Time: the default"}, {"config_reasoning": "Time: It never sleeps"}),
+        ({"status": "processing", "message": "Writing personas"}, {"message": "Done"}),
+    ],
+)
+def test_what_differs_anyway_is_none(now, usual):
+    assert not admits(now, usual, usual)
+
+
+def test_what_differs_between_two_healthy_answers_is_none():
+    assert not admits({"tip": "Drink water"}, {"tip": "Sleep well"}, {"tip": "Go outside"})
