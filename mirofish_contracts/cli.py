@@ -9,13 +9,20 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from mirofish_contracts.model.errors import SuiteError
-from mirofish_contracts.reporting.redaction import redact
-from mirofish_contracts.reporting.text import line
 
-COMMANDS = (
-    *("run", "list", "doctor", "replay", "pin", "provider"),
-    *("baseline", "compare", "merge", "judge", "inspect"),
-)
+COMMANDS = {
+    "run": "run the suite against a stack; any other option goes to pytest",
+    "list": "show the contracts, and the reference stack's defects that they catch",
+    "doctor": "check a stack, and say what is missing and how to fix it",
+    "replay": "run violations' scenarios again: still failing (1), fixed (0), could not tell (2)",
+    "pin": "keep replay files in the pins folder, so that every run replays them",
+    "provider": "serve the scripted provider for a stack that you start yourself, until Ctrl-C",
+    "baseline": "record a report's violations as known, so that only new ones fail the gate",
+    "compare": "show which violations are new, fixed and unchanged between two reports",
+    "merge": "join the reports of a run's shards into one",
+    "judge": "judge the histories in a report folder again, with no stack",
+    "inspect": "judge the past runs in a stack's uploads folder, with nothing running",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,6 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(args.run(args))
     except SuiteError as error:
+        # Imported only now, so that `--help` is quick.
+        from mirofish_contracts.reporting.redaction import redact
+        from mirofish_contracts.reporting.text import line
+
         for each in redact(f"mirofish-contracts: {error}").splitlines():
             print(line(each, limit=None), file=sys.stderr)
     except KeyboardInterrupt:
@@ -49,12 +60,11 @@ def _parser(first: list[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("mirofish-contracts"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    # Loading only the command that was asked for keeps the small ones quick.
-    for name in [each for each in COMMANDS if each in first] or COMMANDS:
-        module = importlib.import_module(f"mirofish_contracts.commands.{name}")
-        command = commands.add_parser(
-            name, help=module.HELP, description=module.HELP, allow_abbrev=False
-        )
-        module.configure(command)
-        command.set_defaults(run=module.run)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Loading only the command that was asked for keeps the small ones quick.
+        if name in first:
+            module = importlib.import_module(f"mirofish_contracts.commands.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
     return parser

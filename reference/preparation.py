@@ -182,7 +182,7 @@ def _profile(agent_id: int, entity: Json, use_llm: bool) -> Json:
 
 
 def _time_config(request: str, population: int) -> tuple[Json, str]:
-    """The clock, and a note of each value that was not taken as the model gave it."""
+    """The clock, and a note of each length that was not taken as the model gave it."""
     crowd = Limit(1, population, population)
     limits = {**HORIZON_LIMITS, "agents_per_hour_min": crowd, "agents_per_hour_max": crowd}
 
@@ -207,7 +207,7 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
         notes = [
             f"{field} is {value} where the model gave {reply.get(field)!r:.40}."
             for field, value in clock.items()
-            if value != reply.get(field)
+            if value != reply.get(field) and field in HORIZON_LIMITS
         ]
         clock["peak_hours"] = _hours(reply.get("peak_hours"), [])
         return clock, " ".join(notes)

@@ -44,7 +44,8 @@ def test_the_gate_catches(name, tmp_path):
 )
 def test_a_stalled_provider(defects, patience, expected, tmp_path):
     (tmp_path / "stall.json").write_text(
-        '{"format": 2, "stack": "reference", "violation": "failure.stall-ends/never-ends", "place": "upload",'
+        '{"format": 2, "stack": "reference", "place": "upload",'
+        ' "violation": "failure.stall-ends/never-ends",'
         ' "scenario": {"steps": [{"do": "upload"}],'
         ' "script": {"faults": [{"kind": "stall", "stage": "ontology", "count": 1}]}}}'
     )

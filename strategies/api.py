@@ -37,7 +37,8 @@ def without_a_run(api: Api, sample: Sample) -> Scenario:
                 steps += _fixed_cases(operation)
         steps += [each for each in drawn if each.writes == writes]
     steps += _walks(api, sample, 3)
-    return _scenario(_with(each, thrifty=True) for each in steps)
+    thrifty = _scenario(_with(each, thrifty=True) for each in steps)
+    return thrifty.model_copy(update={"cold": True})
 
 
 def after_a_run(api: Api) -> Scenario:

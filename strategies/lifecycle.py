@@ -1,7 +1,7 @@
 """Moments at which a run is stopped or killed, and whole sequences of lifecycle calls."""
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import Fault, FaultKind, Script
@@ -25,16 +25,17 @@ from mirofish_contracts.model.steps import (
 
 # Slow calls make a run outlast every wait for its halt, at no cost in CPU time. The cap
 # ends a runner that a running stack has lost hold of.
-_PACE = 1.0
+_SCRIPT = Script(agents=1, pace=1.0)
 START = Start(max_rounds=45)
 FORCED_START = Start(max_rounds=45, force=True)
+CONCURRENT_STARTS = Together(steps=(START, START))
 _PROVIDER_TROUBLE: tuple[FaultKind, ...] = ("stall", "500", "429", "401", "dropped")
 
 
-def sequence(*steps: Step) -> Scenario:
+def sequence(*steps: Step, cold: bool = False) -> Scenario:
     # A crash would take every other scenario's backend with it.
     alone = CrashBackend() in steps
-    return Scenario(script=Script(pace=_PACE), steps=(*PREPARED, *steps), alone=alone)
+    return Scenario(script=_SCRIPT, steps=(*PREPARED, *steps), alone=alone, cold=cold)
 
 
 def _running(calls: int, provider: FaultKind | None = None) -> tuple[Step, ...]:
@@ -50,11 +51,13 @@ def _running(calls: int, provider: FaultKind | None = None) -> tuple[Step, ...]:
 def stop_at(calls: int, *, provider: FaultKind | None = None, twice: bool = False) -> Scenario:
     """With no calls, the stop comes before the runner has loaded."""
     stops = (Stop(), Stop()) if twice else (Stop(),)
-    return sequence(*_running(calls, provider), *stops, Watch(), StartAgain(max_rounds=1))
+    return sequence(
+        *_running(calls, provider), *stops, Watch(), StartAgain(max_rounds=1), cold=not calls
+    )
 
 
 def stop_after_restart(calls: int = 0) -> Scenario:
-    return sequence(*_running(calls), FORCED_START, Watch(), AwaitAgents(calls=7), Stop())
+    return sequence(*_running(calls), FORCED_START, Watch(), AwaitAgents(calls=3), Stop())
 
 
 def stop_after_crash(calls: int = 1) -> Scenario:
@@ -62,11 +65,11 @@ def stop_after_crash(calls: int = 1) -> Scenario:
 
 
 def death_at(calls: int, *, provider: FaultKind | None = None) -> Scenario:
-    return sequence(*_running(calls, provider), KillRunner())
+    return sequence(*_running(calls, provider), KillRunner(), cold=not calls)
 
 
 def call_counts() -> st.SearchStrategy[int]:
-    return st.integers(0, 20)
+    return st.integers(0, 8)
 
 
 def _providers() -> st.SearchStrategy[FaultKind | None]:
@@ -78,7 +81,7 @@ def stop_moments() -> st.SearchStrategy[Scenario]:
 
 
 def death_moments() -> st.SearchStrategy[Scenario]:
-    return st.builds(death_at, call_counts(), provider=_providers())
+    return st.builds(death_at, call_counts(), provider=st.sampled_from((None, "stall")))
 
 
 def checked(*steps: Step) -> Scenario:
@@ -86,11 +89,12 @@ def checked(*steps: Step) -> Scenario:
     return sequence(*steps, Watch(), Stop())
 
 
-_CALLS = (START, FORCED_START, Stop(), Close(), Interview(), PrepareAgain(), Report())
+_STARTS = (START, FORCED_START)
+_OTHER_CALLS = (Stop(), Close(), Interview(), PrepareAgain(), Report())
 
 
 class Lifecycle(RuleBasedStateMachine):
-    """Any order of lifecycle calls and faults, whether or not it makes sense."""
+    """A start, then any order of lifecycle calls and faults, whether or not it makes sense."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -99,28 +103,27 @@ class Lifecycle(RuleBasedStateMachine):
     def scenario(self) -> Scenario:
         return checked(*self.steps)
 
-    def _is_started(self) -> bool:
-        return checked(*self.steps).has(Start)
+    @initialize(first=st.sampled_from((START, START, CONCURRENT_STARTS)))
+    def begin(self, first: Step) -> None:
+        self.steps.append(first)
 
-    @rule(force=st.booleans())
-    def start(self, force: bool) -> None:
-        self.steps.append(FORCED_START if force else START)
+    @rule(step=st.sampled_from(_STARTS))
+    def start(self, step: Step) -> None:
+        self.steps.append(step)
 
-    @precondition(_is_started)
     @rule()
     def force_start(self) -> None:
         self.steps.append(FORCED_START)
 
-    @rule(step=st.sampled_from(_CALLS[2:]))
+    @rule(step=st.sampled_from(_OTHER_CALLS))
     def call(self, step: Step) -> None:
         self.steps.append(step)
 
-    @rule(one=st.sampled_from(_CALLS[:3]), other=st.sampled_from(_CALLS))
+    @rule(one=st.sampled_from((*_STARTS, Stop())), other=st.sampled_from(_STARTS + _OTHER_CALLS))
     def call_together(self, one: Step, other: Step) -> None:
         self.steps.append(Together(steps=(one, other)))
 
-    @precondition(_is_started)
-    @rule(step=st.sampled_from((Watch(), AwaitAgents(), KillRunner(), CrashBackend())))
+    @rule(step=st.sampled_from((AwaitAgents(), KillRunner(), CrashBackend())))
     def wait_or_kill(self, step: Step) -> None:
         self.steps.append(step)
 

@@ -67,8 +67,8 @@ def long_run(limits: Limits, *, agents: int = 1, post_words: int = 0) -> Scenari
     return Scenario(script=script, steps=(*PREPARED, start, AwaitEnd(or_level=True)))
 
 
-def long_runs(limits: Limits) -> st.SearchStrategy[Scenario]:
-    return st.builds(long_run, st.just(limits), post_words=st.integers(0, 40))
+def long_runs(limits: Limits, *, most_words: int = 40) -> st.SearchStrategy[Scenario]:
+    return st.builds(long_run, st.just(limits), post_words=st.integers(0, most_words))
 
 
 def chat_after(*reports: Literal["good", "failed"], padding: int = 0) -> Scenario:

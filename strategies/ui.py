@@ -82,7 +82,7 @@ def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
             script = Script(agents=0)
             steps = (OpenBrowser(), Upload(), WatchFailure(stage="build"), watch)
         case "run":
-            script = Script(pace=_SLOW_PACE)
+            script = Script(agents=1, pace=_SLOW_PACE)
             steps = (*_READY, Start(), OpenRun(), KillRunner(), watch)
         case "report":
             script = Script(faults=(Fault(kind=error, stage="section"),))
@@ -90,9 +90,10 @@ def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
     return Scenario(script=script, steps=steps)
 
 
-def failure_scenarios() -> st.SearchStrategy[Scenario]:
-    errors: tuple[LastingError, ...] = ("401", "403-spent", "400-context", "400-moderation")
-    return st.builds(failure, st.sampled_from(FAILING_STAGES), st.sampled_from(errors))
+def failures(stage: FailingStage) -> st.SearchStrategy[Scenario]:
+    # Errors that every stack takes for the end of the job, also one whose graph is Zep's.
+    errors: tuple[LastingError, ...] = ("401", "403-spent")
+    return st.builds(failure, st.just(stage), st.sampled_from(errors))
 
 
 def markup_texts() -> st.SearchStrategy[str]:
@@ -103,7 +104,9 @@ def markup_texts() -> st.SearchStrategy[str]:
 def live_run(prose: str) -> Scenario:
     """Reads the feed of a run that would go on for minutes, then looks for a way to stop it."""
     steps = (*_READY, Start(), OpenRun(), AwaitAgents(), Read(passage="feed"), FindStop())
-    return Scenario(script=Script(prose=prose, pace=_SLOW_PACE, replies=_lasting(7)), steps=steps)
+    return Scenario(
+        script=Script(agents=1, prose=prose, pace=_SLOW_PACE, replies=_lasting(7)), steps=steps
+    )
 
 
 def finished_run(prose: str) -> Scenario:
@@ -123,9 +126,9 @@ def report_only(prose: str) -> Scenario:
     return Scenario(script=Script(prose=prose), steps=steps)
 
 
-def text_scenarios(*, with_runs: bool = False) -> st.SearchStrategy[Scenario]:
-    shapes = (report_only, finished_run, live_run) if with_runs else (report_only,)
-    return st.builds(lambda shape, text: shape(text), st.sampled_from(shapes), markup_texts())
+def every_markup() -> st.SearchStrategy[str]:
+    """Each tag and each surrounding once, and one more pair of them."""
+    return markup_texts().map(f"{EVERY_MARKUP} ".__add__)
 
 
 def long_run(days: int) -> Scenario:
@@ -134,12 +137,26 @@ def long_run(days: int) -> Scenario:
     return Scenario(
         request=f"Predict how the town reacts {horizon}.",
         horizon=horizon,
-        script=Script(pace=_SLOW_PACE, replies=_lasting(days)),
+        script=Script(agents=1, pace=_SLOW_PACE, replies=_lasting(days)),
         steps=(*_READY, FindStart()),
     )
 
 
-def visit(page: PageName) -> Scenario:
+def visit(page: PageName, days: int = 7) -> Scenario:
     """Opens a page while a run is live."""
-    script = Script(pace=_SLOW_PACE, replies=_lasting(7))
+    script = Script(agents=1, pace=_SLOW_PACE, replies=_lasting(days))
     return Scenario(script=script, steps=(*_READY, Start(), Visit(page=page)))
+
+
+def long_runs() -> st.SearchStrategy[Scenario]:
+    """About a quarter of a year, as in the audit."""
+    return st.integers(84, 98).map(long_run)
+
+
+def visits(page: PageName) -> st.SearchStrategy[Scenario]:
+    return st.builds(visit, st.just(page), st.integers(4, 7))
+
+
+def rarer_failures() -> st.SearchStrategy[Scenario]:
+    errors: tuple[LastingError, ...] = ("400-context", "400-moderation")
+    return st.builds(failure, st.sampled_from(FAILING_STAGES), st.sampled_from(errors))

@@ -11,7 +11,5 @@ def test_populations(explore):
     most = 120 if explore.settings.stack_url else 2100
     counts = [each for each in (2001, 120, 0, 1, 16) if each <= most]
     pinned = [*map(population, counts), overbooked(3, 1_000_000)]
-    generated = (
-        populations(most=most) | overbooked_runs() if explore.nightly else populations(most=31)
-    )
-    explore(generated, pinned=pinned, examples=2)
+    generated = [populations(most=most if explore.nightly else 31), overbooked_runs()]
+    explore(generated, pinned=pinned, examples=1, shrink_tries=4, costly=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from strategies.runs import long_run, long_runs
+from strategies.runs import long_runs
 
 
 @pytest.mark.contracts(
@@ -13,4 +13,6 @@ from strategies.runs import long_run, long_runs
 )
 def test_long_runs(explore):
     limits = explore.settings.limits
-    explore(long_runs(limits), pinned=[long_run(limits)], examples=0)
+    # One run takes as long as a dozen others, so the gate has no fixed one beside it.
+    runs = long_runs(limits, most_words=40 if explore.nightly else 5)
+    explore(runs, examples=1, shrink_tries=2, steady=True, costly=True)

@@ -27,10 +27,9 @@ def test_empty_inputs(explore):
 def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
     outages = [spoiled("401", *job) for job in (*JOBS, ("agent",))]
-    generated = faults.outages(jobs=JOBS[:2])
-    if explore.nightly:
-        generated = faults.outages(jobs=(*JOBS, ("agent",))) | death_moments()
-    explore(generated, pinned=[death_at(1), death_at(0)], alongside=outages, examples=3)
+    jobs = (*JOBS, ("agent",)) if explore.nightly else JOBS[:2]
+    generated = [faults.outages(jobs=jobs), death_moments()]
+    explore(generated, pinned=[death_at(1), death_at(0)], alongside=outages, examples=2)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=12)

@@ -15,4 +15,10 @@ from strategies.runs import finished_run, finished_runs
 )
 def test_finished_runs(explore):
     whole = finished_run(graph_memory=True, then=(Interview(), Close(), Report(), Chat()))
-    explore(finished_runs(), pinned=[whole, finished_run(platform="reddit")], examples=0)
+    explore(
+        finished_runs(),
+        pinned=[whole, finished_run(platform="reddit")],
+        examples=1,
+        shrink_tries=6,
+        costly=True,
+    )

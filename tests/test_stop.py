@@ -4,13 +4,20 @@ import pytest
 
 from mirofish_contracts.model.steps import KillRunner
 from strategies import lifecycle
-from strategies.lifecycle import START, checked, stop_after_crash, stop_after_restart, stop_at
+from strategies.lifecycle import (
+    CONCURRENT_STARTS,
+    START,
+    checked,
+    stop_after_crash,
+    stop_after_restart,
+    stop_at,
+)
 
 
 @pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
 def test_stop_moments(explore):
     pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, provider="stall")]
-    explore(lifecycle.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=0)
+    explore(lifecycle.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=2)
 
 
 @pytest.mark.contracts(
@@ -18,13 +25,17 @@ def test_stop_moments(explore):
 )
 def test_stop_after_upheaval(explore):
     moments = lifecycle.call_counts()
-    generated = moments.map(stop_after_restart) | moments.map(stop_after_crash)
-    explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=0)
+    generated = [moments.map(stop_after_restart), moments.map(stop_after_crash)]
+    explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=1)
 
 
-@pytest.mark.contracts("stop.any-sequence", seconds=10)
+@pytest.mark.contracts("stop.any-sequence", seconds=130)
 def test_lifecycle_sequences(explore):
     if explore.settings.stack_url:
         explore.skip("it counts the stack's processes: pass --stack a checkout instead of a URL")
-    pinned = [checked(START, START), checked(START, KillRunner(), START)]
-    explore(lifecycle.Lifecycle, pinned=pinned, examples=0)
+    pinned = [
+        checked(START, START),
+        checked(START, KillRunner(), START),
+        checked(CONCURRENT_STARTS),
+    ]
+    explore(lifecycle.Lifecycle, pinned=pinned, examples=30, shrink_tries=20)

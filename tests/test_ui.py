@@ -1,35 +1,29 @@
 """The web UI, in a real browser."""
 
 import pytest
-from hypothesis import strategies as st
 
 from mirofish_contracts.driver.browser.frontend import missing
 from mirofish_contracts.model.judging import matching
 from mirofish_contracts.model.scenario import Scenario
-from strategies.ui import (
-    EVERY_MARKUP,
-    FAILING_STAGES,
-    failure,
-    failure_scenarios,
-    finished_run,
-    live_run,
-    long_run,
-    text_scenarios,
-    visit,
-)
+from strategies import ui
 
-# A runner is slow to load, so contracts share their scenarios, and those run side by side.
-SCENARIOS = {
-    "ui.chat-renders": [finished_run(EVERY_MARKUP)],
-    "ui.text-stays-text": [finished_run(EVERY_MARKUP), live_run(EVERY_MARKUP)],
-    "ui.stop-reachable": [live_run(EVERY_MARKUP)],
-    "ui.viewing-is-harmless": [finished_run(EVERY_MARKUP), visit("setup"), visit("run")],
-    "ui.commitment-confirmed": [long_run(days=90)],
-    "ui.failure-visible": [*map(failure, FAILING_STAGES)],
+# A browser is slow, so contracts share their scenarios, and those run side by side.
+FINISHED, LIVE = ui.every_markup().map(ui.finished_run), ui.every_markup().map(ui.live_run)
+SOURCES = {
+    "ui.chat-renders": [FINISHED],
+    "ui.text-stays-text": [FINISHED, LIVE],
+    "ui.stop-reachable": [LIVE],
+    "ui.viewing-is-harmless": [FINISHED, ui.visits("setup"), ui.visits("run")],
+    "ui.commitment-confirmed": [ui.long_runs()],
+    "ui.failure-visible": [*map(ui.failures, ui.FAILING_STAGES)],
+}
+NIGHTLY = {
+    "ui.text-stays-text": [ui.markup_texts().map(ui.report_only)],
+    "ui.failure-visible": [ui.rarer_failures()],
 }
 
 
-@pytest.mark.contracts(*SCENARIOS, seconds=120)
+@pytest.mark.contracts(*SOURCES, seconds=120)
 def test_pages(explore):
     """One property, so that the frontend is built once."""
     with explore.session(Scenario(steps=())) as session:
@@ -37,12 +31,9 @@ def test_pages(explore):
     if lack:
         explore.skip(lack)
     selected = matching(explore.settings.contracts or ["*"]) - matching(explore.settings.disabled)
-    pinned = {s.key(): s for name, some in SCENARIOS.items() if name in selected for s in some}
-    sources = {
-        "ui.text-stays-text": text_scenarios(with_runs=explore.nightly),
-        "ui.failure-visible": failure_scenarios(),
-    }
-    chosen = [source for name, source in sources.items() if name in selected]
-    source = st.one_of(chosen) if chosen else None
-    # Generated scenarios are no larger than the pinned ones, so the gate shrinks nothing.
-    explore(source, pinned=pinned.values(), examples=len(chosen), shrink_tries=0)
+    tables = (SOURCES, NIGHTLY) if explore.nightly else (SOURCES,)
+    chosen = [
+        each for table in tables for name in table if name in selected for each in table[name]
+    ]
+    sources = {id(each): each for each in chosen}
+    explore(list(sources.values()), examples=1, steady=True, costly=True)

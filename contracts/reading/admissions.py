@@ -26,7 +26,7 @@ NO_HEALTHY_RUN = "no healthy run beside it shows whether the fork's own fields a
 
 _NOT_VIEWS = (routes.ENVIRONMENT, routes.ACTIONS)
 # Ids, times, paths and counts differ between any two answers.
-_VARIABLE = re.compile(r"(?<![\w:.+/-])(?=[\w:.+/-]*[\d/])[\w:.+/-]+|[0-9a-f]{8,}", re.ASCII)
+_VARIABLE = re.compile(r"(?<![\w:.+/-])(?=[\w:.+/-]*(?:[\d/]|[a-f]{8}))[\w:.+/-]+", re.ASCII)
 _FIGURE = re.compile(r"\d+(?:[.,/]\d+)*")
 # Words are compared by their beginnings, so that "0 nodes" says no more than "1 node".
 _STEM = 4

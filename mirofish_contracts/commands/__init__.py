@@ -1,1 +1,1 @@
-"""One module for each command. It has `HELP`, `configure(parser)` and `run(args)`."""
+"""One module for each command. It has `configure(parser)` and `run(args)`."""

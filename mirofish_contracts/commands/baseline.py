@@ -13,8 +13,6 @@ from mirofish_contracts.reporting.outline import by_id, remarks, stack_name
 from mirofish_contracts.reporting.terminal import sections
 from mirofish_contracts.reporting.text import line
 
-HELP = "record a report's violations as known, so that only new ones fail the gate"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -11,8 +11,6 @@ from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact_report
 from mirofish_contracts.reporting.terminal import comparison_lines
 
-HELP = "show which violations are new, fixed and unchanged between two reports"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", type=Path, metavar="BASE", help="the earlier report, or its folder")

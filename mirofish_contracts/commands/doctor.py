@@ -8,8 +8,6 @@ from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
 
-HELP = "check a stack, and say what is missing and how to fix it"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", metavar="PATH|URL", help="the same as --stack")

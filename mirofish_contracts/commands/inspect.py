@@ -13,8 +13,6 @@ from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.terminal import summary_lines
 
-HELP = "judge the past runs in a stack's uploads folder, with nothing running"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -15,8 +15,6 @@ from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.redaction import STAND_INS
 from mirofish_contracts.reporting.terminal import summary_lines
 
-HELP = "judge the histories in a report folder again, with no stack"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run's report folder")

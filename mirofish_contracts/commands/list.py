@@ -7,8 +7,6 @@ from mirofish_contracts.explore import suite
 from mirofish_contracts.model.judging import matching
 from mirofish_contracts.plugin.settings_file import load_settings
 
-HELP = "show the contracts, and the reference stack's defects that they catch"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--contract", action="append", metavar="GLOB", help="only these ids")

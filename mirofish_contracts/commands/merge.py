@@ -17,8 +17,6 @@ from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.merging import merge
 from mirofish_contracts.reporting.terminal import summary_lines
 
-HELP = "join the reports of a run's shards into one"
-
 _REPLAY_FILE = re.compile(r"replays/([\w.-]+\.json)'?")
 
 

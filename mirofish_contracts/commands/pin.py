@@ -8,8 +8,6 @@ from mirofish_contracts.explore import suite
 from mirofish_contracts.explore.replays import load_replay
 from mirofish_contracts.plugin.settings_file import load_settings
 
-HELP = "keep replay files in the pins folder, so that every run replays them"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a replay file")

@@ -14,8 +14,6 @@ from mirofish_contracts.provider.server import ProviderServer
 from mirofish_contracts.stack.environment import provider_settings
 from mirofish_contracts.stack.needs import zep_settings
 
-HELP = "serve the scripted provider for a stack that you start yourself, until Ctrl-C"
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

@@ -15,8 +15,6 @@ from mirofish_contracts.plugin.options import (
     with_values_joined,
 )
 
-HELP = "run the suite against a stack; any other option goes to pytest"
-
 # The options of pytest and xdist whose value may be the name of a folder.
 _TAKE_A_FOLDER = (
     "-k",

@@ -10,7 +10,7 @@ from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import OutOfTime
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.steps import Start
+from mirofish_contracts.model.steps import Start, Step
 from mirofish_contracts.provider.model import Provider
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
@@ -23,9 +23,11 @@ def play(
     provider: Provider,
     time_left: Callable[[], float],
     before_loading: Callable[[Session], None] | None = None,
+    on_step: Callable[[Step], None] | None = None,
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
     session = Session(scenario, stack, provider, time_left)
+    session.on_step = on_step or session.on_step
     try:
         with session.deferred:
             for step in scenario.steps:
@@ -51,7 +53,11 @@ def _clear_up(session: Session) -> None:
         if simulation_id:
             reaper.kill(reaper.with_descendants(stack.runners(simulation_id) or []))
         # A small graph store stays fast. The rest goes with the scratch folder.
-        if "graph_id" in session.ids and not session.scenario.alone and session.time_left() > 0:
+        if (
+            "graph_id" in session.ids
+            and not session.scenario.needs_own_database
+            and session.time_left() > 0
+        ):
             _delete_graph(session)
         return
     # Someone's own stack is cleared up even after Ctrl-C.

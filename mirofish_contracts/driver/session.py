@@ -68,6 +68,9 @@ class Session:
             schema_patch=read_overlay(overlay) if overlay else {},
         )
         self.time_left = time_left
+        self.fork_server = stack.fork_server if scenario.may_be_forked else None
+        self.on_step: Callable[[Step], None] = lambda step: None
+        self._forked_for: set[str] = set()
         self.deferred = ExitStack()
         self._began = time.monotonic()
         self._current = threading.local()
@@ -83,6 +86,8 @@ class Session:
     def act_out(self, step: Step) -> Act:
         """Performs a step that the scenario already has, or a part of one."""
         self._check_time()
+        self._expect_runner()
+        self.on_step(step)
         act = Act(step=step, began=self.now(), runners_before=self.runners())
         self.history.acts.append(act)
         outer, self._current.act = getattr(self._current, "act", None), act
@@ -177,6 +182,19 @@ class Session:
     def simulation(self) -> dict[str, str]:
         """The body of most lifecycle calls."""
         return {"simulation_id": self.ids["simulation_id"]}
+
+    def _expect_runner(self) -> None:
+        """Any step may start one: a page, a report, a generated request."""
+        server, simulation_id = self.fork_server, self.ids.get("simulation_id")
+        if not (server and simulation_id) or simulation_id in self._forked_for:
+            return
+
+        def note_whether_forked() -> None:
+            self.history.warm |= server.forget(simulation_id)
+
+        self._forked_for.add(simulation_id)
+        server.expect(simulation_id)
+        self.defer(note_whether_forked)
 
     def _check_time(self) -> None:
         if self.time_left() <= 0:

@@ -8,7 +8,7 @@ import contextlib
 import gzip
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,8 +49,8 @@ class _Found(Exception):
     pass
 
 
-def draw(source: Source, *, seed: int, count: int) -> list[Scenario]:
-    """Up to `count` different scenarios."""
+def draw(source: Source, *, seed: int, count: int, skip: Collection[str] = ()) -> list[Scenario]:
+    """Up to `count` different scenarios, and none whose key is in `skip`."""
     drawn: dict[str, Scenario] = {}
 
     def keep(scenario: Scenario) -> bool:
@@ -59,7 +59,7 @@ def draw(source: Source, *, seed: int, count: int) -> list[Scenario]:
 
     if count:
         smallest(source, keep, seed=seed, count=count)
-    scenarios = list(drawn.values())
+    scenarios = [each for key, each in drawn.items() if key not in skip]
     stride = max(1, len(scenarios) // (count or 1))
     return scenarios[stride - 1 :: stride][:count]
 
@@ -81,7 +81,7 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
         max_examples=count * _DRAWN_PER_EXAMPLE,
-        stateful_step_count=6,
+        stateful_step_count=4,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,

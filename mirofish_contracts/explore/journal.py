@@ -16,13 +16,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from mirofish_contracts.explore.tally import Ending
-from mirofish_contracts.explore.trial import Key
+from mirofish_contracts.explore.trial import Key, Origin
 from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Healthy, History
 from mirofish_contracts.model.wording import explain
 from mirofish_contracts.reporting.files import check_format
-from mirofish_contracts.reporting.redaction import masking
+from mirofish_contracts.reporting.redaction import masked
 
 FORMAT = 1
 FOLDER = "histories"
@@ -47,7 +47,7 @@ class Compared(Record):
 class Ran(Record):
     event: Literal["ran"] = "ran"
     history: History
-    fixed: bool = False
+    origin: Origin = "other"
     place: str = ""
     """The folder of a past run."""
 
@@ -91,10 +91,10 @@ class Journal:
         self._path.write_bytes(b"")
         self.write(begun)
 
-    def store(self, history: History, *, fixed: bool = False, place: str = "") -> int:
+    def store(self, history: History, *, origin: Origin = "other", place: str = "") -> int:
         """Returns the history's number."""
         bare = history.model_copy(update={"healthy": Healthy()})
-        line = self._compressed(Ran(history=bare, fixed=fixed, place=place))
+        line = self._compressed(Ran(history=bare, origin=origin, place=place))
         with self._lock:
             if history.healthy != self._healthy:
                 self._healthy = history.healthy
@@ -110,7 +110,7 @@ class Journal:
         """Each line is a whole gzip member, so a killed run leaves a file that can be read."""
         content = entry.model_dump()
         if not isinstance(entry, Begun | Entered | Amended):
-            content = masking(self._secrets())(content)
+            content = masked(content, self._secrets())
         return gzip.compress(f"{json.dumps(content, default=str)}\n".encode(), compresslevel=3)
 
     def _append(self, member: bytes) -> None:

@@ -14,21 +14,28 @@ from mirofish_contracts.model.errors import OutOfTime, SetupError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Build
+from mirofish_contracts.model.steps import Build, Step
 from mirofish_contracts.provider.model import Provider, ScriptedModel
 from mirofish_contracts.provider.remote import RemoteProvider, provider_url
 from mirofish_contracts.provider.server import ProviderServer
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.services import engine
+from mirofish_contracts.stack.services.database import Database
+from mirofish_contracts.stack.services.engine import ForkServer
+from mirofish_contracts.stack.workspace import Workspace
 
 # Twice what a loaded runner takes.
 _MEMORY_FOR_A_RUNNER = 1500 << 20
 _FEWEST_RUNNERS, _MOST_RUNNERS = 4, 8
+# Forked runners share most of their memory.
+_FORKS_FOR_A_RUNNER = 4
 _MOST_RESTARTS = 6
 _HEALTH_SECONDS = 10
 
 Clock = Callable[[], float]
 """The seconds that are left."""
+OnStep = Callable[[Step], None]
 
 
 def _runners_at_once(settings: Settings, workers: int) -> int:
@@ -57,8 +64,16 @@ class Lab:
         *,
         workers: int = 1,
         queue: LoadingQueue | None = None,
+        fork_server: ForkServer | None = None,
+        database: Database | None = None,
     ) -> None:
         """The lab shares the machine with those of the other `workers`."""
+        self._fork_server = fork_server
+        self._database = database
+        self._workspace: Workspace | None = None
+        if settings.stack_kind == "checkout" and not database:
+            self._workspace = Workspace()
+            self._database = Database(self._workspace, settings.timing.start)
         self.settings = settings
         self._wait_for_turn = queue.wait_for_turn if queue else None
         self.notes: set[str] = set()
@@ -73,6 +88,9 @@ class Lab:
         self.closed = False
         self._lock = threading.Lock()
         self._runner_slots = threading.Semaphore(_runners_at_once(settings, workers))
+        self._fork_slots = threading.Semaphore(
+            _FORKS_FOR_A_RUNNER * _runners_at_once(settings, workers)
+        )
         self.provider: Provider
         if settings.stack_url:
             self.provider = RemoteProvider(provider_url(settings))
@@ -80,31 +98,45 @@ class Lab:
             self.provider = model = ScriptedModel(settings)
             self._server = ProviderServer(model)
 
+    @property
+    def forks(self) -> bool:
+        return self._fork_server is not None and not self._fork_server.why_declined()
+
     def time_left(self) -> float:
         return 0 if self.closed else self._time_left()
 
-    def run(self, scenario: Scenario, time_left: Clock | None = None) -> History:
-        with self.session(scenario, time_left) as session:
+    def run(
+        self, scenario: Scenario, time_left: Clock | None = None, on_step: OnStep | None = None
+    ) -> History:
+        with self.session(scenario, time_left, on_step) as session:
             return session.history
 
     @contextlib.contextmanager
-    def session(self, scenario: Scenario, time_left: Clock | None = None) -> Iterator[Session]:
+    def session(
+        self, scenario: Scenario, time_left: Clock | None = None, on_step: OnStep | None = None
+    ) -> Iterator[Session]:
         def clock() -> float:
             return min(self.time_left(), (time_left or self.time_left)())
 
         with contextlib.ExitStack() as resources:
-            if scenario.loads_a_runner:
-                resources.enter_context(self._runner_slots)
+            forked = self.forks and scenario.may_be_forked
+            if scenario.loads_a_runner or scenario.meets_a_runner:
+                resources.enter_context(self._fork_slots if forked else self._runner_slots)
             if clock() <= 0:
                 raise OutOfTime("the time budget ended")
             if scenario.alone and self._server:
-                stack = self._new_stack()
+                stack = self._new_stack(own_database=scenario.needs_own_database)
                 resources.callback(self._close_stack, stack)
             else:
                 stack = self.shared_stack()
             restarts = self.restarts
-            with play(scenario, stack, self.provider, clock, self._wait_for_turn) as session:
+            queue = None if forked else self._wait_for_turn
+            with play(scenario, stack, self.provider, clock, queue, on_step) as session:
                 yield session
+            if session.history.warm:
+                self.notes.add(engine.NOTE)
+            elif self._fork_server and (reason := self._fork_server.why_declined()):
+                self.notes.add(f"Every runner started afresh, because {reason}.")
             self._check_backend(session.history, stack, restarts)
 
     def close(self) -> None:
@@ -115,6 +147,9 @@ class Lab:
             for stack in list(self._stacks):
                 self._close_stack(stack)
             self._server.stop()
+        if workspace := self._workspace:
+            self._workspace = None
+            workspace.close()
 
     def shared_stack(self) -> Stack:
         with self._lock:
@@ -127,9 +162,10 @@ class Lab:
                 raise
             return self._shared
 
-    def _new_stack(self) -> Stack:
+    def _new_stack(self, *, own_database: bool = False) -> Stack:
         if self._server:
-            stack: Stack = OwnedStack(self.settings, self._server.url)
+            database = None if own_database else self._database
+            stack: Stack = OwnedStack(self.settings, self._server.url, self._fork_server, database)
         else:
             stack = Stack(self.settings, self.settings.stack_url or "")
         self._stacks.append(stack)

@@ -5,20 +5,17 @@ Loading is all CPU work. More at once finish no sooner, and starve the browser a
 
 import contextlib
 import fcntl
-import os
 import threading
 from pathlib import Path
 from typing import IO
 
 from mirofish_contracts.driver.session import Session
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.stack.waiting import cores, until
 
 
 class LoadingQueue:
     def __init__(self, folder: Path) -> None:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        cores = len(usable) if usable else os.cpu_count() or 1
-        self._paths = [folder / f"loading-{number}" for number in range(cores)]
+        self._paths = [folder / f"loading-{number}" for number in range(cores())]
 
     def wait_for_turn(self, session: Session) -> None:
         """The turn ends with the first agent call. A runner that hangs does not keep it."""

@@ -12,7 +12,7 @@ from mirofish_contracts.explore.journal import Amended, Begun, Ended, Entered, J
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
 from mirofish_contracts.explore.tally import Tally
-from mirofish_contracts.explore.trial import Key, Knows, Trial
+from mirofish_contracts.explore.trial import Key, Knows, Origin, Trial
 from mirofish_contracts.model.errors import InputError, SuiteError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import CONTRACTS
@@ -38,12 +38,14 @@ class PropertyRecord:
         control: Control,
         knows: Knows,
         save: Callable[[RunReport], None],
+        is_first: Callable[[str], bool],
     ) -> None:
         self.name = name
         self.intended = intended
         self.plan = plan
         self.lab = lab
         self.knows = knows
+        self.is_first = is_first
         self.ending = Ended()
         self._tally = Tally(name, intended, plan.contracts, knows)
         self.evidence = self._tally.evidence
@@ -68,10 +70,10 @@ class PropertyRecord:
         if all(obstacles):
             raise Blocked
 
-    def judge(self, history: History, *, fixed: bool = False) -> Trial:
+    def judge(self, history: History, *, origin: Origin = "other") -> Trial:
         self._control.annotate(history)
-        trial = self._tally.judge(history, fixed=fixed)
-        trial.number = self._journal.store(history, fixed=fixed)
+        trial = self._tally.judge(history, origin=origin)
+        trial.number = self._journal.store(history, origin=origin)
         return trial
 
     def enter(self, trial: Trial, *, doubts: bool = True, without: Collection[Key] = ()) -> None:

@@ -44,7 +44,7 @@ def _tallied(path: Path, run: Run, knows: Knows) -> Tally:
     for entry in entries:
         match entry:
             case journal.Ran():
-                trials.append(tally.judge(entry.history, fixed=entry.fixed))
+                trials.append(tally.judge(entry.history, origin=entry.origin))
             case journal.Entered() | journal.Amended() if not 0 <= entry.number < len(trials):
                 raise InputError(f"The histories in {path} are damaged: one is missing. Run again.")
             case journal.Entered():

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from mirofish_contracts.explore.trial import Key, Knows, Trial, contract_of, judge
+from mirofish_contracts.explore.trial import Key, Knows, Origin, Trial, contract_of, judge
 from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import CONTRACTS
@@ -29,8 +29,8 @@ class Tally:
         self.evidence = RunReport()
         self._contracts = [CONTRACTS[each] for each in contracts]
 
-    def judge(self, history: History, *, fixed: bool) -> Trial:
-        return judge(history, self._contracts, self.intended, self.knows, fixed=fixed)
+    def judge(self, history: History, *, origin: Origin) -> Trial:
+        return judge(history, self._contracts, self.intended, self.knows, origin=origin)
 
     def enter(self, trial: Trial, *, doubts: bool, without: Collection[Key]) -> None:
         evidence = trial.evidence.model_copy(deep=True)
@@ -44,7 +44,9 @@ class Tally:
     def amend(self, trial: Trial, key: Key, changes: Mapping[str, Any]) -> None:
         """Offers the trial's example of a violation, with what was learnt of it since."""
         if violation := trial.violations.get(key):
-            self.result(contract_of(key)).add(violation.model_copy(update=changes))
+            inputs = {key[1]: violation.input} if "shrunk" in changes and key[1] else {}
+            amended = violation.model_copy(update={**changes, "inputs": inputs})
+            self.result(contract_of(key)).add(amended)
 
     def at_stake(self, skipped: str) -> list[str]:
         """The contracts whose verdict needs the happy path."""

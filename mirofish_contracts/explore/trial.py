@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from mirofish_contracts.explore.timeline import timeline
+from mirofish_contracts.model.api_steps import Request
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import Broken, Contract, Held, Row, Unsure
+from mirofish_contracts.model.page_steps import OpenBrowser
 from mirofish_contracts.model.results import ContractResult, RunReport, Violation
 from mirofish_contracts.model.scenario import Scenario
 
@@ -15,6 +18,8 @@ _KNOWN_PLACE_PENALTY = 10**9
 Key = tuple[str, str]
 """A violation id and a place."""
 Knows = Callable[[str, str], bool]
+Origin = Literal["fixed", "generated", "steady", "other"]
+"""`steady` is generated, and varies too little to change a violation's extent."""
 
 
 @dataclass
@@ -39,13 +44,17 @@ def judge(
     intended: set[str],
     knows: Knows,
     *,
-    fixed: bool = False,
+    origin: Origin = "other",
 ) -> Trial:
     """Only the `intended` contracts can be left in doubt; the others judge what they can.
 
-    Extents are kept only for a `fixed` scenario, so that another seed cannot change them.
+    Extents are kept only where another seed cannot change them.
     """
     trial = Trial(history.scenario)
+    has_drawn_steps = any(
+        isinstance(step, Request) and step.drawn for step in history.scenario.steps
+    )
+    is_generated = origin in ("generated", "steady") or has_drawn_steps
     for contract in contracts:
         result = ContractResult()
         try:
@@ -61,21 +70,22 @@ def judge(
             elif isinstance(finding, Unsure):
                 result.doubts += [finding.reason] if contract.id in intended else []
             elif isinstance(finding, Held | Broken):
-                result.examples = 1
+                result.examples, result.generated = 1, int(is_generated)
                 result.checked.append(finding.place)
             if isinstance(finding, Broken):
                 key = (f"{contract.id}/{finding.cause}", finding.place)
                 if key not in trial.violations:
                     trial.violations[key] = _violation(key, contract, finding, history, knows)
                     trial.tentative.update([key] * finding.tentative)
-                if finding.extent and fixed and contract.id in intended:
+                if finding.extent and origin in ("fixed", "steady") and contract.id in intended:
                     trial.violations[key].extents.setdefault(finding.place, {}).update(
                         finding.extent
                     )
         if result.examples or result.doubts:
             trial.evidence.contracts[contract.id] = result
     doubted = any(result.doubts for result in trial.evidence.contracts.values())
-    waited = any(act.outcome == "timeout" for act in history.acts)
+    # A page that was too slow once is worth another look. Any other deadline is long.
+    waited = any(act.outcome == "timeout" for act in history.acts) and not history.act(OpenBrowser)
     trial.worth_repeating = doubted and (bool(history.harness_error) or not waited)
     return trial
 
@@ -96,6 +106,7 @@ def _violation(
         steps=steps,
         scenario=scenario.model_dump(mode="json", exclude_defaults=True),
         size=len(str(scenario)) + _KNOWN_PLACE_PENALTY * knows(*key),
+        warm_only=None if history.warm else False,
         timeline=timeline(history, broken.smallest),
         screenshot=broken.act.screenshot if broken.act else None,
     )

@@ -189,6 +189,8 @@ class History(Record):
     """Keys and folders that the stack was given, and must keep to itself."""
     failed_statuses: tuple[str, ...] = ()
     healthy: Healthy = Healthy()
+    warm: bool = False
+    """Whether a runner was forked, and so did not start in the ordinary way."""
     stored: bool = False
     """Whether it was put together from a past run's files. It then has no ledger."""
     harness_error: str = Field(default="", validation_alias=AliasChoices("harness_error", "mishap"))

@@ -1,6 +1,7 @@
 """What one run is to do, settled once and handed to every worker."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.settings import Settings
@@ -17,6 +18,8 @@ class Plan(Value):
     shard: tuple[int, int] | None = None
     pinned: bool = True
     scale: int = 1
+    fork_server: Path | None = None
+    """The folder of the one that all workers share."""
 
 
 @dataclass

@@ -38,6 +38,8 @@ class Violation(Record):
     """What happened."""
     places: dict[str, str] = {}
     """Each place where the cause shows, and what happened there. A lone place may be ''."""
+    inputs: dict[str, str] = {}
+    """By place: the smallest input, for the places that were shrunk."""
     extents: dict[str, Extent] = {}
     """By place: how bad it is in each case that the fixed examples try."""
     boundary: str = ""
@@ -55,6 +57,8 @@ class Violation(Record):
     hits: int = 1
     tries: int = 1
     """The smallest scenario showed it in `hits` of `tries` runs."""
+    warm_only: bool | None = False
+    """Whether it shows only on a forked runner. None if it was not tried on an ordinary one."""
     timeline: list[Event] = []
     screenshot: str | None = None
     reproduce: str = ""
@@ -69,6 +73,8 @@ class ContractResult(Record):
     verdict: Verdict = "skipped"
     examples: int = 0
     """How many histories it judged."""
+    generated: int = 0
+    """How many of those came from a strategy."""
     violations: list[Violation] = []
     promise: str = ""
     boundary: str = ""
@@ -115,6 +121,7 @@ class ContractResult(Record):
 
     def absorb(self, other: "ContractResult") -> None:
         self.examples += other.examples
+        self.generated += other.generated
         self.promise = self.promise or other.promise
         self.boundary = self.boundary or other.boundary
         self.behind = self.behind or other.behind
@@ -140,8 +147,16 @@ class ContractResult(Record):
         for place, extent in (item for each in same for item in each.extents.items()):
             known = extents.setdefault(place, {})
             known |= {case: max(size, known.get(case, size)) for case, size in extent.items()}
+        inputs = sorted(
+            (item for each in same for item in each.inputs.items()), key=lambda item: -len(item[1])
+        )
         joined = best.model_copy(
-            update={"places": dict(sorted(places.items())), "extents": extents}
+            update={
+                "places": dict(sorted(places.items())),
+                "inputs": dict(sorted(dict(inputs).items())),
+                "extents": extents,
+                "warm_only": min((each.warm_only for each in same), key=(False, True, None).index),
+            }
         )
         self.violations = sorted([*others, joined], key=lambda each: each.id)
 

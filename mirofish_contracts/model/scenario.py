@@ -7,7 +7,16 @@ from typing import Literal
 from mirofish_contracts.model import api_steps, page_steps  # noqa: F401  (they register steps)
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.script import DOCUMENT_FACT, MARKER, Script
-from mirofish_contracts.model.steps import PREPARED, AnyStep, AwaitAgents, AwaitEnd, Step, Together
+from mirofish_contracts.model.steps import (
+    PREPARED,
+    AnyStep,
+    AwaitAgents,
+    AwaitEnd,
+    CrashBackend,
+    Start,
+    Step,
+    Together,
+)
 
 # Short enough to be one chunk, so that extraction is called once.
 DEFAULT_TEXT = (
@@ -40,6 +49,8 @@ class Scenario(Value):
     steps: tuple[AnyStep, ...] = PREPARED
     alone: bool = False
     """Run on a stack of its own, because it would slow or disturb the others."""
+    cold: bool = False
+    """Its runners start in the ordinary, slow way, even where they could be forked."""
 
     def every_step(self) -> Iterator[Step]:
         for step in self.steps:
@@ -57,6 +68,21 @@ class Scenario(Value):
     def loads_a_runner(self) -> bool:
         return self.has(AwaitAgents) or self.has(AwaitEnd)
 
+    @property
+    def meets_a_runner(self) -> bool:
+        """Whether a step comes after a start, so that a runner has time to matter."""
+        return any(isinstance(step, Start | Together) for step in self.steps[:-1])
+
+    @property
+    def may_be_forked(self) -> bool:
+        """A runner that is ended as soon as it is started costs less the ordinary way."""
+        return not self.cold and (self.meets_a_runner or not self.has(Start))
+
+    @property
+    def needs_own_database(self) -> bool:
+        """A crash takes only the backend along."""
+        return self.alone and not self.has(CrashBackend)
+
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
@@ -72,6 +98,7 @@ class Scenario(Value):
                 parts.append(f"{field} {value!r}")
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
+        parts += ["a runner that is slow to load"] * self.cold
         return parts + [str(fault) for fault in self.script.faults]
 
     def __str__(self) -> str:

@@ -104,6 +104,7 @@ class Settings(Value):
     stack_python: LocalPath | None = None
     provider: str | None = None
     allow_remote: bool = False
+    cold: bool = False
     defects: tuple[str, ...] = ()
     contracts: tuple[str, ...] = ()
     profile: Literal["gate", "nightly"] = "gate"

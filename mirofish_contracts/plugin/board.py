@@ -52,6 +52,13 @@ class Board:
     def claims(self) -> dict[str, float]:
         return dict(self._read("claim-*"))
 
+    def is_first(self, task: str) -> bool:
+        """True for only one caller in the whole run."""
+        with contextlib.suppress(OSError):
+            (self.folder / f"task-{_digest(task)}").touch(exist_ok=False)
+            return True
+        return False
+
     def post_evidence(self, name: str, evidence: RunReport, secrets: Iterable[str]) -> None:
         part = [name, evidence.model_dump(exclude_defaults=True), sorted(secrets)]
         self._write(f"part-{_digest(name)}", json.dumps(part, default=str))

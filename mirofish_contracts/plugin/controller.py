@@ -30,6 +30,7 @@ from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.reporting.text import count, line
+from mirofish_contracts.stack.services.engine import fork_server
 from mirofish_contracts.stack.workspace import Workspace
 
 WORKER_INPUT = "mirofish_contracts"
@@ -73,8 +74,13 @@ class Controller:
             discard_histories(settings.report_dir)
             if settings.stack_url:
                 prove_running_stack(settings)
-        self._workspace = Workspace()
-        self.board = Board(self._workspace.folder, self.plan.deadline)
+        self._resources = contextlib.ExitStack()
+        workspace = self._resources.enter_context(contextlib.closing(Workspace()))
+        if not options.collectonly and (
+            server := self._resources.enter_context(fork_server(settings))
+        ):
+            self.plan = self.plan.model_copy(update={"fork_server": server.folder})
+        self.board = Board(workspace.folder, self.plan.deadline)
         self.board.open()
         self._errors = self._run.heading.errors
         self._summary: list[str] = []
@@ -129,8 +135,9 @@ class Controller:
             )
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # A property has its failure in its evidence.
-        if report.failed and IS_PROPERTY not in dict(report.user_properties):
+        # A property has its failure in its evidence, and so has a worker that died.
+        is_plain = IS_PROPERTY not in dict(report.user_properties)
+        if report.failed and is_plain and report.when in ("setup", "call", "teardown"):
             self._run.heading.failed_tests.append(
                 f"{report.nodeid}: {brief(report.longreprtext, 400)}"
             )
@@ -166,7 +173,7 @@ class Controller:
         encoding = sys.stdout.encoding or "utf-8"
         for each in ["", *self._summary] if self._summary else []:
             self._say(each.encode(encoding, "backslashreplace").decode(encoding))
-        self._workspace.close()
+        self._resources.close()
 
     def _interrupt(self, number: int, frame: object) -> None:
         already = self.board.interrupted

@@ -31,6 +31,7 @@ STACK_OPTIONS: dict[str, dict[str, Any]] = {
         "action": "append",
         "help": "switch on a defect of the reference stack; repeatable",
     },
+    "--cold": {"action": "store_true", "help": "start every runner afresh, with no fork server"},
     "--provider": {
         "metavar": "HOST:PORT",
         "help": "with a URL: where `mirofish-contracts provider` listens",
@@ -85,7 +86,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
     )
     changes: dict[str, Any] = {
         name: given[name]
-        for name in ("stack", "provider", "allow_remote", "budget")
+        for name in ("stack", "provider", "allow_remote", "cold", "budget")
         if name in given
     }
     changes |= {name: Path(os.path.expanduser(given[name])) for name in _PATHS if name in given}

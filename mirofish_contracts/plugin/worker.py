@@ -26,6 +26,7 @@ from mirofish_contracts.plugin.controller import IS_PROPERTY
 from mirofish_contracts.plugin.overlap import Overlap
 from mirofish_contracts.plugin.schedule import longest_first, shard_of, share_of_budget
 from mirofish_contracts.reporting.baseline import load_baseline
+from mirofish_contracts.stack.services.engine import ForkServer
 
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
@@ -157,7 +158,14 @@ class Worker:
         with self._lock:
             if not self._bench:
                 settings, queue = self._plan.settings, LoadingQueue(self._board.folder)
-                lab = Lab(settings, self._board.time_left, workers=self._workers, queue=queue)
+                server = ForkServer(self._plan.fork_server) if self._plan.fork_server else None
+                lab = Lab(
+                    settings,
+                    self._board.time_left,
+                    workers=self._workers,
+                    queue=queue,
+                    fork_server=server,
+                )
                 self._bench = lab, Control(lab)
             lab, control = self._bench
 
@@ -172,6 +180,7 @@ class Worker:
             control=control,
             knows=self._knows,
             save=save,
+            is_first=self._board.is_first,
         )
         end, latest = self._claim(current)
         explorer = Explorer(

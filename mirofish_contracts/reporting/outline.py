@@ -154,8 +154,12 @@ def facts(violation: Violation, *, most_places: int = MOST_PLACES) -> list[tuple
         for place in sorted(places, key=lambda each: each not in new)[:most_places]:
             seen = "" if places[place] == violation.message else f": {places[place]}"
             rows.append(("new place" if place in new else "place", f"{place or '(general)'}{seen}"))
+            if (own := violation.inputs.get(place, violation.input)) != violation.input:
+                rows.append(("its input", own))
         if len(places) > most_places:
             rows.append(("places", f"and {len(places) - most_places} more, in report.json"))
+    if violation.warm_only:
+        rows.append(("only warm", "it showed on a forked runner, and not on an ordinary one"))
     if violation.hits < violation.tries:
         rows.append(("hit rate", f"{violation.hits} of {violation.tries} tries"))
     rows.append(("reproduce", violation.reproduce))

@@ -97,7 +97,7 @@ def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
         if name in _FREE_FORM:
             return data(value)
         if isinstance(value, dict):
-            keyed = name in ("contracts", "places")
+            keyed = name in ("contracts", "places", "inputs")
             return {key: field("" if keyed else key, each) for key, each in value.items()}
         if isinstance(value, list):
             return [field(name, each) for each in value]
@@ -106,18 +106,18 @@ def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
     return RunReport.model_validate(field("", report.model_dump()))
 
 
-def masking(secrets: Iterable[str]) -> Callable[[Any], Any]:
+def masked(data: Any, secrets: Iterable[str]) -> Any:
     """Redacts the text in plain data, and leaves its shape as it is."""
-    clean = functools.cache(_redactor(secrets, mask=lambda secret: STAND_INS[secret[0] == "/"]))
+    clean = _redactor(secrets, mask=lambda secret: STAND_INS[secret[0] == "/"])
+    return _cleaned(data, functools.cache(clean))
 
-    def masked(value: Any) -> Any:
-        if isinstance(value, str):
-            return clean(value) if len(value) >= SHORTEST_SECRET else value
-        if isinstance(value, dict):
-            return {masked(k): v if k == "screenshot" else masked(v) for k, v in value.items()}
-        return [masked(each) for each in value] if isinstance(value, list | tuple) else value
 
-    return masked
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, dict):
+        return {clean(k): v if k == "screenshot" else _cleaned(v, clean) for k, v in value.items()}
+    return [_cleaned(each, clean) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _redactor(

@@ -12,7 +12,7 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 # An address such as `[::1]` names no command.
-_WORKFLOW_COMMAND = re.compile(r"(?<=:):(?=[A-Za-z][\w-]*(?:::| |$))|(?<=##)\[|(?<=##vso)\[")
+_WORKFLOW_COMMAND = re.compile(r"(?<=:):(?=[A-Za-z][A-Za-z-]*(?:::| |$))|(?<=##)\[|(?<=##vso)\[")
 
 
 def printable(text: str) -> str:

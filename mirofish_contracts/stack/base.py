@@ -14,6 +14,7 @@ import psutil
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack.environment import API_KEY
+from mirofish_contracts.stack.services.engine import ForkServer
 from mirofish_contracts.stack.workspace import Workspace
 
 
@@ -32,6 +33,9 @@ class Stack:
         self.secrets = [API_KEY]
         self.unlocked: set[str] = set()
         """The parts that scenarios can use side by side."""
+        self.lock_folders: dict[str, Path] = {}
+        """For the parts that it shares with other stacks."""
+        self.fork_server: ForkServer | None = None
         self.workspace = Workspace()
         # One client, since making one loads the certificate store.
         self.http = httpx.Client(
@@ -64,7 +68,7 @@ class Stack:
     def lock(self, name: str) -> Iterator[None]:
         """Keeps other scenarios, in any worker, out of one part of this stack."""
         if self.owned:
-            path = self.workspace.folder / f"{name}.lock"
+            path = self.lock_folders.get(name, self.workspace.folder) / f"{name}.lock"
         else:
             stack = f"{os.getuid()}-{zlib.crc32(self.url.encode()):x}"
             path = Path(tempfile.gettempdir(), f"mirofish-contracts-{stack}-{name}.lock")

@@ -1,5 +1,6 @@
 """The user's installed checkout. It is only ever read."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -27,6 +28,14 @@ class Checkout:
         listed = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         tops = [Path(name) for name in listed.split("\0") if name] if listed else [Path()]
         return [file for top in dict.fromkeys(tops) for file in self._files_under(top)]
+
+    def modification_times(self) -> dict[Path, int]:
+        times = {}
+        for file in self.files():
+            # An editor may be replacing it just now.
+            with contextlib.suppress(FileNotFoundError):
+                times[file] = (self.path / file).stat().st_mtime_ns
+        return times
 
     def _files_under(self, relative: Path) -> list[Path]:
         path = self.path / relative

@@ -7,7 +7,7 @@ from pathlib import Path
 from mirofish_contracts.provider.wire.envelopes import MODEL
 
 API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
-_STARTUP = Path(__file__).parent / "startup"
+STARTUP = Path(__file__).parent / "startup"
 
 
 def provider_settings(provider_url: str) -> dict[str, str]:
@@ -40,7 +40,7 @@ def python_settings(python: Path) -> dict[str, str]:
     """Keeps Python from writing into the checkout's venv, and its libraries to one thread."""
     env = {
         "PATH": os.pathsep.join([str(python.parent), os.defpath]),
-        "PYTHONPATH": str(_STARTUP),
+        "PYTHONPATH": str(STARTUP),
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",

@@ -14,7 +14,9 @@ from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
-from mirofish_contracts.stack.services import database, recommender, tokenizer
+from mirofish_contracts.stack.services import database, engine
+from mirofish_contracts.stack.services.database import Database
+from mirofish_contracts.stack.services.engine import ForkServer
 from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Child, free_port
 
@@ -23,9 +25,17 @@ class OwnedStack(Stack):
     owned = True
     _command: list[str]
 
-    def __init__(self, settings: Settings, provider_url: str) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        provider_url: str,
+        fork_server: ForkServer | None = None,
+        store: Database | None = None,
+    ) -> None:
+        """Without a `store`, it gets a graph database of its own if it needs one."""
         port = free_port()
         super().__init__(settings, f"http://127.0.0.1:{port}")
+        self.fork_server, self._store = fork_server, store
         self.secrets.append(str(self.workspace.folder))
         self.env = environment.provider_settings(provider_url)
         self.env |= environment.confinement(provider_url, port)
@@ -62,13 +72,15 @@ class OwnedStack(Stack):
             # The stand-in loses no write, and builds that poll it would queue for minutes.
             self.unlocked.add("graphs")
         if needs.oasis:
-            found = tokenizer.find_vocabularies(checkout.python, self.settings.launch.env)
-            self.env |= tokenizer.install_vocabularies(found, folder / "tiktoken")
-            self.env |= recommender.install_recommender(folder / "models")
-            self.notes += [recommender.NOTE, *tokenizer.stand_in_notes(found)]
+            env, notes = engine.supply(checkout, self.settings, folder)
+            self.env |= env
+            self.notes += notes
+        if self.fork_server:
+            self.env[engine.VARIABLE] = str(self.fork_server.folder)
         bolt = self.settings.neo4j
         if needs.bolt and not bolt:
-            bolt = database.start_database(self.workspace, self.settings.timing.start)
+            store = self._store or Database(self.workspace, self.settings.timing.start)
+            bolt, self.lock_folders["graphs"] = store.login(), store.folder
             self.notes.append(database.NOTE)
         if bolt:
             self.env |= {

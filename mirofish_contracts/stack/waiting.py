@@ -1,8 +1,10 @@
 """Waits on a condition, with a deadline."""
 
+import os
 import time
 from collections.abc import Callable
 
+MOST_SLOWDOWN = 10
 _FIRST_PAUSE = 0.02
 _USUAL_PAUSE = 0.4
 # Asking costs the stack CPU time, so a long wait asks less often.
@@ -11,12 +13,22 @@ _LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
 
 def until(condition: Callable[[], object], seconds: float) -> bool:
     """Whether the condition came true in time. It is always asked once more at the deadline."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     pause = _FIRST_PAUSE
     while not condition():
-        left = deadline - time.monotonic()
-        if left <= 0:
+        waited = time.monotonic() - began
+        if waited >= seconds:
             return False
-        time.sleep(min(pause, left))
-        pause = min(pause * 1.4, _LONGEST_PAUSE if seconds - left > _LONG_WAIT else _USUAL_PAUSE)
+        time.sleep(min(pause, seconds - waited))
+        pause = min(pause * 1.4, _LONGEST_PAUSE if waited > _LONG_WAIT else _USUAL_PAUSE)
     return True
+
+
+def slowdown() -> float:
+    """How many times longer than on an idle machine the CPU's work takes just now."""
+    return min(max(1.0, os.getloadavg()[0] / cores()), MOST_SLOWDOWN)
+
+
+def cores() -> int:
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return len(usable) if usable else os.cpu_count() or 1

@@ -16,6 +16,7 @@ from playwright.async_api import Browser, Playwright, async_playwright
 
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.model.wording import brief
+from mirofish_contracts.stack.waiting import slowdown
 
 Result = TypeVar("Result")
 
@@ -71,10 +72,10 @@ class Chromium:
         wanted: Callable[[], bool] = lambda: True,
     ) -> Result:
         """Playwright has no time limit of its own for a frozen page."""
-        deadline = monotonic() + (self._seconds if seconds is None else seconds)
+        began, seconds = monotonic(), self._seconds if seconds is None else seconds
         future = asyncio.run_coroutine_threadsafe(call, self._loop)
         while not wait([future], _GLANCE_AT_THE_CLOCK).done:
-            if monotonic() > deadline or not wanted():
+            if monotonic() - began > seconds * slowdown() or not wanted():
                 future.cancel()
                 raise TooSlow("the browser did not answer in time")
         if error := future.exception():
@@ -92,7 +93,7 @@ class Chromium:
         try:
             self._playwright = self.run(async_playwright().start())
             launch = self._playwright.chromium.launch(
-                executable_path=self._program, args=_FLAGS, env={**self._environment}
+                executable_path=self._program, args=_FLAGS, env={**self._environment}, timeout=0
             )
             self.browser = self.run(launch)
         except Trouble as trouble:

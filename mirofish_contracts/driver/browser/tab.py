@@ -15,6 +15,7 @@ from mirofish_contracts.driver.browser.chromium import Chromium, Result
 from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.model.history import Exchange
+from mirofish_contracts.stack.waiting import MOST_SLOWDOWN, slowdown
 
 _GLANCE = 0.1
 # Each look is several round trips, so looks grow rarer. A passing notice stays longer than this.
@@ -50,7 +51,7 @@ class Tab:
             service_workers="block",
             proxy={"server": self.gateway.url, "bypass": "<-loopback>"},
         )
-        context.set_default_timeout(self._seconds * 1000)
+        context.set_default_timeout(self._seconds * MOST_SLOWDOWN * 1000)
         await context.add_init_script(path=Path(__file__).with_name("probe.js"))
         page = await context.new_page()
         page.on("request", self._note_request)
@@ -131,9 +132,9 @@ class Tab:
         self.probe("linger", seconds)
 
     def until(self, condition: Callable[[], object], otherwise: str) -> None:
-        deadline, glances = monotonic() + self._seconds, _glances()
+        began, glances = monotonic(), _glances()
         while not condition():
-            if monotonic() > deadline:
+            if monotonic() - began > self._seconds * slowdown():
                 raise TooSlow(otherwise)
             self.linger(next(glances))
 

@@ -25,20 +25,22 @@ def run_history(folder: Folder, settings: Settings) -> History:
         "run_state.json", object_in, needed=said in (*LIVE, "completed", "paused", "stopped")
     )
     config = folder.read("simulation_config.json", object_in, needed=bool(progress)) or {}
+    # The rest is the model's text, which differs from run to run and admits nothing.
+    agents = config.get("agent_configs")
+    config = {
+        "time_config": config.get("time_config"),
+        "agent_configs": [{}] * len(agents) if isinstance(agents, list) else None,
+    }
     simulation = [_answer(routes.SIMULATION, state)] if state is not None else []
     entities = max(0, int(number((state or {}).get("entities_count")) or 0))
     acts = []
     if said == "failed" and progress is None:
         acts.append(Act(step=Prepare(), outcome="failed", exchanges=simulation))
     # While it is prepared again, old and new files stand side by side.
-    elif (
-        state
-        and said not in ("preparing", "failed")
-        and isinstance(config.get("agent_configs"), list)
-    ):
+    elif state and said not in ("preparing", "failed") and isinstance(agents, list):
         views = [*simulation, _answer(routes.CONFIG, config), *_profiles(folder)]
         acts.append(Act(step=Prepare(), exchanges=views))
-        entities = entities if "entities_count" in state else len(config["agent_configs"])
+        entities = entities if "entities_count" in state else len(agents)
     work = _work(folder, progress)
     if progress is not None or work.lost_turns:
         acts += _run(progress or {}, config, simulation, work, settings)

@@ -1,9 +1,11 @@
 """A real Bolt database without Docker: the server inside ArcadeDB's Python distribution."""
 
 import contextlib
+import functools
 import importlib.util
 import secrets
 import socket
+import threading
 from pathlib import Path
 
 import httpx
@@ -15,8 +17,21 @@ from mirofish_contracts.stack.workspace import Workspace, free_port
 
 NOTE = (
     "The graph store is embedded ArcadeDB over Bolt. It has no Neo4j vector or full-text index, "
-    "so the stack falls back to its own search."
+    "so the stack's searches find nothing, and no code that handles a hit is run."
 )
+
+
+class Database:
+    """Started when a stack first asks for it. Several stacks can share one."""
+
+    def __init__(self, workspace: Workspace, seconds: float) -> None:
+        self.folder = workspace.folder
+        self._start = functools.cache(lambda: start_database(workspace, seconds))
+        self._lock = threading.Lock()
+
+    def login(self) -> Neo4j:
+        with self._lock:
+            return self._start()
 
 
 def start_database(workspace: Workspace, seconds: float) -> Neo4j:

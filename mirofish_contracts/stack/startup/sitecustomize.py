@@ -138,3 +138,8 @@ if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
         "openai._utils._transform": _pass_plain_messages,
     }
 sys.meta_path[:0] = [_AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
+
+if _engine := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
+    from mirofish_fork_client import hand_over
+
+    hand_over(_engine)

@@ -1,0 +1,153 @@
+"""What is done about a new violation before it is reported: it is shrunk, and repeated cold."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+
+from mirofish_contracts.explore.lab import Clock
+from mirofish_contracts.explore.record import PropertyRecord
+from mirofish_contracts.explore.reducing import reduce
+from mirofish_contracts.explore.shrinking import Batch, shrink
+from mirofish_contracts.explore.trial import Key, Trial, contract_of
+from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.scenario import Scenario
+
+_TRIES_FOR_A_HIT_RATE = 4
+# A race may need a second chance.
+_COLD_TRIES = 2
+
+Pool = Callable[[], AbstractContextManager[ThreadPoolExecutor]]
+
+
+class FollowUp:
+    def __init__(self, record: PropertyRecord, pool: Pool) -> None:
+        self._record, self._pool = record, pool
+        self._nightly = record.plan.settings.profile == "nightly"
+        self._examples: dict[Key, Trial] = {}
+        """The smallest so far of each new violation at each place."""
+        self._shrunk: set[Key] = set()
+        self._attempts: dict[str, Future[Trial]] = {}
+        self._lock = threading.Lock()
+
+    def note(self, trial: Trial, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if self._record.knows(*key):
+                continue
+            if trial.violations[key].warm_only is False:
+                self._record.is_first(f"confirm {key[0]}")
+            with self._lock:
+                best = self._examples.setdefault(key, trial)
+                if _size(trial, key) < _size(best, key):
+                    self._examples[key] = trial
+
+    def shrink(self, batch: Batch | None, tries: int, clock: Clock, *, each_place: bool) -> None:
+        """Hypothesis shrinks the values that it drew, unless each try waits for a runner."""
+
+        def improve(key: Key) -> None:
+            drawn = [t for t in (batch.trials.values() if batch else ()) if key in t.violations]
+            if batch and drawn and not any(each.scenario.meets_a_runner for each in drawn):
+                best, shrunk = shrink(batch, key, lambda each: self._once(each, clock), tries)
+            else:
+                best, shrunk = reduce(
+                    self._examples[key], key, lambda some: self._all(some, clock), tries
+                )
+            self.note(best, [key])
+            rate = self._hit_rate(best, key, clock) if self._nightly else {}
+            self._record.amend(best, key, shrunk=shrunk, **rate)
+
+        drawn_keys = (
+            {key for each in batch.trials.values() for key in each.violations} if batch else None
+        )
+        with self._pool() as pool:
+            list(pool.map(improve, self._to_shrink(drawn_keys, each_place=each_place)))
+
+    def confirm(self) -> None:
+        """Repeats on an ordinary runner what has shown only on forked ones."""
+        scenarios: dict[str, list[Key]] = {}
+        for key, trial in self._smallest_first():
+            if trial.violations[key].warm_only is None and self._record.is_first(
+                f"confirm {key[0]}"
+            ):
+                # One run can confirm several.
+                shows_it = (
+                    k for k, keys in scenarios.items() if key in self._examples[keys[0]].violations
+                )
+                scenarios.setdefault(next(shows_it, _example(trial, key).key()), []).append(key)
+        with self._pool() as pool:
+            list(pool.map(self._confirm, scenarios.values()))
+
+    def _confirm(self, keys: list[Key]) -> None:
+        example = self._examples[keys[0]]
+        scenario = _example(example, keys[0]) if len(keys) == 1 else example.scenario
+        missing = keys
+        with contextlib.suppress(OutOfTime):
+            for _ in range(_COLD_TRIES):
+                cold = scenario.model_copy(update={"cold": True})
+                shown = {name for name, _ in self._attempt(cold, None).violations}
+                if not (missing := [key for key in missing if key[0] not in shown]):
+                    break
+            for key in keys:
+                self._record.amend(self._examples[key], key, warm_only=key in missing)
+
+    def _to_shrink(self, among: set[Key] | None, *, each_place: bool) -> list[Key]:
+        chosen = []
+        for key, _ in self._smallest_first():
+            is_done = key in self._shrunk if each_place else key[0] in dict(self._shrunk)
+            if (
+                not is_done
+                and contract_of(key) in self._record.intended
+                and (among is None or key in among)
+            ):
+                self._shrunk.add(key)
+                chosen.append(key)
+        return chosen
+
+    def _smallest_first(self) -> list[tuple[Key, Trial]]:
+        with self._lock:
+            return sorted(
+                self._examples.items(), key=lambda item: (_size(item[1], item[0]), item[0])
+            )
+
+    def _attempt(self, scenario: Scenario, clock: Clock | None) -> Trial:
+        trial = self._record.judge(self._record.lab.run(scenario, clock))
+        # In the gate, what is reported must not depend on how far shrinking got.
+        if self._nightly:
+            self._record.enter(trial, doubts=False, without=trial.tentative)
+        return trial
+
+    def _once(self, scenario: Scenario, clock: Clock) -> Trial:
+        """Violations of one scenario have many smaller ones in common."""
+        mine: Future[Trial] = Future()
+        attempt = self._attempts.setdefault(scenario.key(), mine)
+        if attempt is mine:
+            try:
+                mine.set_result(self._attempt(scenario, clock))
+            except BaseException as error:
+                mine.set_exception(error)
+        return attempt.result()
+
+    def _all(
+        self, scenarios: Sequence[Scenario], clock: Clock, *, afresh: bool = False
+    ) -> list[Trial | None]:
+        def attempt(scenario: Scenario) -> Trial | None:
+            with contextlib.suppress(OutOfTime):
+                return (self._attempt if afresh else self._once)(scenario, clock)
+            return None
+
+        with self._pool() as pool:
+            return list(pool.map(attempt, scenarios))
+
+    def _hit_rate(self, best: Trial, key: Key, clock: Clock) -> dict[str, int]:
+        repeats = [_example(best, key)] * (_TRIES_FOR_A_HIT_RATE - 1)
+        trials = [best, *filter(None, self._all(repeats, clock, afresh=True))]
+        return {"hits": sum(key in each.violations for each in trials), "tries": len(trials)}
+
+
+def _example(trial: Trial, key: Key) -> Scenario:
+    return Scenario.model_validate(trial.violations[key].scenario)
+
+
+def _size(trial: Trial, key: Key) -> tuple[int, str]:
+    return trial.violations[key].size, trial.violations[key].input

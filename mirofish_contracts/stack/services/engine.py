@@ -1,0 +1,90 @@
+"""What OASIS needs to run offline, and the fork server that spares each runner its import."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.stack import environment
+from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.services import recommender, tokenizer
+from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.stack.workspace import Workspace, free_port
+
+VARIABLE = "MIROFISH_CONTRACTS_FORK_SERVER"
+NOTE = (
+    "Most runners were forked from a process that had imported OASIS's dependencies. New "
+    "violations were repeated on ordinary ones. --cold uses no others."
+)
+# Such a runner is tied to the very process that the stack started.
+_CANNOT_BE_FORKED = r"PDEATHSIG|set_pdeathsig|\bSIG(STOP|TSTP)\b|\.suspend\(\)|\bsetrlimit\b"
+
+
+def supply(
+    checkout: Checkout, settings: Settings, folder: Path
+) -> tuple[dict[str, str], list[str]]:
+    """Installs the tokenizer's files and the recommender. Returns the environment, and notes."""
+    found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
+    env = tokenizer.install_vocabularies(found, folder / "tiktoken")
+    env |= recommender.install_recommender(folder / "models")
+    return env, [recommender.NOTE, *tokenizer.stand_in_notes(found)]
+
+
+class ForkServer:
+    """A handle on it, which any process of the run can make from its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def expect(self, simulation_id: str) -> None:
+        with contextlib.suppress(OSError):
+            (self.folder / "warm" / simulation_id).touch()
+
+    def forget(self, simulation_id: str) -> bool:
+        """Whether one of the simulation's runners was forked."""
+        record = self.folder / "warm" / simulation_id
+        with contextlib.suppress(OSError):
+            forked = bool(record.read_bytes())
+            record.unlink()
+            return forked
+        return False
+
+    def why_declined(self) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / "declined").read_text()
+        return ""
+
+
+@contextlib.contextmanager
+def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
+    """None for a stack whose runners import nothing slow, or are not ours to start."""
+    if settings.cold or settings.stack_kind != "checkout" or sys.platform != "linux":
+        yield None
+        return
+    checkout = find_checkout(settings)
+    source = Source(checkout)
+    if not source.imports("oasis"):
+        yield None
+        return
+    with contextlib.closing(Workspace()) as workspace:
+        folder = workspace.folder
+        (folder / "warm").mkdir()
+        if sign := source.find(_CANNOT_BE_FORKED):
+            (folder / "declined").write_text(f"the stack's source uses {sign}")
+        else:
+            _start(checkout, settings, workspace)
+        yield ForkServer(folder)
+
+
+def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None:
+    folder = workspace.folder
+    # Nothing listens there: no import has any business on the network.
+    env = environment.confinement(f"http://127.0.0.1:{free_port()}", 0) | settings.launch.env
+    env = environment.python_settings(checkout.python) | env | supply(checkout, settings, folder)[0]
+    modules = (file.with_suffix("") for file in checkout.files() if file.suffix == ".py")
+    own_names = sorted({part for module in modules for part in module.parts[:3]})
+    program = environment.STARTUP / "mirofish_fork_server.py"
+    server = workspace.spawn([checkout.python, program, folder, checkout.path, *own_names], env=env)
+    until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)

@@ -1,0 +1,207 @@
+"""A forked runner against an ordinary one: the stack must not be able to tell them apart."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import psutil
+import pytest
+from command import BRISK, COMMAND, command, environment, make_checkout
+
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.stack import environment as stack_environment
+from mirofish_contracts.stack.reaper import is_alive
+from mirofish_contracts.stack.services import engine
+from mirofish_contracts.stack.waiting import until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the fork server needs Linux")
+
+OASIS = "import heavy, logging\nlogging.getLogger('o').addHandler(logging.FileHandler('oasis.log'))"
+PROBE = """
+import atexit, json, os, signal, sys, time
+warm = "heavy" in sys.modules
+import oasis, neighbour
+atexit.register(print, "at exit")
+os.write(int(os.environ["EXTRA_FILE"]), b"inherited")
+seen = [__name__, __file__, sys.argv, sys.path, os.getcwd(), os.environ["OWN"], os.umask(0)]
+seen += [os.getppid(), os.path.exists("oasis.log"), sys.stdin.read()]
+if sys.argv[2] == "tidy":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("told to go"))
+print(json.dumps([warm, os.getpid(), os.readlink("/proc/self"), seen]))
+if sys.argv[2] in ("tidy", "wait"):
+    time.sleep(60)
+exec(sys.argv[2])
+"""
+# The reference stack, with a runner that is a script, started as MiroFish starts its own.
+SPAWNS_A_SCRIPT = """
+import os, subprocess, sys, threading, psutil, reference.nursery as nursery
+def spawn(folder):
+    script = os.path.abspath("runner.py")
+    child = subprocess.Popen([sys.executable, script, str(folder)], start_new_session=True)
+    threading.Thread(target=child.wait, daemon=True).start()
+    return {"pid": child.pid, "process_began": psutil.Process(child.pid).create_time()}
+nursery.spawn = spawn
+"""
+RUNNER = """
+import json, pathlib, sys
+warm = "heavy" in sys.modules
+import oasis
+from reference import runner
+plan = pathlib.Path(sys.argv[1], "plan.json")
+if {breaks}:
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {{"rounds": 9}}))
+runner.main(plan.parent)
+"""
+CAP = "rounds.cap-honoured"
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """Its venv has a small OASIS, and borrows our packages."""
+    path = make_checkout(tmp_path / "fork", SPAWNS_A_SCRIPT)
+    (path / ".venv").unlink()
+    venv.create(path / ".venv", symlinks=True)
+    [packages] = path.glob(".venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "oasis.py").write_text(OASIS)
+    (packages / "heavy.py").write_text("import openai")
+    (path / "backend/probe.py").write_text(PROBE)
+    (path / "backend/neighbour.py").touch()
+    return path
+
+
+@contextlib.contextmanager
+def probe(checkout, server, ending):
+    """Yields the process, whether it was forked, its real id, and what it saw."""
+    python, folder = checkout / ".venv/bin/python", checkout.parent / "sim_1"
+    folder.mkdir(exist_ok=True)
+    (folder / "oasis.log").unlink(missing_ok=True)
+    readable, writable = os.pipe()
+    env = stack_environment.python_settings(python) | {"OWN": "é", "EXTRA_FILE": str(writable)}
+    env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
+    if server:
+        env[engine.VARIABLE] = str(server.folder)
+        server.expect("sim_1")
+    with subprocess.Popen(
+        [python, checkout / "backend/probe.py", "two words", ending],
+        cwd=folder,
+        env=env,
+        umask=0o27,
+        pass_fds=[writable],
+        start_new_session=True,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as process:
+        try:
+            warm, pid, real_pid, seen = json.loads(process.stdout.readline())
+            assert (pid, os.read(readable, 99)) == (process.pid, b"inherited")
+            yield process, warm, int(real_pid), seen
+        finally:
+            process.kill()
+            os.close(readable)
+            os.close(writable)
+
+
+@pytest.mark.parametrize(
+    ("ending", "sent"),
+    [
+        ("pass", None),
+        ("sys.exit(3)", None),
+        ("1 / 0", None),
+        ("os.abort()", None),
+        ("tidy", signal.SIGTERM),
+        ("wait", signal.SIGTERM),
+        ("wait", signal.SIGKILL),
+    ],
+)
+def test_a_forked_runner_behaves_as_an_ordinary_one(checkout, ending, sent):
+    outcomes = {}
+    with engine.fork_server(Settings(stack=str(checkout))) as server:
+        for each in (None, server):
+            with probe(checkout, each, ending) as (process, warm, real_pid, seen):
+                runner = psutil.Process(real_pid) if sent else None
+                if sent:
+                    os.killpg(process.pid, sent)
+                outcomes[warm] = seen, process.stdout.read(), process.wait()
+                assert not runner or until(lambda r=runner: not is_alive(r), 30)
+        assert server.forget("sim_1")
+    assert outcomes[True] == outcomes[False]
+
+
+def test_no_runner_outlives_the_fork_server(checkout):
+    with contextlib.ExitStack() as later:
+        with engine.fork_server(Settings(stack=str(checkout))) as server:
+            process, _, real_pid, _ = later.enter_context(probe(checkout, server, "wait"))
+            runner = psutil.Process(real_pid)
+        assert (process.wait(30), is_alive(runner)) == (-signal.SIGKILL, False)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "words"),
+    [
+        ("backend/openai/__init__.py", "", "under the name openai"),
+        ("backend/tied.py", "PR_SET_PDEATHSIG = 1", "PDEATHSIG"),
+        (None, "import threading, time\nthreading.Timer(1, int).start()", "starts a thread"),
+    ],
+)
+def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, text, words):
+    path = checkout / file if file else next(checkout.glob(".venv/lib/*/site-packages/heavy.py"))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    with (
+        engine.fork_server(Settings(stack=str(checkout))) as server,
+        probe(checkout, server, "pass") as (_, warm, _, _),
+    ):
+        assert not warm
+        assert words in server.why_declined()
+
+
+@pytest.mark.parametrize(
+    ("breaks", "options", "warm_only"),
+    [("True", (), [False]), ("warm", (), [True]), ("warm", ("--cold",), [])],
+)
+def test_a_new_violation_is_repeated_on_an_ordinary_runner(checkout, breaks, options, warm_only):
+    (checkout / "backend/runner.py").write_text(RUNNER.format(breaks=breaks))
+    run = command(checkout.parent, "run", "fork", f"--contract={CAP}", *options, settings=BRISK)
+    assert [each["warm_only"] for each in run.violations(CAP).values()] == warm_only, run.output
+    assert ("only warm:" in run.output) == any(warm_only)
+    assert (engine.NOTE in run.report["stack"]["notes"]) == (not options)
+
+
+def test_watch_replays_when_the_checkout_changes(checkout):
+    runner = checkout / "backend/runner.py"
+    runner.write_text(RUNNER.format(breaks="True"))
+    steps = [{"do": name} for name in ("upload", "build", "prepare")]
+    steps += [{"do": "start", "max_rounds": 2}, {"do": "await-end"}]
+    replay = {"format": 2, "stack": "checkout", "violation": f"{CAP}/cap-exceeded"}
+    (folder := checkout.parent / "replays").mkdir()
+    (folder / "cap.json").write_text(json.dumps(replay | {"scenario": {"steps": steps}}))
+    arguments = [*COMMAND, "replay", "--watch", folder, f"--stack={checkout}"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(arguments, env=environment(), **output) as watch:
+
+        def one_pass():
+            return "".join(iter_until(watch.stdout, "Watching"))
+
+        try:
+            first = one_pass()
+            runner.write_text(RUNNER.format(breaks="False"))
+            second = one_pass()
+        finally:
+            watch.terminate()
+    assert f"{CAP}/cap-exceeded: await-end\n" in first
+    assert ("\nstill failing: " in first, "\nfixed: " in second) == (True, True), first + second
+    assert watch.returncode == 0
+
+
+def iter_until(lines, word):
+    for each in lines:
+        if each.startswith(word):
+            return
+        yield each
