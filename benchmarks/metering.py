@@ -81,7 +81,7 @@ def _kind(words: list[str]) -> str:
         return "database"
     if any(name in words[0] for name in ("chrom", "node", "esbuild")):
         return "browser and frontend build"
-    return "runners" if "--config" in line else "backend"
+    return "runners" if "--config" in line or "fork_server" in line else "backend"
 
 
 def _busy_seconds() -> float:

@@ -235,7 +235,7 @@ def test_a_program_that_is_no_browser_is_named(program):
 def test_no_browser_outlives_a_killed_run(program):
     code = """if True:
         import sys
-        from mirofish_contracts.browser.chromium import Chromium
+        from mirofish_contracts.driver.browser.chromium import Chromium
         from mirofish_contracts.stack.workspace import Workspace
         workspace = Workspace()
         chromium = Chromium(sys.argv[1], workspace.environment(), 60)

@@ -122,4 +122,4 @@ def test_zeps_sdk_reaches_the_stand_in(needs, tmp_path, setup, notes):
         server.stop()
     assert run.stdout == "Ferry\n", run.stderr
     assert found.notes == notes
-    assert server.model.oddities() == ([], [])
+    assert not any(server.model.oddities().values())

@@ -21,7 +21,7 @@ from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
 from mirofish_contracts.stack.owned import OwnedStack
 from mirofish_contracts.stack.waiting import until
-from reference.defects import DEFECTS
+from reference.defects import DEFECTS, VARIANTS
 
 SOURCES = sorted((suite.ROOT / "reference").rglob("*.py"))
 MEMORY_TURNS = 3
@@ -101,7 +101,8 @@ def test_every_defect_has_a_switch_and_every_switch_a_defect():
     paths = [*SOURCES, *(suite.ROOT / "reference/page").glob("*.js")]
     code = "".join(path.read_text() for path in paths if path.name != "defects.py")
     arguments = " ".join(re.findall(r"\b(?:active|defect)\((.*?)\)", code))
-    assert set(re.findall(r'"(.*?)"', arguments)) == set(DEFECTS)
+    own = {name for name, defect in DEFECTS.items() if not defect.brings}
+    assert set(re.findall(r'"(.*?)"', arguments)) == own | set(VARIANTS)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,7 @@ def test_a_bad_setting_is_named(tmp_path, provider, setting, advice):
 
 
 def test_the_provider_knows_every_prompt(finished, provider):
-    assert provider.model.oddities() == ([], [])
+    assert not any(provider.model.oddities().values())
     assert {call.stage for call in finished.calls()} == {
         *("ontology", "extraction", "profile", "time-config", "event-config", "agent-config"),
         *("agent", "outline", "section"),

@@ -63,7 +63,7 @@ def why_unfit(checkout: str, own_names: list[str]) -> str:
             if hasattr(module, "__dict__")
             else "/"
         )
-        is_installed = file.startswith(os.path.realpath(sys.prefix) + os.sep)
+        is_installed = "-packages/" in file
         if (name in own_names and is_installed) or (
             file.startswith(checkout + os.sep) and not is_installed
         ):
