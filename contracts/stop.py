@@ -217,6 +217,7 @@ def leaves_usable(history: History) -> Iterator[Finding]:
         "status-mismatch",
         "stop-leaves-runner",
     ),
+    one_fault_a_place=True,
 )
 def any_sequence(history: History) -> Iterator[Finding]:
     for watch in history.acts_of(Watch):
@@ -232,16 +233,16 @@ def any_sequence(history: History) -> Iterator[Finding]:
         seen = f"for {lasted:.0f} s the status was {status!r} with {runners} runner(s) alive"
         if runners > 1:
             yield Broken("two-runners", seen, place)
-        elif status and not _follows_a_failed_stop(history, watch):
+        elif status and not _has_a_failed_stop(history):
             yield Broken("status-mismatch", seen, place)
     for stop in _stops_of_live_runs(history):
         if stop.runners_after is not None and (survival := _survival(history, stop)):
             yield Broken("stop-leaves-runner", survival, _circumstance(history, stop))
 
 
-def _follows_a_failed_stop(history: History, act: Act) -> bool:
-    stops = [stop for stop in _stops_of_live_runs(history) if stop.began < act.began]
-    return any(_survival(history, stop) for stop in stops)
+def _has_a_failed_stop(history: History) -> bool:
+    """A runner that the stack has lost hold of is one fault, and that is its graver symptom."""
+    return any(_survival(history, stop) for stop in _stops_of_live_runs(history))
 
 
 def _circumstance(history: History, act: Act) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 
 import pytest
-from command import BRISK, COMMAND, command, environment, has_browser
+from command import BRISK, COMMAND, command, environment
 
 from mirofish_contracts.model.settings import Launch, Settings
 from mirofish_contracts.stack.owned import OwnedStack
@@ -54,7 +54,8 @@ def test_it_is_judged_and_left_as_it_was(tmp_path):
         run = command(tmp_path, *run_on_it, "-n2", *chosen, settings=BRISK)
         assert projects(stack) == before
     assert run.verdicts == {
-        UI: "held" if has_browser() else "skipped",
+        # The run page is judged after a runner is killed, which takes a checkout.
+        UI: "skipped",
         "failure.task-status": "held",
         "stop.halts": "held",
         "stop.halts-after-crash": "skipped",

@@ -12,4 +12,4 @@ def test_populations(explore):
     counts = [each for each in (2001, 120, 0, 1, 16) if each <= most]
     pinned = [*map(population, counts), overbooked(3, 1_000_000)]
     generated = [populations(most=most if explore.nightly else 31), overbooked_runs()]
-    explore(generated, pinned=pinned, examples=1, shrink_tries=4, costly=True)
+    explore(generated, pinned=pinned, examples=1, shrink_tries=4)

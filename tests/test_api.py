@@ -22,6 +22,6 @@ from strategies.api import after_a_run, at_random, without_a_run
 def test_every_operation(explore):
     api = load_api(SCHEMA, explore.settings.openapi_overlay)
     samplers = (partial(sample, seed=seed) for seed in itertools.count(explore.seed))
-    explore(pinned=[after_a_run(api), without_a_run(api, next(samplers))], costly=True)
+    explore(pinned=[after_a_run(api), without_a_run(api, next(samplers))])
     while explore.nightly and explore.has_time():
         explore(pinned=[at_random(api, next(samplers))])

@@ -15,4 +15,7 @@ def test_long_runs(explore):
     limits = explore.settings.limits
     # One run takes as long as a dozen others, so the gate has no fixed one beside it.
     runs = long_runs(limits, most_words=40 if explore.nightly else 5)
-    explore(runs, examples=1, shrink_tries=2, steady=True, costly=True)
+    if explore.surveys:
+        # What it finds would be repeated cold, which costs more than loading one runner.
+        runs = runs.map(lambda each: each.model_copy(update={"cold": True}))
+    explore(runs, examples=1, shrink_tries=2, steady=True)

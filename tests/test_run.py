@@ -20,5 +20,4 @@ def test_finished_runs(explore):
         pinned=[whole, finished_run(platform="reddit")],
         examples=1,
         shrink_tries=6,
-        costly=True,
     )

@@ -36,4 +36,4 @@ def test_pages(explore):
         each for table in tables for name in table if name in selected for each in table[name]
     ]
     sources = {id(each): each for each in chosen}
-    explore(list(sources.values()), examples=1, steady=True, costly=True)
+    explore(list(sources.values()), examples=1, steady=True)

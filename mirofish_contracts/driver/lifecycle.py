@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from mirofish_contracts.driver.session import Session, performs, settle
@@ -265,5 +264,4 @@ def _close(session: Session, _: Close, act: Act) -> None:
 
 @performs(Together)
 def _together(session: Session, step: Together, act: Act) -> None:
-    with ThreadPoolExecutor(len(step.steps)) as pool:
-        list(pool.map(session.act_out, step.steps))
+    session.act_together(step.steps)

@@ -10,7 +10,7 @@ from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import OutOfTime
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.steps import Start, Step
+from mirofish_contracts.model.steps import Start, Step, Together
 from mirofish_contracts.provider.model import Provider
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
@@ -31,7 +31,7 @@ def play(
     try:
         with session.deferred:
             for step in scenario.steps:
-                if before_loading and scenario.loads_a_runner and isinstance(step, Start):
+                if before_loading and isinstance(step, Start | Together):
                     before_loading(session)
                     before_loading = None
                 outcome = session.act_out(step).outcome

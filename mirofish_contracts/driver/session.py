@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from mirofish_contracts.driver.api.overlay import read_overlay
-from mirofish_contracts.driver.transport import send
+from mirofish_contracts.driver.transport import held_back, send
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError, OutOfTime
 from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
@@ -99,6 +100,28 @@ class Session:
         act.ended = self.now()
         return act
 
+    def act_together(self, steps: Sequence[Step]) -> None:
+        """Each step's first request waits for the others', so that all arrive at one moment."""
+        barrier = threading.Barrier(len(steps))
+
+        def act(step: Step) -> None:
+            self._current.barrier = barrier
+            try:
+                self.act_out(step)
+            finally:
+                # It may have had nothing to send.
+                if vars(self._current).pop("barrier", None):
+                    barrier.abort()
+
+        with ThreadPoolExecutor(len(steps)) as pool:
+            list(pool.map(act, steps))
+
+    def _line_up(self, barrier: threading.Barrier) -> None:
+        # Connections are accepted in order, so after this answer the stack is reading our request.
+        self.stack.health(self.timing.quiet)
+        with suppress(threading.BrokenBarrierError):
+            barrier.wait(self.timing.notice)
+
     def call(self, route: str, *, seconds: float | None = None, **request: Any) -> Exchange:
         """Sends a request and records it in the current act. `request` goes to httpx.
 
@@ -109,6 +132,9 @@ class Session:
         ids = {name: quote(value, safe="") for name, value in self.ids.items()}
         path = request.pop("path", None) or template.format_map(ids)
         sent = request.pop("sent", request.get("json"))
+        if "json" in request and (barrier := vars(self._current).pop("barrier", None)):
+            body = request.pop("json")
+            request |= held_back(body, lambda: self._line_up(barrier))
         exchange = Exchange(route=route, path=path, sent=sent, at=self.now())
         seconds = min(seconds or self.timing.request, self.time_left() + 1)
         send(self.stack.http, exchange, method, self.stack.url + path, seconds, **request)

@@ -23,7 +23,7 @@ from mirofish_contracts.model.scenario import Scenario
 # Scenarios with a runner mostly wait. The lab bounds those by the machine's memory.
 _SCENARIOS_AT_ONCE = 8
 _SEQUENCES_AT_ONCE = 24
-_GATE_SHRINK_SECONDS = 90
+_GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
@@ -36,9 +36,12 @@ class Explorer:
         self._plan = record.plan
         self._share = share
         self._overtime = overtime
-        self._follow_up = FollowUp(record, self._pool)
         self.settings = record.plan.settings
         self.nightly = self.settings.profile == "nightly"
+        narrowed = self.settings.baseline or self.settings.contracts or not self._plan.pinned
+        self.surveys = not (self.nightly or narrowed or self.settings.stack_kind == "reference")
+        """A first look at a whole fork finds dozens of violations, so it shrinks only the cheap."""
+        self._follow_up = FollowUp(record, self._pool, thrifty=self.surveys)
         self.seed = zlib.crc32(f"{record.plan.seed} {record.name}".encode())
 
     def __call__(
@@ -50,14 +53,12 @@ class Explorer:
         examples: int = 5,
         shrink_tries: int = 10,
         steady: bool = False,
-        costly: bool = False,
     ) -> None:
         """Runs the pinned scenarios and `examples` of each source, and follows up what they find.
 
         Those in `alongside` run even with --no-pinned. A nightly run goes on generating until its
         share of the budget is spent. The gate tries at most `shrink_tries` smaller scenarios for a
-        violation, and `costly` ones only with a baseline, where new violations are few. `steady`
-        says that the gate's examples vary too little to change a violation's extent.
+        violation. `steady` says that its examples vary too little to change a violation's extent.
         """
         self._record.require_happy_path()
         sources = (
@@ -69,7 +70,6 @@ class Explorer:
         count = max(examples, fewest) * self._plan.scale
         origin: Origin = "steady" if steady and not self.nightly else "generated"
         tries = _NIGHTLY_SHRINK_TRIES if self.nightly else shrink_tries
-        tries *= self.nightly or not costly or self.settings.baseline is not None
         is_machine = any(isinstance(each, type) for each in sources)
 
         def shrink(batch: Batch | None) -> None:

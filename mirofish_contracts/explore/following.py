@@ -12,6 +12,7 @@ from mirofish_contracts.explore.reducing import reduce
 from mirofish_contracts.explore.shrinking import Batch, shrink
 from mirofish_contracts.explore.trial import Key, Trial, contract_of
 from mirofish_contracts.model.errors import OutOfTime
+from mirofish_contracts.model.page_steps import OpenBrowser
 from mirofish_contracts.model.scenario import Scenario
 
 _TRIES_FOR_A_HIT_RATE = 4
@@ -22,8 +23,9 @@ Pool = Callable[[], AbstractContextManager[ThreadPoolExecutor]]
 
 
 class FollowUp:
-    def __init__(self, record: PropertyRecord, pool: Pool) -> None:
-        self._record, self._pool = record, pool
+    def __init__(self, record: PropertyRecord, pool: Pool, *, thrifty: bool) -> None:
+        """If `thrifty`, it shrinks nothing that needs a runner, a browser or a stack of its own."""
+        self._record, self._pool, self._thrifty = record, pool, thrifty
         self._nightly = record.plan.settings.profile == "nightly"
         self._examples: dict[Key, Trial] = {}
         """The smallest so far of each new violation at each place."""
@@ -93,7 +95,9 @@ class FollowUp:
 
     def _to_shrink(self, among: set[Key] | None, *, each_place: bool) -> list[Key]:
         chosen = []
-        for key, _ in self._smallest_first():
+        for key, trial in self._smallest_first():
+            if self._thrifty and _is_costly(trial.scenario):
+                continue
             is_done = key in self._shrunk if each_place else key[0] in dict(self._shrunk)
             if (
                 not is_done
@@ -143,6 +147,10 @@ class FollowUp:
         repeats = [_example(best, key)] * (_TRIES_FOR_A_HIT_RATE - 1)
         trials = [best, *filter(None, self._all(repeats, clock, afresh=True))]
         return {"hits": sum(key in each.violations for each in trials), "tries": len(trials)}
+
+
+def _is_costly(scenario: Scenario) -> bool:
+    return scenario.meets_a_runner or scenario.alone or scenario.has(OpenBrowser)
 
 
 def _example(trial: Trial, key: Key) -> Scenario:

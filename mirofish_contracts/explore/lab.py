@@ -102,6 +102,11 @@ class Lab:
     def forks(self) -> bool:
         return self._fork_server is not None and not self._fork_server.why_declined()
 
+    def _wait_for_fork_server(self, session: Session) -> None:
+        """Or else the first scenarios' runners would be slow to load, and only theirs."""
+        assert self._fork_server
+        session.until(self._fork_server.is_ready, session.timing.runner_load)
+
     def time_left(self) -> float:
         return 0 if self.closed else self._time_left()
 
@@ -120,7 +125,9 @@ class Lab:
 
         with contextlib.ExitStack() as resources:
             forked = self.forks and scenario.may_be_forked
-            if scenario.loads_a_runner or scenario.meets_a_runner:
+            if scenario.meets_a_runner:
+                if forked and self._fork_server:
+                    self._fork_server.is_ready()  # It loads while the scenario is prepared.
                 resources.enter_context(self._fork_slots if forked else self._runner_slots)
             if clock() <= 0:
                 raise OutOfTime("the time budget ended")
@@ -130,7 +137,8 @@ class Lab:
             else:
                 stack = self.shared_stack()
             restarts = self.restarts
-            queue = None if forked else self._wait_for_turn
+            queue = self._wait_for_turn if scenario.loads_a_runner else None
+            queue = self._wait_for_fork_server if forked else queue
             with play(scenario, stack, self.provider, clock, queue, on_step) as session:
                 yield session
             if session.history.warm:

@@ -73,6 +73,7 @@ class Contract:
     causes: tuple[str, ...] = ()
     must_reach: tuple[str, ...] = ()
     judges_stored: bool = False
+    one_fault_a_place: bool = False
 
     def __call__(self, history: History) -> list[Finding]:
         findings = list(self.check(history))
@@ -97,6 +98,7 @@ def contract(
     causes: Iterable[str] = (),
     must_reach: Iterable[str] = (),
     judges_stored: bool = False,
+    one_fault_a_place: bool = False,
 ) -> Callable[[Check], Contract]:
     """Registers a check. It sees every history, and yields nothing for those it cannot judge.
 
@@ -104,6 +106,7 @@ def contract(
     api, browser. `behind` is the milestone that the happy path must reach for a verdict to count.
     `causes`, if given, are all that it can find. It is held only once it was tested at each place
     in `must_reach`. With `judges_stored`, `inspect` gives it the histories of past runs.
+    With `one_fault_a_place`, a race decides which cause shows, so a baseline's entry covers all.
     """
 
     def register(check: Check) -> Contract:
@@ -118,6 +121,7 @@ def contract(
             tuple(causes),
             tuple(must_reach),
             judges_stored,
+            one_fault_a_place,
         )
         return CONTRACTS[contract_id]
 

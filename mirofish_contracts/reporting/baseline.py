@@ -22,6 +22,7 @@ from mirofish_contracts.reporting.sorting import (
     Measured,
     extents_in,
     growth_of,
+    is_covered,
     measure,
     renamed,
     require_same_kind,
@@ -51,8 +52,8 @@ class Baseline:
 
     def knows(self, violation_id: str, place: str) -> bool:
         """Whether the gate lets this violation pass."""
-        key = (violation_id, place)
-        return key in self.entries and not self._has_expired(key)
+        there = [key for key in self.entries if key[1] == place and not self._has_expired(key)]
+        return is_covered((violation_id, place), there)
 
     def require_kind(self, kind: StackKind) -> None:
         require_same_kind(f"The baseline {self.path}", self.measured.stack, kind)

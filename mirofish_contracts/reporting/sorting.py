@@ -116,13 +116,14 @@ def sort_against(report: RunReport, known: Known) -> None:
     found = violations_in(report)
     before = {key if key in found else renamed(key): each for key, each in known.violations.items()}
     expired = set(map(renamed, known.expired))
+    passing = before.keys() - expired
     for violation in (each for result in report.contracts.values() for each in result.violations):
         violation.new_places, violation.worse = [], []
         for place in places_of(violation):
             key = (violation.id, place)
             growth = growth_of(known.extents.get(key), violation.extents.get(place, {}))
             violation.worse += [f"at {place}, {each}" if place else each for each in growth]
-            is_new = key not in before or key in expired or bool(growth)
+            is_new = not is_covered(key, passing) or bool(growth)
             violation.new_places += [place] * is_new
             (gate.new if is_new else gate.known).append(key)
     gate.new.sort()
@@ -131,7 +132,7 @@ def sort_against(report: RunReport, known: Known) -> None:
     loosened = _compare_ranges(report, gate, known.measured)
     for key in sorted(before.keys() - found.keys()):
         result = report.contracts.get(before[key])
-        gone = not report.interrupted and _clears(result, key[1])
+        gone = not (report.interrupted or is_covered(key, found)) and _clears(result, key[1])
         gone = gone and not any(fnmatchcase(before[key], each) for each in loosened)
         (gate.fixed if gone else gate.not_checked).append(key)
     worked = {*known.measured.reaches, *_steps_behind(before.values(), report)} - {*report.reached}
@@ -146,6 +147,14 @@ def sort_against(report: RunReport, known: Known) -> None:
 
 def renamed(key: Key) -> Key:
     return RENAMED.get(key[0], key[0]), key[1]
+
+
+def is_covered(key: Key, keys: Collection[Key]) -> bool:
+    """Whether it is among them, or is another symptom of one of them."""
+    contract = CONTRACTS.get(key[0].partition("/")[0])
+    if contract and contract.one_fault_a_place:
+        return any((f"{contract.id}/{cause}", key[1]) in keys for cause in contract.causes)
+    return key in keys
 
 
 def growth_of(before: Extent | None, now: Extent) -> list[str]:

@@ -109,10 +109,9 @@ class OwnedStack(Stack):
 
     def runners(self, simulation_id: str) -> list[psutil.Process]:
         parents = {}
-        for process in self.workspace.processes():
+        for process in self.workspace.processes(simulation_id):
             with contextlib.suppress(psutil.Error, OSError):
-                if any(simulation_id in word for word in (*process.cmdline(), process.cwd())):
-                    parents[process] = process.ppid()
+                parents[process] = process.ppid()
         # A runner's own helpers are not further runners.
         pids = {process.pid for process in parents}
         return [process for process, parent in parents.items() if parent not in pids]

@@ -21,6 +21,7 @@ from mirofish_contracts.stack import reaper
 
 # Everything else stays out, above all the user's keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_SETTLING = 5
 _LOG_BLOCK = 8192
 _LOG_BLOCKS_KEPT = 256
 # A tenth of the usual share, which is still enough to exit promptly.
@@ -62,8 +63,8 @@ class Workspace:
             (self.folder / name).mkdir()
         self._tag = uuid.uuid4().hex
         self._children: list[Child] = []
-        self._foreign: set[int] = set()
-        self._ours: dict[int, psutil.Process] = {}
+        self._settled: set[int] = set()
+        self._ours: dict[int, tuple[psutil.Process, str]] = {}
         self._lock = threading.Lock()
         self._closed = False
         # Its own session keeps Ctrl-C away from it.
@@ -112,24 +113,28 @@ class Workspace:
             self._children.append(Child(process))
             return self._children[-1]
 
-    def processes(self) -> list[psutil.Process]:
-        """Every live process that was started here, however it was orphaned since."""
+    def processes(self, naming: str = "") -> list[psutil.Process]:
+        """Every live process that was started here, however it was orphaned since.
+
+        `naming` narrows them to those with that text in their command or their folder.
+        """
         with self._lock:
             pids = set(psutil.pids())
-            self._foreign &= pids
-            self._ours = {pid: p for pid, p in self._ours.items() if reaper.is_alive(p)}
-            for pid in pids - self._foreign - self._ours.keys():
-                with contextlib.suppress(psutil.Error):
+            self._settled &= pids
+            self._ours = {pid: each for pid, each in self._ours.items() if pid in pids}
+            for pid in pids - self._settled:
+                with contextlib.suppress(psutil.Error, OSError):
                     self._classify(psutil.Process(pid))
-            return list(self._ours.values())
+            ours = [process for process, words in self._ours.values() if naming in words]
+        return list(filter(reaper.is_alive, ours))
 
     def _classify(self, process: psutil.Process) -> None:
-        if reaper.tag_of(process) == self._tag or process.ppid() in self._ours:
-            if reaper.is_alive(process):
-                self._ours[process.pid] = process
-        # A process shows no environment while it starts, so a young one is looked at again.
-        elif time.time() - process.create_time() > 5:
-            self._foreign.add(process.pid)
+        """A process changes its environment, command and folder as it starts, and then no more."""
+        tag, is_settled = reaper.tag_of(process), time.time() - process.create_time() > _SETTLING
+        if tag == self._tag or process.pid in self._ours or process.ppid() in self._ours:
+            self._ours[process.pid] = process, " ".join([*process.cmdline(), process.cwd()])
+        if is_settled:
+            self._settled.add(process.pid)
 
     def close(self) -> None:
         known = self.processes()

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,6 +38,14 @@ class ForkServer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+
+    def is_ready(self) -> bool:
+        """Whether it has loaded, or never will. Asking makes it begin."""
+        if (self.folder / "ready").exists() or self.why_declined():
+            return True
+        with contextlib.suppress(OSError):
+            (self.folder / "wanted").touch()
+        return False
 
     def expect(self, simulation_id: str) -> None:
         with contextlib.suppress(OSError):
@@ -88,3 +97,10 @@ def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None
     program = environment.STARTUP / "mirofish_fork_server.py"
     server = workspace.spawn([checkout.python, program, folder, checkout.path, *own_names], env=env)
     until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)
+
+    def note_its_end() -> None:
+        status = server.process.wait()
+        with contextlib.suppress(OSError), (folder / "declined").open("x") as file:
+            file.write(f"the fork server ended with status {status}")
+
+    threading.Thread(target=note_its_end, daemon=True).start()

@@ -4,12 +4,15 @@ Usage: mirofish_fork_server.py FOLDER CHECKOUT [NAME...], where each name is one
 own code might be imported by. It runs in the stack's Python.
 """
 
+import atexit
 import builtins
 import contextlib
 import fcntl
 import gc
 import importlib
 import importlib.machinery
+import inspect
+import io
 import json
 import logging
 import os
@@ -17,6 +20,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 import types
 from typing import Any
 
@@ -24,6 +28,7 @@ from mirofish_fork_client import interpreter, socket_address
 
 DECLINED = "declined"
 """A file with the reason why nothing is forked."""
+WANTED, READY = "wanted", "ready"
 _OUR_TAG = "MIROFISH_CONTRACTS_WORKSPACE"
 _MOST_FILES = 200
 # A runner imports these on first use.
@@ -44,6 +49,8 @@ def preload() -> None:
             importlib.import_module(name)
     with contextlib.suppress(Exception):
         importlib.import_module("tiktoken").get_encoding("o200k_base")
+    # camel-ai looks at its call stack in every turn, and the first look indexes all modules.
+    inspect.stack()
     # OASIS opens log files in the current folder as it is imported, so each runner imports it anew.
     for name in [name for name in sys.modules if name.partition(".")[0] == "oasis"]:
         del sys.modules[name]
@@ -163,18 +170,38 @@ def _answer_for(client: int) -> None:
     os.register_at_fork(after_in_child=lambda: vars(os).update(real))
 
 
-def run_script() -> None:
+def run_script() -> int:
+    """Returns its exit status."""
     path = os.path.abspath(sys.argv[0])
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(script).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
     try:
         exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(script))
-    except Exception as error:
+    except SystemExit as ending:
+        if not isinstance(ending.code, int | None):
+            print(ending.code, file=sys.stderr)
+        return ending.code or 0 if isinstance(ending.code, int | None) else 1
+    except BaseException as error:
         # Without our own frame.
         frames = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
-        sys.exit(1)
+        return -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def leave(status: int) -> None:
+    """Ends as Python does, but spares itself the second that it takes to unload torch."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for each in (*gc.get_objects(), sys.stdout, sys.stderr):
+        if issubclass(type(each), io.IOBase):
+            with contextlib.suppress(Exception):
+                each.flush()
+    if status < 0:
+        signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    os._exit(status & 0xFF)
 
 
 def main(folder: str, checkout: str, *own_names: str) -> None:
@@ -182,7 +209,9 @@ def main(folder: str, checkout: str, *own_names: str) -> None:
     listener.bind(socket_address(folder))
     listener.listen(128)
     # A run that starts no runner pays nothing.
-    select.select([listener], [], [])
+    while not os.path.exists(os.path.join(folder, WANTED)):
+        if select.select([listener], [], [], 0.1)[0]:
+            break
     try:
         preload()
         reason = why_unfit(checkout, list(own_names))
@@ -192,8 +221,9 @@ def main(folder: str, checkout: str, *own_names: str) -> None:
         with open(os.path.join(folder, DECLINED), "w") as file:
             file.write(reason)
         os._exit(0)
+    open(os.path.join(folder, READY), "w").close()
     become(serve(listener))
-    run_script()
+    leave(run_script())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ It changes libraries only, never the stack's own code, and imports only the stan
 """
 
 import contextlib
+import copy
 import functools
 import gc
 import hashlib
@@ -12,6 +13,7 @@ import importlib.machinery
 import itertools
 import json
 import os
+import pickle
 import string
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -100,6 +102,34 @@ def _pass_plain_messages(module: Any) -> Iterator[None]:
     module.async_transform = transform_the_rest
 
 
+def _remember_valid_schemas(module: Any) -> Iterator[None]:
+    """camel-ai checks the schema of every tool against the metaschema again in every turn."""
+    yield
+    if not (validator := getattr(module, "JSONValidator", None)):
+        return
+    check, valid = validator.check_schema, set()
+
+    def check_once(schema: Any, *arguments: Any, **options: Any) -> None:
+        if (key := repr((schema, arguments, options))) not in valid:
+            check(schema, *arguments, **options)
+            valid.add(key)
+
+    validator.check_schema = staticmethod(check_once)
+
+
+def _copy_quickly(module: Any) -> Iterator[None]:
+    """camel-ai copies an agent's whole memory several times a turn."""
+    yield
+
+    def copied(records: Any) -> Any:
+        try:
+            return pickle.loads(pickle.dumps(records))
+        except Exception:
+            return copy.deepcopy(records)
+
+    module.deepcopy = copied
+
+
 def _reserve_less(module: Any) -> Iterator[None]:
     """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
     yield
@@ -134,6 +164,8 @@ if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
 if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
     _ADAPTATIONS |= {
         "oasis": _spare_the_collector,
+        "camel.toolkits.function_tool": _remember_valid_schemas,
+        "camel.storages.key_value_storages.in_memory": _copy_quickly,
         "tiktoken.core": _remember_encodings,
         "openai._utils._transform": _pass_plain_messages,
     }
