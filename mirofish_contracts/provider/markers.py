@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Iterator
 
 # Lower-case letters and digits survive user names, Markdown and case folding.
 _MARKER = re.compile(r"mfc[0-9a-f]{10}", re.IGNORECASE)
@@ -12,8 +13,12 @@ def new_marker() -> str:
     return f"mfc{secrets.token_hex(5)}"
 
 
+def each_marker(text: str) -> Iterator[str]:
+    return (found[0].lower() for found in _MARKER.finditer(text))
+
+
 def markers_in(text: str) -> list[str]:
-    return list(dict.fromkeys(marker.lower() for marker in _MARKER.findall(text)))
+    return list(dict.fromkeys(each_marker(text)))
 
 
 def entity_name(number: int, marker: str) -> str:

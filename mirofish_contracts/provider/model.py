@@ -19,7 +19,7 @@ from mirofish_contracts.provider.answers import (
     json_reply,
 )
 from mirofish_contracts.provider.ledger import Ledger
-from mirofish_contracts.provider.markers import markers_in, new_marker
+from mirofish_contracts.provider.markers import each_marker, markers_in, new_marker
 from mirofish_contracts.provider.spoiling import spoil
 from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
 from mirofish_contracts.provider.wire import envelopes
@@ -87,11 +87,10 @@ class ScriptedModel:
 
     def ledger_for(self, text: str) -> Ledger:
         """The ledger of the scenario that the text belongs to. A stray gets a throw-away one."""
-        markers = markers_in(text)
-        for marker in markers:
+        for marker in each_marker(text):
             if ledger := self._ledgers.get(marker):
                 return ledger
-        return Ledger(markers[0] if markers else new_marker(), Scenario())
+        return Ledger(next(each_marker(text), None) or new_marker(), Scenario())
 
     def _chat(self, request: httpx.Request) -> httpx.Response:
         chat = _parse(request)

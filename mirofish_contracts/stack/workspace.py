@@ -129,10 +129,16 @@ class Workspace:
         return list(filter(reaper.is_alive, ours))
 
     def _classify(self, process: psutil.Process) -> None:
-        """A process changes its environment, command and folder as it starts, and then no more."""
+        """A young process may still change its environment, command and folder."""
         tag, is_settled = reaper.tag_of(process), time.time() - process.create_time() > _SETTLING
-        if tag == self._tag or process.pid in self._ours or process.ppid() in self._ours:
-            self._ours[process.pid] = process, " ".join([*process.cmdline(), process.cwd()])
+        parent = self._ours.get(process.ppid())
+        if tag == self._tag or parent or process.pid in self._ours:
+            command = process.cmdline()
+            self._ours[process.pid] = process, " ".join([*command, process.cwd()])
+            # One that has a command of its own is past its start.
+            is_settled |= bool(parent and command and not parent[1].startswith(" ".join(command)))
+        elif tag:
+            is_settled = True
         if is_settled:
             self._settled.add(process.pid)
 
