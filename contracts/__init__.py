@@ -1,16 +1,7 @@
 """What must hold, one module for each family. Importing a family registers its contracts."""
 
-from contracts import (  # noqa: F401
-    agents,
-    api,
-    capacity,
-    failure,
-    graph,
-    provider,
-    replies,
-    report,
-    rounds,
-    run,
-    stop,
-    ui,
-)
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

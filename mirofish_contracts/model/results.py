@@ -210,6 +210,8 @@ class RunReport(Record):
     """The steps of the happy path that the stack turned down or crashed on, and how."""
     tables: dict[str, dict[str, dict[str, Any]]] = {}
     """Measurements: table name, row key, cells."""
+    estimates: list[dict[str, Any]] = []
+    """From `estimate`: one for each request and sample."""
     unrecognised_calls: list[str] = []
     ambiguous_calls: list[str] = []
     refused_outbound: list[str] = []

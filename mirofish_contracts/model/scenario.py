@@ -94,10 +94,11 @@ class Scenario(Value):
         if self.request != DEFAULT_REQUEST:
             parts.append(f"request {self.request!r}")
         for field, value in self.script.model_dump(exclude_defaults=True).items():
-            if field not in ("replies", "faults", "pace"):
+            if field not in ("replies", "verbatim", "faults", "pace"):
                 parts.append(f"{field} {value!r}")
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
+        parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
         parts += ["a runner that is slow to load"] * self.cold
         return parts + [str(fault) for fault in self.script.faults]
 

@@ -87,6 +87,8 @@ class Script(Value):
     """How many entities extraction finds."""
     replies: dict[str, dict[str, JsonValue]] = {}
     """By stage: fields laid over the good reply. For `agent-config`, over each of its rows."""
+    verbatim: dict[str, str] = {}
+    """By stage: the whole reply, as a real model once gave it."""
     faults: tuple[Fault, ...] = ()
     prose: str = ""
     """Added to every post, interview answer, report section and chat answer."""

@@ -105,6 +105,7 @@ class Settings(Value):
     provider: str | None = None
     allow_remote: bool = False
     cold: bool = False
+    coverage: bool = False
     defects: tuple[str, ...] = ()
     contracts: tuple[str, ...] = ()
     profile: Literal["gate", "nightly"] = "gate"
@@ -118,6 +119,7 @@ class Settings(Value):
     openapi_overlay: LocalPath | None = None
     headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
     failed_statuses: tuple[Text, ...] = ()
+    providers: tuple[Text, ...] | None = None
     disabled: dict[str, Text] = {}
     replies: dict[str, dict[str, JsonValue]] = {}
     stages: tuple[StageRule, ...] = ()

@@ -5,7 +5,6 @@ import math
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from mirofish_contracts.model.script import (
@@ -23,6 +22,7 @@ from mirofish_contracts.model.script import (
     Script,
 )
 from mirofish_contracts.provider.markers import entity_name, first_entity_number
+from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 EMBEDDING_WIDTH = 768
@@ -30,21 +30,6 @@ EVERY_HOUR = list(range(24))
 # Near the planted document fact, so that a search finds it, yet never the fact itself.
 QUERY = "ferry council study residents"
 _REPORT_TOOLS = ("panorama_search", "quick_search", "insight_forge")
-
-
-@dataclass(frozen=True)
-class Reply:
-    content: str | None = None
-    post: str | None = None
-    """Sent as a native `create_post` tool call."""
-    reasoning: str | None = None
-    finish_reason: str = "stop"
-    data: Any = None
-    """What `content` encodes, at the stages that ask for JSON."""
-
-
-def json_reply(data: Any) -> Reply:
-    return Reply(json.dumps(data, ensure_ascii=False), data=data)
 
 
 def good_reply(

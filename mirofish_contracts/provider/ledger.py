@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import FACTS, MARKER, POST_FACT, Fault
-from mirofish_contracts.provider.answers import Reply
 from mirofish_contracts.provider.markers import first_entity_number
+from mirofish_contracts.provider.reply import Reply, ToolCall
 from mirofish_contracts.provider.stages import echoes_in
 from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 
@@ -105,7 +105,7 @@ class Ledger:
         post = f"Keep the ferry of {marker}, {POST_FACT} {tag}. {script.prose}".strip()
         post = post.replace(MARKER, marker)
         if not (script.window and script.swell_after):
-            return Reply(post=post)
+            return Reply(None, _posting(post))
         swells = call.turn > script.swell_after and not call.forgot
         filler = _FILLER * (script.window // 16) if swells else ""
         if swells and delivered:
@@ -113,8 +113,8 @@ class Ledger:
         # camel-ai leaves tool arguments out of its count, so a long post would slip past a
         # stack that does trim. The filler goes there only if the stack drops the message's text.
         if agent.keeps_remarks:
-            return Reply(_REMARK + filler, post=post)
-        return Reply(_REMARK, post=post + filler)
+            return Reply(_REMARK + filler, _posting(post))
+        return Reply(_REMARK, _posting(post + filler))
 
 
 def _fingerprint(request: ChatRequest) -> str:
@@ -125,3 +125,7 @@ def _fingerprint(request: ChatRequest) -> str:
 
 def _tag(agent: _Agent) -> str:
     return f"post{agent.turn}by{agent.number}x"
+
+
+def _posting(text: str) -> tuple[ToolCall]:
+    return (ToolCall("create_post", {"content": text}),)

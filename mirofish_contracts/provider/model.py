@@ -1,29 +1,26 @@
-"""The provider's routes, and the interface through which scenarios script it."""
+"""How the provider answers a call, and the interface through which scenarios script it."""
 
 import json
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
-import httpx
 import respx
 
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, Fault
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.answers import (
-    EMBEDDING_WIDTH,
-    Reply,
-    embedding,
-    good_reply,
-    json_reply,
-)
+from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
+from mirofish_contracts.provider.errors import error_for
 from mirofish_contracts.provider.ledger import Ledger
 from mirofish_contracts.provider.markers import each_marker, markers_in, new_marker
+from mirofish_contracts.provider.reply import Failure, Reply, json_reply
 from mirofish_contracts.provider.spoiling import spoil
 from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
-from mirofish_contracts.provider.wire import envelopes
-from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
+from mirofish_contracts.provider.wire import routes
+from mirofish_contracts.provider.wire.chat_request import ChatRequest
 from mirofish_contracts.provider.zep import routes as zep
 from mirofish_contracts.provider.zep.scripted import scripted_extraction
 
@@ -49,13 +46,9 @@ class ScriptedModel:
         self._ambiguous: set[str] = set()
         self._refused: set[str] = set()
         self.router = respx.Router(assert_all_called=False)
-        self.router.post(path__regex=r"^(/v1)?/chat/completions$").mock(side_effect=self._chat)
-        self.router.post(path__regex=r"^(/v1)?/embeddings$").mock(side_effect=self._embeddings)
-        self.router.post(path="/api/embed").mock(side_effect=self._ollama_embed)
-        model = {"id": envelopes.MODEL, "object": "model", "created": 0, "owned_by": "script"}
-        self.router.get(path__regex=r"^(/v1)?/models$").respond(
-            json={"object": "list", "data": [model]}
-        )
+        self.relay: Callable[[str, ChatRequest], Reply | Failure | None] = lambda stage, chat: None
+        """May answer a call in the script's place."""
+        routes.mount(self.router, self)
         zep.mount(self.router, zep.PREFIX, scripted_extraction(self.ledger_for))
 
     def open(self, marker: str, scenario: Scenario) -> None:
@@ -92,8 +85,7 @@ class ScriptedModel:
                 return ledger
         return Ledger(next(each_marker(text), None) or new_marker(), Scenario())
 
-    def _chat(self, request: httpx.Request) -> httpx.Response:
-        chat = _parse(request)
+    def answer(self, chat: ChatRequest) -> Reply | Failure:
         ledger = self.ledger_for(chat.raw)
         stage, rule, rivals = recognise(chat, self._settings.stages, ledger.echoes)
         call, fault = ledger.record(stage, chat.prompt, chat.tokens)
@@ -110,20 +102,28 @@ class ScriptedModel:
                 fault = "400-context"
         if broken_rule := chat.broken_rule():
             (call.refusal, call.fault), call.status = broken_rule, 400
-            return envelopes.refusal(broken_rule[1])
+            return Failure(broken_rule[1])
         if failure := failure_of(ledger, call, fault, chat.body):
             return failure
-        if rule and rule.reply is not None:
+        relayed = self.relay(stage, chat)
+        if isinstance(relayed, Failure):
+            call.fault, call.status = relayed.message, relayed.status
+            return relayed
+        if relayed:
+            reply = relayed
+        elif stage in ledger.script.verbatim:
+            reply = Reply(ledger.script.verbatim[stage].replace(MARKER, ledger.marker))
+        elif rule and rule.reply is not None:
             data = json.loads(json.dumps(rule.reply).replace(MARKER, ledger.marker))
             reply = Reply(data) if isinstance(data, str) else json_reply(data)
         else:
             reply = self._reply(stage, chat, ledger, call, delivered=fault is None)
         spoiled = spoil(fault, reply, stage, ledger.marker) if fault else reply
-        if (spoiled.content, spoiled.post) != (reply.content, reply.post):
+        if (spoiled.content, spoiled.tool_calls) != (reply.content, reply.tool_calls):
             call.fault = fault
         if call.prompt:
             call.reply = spoiled.content or ""
-        return _cut(envelopes.completion(spoiled, chat), call, fault)
+        return _cut(spoiled, call, fault)
 
     def _reply(
         self, stage: str, chat: ChatRequest, ledger: Ledger, call: Call, *, delivered: bool
@@ -135,49 +135,32 @@ class ScriptedModel:
         fields = self._settings.replies.get(stage, {}) | ledger.script.replies.get(stage, {})
         return good_reply(stage, chat, ledger.script, ledger.marker, fields)
 
-    def _embeddings(self, request: httpx.Request) -> httpx.Response:
-        return self._embed(request, ollama=False)
-
-    def _ollama_embed(self, request: httpx.Request) -> httpx.Response:
-        return self._embed(request, ollama=True)
-
-    def _embed(self, request: httpx.Request, *, ollama: bool) -> httpx.Response:
-        asked = _parse(request)
+    def embed(self, asked: ChatRequest) -> Reply | Failure:
         texts = asked.body.get("input")
         if not texts:
-            return envelopes.refusal("the request has no input")
+            return Failure("the request has no input")
         ledger = self.ledger_for(asked.raw)
-        call, fault = ledger.record("embedding", "", len(asked.raw) // CHARACTERS_PER_TOKEN)
+        call, fault = ledger.record("embedding", "", asked.tokens)
         if failure := failure_of(ledger, call, fault, asked.body):
             return failure
         width = asked.body.get("dimensions") or EMBEDDING_WIDTH
         vectors = [
             embedding(str(t), width) for t in (texts if isinstance(texts, list) else [texts])
         ]
-        answer: dict[str, Any] = {"model": asked.body.get("model")}
-        if ollama:
-            answer["embeddings"] = vectors
-        else:
-            rows = [
-                {"object": "embedding", "index": index, "embedding": vector}
-                for index, vector in enumerate(vectors)
-            ]
-            usage = {"prompt_tokens": call.tokens, "total_tokens": call.tokens}
-            answer |= {"object": "list", "data": rows, "usage": usage}
-        return _cut(httpx.Response(200, json=answer), call, fault)
+        return _cut(Reply(data=vectors), call, fault)
 
 
 def failure_of(
     ledger: Ledger, call: Call, fault: str | None, body: dict[str, Any]
-) -> httpx.Response | None:
+) -> Failure | None:
     """Stalls, drops or refuses a call if its fault says so, and enters that in the ledger."""
     if fault == "stall":
         call.fault, call.status = fault, None
         ledger.stall()
-        return envelopes.error_response("dropped", body)
-    failure = envelopes.error_response(fault, body) if fault else None
+        return error_for("dropped", body)
+    failure = error_for(fault, body) if fault else None
     if failure:
-        call.fault, call.status = fault, None if fault == "dropped" else failure.status_code
+        call.fault, call.status = fault, None if fault == "dropped" else failure.status
     return failure
 
 
@@ -189,17 +172,7 @@ def excerpt(prompt: str) -> str:
     return start[:300]
 
 
-def _cut(response: httpx.Response, call: Call, fault: str | None) -> httpx.Response:
+def _cut(reply: Reply, call: Call, fault: str | None) -> Reply:
     if fault == "cut-midway":
         call.fault, call.status = fault, None
-        response.headers[envelopes.BREAK_HEADER] = fault
-    return response
-
-
-def _parse(request: httpx.Request) -> ChatRequest:
-    raw = request.content.decode(errors="replace")
-    try:
-        body = json.loads(raw)
-    except ValueError:
-        body = {}
-    return ChatRequest(body if isinstance(body, dict) else {}, raw)
+    return replace(reply, cut_midway=fault == "cut-midway")

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from mirofish_contracts.model.script import INVENTED_WORD
-from mirofish_contracts.provider.answers import Reply, final_answer, json_reply, tool_call
+from mirofish_contracts.provider.answers import final_answer, tool_call
+from mirofish_contracts.provider.reply import Reply, json_reply
 
 
 def spoil(kind: str, reply: Reply, stage: str, marker: str) -> Reply:

@@ -1,6 +1,6 @@
 """A chat completion request, and the rules by which real providers refuse one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ CHARACTERS_PER_TOKEN = 4
 class ChatRequest:
     body: dict[str, Any]
     raw: str
+    path: str = "/v1/chat/completions"
+    headers: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
