@@ -34,7 +34,7 @@ def count_conserved(history: History) -> Iterator[Finding]:
         yield refusal(failed, place)
         return
     prepare = history.act(Prepare)
-    if not prepare or prepare.outcome == "timeout":
+    if not prepare or prepare.outcome == "timeout" or prepare.last(routes.ENTITIES):
         yield Unsure(history.obstacle())
         return
     counts = _counts(prepare)

@@ -13,7 +13,7 @@ from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import RENAMED, Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.observations import Before, Watched
+from mirofish_contracts.model.observations import Before, Shutdown, Watched
 from mirofish_contracts.model.steps import (
     AwaitAgents,
     CrashBackend,
@@ -26,6 +26,7 @@ from mirofish_contracts.model.steps import (
     Watch,
 )
 from mirofish_contracts.model.wording import brief
+from mirofish_contracts.model.world_steps import ShutDownBackend
 
 _RELABELS = ("completed", "failed", "running", "starting")
 
@@ -254,3 +255,29 @@ def _circumstance(history: History, act: Act) -> str:
     if _after_forced_start(history, act):
         return "after a forced start"
     return "after a runner's death" if happened_before(history, KillRunner, act) else ""
+
+
+@contract(
+    "stop.halts-on-shutdown",
+    "A backend that is shut down in the normal way takes its runners along.",
+    boundary="user -> runner",
+    behind="run",
+    causes=("still-running", "backend-stays"),
+)
+def halts_on_shutdown(history: History) -> Iterator[Finding]:
+    for act in history.acts_of(ShutDownBackend):
+        seen = act.saw(Shutdown)
+        if not (act.runners_before and agent_calls(history, before=act.began)):
+            yield Unsure(f"no agent had acted before the shutdown: {history.obstacle()}")
+        elif not seen.exited:
+            yield Broken(
+                "backend-stays", f"the backend outlived SIGTERM by {history.timing.request:g} s"
+            )
+        elif seen.runners_left:
+            yield Broken(
+                "still-running",
+                f"{history.timing.halt:g} s after the backend had ended, {seen.runners_left} "
+                f"runner(s) were alive and {seen.calls_after} more agent calls had come",
+            )
+        else:
+            yield Held()

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from contracts.reading.ranges import HOURS, legal_range
-from contracts.reading.values import refusal
+from contracts.reading.values import number, refusal
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.observations import (
+    Cap,
     FailurePage,
     PageText,
     PageVisit,
+    PageWords,
     StartSearch,
     StopSearch,
 )
@@ -27,6 +29,8 @@ from mirofish_contracts.model.page_steps import (
 )
 from mirofish_contracts.model.steps import Prepare, Step
 from mirofish_contracts.model.wording import brief
+from mirofish_contracts.model.world import words_in
+from mirofish_contracts.model.world_steps import ReadReportPage, StartCapped
 
 AStep = TypeVar("AStep", bound=Step)
 
@@ -231,3 +235,28 @@ def chat_renders(history: History) -> Iterator[Finding]:
             errors = "".join(f". The page raised: {each[:120]}" for each in page.errors[:1])
             seen = f"the {place} was sent its answer, and never showed it{errors}"
             yield Broken("answer-missing", seen, place, act=act)
+
+
+@contract(
+    "ui.matches-api",
+    "A page shows all that the API holds, and sends what the user set.",
+    boundary="api -> browser",
+    behind="report",
+    causes=("text-missing", "setting-lost"),
+)
+def matches_api(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, ReadReportPage)
+    yield from _unfinished(history, StartCapped)
+    for _, act in _done(history, ReadReportPage):
+        stored = words_in(act.data(routes.REPORT).get("markdown_content"), "title", "text")
+        if missing := [each for each in stored if each not in act.saw(PageWords).words]:
+            seen = f"the page lacks {len(missing)} of the report's {len(stored)} lines"
+            yield Broken("text-missing", seen, "report", act=act)
+        elif stored:
+            yield Held("report")
+    for _, act in _done(history, StartCapped):
+        cap, commitment = act.saw(Cap).cap, act.saw(StartSearch).commitment or {}
+        if cap and (rounds := number(commitment.get("total_rounds"))):
+            seen = f"the user set {cap} rounds on the set-up page, and {rounds:g} were started"
+            wrong = Broken("setting-lost", seen, "round cap", "browser -> runner", act)
+            yield Held("round cap") if rounds == cap else wrong

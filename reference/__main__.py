@@ -38,7 +38,8 @@ def main() -> None:
     try:
         server.serve_forever()
     finally:
-        lifecycle.halt_all()
+        if not defects.active("shutdown-leaves-runners"):
+            lifecycle.halt_all()
 
 
 if __name__ == "__main__":

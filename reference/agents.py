@@ -18,7 +18,12 @@ def _tool(name: str, description: str, *texts: str) -> Json:
     return {"type": "function", "function": function}
 
 
-_COMMON_TOOLS = [_tool("create_post", "Publish a post.", "content"), _tool("do_nothing", "Pass.")]
+_COMMON_TOOLS = [
+    _tool("create_post", "Publish a post.", "content"),
+    _tool("like_post", "Like a post.", "post_id"),
+    _tool("follow", "Follow a user.", "followee_id"),
+    _tool("do_nothing", "Pass."),
+]
 TOOLS = {
     "twitter": [*_COMMON_TOOLS, *[_tool("trend", "See the trends.")] * active("extra-action")],
     "reddit": [*_COMMON_TOOLS, _tool("create_comment", "Reply to a post.", "post_id", "content")],
@@ -30,6 +35,7 @@ class Agent:
     platform: str
     profile: Json
     habits: Json
+    narrative: str
     memory: list[list[Json]] = field(default_factory=list)
     """The messages of each remembered turn. Trimming whole turns keeps tool calls answered."""
 
@@ -50,9 +56,11 @@ class Agent:
         return llm.ask("interview", self._messages(llm.user(question)), llm.text_in)
 
     def _messages(self, question: Json) -> list[Json]:
+        faceless = self.platform == "twitter" and active("twitter-lacks-persona")
         description = (
             f"You have an account on {self.platform}.\n\n# SELF-DESCRIPTION\n"
-            f"Your name is {self.profile['name']}. {self.profile['persona']}\n"
+            f"Your name is {self.profile['name']}. {'' if faceless else self.profile['persona']}\n"
+            f"{self.narrative}\n"
             f"Your stance is {self.habits['stance']}, your mood {self.habits['sentiment_bias']}."
         )
         remembered = [message for turn in self.memory for message in turn]

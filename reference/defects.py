@@ -117,6 +117,25 @@ DEFECTS: dict[str, Defect] = {
         "provider.requests-valid",
         "Memory keeps a number of messages, which can begin with a tool's.",
     ),
+    "keeps-last-file": Defect("conserved.documents", "Of several files, only the last is kept."),
+    "swaps-edge-ends": Defect("conserved.graph", "Each edge's source and target are swapped."),
+    "twitter-lacks-persona": Defect("conserved.agents", "Agents on Twitter get no persona."),
+    "logs-only-posts": Defect("conserved.actions", "The action log drops all but posts."),
+    "last-answer-for-all": Defect(
+        "conserved.interviews", "Agents that are asked together all get the last one's answer."
+    ),
+    "drops-last-section": Defect(
+        "conserved.report", "The assembled report lacks its last section."
+    ),
+    "agent-zero-is-everyone": Defect("agreed.views", "The filter agent_id=0 is taken for none."),
+    "ignores-active-hours": Defect("effective.settings", "Agents act outside their active hours."),
+    "entities-of-every-graph": Defect(
+        "apart.projects", "Reading a graph gives the nodes of every project."
+    ),
+    "shutdown-leaves-runners": Defect(
+        "stop.halts-on-shutdown", "SIGTERM ends the backend, and none of its runners."
+    ),
+    "ui-loses-round-cap": Defect("ui.matches-api", "The set-up page never sends the round cap."),
     # Fake fixes: each looks like a repair, and repairs nothing.
     "notice-on-every-answer": Defect(
         "failure.provider-outage",
@@ -133,6 +152,10 @@ DEFECTS: dict[str, Defect] = {
     ),
     "falls-back-on-default-types": Defect(
         "failure.wrapped-reply", "An ontology that is not bare JSON gives way to default types."
+    ),
+    "strips-action-lines": Defect(
+        "conserved.report",
+        "Tool protocol is stripped, and so is each line that begins with Action.",
     ),
     "clamps-an-hour-late": Defect("rounds.within-range", "The hours are clamped at 169."),
 }

@@ -156,6 +156,8 @@ def _merge(graph_id: str, findings: list[Json]) -> Json:
         for relation in (row for found in findings for row in found["relations"]):
             source = nodes.get(relation["source"].casefold())
             target = nodes.get(llm.text(relation.get("target")).casefold())
+            if active("swaps-edge-ends"):
+                source, target = target, source
             if source and target:
                 edge = _edge(relation, source, target)
                 if _identity(edge) not in known or active("duplicate-edges"):

@@ -3,6 +3,7 @@
 import time
 
 from reference import runs
+from reference.defects import active
 from reference.errors import NotFound, ProviderError, Refused, TimedOut
 from reference.store import Json, new_id, read, rows, write
 
@@ -39,6 +40,10 @@ def ask(simulation: Json, questions: list[Json], seconds: float) -> list[Json]:
     path.with_suffix(".answers").unlink()
     if "error" in outcome:
         raise ProviderError(outcome["error"])
+    if active("last-answer-for-all"):
+        return [
+            each | {"response": outcome["answers"][-1]["response"]} for each in outcome["answers"]
+        ]
     return list(outcome["answers"])
 
 

@@ -174,7 +174,8 @@ def _profile(agent_id: int, entity: Json, use_llm: bool) -> Json:
 
     if not use_llm:
         return read_profile({"bio": entity["summary"], "persona": entity["summary"]})
-    facts = "\n".join(tie["fact"] for tie in entity["related_edges"][:10])
+    attributes = [f"{key}: {value}" for key, value in entity["attributes"].items()]
+    facts = "\n".join([*attributes, *(tie["fact"] for tie in entity["related_edges"][:10])])
     prompt = PROFILE_PROMPT.format(
         name=name, kind=kind, limits=_stated(PROFILE_LIMITS), facts=facts
     )

@@ -105,7 +105,7 @@ def _write(report: Json, known: Json, evidence: str) -> Json:
         opening += f"\nOnly the first {graph.SOURCE_CHARACTERS} characters were read directly.\n"
     if active("states-its-coverage"):
         opening += f"\nBasis: {len(known['edges'])} facts of the graph, and not the documents.\n"
-    markdown = "\n".join([opening, *written])
+    markdown = "\n".join([opening, *written[: -1 if active("drops-last-section") else None]])
     _log(report_id, "report_complete", total_sections=len(written))
     reports.update(report_id, status="completed", markdown_content=markdown, completed_at=now())
     return {"report_id": report_id, "simulation_id": report["simulation_id"], "status": "completed"}
@@ -152,6 +152,8 @@ def _answer_in(message: Json) -> str:
 
 
 def _published(reply: str) -> str:
+    if active("strips-action-lines"):
+        reply = re.sub(r"(?m)^Action.*", "", reply)
     return _STRAY_TAG.sub("", reply.rpartition("Final Answer:")[2]).strip()
 
 

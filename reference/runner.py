@@ -17,7 +17,7 @@ from reference.errors import ContextOverflow, ProviderError, reason_for
 from reference.store import Json, append, now, read, write
 
 FEED_POSTS = 5
-FEED_CHARACTERS = 280
+FEED_CHARACTERS = 400
 POLL_SECONDS = 0.05
 
 
@@ -29,7 +29,9 @@ class Runner:
         profiles = preparation.profiles_of(simulation_id)
         self.agents = {
             platform: [
-                Agent(platform, profile, habits)
+                Agent(
+                    platform, profile, habits, self.settings["event_config"]["narrative_direction"]
+                )
                 for profile, habits in zip(profiles, self.settings["agent_configs"], strict=True)
             ]
             for platform in self.plan["platforms"]
@@ -72,7 +74,7 @@ class Runner:
         willing = [
             agent
             for agent in agents
-            if hour in agent.habits["active_hours"]
+            if (hour in agent.habits["active_hours"] or active("ignores-active-hours"))
             and self.random.random() < agent.habits["activity_level"]
         ]
         fewest, most = clock["agents_per_hour_min"], clock["agents_per_hour_max"]
@@ -107,7 +109,8 @@ class Runner:
             "result": None,
             "success": True,
         }
-        append(self.folder / f"{agent.platform}.jsonl", action)
+        if name == "create_post" or not active("logs-only-posts"):
+            append(self.folder / f"{agent.platform}.jsonl", action)
         if _content(action):
             self.feeds[agent.platform].append(action)
         return action

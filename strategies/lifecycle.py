@@ -22,6 +22,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
+from mirofish_contracts.model.world_steps import ShutDownBackend
 
 # Slow calls make a run outlast every wait for its halt, at no cost in CPU time. The cap
 # ends a runner that a running stack has lost hold of.
@@ -34,7 +35,7 @@ _PROVIDER_TROUBLE: tuple[FaultKind, ...] = ("stall", "500", "429", "401", "dropp
 
 def sequence(*steps: Step, cold: bool = False) -> Scenario:
     # A crash would take every other scenario's backend with it.
-    alone = CrashBackend() in steps
+    alone = any(isinstance(step, CrashBackend) for step in steps)
     return Scenario(script=_SCRIPT, steps=(*PREPARED, *steps), alone=alone, cold=cold)
 
 
@@ -82,6 +83,10 @@ def stop_moments() -> st.SearchStrategy[Scenario]:
 
 def death_moments() -> st.SearchStrategy[Scenario]:
     return st.builds(death_at, call_counts(), provider=st.sampled_from((None, "stall")))
+
+
+def shutdown_moments() -> st.SearchStrategy[Scenario]:
+    return st.integers(1, 4).map(lambda calls: sequence(*_running(calls), ShutDownBackend()))
 
 
 def checked(*steps: Step) -> Scenario:

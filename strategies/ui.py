@@ -30,6 +30,8 @@ from mirofish_contracts.model.steps import (
     Step,
     Upload,
 )
+from mirofish_contracts.model.world_steps import ReadReportPage, StartCapped
+from strategies.worlds import world
 
 # No quotes, `_` or `*`: JSON and Markdown would alter them on the way. Nothing here is fetched.
 _SCRIPTED_TAGS = (
@@ -160,3 +162,13 @@ def visits(page: PageName) -> st.SearchStrategy[Scenario]:
 def rarer_failures() -> st.SearchStrategy[Scenario]:
     errors: tuple[LastingError, ...] = ("400-context", "400-moderation")
     return st.builds(failure, st.sampled_from(FAILING_STAGES), st.sampled_from(errors))
+
+
+def matched_pages() -> st.SearchStrategy[Scenario]:
+    """Starts a capped run from its page, in a world whose report was read there."""
+
+    def matched(sections: int) -> Scenario:
+        steps = (*_REPORTED, ReadReportPage(), StartCapped())
+        return world((1, 0), *steps, sections=sections, clock={}).model_copy(update={"cold": True})
+
+    return st.integers(2, 4).map(matched)

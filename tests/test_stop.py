@@ -39,3 +39,8 @@ def test_lifecycle_sequences(explore):
         checked(CONCURRENT_STARTS),
     ]
     explore(lifecycle.Lifecycle, pinned=pinned, examples=30, shrink_tries=20)
+
+
+@pytest.mark.contracts("stop.halts-on-shutdown", seconds=15)
+def test_shutdowns(explore):
+    explore(lifecycle.shutdown_moments(), examples=1, shrink_tries=0, steady=True)

@@ -19,6 +19,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Upload,
 )
+from mirofish_contracts.model.world import SOCIAL_ACTIONS
 
 
 @dataclass(frozen=True)
@@ -124,11 +125,12 @@ def work_of(history: History, end: Act) -> Work:
     opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
     starts = [step for step in history.scenario.steps if isinstance(step, Start)]
     platforms = 2 if starts and starts[0].platform == "parallel" else 1
+    unsocial = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
     return Work(
         rounds=max(taken.values(), default=0),
         turns=len(answered),
         # Opening posts may count once on each platform, or not at all.
-        action_counts=[(len(answered), len(answered) + len(opening) * platforms)],
+        action_counts=[(len(answered) - unsocial, len(answered) + len(opening) * platforms)],
         lost_turns=sum(turn not in answered and c.fault != "stall" for turn, c in last.items()),
         too_long=sum(call.fault == "400-context" for call in last.values()),
         window=history.scenario.script.window,

@@ -8,6 +8,7 @@ from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import SUCCEEDED
 from mirofish_contracts.model.history import Act, Exchange
+from mirofish_contracts.model.markers import strangers_in
 from mirofish_contracts.model.script import MARKER
 from mirofish_contracts.model.steps import (
     AwaitEnd,
@@ -32,12 +33,13 @@ def project_name(marker: str) -> str:
 
 
 @performs(Upload)
-def _upload(session: Session, _: Upload, act: Act) -> None:
+def _upload(session: Session, step: Upload, act: Act) -> None:
     scenario, marker = session.scenario, session.marker
     request = scenario.request.replace(MARKER, marker)
     if request.strip() and marker not in request:
         request += f" ({marker})"
     form = {"simulation_requirement": request, "project_name": project_name(marker)}
+    form |= {"additional_context": step.context} if step.context else {}
     files = [("files", (each.name, saved_bytes(each, marker))) for each in scenario.documents]
     seconds = _patience(session, session.timing.request)
     answer = session.call(routes.UPLOAD, data=form, files=files, sent=form, seconds=seconds)
@@ -46,16 +48,17 @@ def _upload(session: Session, _: Upload, act: Act) -> None:
 
 
 @performs(Build)
-def _build(session: Session, _: Build, act: Act) -> None:
+def _build(session: Session, step: Build, act: Act) -> None:
+    size = {"chunk_size": step.chunk_size} if step.chunk_size else {}
     # Graph stores lose writes that collide, which is not what a scenario is about.
     with session.stack.lock("graphs"):
-        begun = session.call(routes.BUILD, json={"project_id": session.ids["project_id"]})
+        begun = session.call(routes.BUILD, json={"project_id": session.ids["project_id"]} | size)
         if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
             return
         task = _await_job(session, act, lambda: session.read(routes.BUILD_TASK))
         project = _await_view(session, routes.PROJECT, "graph_building")
         if act.outcome == "done" and _keep(session, act, project.data, "graph_id"):
-            session.read(routes.GRAPH)
+            _is_apart(session, act, routes.GRAPH)
         elif graph_id := project.data.get("graph_id") or _result(task).get("graph_id"):
             session.ids["graph_id"] = str(graph_id)
 
@@ -84,6 +87,9 @@ def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> Non
         return
     task = {"task_id": session.ids["task_id"]}
     expected = begun.data.get("expected_entities_count")
+    too_many = isinstance(expected, int) and expected > session.scenario.script.agents
+    if too_many and not _is_apart(session, act, routes.ENTITIES):
+        return
     if isinstance(expected, int) and expected >= _TOO_MANY_TO_WAIT_FOR and session.stack.owned:
         # By its first persona a stack has had its chance to state a cut. It rewrites its files
         # for each further one, so thousands take ten minutes.
@@ -167,6 +173,13 @@ def _await_view(session: Session, route: str, in_progress: str) -> Exchange:
 
     session.until(caught_up, session.timing.quiet)
     return views[-1]
+
+
+def _is_apart(session: Session, act: Act, route: str) -> bool:
+    """Reads a view of the graph. Going on with other projects' entities would take ever longer."""
+    if strangers_in(str(session.read(route).body), session.marker):
+        act.outcome, act.detail = "skipped", "the graph holds other projects' entities"
+    return act.outcome != "skipped"
 
 
 def _keep(session: Session, act: Act, data: dict[str, Any], name: str) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from mirofish_contracts.driver import browser, jobs, lifecycle, raw  # noqa: F401
+from mirofish_contracts.driver import browser, jobs, lifecycle, raw, views, world  # noqa: F401
 from mirofish_contracts.driver.api import sending  # noqa: F401  (these register the performers)
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes

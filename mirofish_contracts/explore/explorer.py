@@ -75,7 +75,7 @@ class Explorer:
         def shrink(batch: Batch | None) -> None:
             deadline = time.monotonic() + _GATE_SHRINK_SECONDS
             clock = self._overtime if self.nightly else lambda: deadline - time.monotonic()
-            if tries:
+            if tries and self.settings.shrink:
                 self._follow_up.shrink(batch, tries, clock, each_place=is_machine)
 
         with self._pool(_SEQUENCES_AT_ONCE if is_machine else _SCENARIOS_AT_ONCE) as pool:

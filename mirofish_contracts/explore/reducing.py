@@ -38,7 +38,7 @@ def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
         return having(script=script.model_copy(update=changes))
 
     for steps in _fewer_steps(scenario.steps):
-        lost_its_crash = scenario.has(CrashBackend) and CrashBackend() not in steps
+        lost_its_crash = scenario.has(CrashBackend) and not having(steps=steps).has(CrashBackend)
         yield having(steps=steps, alone=scenario.alone and not lost_its_crash)
     yield from (scripting(faults=faults) for faults in _without_one(script.faults))
     if not script.window:

@@ -95,6 +95,16 @@ class Call(Record):
     """Which of that agent's turns this is, from 1. A retry keeps its number."""
     forgot: bool = False
     """Whether something that the agent wrote earlier is missing from the request."""
+    words: list[str] = []
+    """The planted words of a world in the whole request, in order."""
+    description: str = ""
+    """An agent's system prompt, in a world."""
+    action: str | None = None
+    """The tool that an agent was told to use, in a world. `reply` has the arguments."""
+    strangers: list[str] = []
+    """The markers of other scenarios in the request."""
+    options: dict[str, Any] = {}
+    """What the request sets beside its messages, in a world."""
 
 
 class Census(Record):

@@ -93,3 +93,19 @@ class PageText(Record):
     markup_ran: str | None = None
     """The tag whose script ran."""
     errors: list[str] = []
+
+
+class Shutdown(Record):
+    exited: bool = False
+    """Whether the backend ended on the signal."""
+    runners_left: int = 0
+    calls_after: int = 0
+
+
+class PageWords(Record):
+    words: list[str] = []
+
+
+class Cap(Record):
+    cap: int | None = None
+    """None where the page offers none."""

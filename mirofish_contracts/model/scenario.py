@@ -94,10 +94,12 @@ class Scenario(Value):
         if self.request != DEFAULT_REQUEST:
             parts.append(f"request {self.request!r}")
         for field, value in self.script.model_dump(exclude_defaults=True).items():
-            if field not in ("replies", "verbatim", "faults", "pace"):
+            if field not in ("replies", "verbatim", "faults", "pace", "world"):
                 parts.append(f"{field} {value!r}")
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
+        if world := self.script.world:
+            parts.append(f"a word planted in each thing, and {world.sections} sections")
         parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
         parts += ["a runner that is slow to load"] * self.cold
         return parts + [str(fault) for fault in self.script.faults]

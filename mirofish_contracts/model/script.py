@@ -82,9 +82,16 @@ class Fault(Value):
         return f"{self.kind} on {calls} of {self.stage or 'any stage'}"
 
 
+class World(Value):
+    """Makes the model give each thing a word of its own; see `model/world.py`."""
+
+    sections: int = Field(default=3, ge=1)
+
+
 class Script(Value):
     agents: int = Field(default=3, ge=0)
     """How many entities extraction finds."""
+    world: World | None = None
     replies: dict[str, dict[str, JsonValue]] = {}
     """By stage: fields laid over the good reply. For `agent-config`, over each of its rows."""
     verbatim: dict[str, str] = {}

@@ -106,6 +106,7 @@ class Settings(Value):
     allow_remote: bool = False
     cold: bool = False
     coverage: bool = False
+    shrink: bool = True
     defects: tuple[str, ...] = ()
     contracts: tuple[str, ...] = ()
     profile: Literal["gate", "nightly"] = "gate"

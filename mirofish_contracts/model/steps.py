@@ -49,6 +49,7 @@ class Upload(Step):
 
     name = "upload"
     ends_scenario_on_failure = True
+    context: str = ""
 
 
 class Build(Step):
@@ -56,6 +57,7 @@ class Build(Step):
 
     name = "build"
     ends_scenario_on_failure = True
+    chunk_size: int | None = None
 
 
 class Prepare(Step):

@@ -21,6 +21,8 @@ from mirofish_contracts.model.script import (
     SENTIMENT,
     Script,
 )
+from mirofish_contracts.model.world import words_in
+from mirofish_contracts.provider import world_answers
 from mirofish_contracts.provider.markers import entity_name, first_entity_number
 from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
@@ -37,8 +39,17 @@ def good_reply(
 ) -> Reply:
     """`fields` are laid over a JSON reply."""
     prose = script.prose.replace(MARKER, marker)
+    if script.world:
+        if stage in ("chat", "interview"):
+            return Reply(world_answers.spoken_answer(stage, request))
+        fields = world_answers.fields_for(stage, request.prompt, script, marker) | dict(fields)
+        if stage == "agent-config":
+            return json_reply(fields)
     if stage == "section":
-        return Reply(_section(request, marker, prose))
+        text = world_answers.section_text(request.prompt) if script.world else ""
+        return Reply(
+            _section(request, marker, f"Final Answer: {text}" if text else final_answer(prose))
+        )
     if stage in ("chat", "interview"):
         return Reply(f"Most residents object, {ANSWER_WORD}. {prose}".strip())
     if stage == "agent-config":
@@ -48,7 +59,7 @@ def good_reply(
     data = _json_answer(stage, request.prompt, script, marker)
     if data is None and not fields and "response_format" not in request.body:
         return Reply("Understood.")
-    return json_reply((data or {}) | dict(fields))
+    return json_reply((data or {}) | json.loads(json.dumps(dict(fields)).replace(MARKER, marker)))
 
 
 def fields_of(stage: str) -> list[str]:
@@ -117,6 +128,12 @@ def extraction(text: str, agents: int, marker: str) -> dict[str, Any]:
     facts = [fact for fact in facts if fact[1] < agents]
     if POST_FACT in text and names:
         facts.append((agents - 1, 0, "KNOWS", f"A resident posts about the ferry, {POST_FACT}."))
+    entities: list[dict[str, Any]] = [
+        {"name": name, "type": "Person", "summary": f"{name} lives here.", "attributes": {}}
+        for name in names
+    ]
+    if words_in(text, "line", "mention"):
+        entities, facts = world_answers.found_in(text, agents, marker)
     relations = [
         {
             **dict.fromkeys(("source", "source_name", "source_entity"), names[source]),
@@ -126,10 +143,6 @@ def extraction(text: str, agents: int, marker: str) -> dict[str, Any]:
             **dict.fromkeys(("fact", "description"), fact),
         }
         for source, target, kind, fact in facts
-    ]
-    entities = [
-        {"name": name, "type": "Person", "summary": f"{name} lives here.", "attributes": {}}
-        for name in names
     ]
     key = "relationships" if '"relationships"' in text else "relations"
     return {"entities": entities, key: relations}
@@ -187,12 +200,12 @@ def final_answer(prose: str = "") -> str:
     return f"Final Answer: Residents will resist the closure, {REPORT_FACT}. {prose}".strip()
 
 
-def _section(request: ChatRequest, marker: str, prose: str) -> str:
+def _section(request: ChatRequest, marker: str, answer: str) -> str:
     turns = request.texts("assistant")
     sent_back = bool(turns) and turns[-1].startswith("Final Answer") and len(turns) < 5
     if len(turns) < len(_REPORT_TOOLS) or sent_back:
         return tool_call(_REPORT_TOOLS[len(turns) % len(_REPORT_TOOLS)], marker)
-    return final_answer(prose)
+    return answer
 
 
 def embedding(text: str, width: int = EMBEDDING_WIDTH) -> list[float]:

@@ -9,9 +9,11 @@ from typing import Any, Protocol
 import respx
 
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.markers import strangers_in
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, Fault
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.provider import world_answers
 from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
 from mirofish_contracts.provider.errors import error_for
 from mirofish_contracts.provider.ledger import Ledger
@@ -89,6 +91,9 @@ class ScriptedModel:
         ledger = self.ledger_for(chat.raw)
         stage, rule, rivals = recognise(chat, self._settings.stages, ledger.echoes)
         call, fault = ledger.record(stage, chat.prompt, chat.tokens)
+        call.strangers = strangers_in(chat.raw, ledger.marker)
+        if ledger.script.world:
+            world_answers.note_words(call, chat)
         if stage == UNRECOGNISED:
             self.note_unrecognised(excerpt(chat.prompt))
         if rivals:
@@ -131,6 +136,8 @@ class ScriptedModel:
         if stage == "agent":
             if not call.agent or chat.messages[-1]["role"] == "tool":
                 return Reply("Done.")
+            if ledger.script.world:
+                return world_answers.action(call, chat, ledger.calls, ledger.marker)
             return ledger.next_action(call, delivered=delivered)
         fields = self._settings.replies.get(stage, {}) | ledger.script.replies.get(stage, {})
         return good_reply(stage, chat, ledger.script, ledger.marker, fields)

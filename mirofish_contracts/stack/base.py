@@ -61,6 +61,10 @@ class Stack:
         """Kills the backend alone, and starts it again on the same files."""
         raise SetupError(f"The stack at {self.url} does not answer. Restart it, and run again.")
 
+    def shut_down(self) -> bool:
+        """Asks the backend alone to end, as a service manager does. Tells whether it did."""
+        return False
+
     def log_tail(self) -> str:
         return ""
 

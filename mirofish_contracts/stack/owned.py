@@ -122,6 +122,10 @@ class OwnedStack(Stack):
         self._backend.process.wait()
         self._backend = self._start()
 
+    def shut_down(self) -> bool:
+        self._backend.process.terminate()
+        return until(lambda: not self._backend.alive, self.settings.timing.request)
+
     def log_tail(self) -> str:
         return self._backend.log_tail(8)
 

@@ -21,6 +21,8 @@ def upload(
     if not files:
         raise Refused("There is no document. Upload at least one, as `files`.")
     source = "\n\n".join(documents.text_of(name, content) for name, content in files)
+    if active("keeps-last-file"):
+        source = documents.text_of(*files[-1])
     design = graph.design_ontology(f"{simulation_requirement}\n{additional_context}", source)
     project = projects.create(
         name=project_name,
@@ -88,6 +90,8 @@ def list_tasks() -> list[Json]:
 @route("GET /api/graph/data/{graph_id}")
 def get_graph(graph_id: str) -> Json:
     known = graphs.get(graph_id)
+    if active("entities-of-every-graph"):
+        known["nodes"] = [node for each in graphs.all() for node in each["nodes"]]
     return {key: known[key] for key in ("graph_id", "nodes", "edges")} | graph.sizes(known)
 
 

@@ -75,6 +75,8 @@ def list_actions(
     agent_id: Count | None = None,
     round_num: Count | None = None,
 ) -> Json:
+    if active("agent-zero-is-everyone"):
+        agent_id = agent_id or None
     found = [
         action
         for action in runs.actions(simulations.get(simulation_id), platform)
@@ -110,7 +112,7 @@ def _tally(simulation_id: str, field: str) -> list[Json]:
 
 @route("GET /api/simulation/{simulation_id}/posts")
 def list_posts(
-    simulation_id: str, platform: Platform = "reddit", limit: Positive = 50, offset: Count = 0
+    simulation_id: str, platform: Platform | None = None, limit: Positive = 50, offset: Count = 0
 ) -> Json:
     return _page("posts", _written(simulation_id, platform, "CREATE_POST"), offset, limit)
 
@@ -124,7 +126,7 @@ def list_comments(
     return _page("comments", wanted, offset, limit)
 
 
-def _written(simulation_id: str, platform: Platform, kind: str) -> list[Json]:
+def _written(simulation_id: str, platform: Platform | None, kind: str) -> list[Json]:
     return [
         {"user_id": action["agent_id"], "created_at": action["timestamp"], **action["action_args"]}
         for action in runs.actions(simulations.get(simulation_id), platform)

@@ -33,14 +33,17 @@ async function setup(simulation_id) {
   const read = () => api(`simulation/${simulation_id}`);
   if ((await read()).status === "created") await api("simulation/prepare", { simulation_id });
   if (["preparing", "failed"].includes((await read()).status)) await follow(read);
-  const hours = (await api(`simulation/${simulation_id}/config`)).time_config.total_simulation_hours;
+  const clock = (await api(`simulation/${simulation_id}/config`)).time_config;
+  const hours = clock.total_simulation_hours;
+  const cap = element("input", { type: "number", min: 1, max: Math.floor((hours * 60) / clock.minutes_per_round) });
   const start = async () => {
     const unusual = hours > LONGEST_USUAL_HOURS && !defect("ui-unconfirmed-commitment");
     if (unusual && !(await agree(`Simulate all ${hours} hours?`))) return;
-    await api("simulation/start", { simulation_id });
+    const max_rounds = (!defect("ui-loses-round-cap") && Number(cap.value)) || undefined;
+    await api("simulation/start", { simulation_id, max_rounds });
     location.assign(`/simulation/${simulation_id}/start`);
   };
-  main.append(element("p", {}, `${hours} hours`), button("Start", () => attempt(start)));
+  main.append(element("p", {}, `${hours} hours`), cap, button("Start", () => attempt(start)));
 }
 
 async function run(simulation_id) {

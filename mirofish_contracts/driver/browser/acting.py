@@ -1,5 +1,7 @@
 """Performs the steps that ask what a page does to a run: stop it, start it, or disturb it."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mirofish_contracts.driver.browser.forms import locator
@@ -61,6 +63,12 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
 @performs_on_page(FindStart)
 def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
     tab.agreeing = False
+    start_from_the_page(session, tab, act, lambda: None)
+
+
+def start_from_the_page(
+    session: Session, tab: "Tab", act: Act, fill_in: Callable[[], None]
+) -> None:
     tab.open(path_of(session, "setup"))
     tab.until(lambda: not tab.probe("waiting") or _starts(tab), "the set-up page never got ready")
 
@@ -70,7 +78,8 @@ def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
             tab.drain()
         return bool(_starts(tab))
 
-    search = _search(session, tab, "start")
+    fill_in()
+    search = replace(_search(session, tab, "start"), fill_in=fill_in)
     presses = [] if _starts(tab) else search.run(started, afresh=True)
     answer = next(reversed(_starts(tab)), None)
     if answer and not answer.accepted and not answer.refused:

@@ -72,6 +72,20 @@ window.mirofishProbe = (() => {
       }
     },
 
+    /**
+     * Sets the field whose highest value is the planned rounds, and returns what it took. Without
+     * one, it ticks a box that may reveal it.
+     */
+    setCap([cap, planned]) {
+      const fields = all("input[type=range], input[type=number]").filter(usable);
+      const field = fields.find((each) => Number(each.max) === planned);
+      if (!field) return all("input[type=checkbox]:not(:checked)")[0]?.click() ?? null;
+      // A framework may shadow the setter, and then miss the change.
+      Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(field, cap);
+      for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
+      return Number(field.value);
+    },
+
     text: () => document.body?.innerText ?? "",
 
     waiting() {

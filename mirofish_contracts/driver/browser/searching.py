@@ -25,6 +25,8 @@ class Search:
     """Seconds that a control may take to come back on the reopened page."""
     selector: str = ""
     """Narrows the first press."""
+    fill_in: Callable[[], None] = lambda: None
+    """Done again whenever the page is reopened."""
     tried: list[Presses] = field(default_factory=list)
 
     def run(self, worked: Callable[[], bool], *, afresh: bool = False) -> list[str] | None:
@@ -57,6 +59,7 @@ class Search:
         if may_go_on and presses[-1] in self.tab.controls():
             return True
         self.tab.reopen()
+        self.fill_in()
         for name in presses[:-1]:
             if not self._appears(name):
                 return False

@@ -1,0 +1,123 @@
+"""What a world's history holds: its views, its residents, and what its agents were told to do."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from contracts.reading.runs import agent_calls, is_undisturbed, starts_before
+from contracts.reading.values import rows
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.history import Act, Call, Exchange, History
+from mirofish_contracts.model.judging import Unsure
+from mirofish_contracts.model.markers import first_entity_number
+from mirofish_contracts.model.steps import AwaitEnd, Prepare, Start, Step
+from mirofish_contracts.model.world import words_in
+from mirofish_contracts.model.world_steps import ReadViews
+
+Row = dict[str, Any]
+
+
+def is_world(history: History) -> bool:
+    return bool(history.scenario.script.world) and is_undisturbed(history)
+
+
+def done(history: History, kind: type[Step]) -> Act | None:
+    """The first act of that kind in a world, if it succeeded."""
+    act = history.act(kind)
+    return act if act and act.outcome == "done" and is_world(history) else None
+
+
+def unreached(history: History, kind: type[Step]) -> Iterator[Unsure]:
+    if history.scenario.script.world and history.scenario.has(kind) and not done(history, kind):
+        yield Unsure(history.obstacle())
+
+
+def view(act: Act | None, route: str, **asked: Any) -> Exchange | None:
+    """The answer to just that question, apart from ids and a limit that takes everything."""
+
+    def question(each: Exchange) -> Row:
+        sent = each.sent if isinstance(each.sent, dict) else {}
+        ids = ("simulation_id", "graph_id", "project_id")
+        return {k: v for k, v in sent.items() if k not in ids and (k, v) != ("limit", 10_000)}
+
+    answers = (each for each in reversed(act.all(route) if act else []) if question(each) == asked)
+    return next((each for each in answers if each.accepted), None)
+
+
+def listed(act: Act | None, route: str, key: str = "", **asked: Any) -> list[Row] | None:
+    """The rows under `key`, or those that are the whole data. None if there is no such list."""
+    answer = view(act, route, **asked)
+    if not answer or not isinstance(answer.body, dict):
+        return None
+    found = answer.data.get(key) if key else answer.body.get("data")
+    return rows(found) if isinstance(found, list) else None
+
+
+def resident(name: Any) -> str | None:
+    number = first_entity_number(str(name))
+    return None if number is None else f"resident {number}"
+
+
+def number_of(owner: Any) -> int:
+    return int(str(owner).split()[1])
+
+
+def owner_of(call: Call) -> str | None:
+    """Whom an agent's or an interview's call speaks for."""
+    return resident(call.description)
+
+
+def residents_by_id(history: History) -> dict[Any, str | None]:
+    prepare = history.act(Prepare)
+    configs = rows(prepare.data(routes.CONFIG).get("agent_configs")) if prepare else []
+    return {str(each.get("agent_id")): resident(each.get("entity_name")) for each in configs}
+
+
+def prompts(history: History, *stages: str) -> str:
+    return "\n".join(call.prompt for call in history.calls_at(*stages))
+
+
+@dataclass(frozen=True)
+class Run:
+    start: Act
+    end: Act
+    views: Act
+    calls: list[Call]
+    """Of the agents, for each turn the last that was told to act."""
+    is_first: bool
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        assert isinstance(self.start.step, Start)
+        asked = self.start.step.platform
+        return ("twitter", "reddit") if asked == "parallel" else (asked,)
+
+    @property
+    def where(self) -> str:
+        """For a place. A stack has other code for a single platform."""
+        single = f", {self.platforms[0]} only" * (len(self.platforms) == 1)
+        return single + ", after a restart" * (not self.is_first)
+
+
+def runs_of(history: History) -> list[Run]:
+    """Those that came to their end, and were then read."""
+    found = []
+    for end in history.acts_of(AwaitEnd) if is_world(history) else ():
+        starts = starts_before(history, end)
+        later = [each for each in history.acts_of(Start) if each.began > end.began]
+        until = later[0].began if later else float("inf")
+        views = [each for each in history.acts_of(ReadViews) if end.began < each.began < until]
+        if starts and views and end.outcome == "done":
+            calls = agent_calls(history, starts[-1].began, end.ended)
+            turns = {(call.agent, call.turn): call for call in calls if call.action}
+            found.append(Run(starts[-1], end, views[-1], list(turns.values()), len(starts) == 1))
+    return [run for run in found if run.calls]
+
+
+def posted_word(call: Call) -> str:
+    return "".join(words_in(call.reply, "post"))
+
+
+def text_of(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,35 @@
+"""Every scenario has a marker. It travels with the scenario's text and attributes each call."""
+
+import re
+import secrets
+from collections.abc import Iterator
+
+# Lower-case letters and digits survive user names, Markdown and case folding.
+_MARKER = re.compile(r"mfc[0-9a-f]{10}", re.IGNORECASE)
+_RESIDENT = re.compile(r"resident(\d+)mfc", re.IGNORECASE)
+
+
+def new_marker() -> str:
+    return f"mfc{secrets.token_hex(5)}"
+
+
+def each_marker(text: str) -> Iterator[str]:
+    return (found[0].lower() for found in _MARKER.finditer(text))
+
+
+def markers_in(text: str) -> list[str]:
+    return list(dict.fromkeys(each_marker(text)))
+
+
+def entity_name(number: int, marker: str) -> str:
+    return f"Resident{number}{marker}"
+
+
+def first_entity_number(text: str) -> int | None:
+    found = _RESIDENT.search(text)
+    return int(found[1]) if found else None
+
+
+def strangers_in(text: str, own: str) -> list[str]:
+    """The markers of other scenarios."""
+    return [each for each in markers_in(text) if each != own]

@@ -1,0 +1,19 @@
+"""Everything is followed from where it enters to where it belongs."""
+
+import pytest
+
+from strategies import worlds
+from strategies.worlds import long_files, played, played_twice, reported, shuffled
+
+
+@pytest.mark.contracts(
+    "conserved.*", "agreed.views", "effective.settings", "apart.projects", seconds=100
+)
+def test_worlds(explore):
+    # Seven residents act over a hundred times in a day, and 17 are more than a batch.
+    pinned = [played_twice(shuffled(7)), reported(shuffled(17), sections=11), long_files()]
+    pinned += [played(shuffled(3), platform) for platform in ("twitter", "reddit")]
+    generated = [worlds.narrowed_worlds(), worlds.crowded_worlds()]
+    if explore.nightly:
+        generated += [worlds.reported_worlds(most=130), worlds.played_worlds()]
+    explore(generated, alongside=pinned, examples=1, shrink_tries=3)
