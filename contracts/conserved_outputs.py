@@ -164,19 +164,19 @@ def _labels(history: History, run: Run, log: list[Row]) -> Iterator[Finding]:
 
     for platform in run.platforms:
         posts = listed(run.views, routes.POSTS, "posts", platform=platform) or []
-        aimed_at = next((each for each in posts if each.get("post_id") == world.TARGET), None)
-        author = by_id.get(str(aimed_at.get("user_id"))) if aimed_at else None
-        targets = {"post_author_name": author, "original_author_name": author}
-        targets["target_user_name"] = by_id.get(str(world.TARGET))
-        said = [
-            (key, resident(value))
-            for row in log
-            for key, value in mapping(row.get("action_args")).items()
-            if targets.get(key) and row.get("platform") == platform
-        ]
-        trail = Trail(
-            history, "action's target", [(key, targets[key]) for key, _ in said], run.where
-        )
+        authors = {each.get("post_id"): by_id.get(str(each.get("user_id"))) for each in posts}
+        aimed: list[Thing] = []
+        said: list[Thing] = []
+        for row in log:
+            action = str(row.get("action_type")).lower()
+            author = authors.get(world.REPOSTED if action == "repost" else world.TARGET)
+            targets = dict.fromkeys(("post_author_name", "original_author_name"), author)
+            targets["target_user_name"] = by_id.get(str(world.TARGET))
+            for key, value in mapping(row.get("action_args")).items():
+                if targets.get(key) and row.get("platform") == platform:
+                    aimed.append((action, targets[key]))
+                    said.append((action, resident(value)))
+        trail = Trail(history, "action's target", aimed, run.where)
         yield from trail.at("the action log", said, run.views)
 
 

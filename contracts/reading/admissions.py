@@ -65,7 +65,7 @@ def states_figures(history: History, act: Act) -> bool:
 def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
     for act in acts:
         for answer in act.last_answers():
-            if answer.accepted and answer.route not in _NOT_VIEWS:
+            if answer.accepted and answer.data and answer.route not in _NOT_VIEWS:
                 yield Healthy.key(act, answer), answer
 
 
@@ -116,7 +116,7 @@ class _Comparison:
             if value in KNOWN_STATUSES or (self._is_content(usual) and not holds_answer):
                 return False
             return bool(self._terms([value]) - self._terms(usual) - self._echoes)
-        if not _is_own(_field(path)) or value is None:
+        if not _is_own(_field(path)) or value is None or path[-1].endswith("_id"):
             return False
         if self._with_figures:
             return value not in usual

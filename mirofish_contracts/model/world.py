@@ -23,8 +23,8 @@ SOCIAL_ACTIONS = frozenset(
         *("like_post", "dislike_post", "like_comment", "dislike_comment"),
     )
 )
-# Every action that needs a post, a comment or a user is aimed at this one.
-TARGET = 1
+# Actions are aimed at this post, comment or user. OASIS refuses to repost what an agent quoted.
+TARGET, REPOSTED = 1, 2
 
 
 def word(kind: str, *numbers: int) -> str:

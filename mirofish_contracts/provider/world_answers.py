@@ -129,18 +129,19 @@ def action(call: Call, request: ChatRequest, earlier: list[Call], marker: str) -
     planted = word("post", resident, int(call.platform == "reddit"), call.turn)
     # Longer than any preview, with its word at the end.
     text = f"Keep the ferry of {marker}, {POST_FACT}. {'We need it. ' * 18}渡轮 {planted}"
+    target = world.REPOSTED if name == "repost" else world.TARGET
     properties = offered[name].get("properties", {})
-    arguments = {key: _argument(key, schema, text) for key, schema in properties.items()}
+    arguments = {key: _argument(key, schema, text, target) for key, schema in properties.items()}
     call.action, call.reply = name, json.dumps(arguments)
     return Reply(None, (ToolCall(name, arguments),))
 
 
-def _argument(name: str, schema: dict[str, Any], text: str) -> Any:
+def _argument(name: str, schema: dict[str, Any], text: str, target: int) -> Any:
     if "content" in name:
         return text
     if schema.get("type") in ("integer", "number"):
-        return world.TARGET
-    return str(world.TARGET) if name.endswith("_id") else "ferry"
+        return target
+    return str(target) if name.endswith("_id") else "ferry"
 
 
 def note_words(call: Call, request: ChatRequest) -> None:
