@@ -171,6 +171,9 @@ if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
     }
 sys.meta_path[:0] = [_AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
 
+if os.environ.get("MIROFISH_CONTRACTS_TRACE"):
+    import mirofish_trace  # type: ignore[import-not-found,unused-ignore]  # noqa: F401
+
 if _engine := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
     from mirofish_fork_client import hand_over
 
