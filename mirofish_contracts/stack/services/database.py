@@ -16,8 +16,8 @@ from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace, free_port
 
 NOTE = (
-    "The graph store is embedded ArcadeDB over Bolt. It has no Neo4j vector or full-text index, "
-    "so the stack's searches find nothing, and no code that handles a hit is run."
+    "The graph store is embedded ArcadeDB over Bolt. Neo4j's full-text and vector searches run on "
+    "it as scans, so their hits are real, but scores and order can differ from Neo4j's."
 )
 
 

@@ -144,6 +144,34 @@ def _redirect_zep(module: Any) -> Iterator[None]:
     module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
 
 
+def _translate_searches(module: Any) -> Iterator[None]:
+    yield
+    from mirofish_cypher import translated  # type: ignore[import-not-found,unused-ignore]
+
+    # Every statement passes here, whether of a session, a transaction or `execute_query`.
+    result = getattr(module, "AsyncResult", None) or module.Result
+    run = result._run
+
+    def run_translated(self: Any, query: Any, parameters: Any, *rest: Any, **options: Any) -> Any:
+        if "ArcadeDB" in self._connection.server_info.agent:
+            query, parameters = translated(str(query), parameters or {})
+        return run(self, query, parameters, *rest, **options)
+
+    result._run = run_translated
+
+
+def _lift_rate_limits(module: Any) -> Iterator[None]:
+    """Flask-Limiter would refuse our polling, and limits are often fixed in code."""
+    yield
+    init_app = module.Limiter.init_app
+
+    def init_switched_off(self: Any, app: Any) -> None:
+        app.config["RATELIMIT_ENABLED"] = self.enabled = False
+        init_app(self, app)
+
+    module.Limiter.init_app = init_switched_off
+
+
 def _spare_the_collector(_: Any) -> Iterator[None]:
     """OASIS imports a great many objects that never die, and Python would scan them many times."""
     was_on = gc.isenabled()
@@ -156,7 +184,13 @@ def _spare_the_collector(_: Any) -> Iterator[None]:
             gc.enable()
 
 
-_ADAPTATIONS: dict[str, Callable[[Any], Iterator[None]]] = {"kuzu": _reserve_less}
+_ADAPTATIONS: dict[str, Callable[[Any], Iterator[None]]] = {
+    "kuzu": _reserve_less,
+    "neo4j._sync.work.result": _translate_searches,
+    "neo4j._async.work.result": _translate_searches,
+}
+if os.environ.get("RATELIMIT_ENABLED") == "false":
+    _ADAPTATIONS["flask_limiter"] = _lift_rate_limits
 if _ZEP_URL:
     _ADAPTATIONS["zep_cloud.core.client_wrapper"] = _redirect_zep
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
