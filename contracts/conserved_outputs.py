@@ -169,12 +169,12 @@ def _labels(history: History, run: Run, log: list[Row]) -> Iterator[Finding]:
         said: list[Thing] = []
         for row in log:
             action = str(row.get("action_type")).lower()
-            author = authors.get(world.REPOSTED if action == "repost" else world.TARGET)
-            targets = dict.fromkeys(("post_author_name", "original_author_name"), author)
+            writer = authors.get(world.REPOSTED if action == "repost" else world.TARGET)
+            targets = dict.fromkeys(("post_author_name", "original_author_name"), writer)
             targets["target_user_name"] = by_id.get(str(world.TARGET))
-            for key, value in mapping(row.get("action_args")).items():
-                if targets.get(key) and row.get("platform") == platform:
-                    aimed.append((action, targets[key]))
+            for field, value in mapping(row.get("action_args")).items():
+                if targets.get(field) and row.get("platform") == platform:
+                    aimed.append((action, targets[field]))
                     said.append((action, resident(value)))
         trail = Trail(history, "action's target", aimed, run.where)
         yield from trail.at("the action log", said, run.views)

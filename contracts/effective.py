@@ -132,9 +132,12 @@ def _attitudes(history: History, run: Run) -> Iterator[Finding]:
 def apart(history: History) -> Iterator[Finding]:
     if history.act(Neighbour) and history.act(ReadViews):
         yield Held("beside a neighbour")
-    for stage in dict.fromkeys(call.stage for call in history.calls):
+    # A neighbour borrows one of our names, so its own calls may be taken for ours.
+    visits = history.acts_of(Neighbour)
+    calls = [c for c in history.calls if not any(v.began <= c.at <= v.ended for v in visits)]
+    for stage in dict.fromkeys(call.stage for call in calls):
         place = f"the {stage} prompt"
-        mixed = [call for call in history.calls_at(stage) if call.strangers]
+        mixed = [call for call in calls if call.stage == stage and call.strangers]
         yield Broken("leak", f"{place} holds text of two projects", place) if mixed else Held(place)
     for act in history.acts:
         for answer in act.exchanges:
