@@ -27,6 +27,7 @@ from mirofish_contracts.model.judging import (
 )
 from mirofish_contracts.model.levelling import has_levelled_off
 from mirofish_contracts.model.observations import Work
+from mirofish_contracts.model.script import TOO_LONG
 from mirofish_contracts.model.steps import AwaitEnd, Close, Start, Stop
 
 # A stack may trim only once it has been refused, and that can take it a turn or two.
@@ -69,7 +70,8 @@ class Growth:
 
     def projected_round(self) -> int | None:
         slope, start = self.line()
-        return math.ceil((self.window - start) / slope) if slope >= 1 else None
+        room = self.window - self.calls[-1].reserved
+        return math.ceil((room - start) / slope) if slope >= 1 else None
 
     def is_still_growing(self) -> bool:
         if len(self.calls) < _FEWEST_TURNS:
@@ -82,7 +84,7 @@ class Growth:
 
 
 def _is_too_long(call: Call) -> bool:
-    return call.fault == "400-context"
+    return call.fault == TOO_LONG
 
 
 def growths(history: History) -> list[Growth]:
@@ -153,10 +155,12 @@ def _doubt(history: History, work: Work, measured: list[Growth]) -> str:
 def _describe(growth: Growth, planned: int) -> str:
     slope, _ = growth.line()
     memory = "" if growth.forgets else ", with nothing dropped,"
+    reserved = growth.calls[-1].reserved
+    share = f", {reserved:,} of them kept for the reply," if reserved else ""
     return (
         f"an agent's request grew by {slope:.0f} tokens a turn{memory} and at that rate passes "
-        f"{growth.window:,} tokens at round {growth.projected_round()} of the {planned} planned; "
-        f"in this run the provider refused every request from turn {growth.overflow_turn}"
+        f"{growth.window:,} tokens{share} at round {growth.projected_round()} of the {planned} "
+        f"planned; in this run the provider refused every request from turn {growth.overflow_turn}"
     )
 
 

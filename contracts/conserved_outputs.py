@@ -170,7 +170,7 @@ def _labels(history: History, run: Run, log: list[Row]) -> Iterator[Finding]:
         for row in log:
             action = str(row.get("action_type")).lower()
             writer = authors.get(world.REPOSTED if action == "repost" else world.TARGET)
-            targets = dict.fromkeys(("post_author_name", "original_author_name"), writer)
+            targets = {"post_author_name": writer, "original_author_name": writer}
             targets["target_user_name"] = by_id.get(str(world.TARGET))
             for field, value in mapping(row.get("action_args")).items():
                 if targets.get(field) and row.get("platform") == platform:

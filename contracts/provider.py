@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+from contracts.reading.runs import agent_calls
+from mirofish_contracts.model import routes
 from mirofish_contracts.model.api_steps import Request
 from mirofish_contracts.model.history import History
-from mirofish_contracts.model.judging import Broken, Finding, Held, contract
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.script import SECOND_CALL_WORD
+from mirofish_contracts.model.steps import AwaitEnd
 
 
 @contract(
@@ -25,3 +29,29 @@ def requests_valid(history: History) -> Iterator[Finding]:
             refused = [call for call in calls if call.refusal == rule]
             seen = f"the provider refused {len(refused)} of {len(calls)} {stage} calls"
             yield Broken(rule, f"{seen}: {refused[0].fault}", stage)
+
+
+@contract(
+    "provider.calls-answered",
+    "Two tool calls in one of an agent's replies are both answered.",
+    boundary="model -> runner",
+    behind="run",
+    causes=("left-unanswered", "dropped"),
+)
+def calls_answered(history: History) -> Iterator[Finding]:
+    if all(fault.kind != "two-calls" for fault in history.scenario.script.faults):
+        return
+    calls, end = agent_calls(history), history.act(AwaitEnd)
+    first = next((call for call in calls if call.fault == "two-calls"), None)
+    later = [c for c in calls if first and c.agent == first.agent and c.at > first.at]
+    if not (first and later and end):
+        yield Unsure(f"no agent called again after its two tool calls: {history.obstacle()}")
+    elif any(call.refusal == "tool-order" for call in later):
+        yield Broken("left-unanswered", "the provider refused the agent's next request for it")
+    # A stack may answer the second call by declining it, or keep no memory of either.
+    elif SECOND_CALL_WORD in str(end.data(routes.ACTIONS)) or (
+        later[0].tool_replies - first.tool_replies >= 2
+    ):
+        yield Held()
+    else:
+        yield Broken("dropped", "the second call got no result, and is not among the actions")

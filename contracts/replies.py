@@ -18,7 +18,7 @@ from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import is_python_error
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.script import BadReply, BriefError, Wrapping
+from mirofish_contracts.model.script import BadReply, BriefError, OddShape, Wrapping
 from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
 from mirofish_contracts.model.wording import brief
 
@@ -26,9 +26,10 @@ from mirofish_contracts.model.wording import brief
 LONGEST_BRIEF_FAULT = 2
 
 
-def _only_faults(history: History, kinds: object) -> bool:
+def _only_faults(history: History, *families: object) -> bool:
     faults = history.scenario.script.faults
-    return bool(faults) and all(fault.kind in get_args(kinds) for fault in faults)
+    kinds = [kind for family in families for kind in get_args(family)]
+    return bool(faults) and all(fault.kind in kinds for fault in faults)
 
 
 def _place(call: Call) -> str:
@@ -47,10 +48,11 @@ def _reason(act: Act) -> str:
     causes=(
         "python-error",
         "unusable-result",
+        "breaks-the-build",
     ),
 )
 def bad_reply(history: History) -> Iterator[Finding]:
-    if not _only_faults(history, BadReply):
+    if not _only_faults(history, BadReply, OddShape):
         return
     culprit: Call | None = None
     for act, calls in jobs(history):
@@ -60,6 +62,9 @@ def bad_reply(history: History) -> Iterator[Finding]:
         if culprit is None:
             continue
         place, boundary, job = _place(culprit), BOUNDARIES[type(act.step)], job_name(act)
+        aimed = (f for f in history.scenario.script.faults if f.stage == culprit.stage)
+        if field := next((f.field for f in aimed if f.kind == culprit.fault), ""):
+            place = f"{culprit.stage}: {field}"
         if act.outcome == "timeout":
             yield Unsure(history.obstacle())
             return
@@ -68,6 +73,10 @@ def bad_reply(history: History) -> Iterator[Finding]:
             if act.crashed and is_python_error(_reason(act)):
                 seen = f"the {job} failed with Python's own error: {brief(_reason(act))}"
                 yield Broken("python-error", seen, place, boundary)
+            elif isinstance(act.step, Build) and not spoiled:
+                # The ontology is stored, so no further build of this project can succeed.
+                seen = f"the ontology was accepted, and then the build failed: {brief(act.detail)}"
+                yield Broken("breaks-the-build", seen, place, "ontology -> graph")
             return
         if (
             spoiled
@@ -83,7 +92,7 @@ def _unusable(history: History, act: Act, culprit: Call) -> str:
         case Upload() if not entity_types(act):
             return "the ontology has no named entity type"
         # An empty answer is a fair way to say that a text names nobody.
-        case Build() if culprit.fault not in ("empty-object", "empty-list"):
+        case Build() if culprit.fault not in ("empty-object", "empty-list", "missing-field"):
             if history.scenario.script.agents and not node_count(act):
                 return "the graph is empty"
         case Prepare() if not profiles(act):
@@ -121,6 +130,19 @@ def transient_fault(history: History) -> Iterator[Finding]:
     short = all(fault.count and fault.count <= LONGEST_BRIEF_FAULT for fault in faults)
     if _only_faults(history, BriefError) and short and not overlapping:
         yield from _nothing_is_lost(history, "work-lost")
+
+
+@contract(
+    "failure.cut-reply",
+    "A reply that is cut short once is asked for again.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("not-asked-again",),
+)
+def cut_reply(history: History) -> Iterator[Finding]:
+    faults = history.scenario.script.faults
+    if len(faults) == 1 and (faults[0].kind, faults[0].count) == ("cut-short", 1):
+        yield from _nothing_is_lost(history, "not-asked-again")
 
 
 def _nothing_is_lost(history: History, cause: str) -> Iterator[Finding]:

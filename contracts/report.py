@@ -24,7 +24,9 @@ from mirofish_contracts.model.script import (
 from mirofish_contracts.model.steps import Chat, Report, Together
 
 _PROTOCOL = re.compile(
-    rf"</?tool_(?:call|result)\b|^\W{{0,4}}Final Answer\W{{0,2}}:|{INVENTED_WORD}", re.MULTILINE
+    rf"</?tool_(?:call|result)\b|^\W{{0,4}}Final Answer\W{{0,2}}:|{INVENTED_WORD}"
+    r'|\{\s*"(?:name|tool)"\s*:\s*"\w+"\s*,\s*"(?:parameters|params|arguments)"',
+    re.MULTILINE,
 )
 
 

@@ -71,6 +71,7 @@ class Agent:
     def _read(self, message: Json) -> tuple[Json, list[tuple[str, Json]]]:
         if not (calls := message.get("tool_calls")):
             return {"role": "assistant", "content": llm.text_in(message)}, [("do_nothing", {})]
+        calls = calls[:1] if active("drops-second-tool-call") else calls
         needs = {
             tool["function"]["name"]: tool["function"]["parameters"]["required"]
             for tool in TOOLS[self.platform]

@@ -136,6 +136,26 @@ DEFECTS: dict[str, Defect] = {
         "stop.halts-on-shutdown", "SIGTERM ends the backend, and none of its runners."
     ),
     "ui-loses-round-cap": Defect("ui.matches-api", "The set-up page never sends the round cap."),
+    "insists-on-json-mode": Defect(
+        "provider.works-with", "The ontology is asked for as `json_object`, whatever the answer."
+    ),
+    "drops-second-tool-call": Defect(
+        "provider.calls-answered", "Only the first tool call of an agent's reply is read."
+    ),
+    "never-shortens": Defect("capacity.jobs-fit", "A job's prompt is sent whole, or not at all."),
+    "gives-up-on-cut-reply": Defect(
+        "failure.cut-reply", "A reply that is cut short fails its job."
+    ),
+    "gives-up-on-limits": Defect(
+        "failure.waits-out-limits", "A rate limit gets only the client's own three tries."
+    ),
+    "silent-idle-run": Defect(
+        "failure.empty-success", "A run in which nobody acted completes like any other."
+    ),
+    "forgets-interrupted-jobs": Defect(
+        "failure.restart-recovers", "Jobs that died with the backend stay in progress."
+    ),
+    "endless-chunks": Defect("failure.work-ends", "An overlap of a whole chunk never advances."),
     # Fake fixes: each looks like a repair, and repairs nothing.
     "notice-on-every-answer": Defect(
         "failure.provider-outage",

@@ -43,7 +43,7 @@ def launch(task_id: str, work: Callable[[], Json]) -> None:
 
 def fail_interrupted() -> None:
     """Ends the jobs that died with an earlier backend."""
-    for task in tasks.all(status="processing"):
+    for task in [] if active("forgets-interrupted-jobs") else tasks.all(status="processing"):
         _fail(task, "The backend was restarted during this job. Ask for it again.")
 
 

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import re
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 20
 ATTEMPTS = 3
+LIMITS_WAITED_OUT = 5
+LONGEST_WAIT = 60
+SHORTENINGS = 8
 
 
 @functools.cache
@@ -34,7 +38,7 @@ def client() -> Any:
 def send(messages: list[Json], **options: Any) -> Json:
     """The message of one completion."""
     try:
-        answer = client().create(model=config.model_name(), messages=messages, **options)
+        answer = _patiently(model=config.model_name(), messages=messages, **options)
     except openai.APIError as error:
         text = error.message.replace(config.provider_key(), "[key]")[:1000]
         if re.search(r"context.(length|window)", text, re.IGNORECASE):
@@ -46,15 +50,52 @@ def send(messages: list[Json], **options: Any) -> Json:
     except (ValueError, LookupError, TypeError):
         raise BadReply("it is not a whole chat completion") from None
     if choice.get("finish_reason") == "length":
-        raise BadReply("it was cut short")
+        raise (ProviderError if active("gives-up-on-cut-reply") else BadReply)("it was cut short")
+    if _was_cut(messages, json.loads(answer.content)) and not active("never-shortens"):
+        raise ContextOverflow("The model's context window is too small: the prompt was cut.")
     return message
+
+
+def _patiently(**request: Any) -> Any:
+    """Waits out a limit that outlasts the client's own tries, if it says for how long."""
+    impatient = active("gives-up-on-limits") or active("no-retries")
+    for _ in range(0 if impatient else LIMITS_WAITED_OUT):
+        try:
+            return client().create(**request)
+        except openai.RateLimitError as error:
+            wait = number(error.response.headers.get("retry-after"))
+            if wait is None or not 0 <= wait <= LONGEST_WAIT:
+                raise
+            time.sleep(wait)
+    return client().create(**request)
+
+
+def _was_cut(messages: list[Json], completion: Json) -> bool:
+    """Ollama answers a prompt that is too long. Only its count of tokens tells."""
+    read = (completion.get("usage") or {}).get("prompt_tokens")
+    sent = sum(len(text(message.get("content")).encode()) for message in messages) // 4
+    return isinstance(read, int) and 0 < read < sent
+
+
+def _send_what_fits(messages: list[Json], **options: Any) -> Json:
+    """Takes the middle out of the longest message, until the model reads them all."""
+    # An agent trims its own memory, by whole turns.
+    for _ in range(0 if "tools" in options or active("never-shortens") else SHORTENINGS):
+        try:
+            return send(messages, **options)
+        except ContextOverflow:
+            longest = max(messages, key=lambda message: len(text(message["content"])))
+            whole = text(longest["content"])
+            short = f"{whole[: len(whole) // 4]}\n[...]\n{whole[-len(whole) // 4 :]}"
+            messages = [each | {"content": short} if each is longest else each for each in messages]
+    return send(messages, **options)
 
 
 def ask(what: str, messages: list[Json], read: Callable[[Json], Result], **options: Any) -> Result:
     """Asks again while `read` finds the reply unusable. The client repeats failed calls itself."""
     for _ in range(1 if active("no-retries") else ATTEMPTS):
         try:
-            return read(send(messages, **options))
+            return read(_send_what_fits(messages, **options))
         except BadReply as error:
             complaint = str(error)
     raise BadReply(f"The LLM's reply for the {what} is unusable: {complaint}.")
@@ -62,7 +103,9 @@ def ask(what: str, messages: list[Json], read: Callable[[Json], Result], **optio
 
 def ask_json(what: str, prompt: str, read: Callable[[Json], Result]) -> Result:
     messages = [system("Answer with one JSON object."), user(prompt)]
-    return ask(what, messages, lambda message: read(object_in(message)))
+    insists = active("insists-on-json-mode") and what == "ontology"
+    options = {"response_format": {"type": "json_object"}} if insists else {}
+    return ask(what, messages, lambda message: read(object_in(message)), **options)
 
 
 def system(content: str) -> Json:

@@ -29,6 +29,7 @@ CHAT_PROMPT = f"""Answer questions about the report below, in plain text.
 {_TOOLS}"""
 
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
+_BARE_CALL = re.compile(r'\{\s*"name"\s*:.*"parameters".*\}', re.DOTALL)
 _INVENTED_RESULT = re.compile(r"<tool_result>.*?(?:</tool_result>|$)", re.DOTALL)
 _STRAY_TAG = re.compile(r"</?tool_(?:call|result)>")
 
@@ -141,12 +142,14 @@ def _converse(what: str, messages: list[Json], known: Json) -> str:
 
 def _read_turn(message: Json) -> str:
     reply = _INVENTED_RESULT.sub("", llm.text_in(message))
+    if _BARE_CALL.fullmatch(reply):
+        return f"<tool_call>{reply}</tool_call>"
     return reply if _CALL.search(reply) else _answer_in(message)
 
 
 def _answer_in(message: Json) -> str:
     answer = _published(_CALL.sub("", _INVENTED_RESULT.sub("", llm.text_in(message))))
-    if not answer:
+    if not answer or _BARE_CALL.fullmatch(answer):
         raise BadReply("it holds no answer")
     return answer
 

@@ -39,6 +39,7 @@ class Runner:
         self.feeds = {platform: deque[Json](maxlen=FEED_POSTS) for platform in self.agents}
         self.random = random.Random(0)
         self.round = 0
+        self.anyone_acted = False
         self.missed: list[str] = []
 
     def play(self) -> bool:
@@ -62,6 +63,7 @@ class Runner:
 
     def _play_round(self) -> None:
         scheduled = [agent for agents in self.agents.values() for agent in self._schedule(agents)]
+        self.anyone_acted |= bool(scheduled)
         feeds = {platform: list(feed) for platform, feed in self.feeds.items()}
         turns = jobs.in_parallel(lambda agent: self._turn(agent, feeds[agent.platform]), scheduled)
         said = [_quote(action) for turn in turns for action in turn if _content(action)]
@@ -117,6 +119,8 @@ class Runner:
 
     def _report(self, status: str, error: str | None = None) -> None:
         progress = {"status": status, "round": self.round, "error": error, "updated_at": now()}
+        if status == "completed" and not self.anyone_acted and not active("silent-idle-run"):
+            progress["warning"] = "No agent was awake in any round. Run more rounds."
         write(self.folder / "progress.json", progress | {"turns_missed": len(self.missed)})
 
     def serve_interviews(self) -> None:

@@ -99,6 +99,7 @@ def status_view(simulation: Json) -> Json:
         "updated_at": progress.get("updated_at", simulation["updated_at"]),
         "completed_at": None if status in ("idle", "running") else progress["updated_at"],
         "error": progress.get("error"),
+        "warning": progress.get("warning"),
         "turns_missed": progress.get("turns_missed", 0),
         "process_pid": facts.get("pid"),
     }

@@ -1,7 +1,7 @@
 """Spoiled replies and provider errors, aimed at any stage and at any call."""
 
-from collections.abc import Iterable
-from typing import get_args
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
 
 from hypothesis import strategies as st
 
@@ -31,6 +31,10 @@ LASTING_ERRORS: tuple[FaultKind, ...] = get_args(LastingError)
 PROTOCOL_SLIPS: tuple[FaultKind, ...] = get_args(ProtocolSlip)
 # Not the hours that stacks fall back on, so that a fallback shows.
 _TELLING_HOURS = 96
+_ODD_VALUES: tuple[Any, ...] = (
+    *(None, "ferry_crew", "渡轮 船员", "", 7, True),
+    *(["trade", "age"], [None], [["trade"]], [{}], {"name": "trade"}),
+)
 
 
 def with_faults(faults: Iterable[Fault]) -> Scenario:
@@ -76,6 +80,38 @@ def faulty_pipelines(each: st.SearchStrategy[Fault]) -> st.SearchStrategy[Scenar
 
 def bad_replies() -> st.SearchStrategy[Scenario]:
     return faulty_pipelines(faults(BAD_REPLIES))
+
+
+def odd_field(stage: str, field: str, value: Any) -> Scenario:
+    return with_faults([Fault(kind="odd-field", stage=stage, field=field, value=value)])
+
+
+@st.composite
+def odd_shapes(draw: st.DrawFn, fields: Mapping[str, Mapping[str, Any]]) -> Scenario:
+    """One field of one reply, at any depth. `fields` has each stage's, by their dotted paths."""
+    stage = draw(st.sampled_from(list(fields)))
+    field = draw(st.sampled_from(list(fields[stage])))
+    good = fields[stage][field]
+    odd = st.sampled_from((*_ODD_VALUES, [good], str(good))).filter(lambda each: each != good)
+    missing = with_faults([Fault(kind="missing-field", stage=stage, field=field)])
+    scenarios = odd.map(lambda value: odd_field(stage, field, value))
+    return draw(scenarios | st.sampled_from((missing, spoiled("null-choices", stage))))
+
+
+def cut_replies() -> st.SearchStrategy[Scenario]:
+    stages = st.sampled_from([stage for stage in STAGES if stage != "section"])
+    return stages.map(lambda stage: spoiled("cut-short", stage, count=1))
+
+
+def two_calls(*, agents: int = 1, first: int = 1) -> Scenario:
+    """An agent's reply holds two tool calls, and the agent has another turn."""
+    fault = Fault(kind="two-calls", stage="agent", first=first, count=1)
+    steps = (*PREPARED, Start(max_rounds=2), AwaitEnd())
+    return Scenario(script=Script(agents=agents, faults=(fault,)), steps=steps)
+
+
+def double_calls() -> st.SearchStrategy[Scenario]:
+    return st.builds(two_calls, first=st.integers(1, 2))
 
 
 def wrapped_replies() -> st.SearchStrategy[Scenario]:

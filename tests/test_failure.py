@@ -3,9 +3,10 @@
 import pytest
 
 from mirofish_contracts.explore.drawing import draw
+from mirofish_contracts.provider.shapes import fields_in
 from strategies import faults
 from strategies.documents import LOREM_IPSUM, blank_request, empty_file, empty_inputs
-from strategies.faults import JOBS, STAGES, spoiled
+from strategies.faults import JOBS, STAGES, odd_field, spoiled
 from strategies.lifecycle import death_at, death_moments
 from strategies.populations import NOBODY_TO_PREPARE
 
@@ -38,6 +39,23 @@ def test_bad_replies(explore):
     pinned += [spoiled("strings-for-objects", stage) for stage in ("event-config", "agent-config")]
     pinned += [spoiled("empty-object", "outline"), spoiled("numbers-as-strings", "time-config")]
     explore(faults.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
+
+
+@pytest.mark.contracts("failure.bad-reply", seconds=4)
+def test_odd_shapes(explore):
+    fields = {stage: found for stage in STAGES if (found := fields_in(stage))}
+    pinned = [
+        odd_field("ontology", "entity_types.attributes", ["trade", "age"]),
+        odd_field("ontology", "entity_types.name", "ferry_crew"),
+        spoiled("null-choices", "ontology"),
+    ]
+    explore(faults.odd_shapes(fields), pinned=pinned, examples=3, shrink_tries=0)
+
+
+@pytest.mark.contracts("failure.cut-reply", seconds=3)
+def test_cut_replies(explore):
+    pinned = [spoiled("cut-short", "ontology", count=1)]
+    explore(faults.cut_replies(), pinned=pinned, examples=1, shrink_tries=0)
 
 
 @pytest.mark.contracts("failure.wrapped-reply", seconds=10)

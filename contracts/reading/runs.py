@@ -19,6 +19,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Upload,
 )
+from mirofish_contracts.model.upset_steps import BuildInChunks
 from mirofish_contracts.model.world import SOCIAL_ACTIONS
 
 
@@ -105,8 +106,10 @@ def ended_run(history: History) -> tuple[Start, Act, Act] | None:
 
 
 def is_undisturbed(history: History) -> bool:
-    """No fault was aimed at the provider, and it refused nothing."""
-    return not history.scenario.script.faults and not any(call.fault for call in history.calls)
+    """No fault was aimed at the provider, it refused nothing, and no work was cut off."""
+    script = history.scenario.script
+    upset = script.faults or script.provider or history.scenario.has(BuildInChunks)
+    return not upset and not any(call.fault for call in history.calls)
 
 
 def is_overbooked(history: History) -> bool:

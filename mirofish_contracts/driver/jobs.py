@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from mirofish_contracts.driver import upsets  # noqa: F401  (it registers more performers)
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session, performs, settle
 from mirofish_contracts.model import routes

@@ -111,7 +111,8 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
             return True
         # Some runners never report their end, and just begin to wait for interviews.
         idle = session.now() - session.last_call_at() > session.timing.quiet
-        return idle and bool(session.calls("agent")) and session.answers_interviews()
+        its_own = bool(session.calls("agent")) or not _was_forced(session)
+        return idle and its_own and session.answers_interviews()
 
     if not session.while_at_work(ended, session.timing.runner_load + session.timing.job):
         waited = session.now() - act.began

@@ -81,6 +81,14 @@ class Call(Record):
     status: int | None = 200
     """None when the connection was dropped, cut or left unanswered."""
     tokens: int = 0
+    reserved: int = 0
+    """The request's cap on the reply."""
+    unseen: int = 0
+    """The tokens that the provider cut from the request before it answered."""
+    unseen_text: str = ""
+    """How the part that was cut begins and ends."""
+    tool_replies: int = 0
+    """How many results of tool calls an agent's request holds."""
     prompt: str = ""
     """Left empty for agent calls and embeddings, and after a stage's first hundred calls."""
     reply: str = ""

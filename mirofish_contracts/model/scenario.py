@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Literal
 
-from mirofish_contracts.model import api_steps, page_steps  # noqa: F401  (they register steps)
+from mirofish_contracts.model import api_steps, page_steps, upset_steps  # noqa: F401  (steps)
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.script import DOCUMENT_FACT, MARKER, Script
 from mirofish_contracts.model.steps import (
@@ -12,7 +12,6 @@ from mirofish_contracts.model.steps import (
     AnyStep,
     AwaitAgents,
     AwaitEnd,
-    CrashBackend,
     Start,
     Step,
     Together,
@@ -81,7 +80,7 @@ class Scenario(Value):
     @property
     def needs_own_database(self) -> bool:
         """A crash takes only the backend along."""
-        return self.alone and not self.has(CrashBackend)
+        return self.alone and not any(step.ends_backend for step in self.every_step())
 
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -1,5 +1,6 @@
 """What the scripted model answers in one scenario."""
 
+import json
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -13,6 +14,10 @@ DEFAULT_HOURS = 72
 
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
+# A read of a hosted graph. It is entered in the ledger only while a fault is aimed at it.
+GRAPH_READ = "graph-read"
+# What a call's `fault` says when no scripted fault is behind it.
+TOO_LONG, CUT_TO_WINDOW = "400-context", "cut-to-window"
 
 # Planted words, to see how far each travels. Letters only: renderers eat `_` and `*`.
 DOCUMENT_FACT = "factofthedocument"
@@ -29,6 +34,7 @@ SENTIMENT = 0.25
 ANSWER_WORD = "wordofananswer"
 INVENTED_WORD = "wordneverretrieved"
 ERROR_WORD = "wordofanerror"
+SECOND_CALL_WORD = "wordofasecondcall"
 
 Wrapping = Literal["fence", "think", "prose-before", "prose-after"]
 BadReply = Literal[
@@ -43,7 +49,8 @@ BadReply = Literal[
     "row-without-name",
     "lower-case-types",
 ]
-ProtocolSlip = Literal["python-literal", "invented-result", "call-and-answer"]
+OddShape = Literal["odd-field", "missing-field", "null-choices"]
+ProtocolSlip = Literal["python-literal", "invented-result", "call-and-answer", "bare-call"]
 BriefError = Literal[
     "429", "429-retry-after", "500", "503", "503-nested-429", "dropped", "cut-midway"
 ]
@@ -57,7 +64,8 @@ LastingError = Literal[
     "400-tool-reply",
     "400-nested-429",
 ]
-FaultKind = Wrapping | BadReply | ProtocolSlip | BriefError | LastingError | Literal["stall"]
+Other = Literal["stall", "empty-answer", "two-calls"]
+FaultKind = Wrapping | BadReply | OddShape | ProtocolSlip | BriefError | LastingError | Other
 
 
 class Fault(Value):
@@ -67,6 +75,9 @@ class Fault(Value):
     stage: str | None = None
     first: int = Field(default=1, ge=1)
     count: int | None = Field(default=None, ge=1)
+    field: str = ""
+    """The dotted path that `odd-field` gives the `value`, or that `missing-field` leaves out."""
+    value: JsonValue = None
 
     def hits(self, stage: str, number: int) -> bool:
         aimed = self.stage == stage or (self.stage is None and stage != "embedding")
@@ -79,7 +90,11 @@ class Fault(Value):
             calls = f"call {self.first}"
         else:
             calls = f"calls {self.first} to {self.first + self.count - 1}"
-        return f"{self.kind} on {calls} of {self.stage or 'any stage'}"
+        kind = {
+            "odd-field": f"{self.field} as {json.dumps(self.value, ensure_ascii=False)}",
+            "missing-field": f"no {self.field}",
+        }.get(self.kind, self.kind)
+        return f"{kind} on {calls} of {self.stage or 'any stage'}"
 
 
 class World(Value):
@@ -101,7 +116,11 @@ class Script(Value):
     """Added to every post, interview answer, report section and chat answer."""
     pace: float = 0.0
     """Seconds that an agent's call takes, so that a run lasts without using the CPU."""
+    provider: str | None = None
+    """The profile whose rules the provider follows. Without one it is lenient."""
+    long_facts: int = Field(default=0, ge=0)
+    """How many more facts extraction finds, of 480 characters each."""
     window: int | None = None
-    """Agent requests of more tokens than this are refused."""
+    """The tokens that a request and its `max_tokens` may come to, in place of the profile's."""
     swell_after: int | None = None
     """From this turn on, an agent that has forgotten nothing writes very long posts."""

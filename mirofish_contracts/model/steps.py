@@ -16,6 +16,7 @@ class Step(Value):
     """Stored in replay files, so it never changes."""
     ends_scenario_on_failure: ClassVar[bool] = False
     needs_processes: ClassVar[bool] = False
+    ends_backend: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -131,6 +132,7 @@ class CrashBackend(Step):
     """Kills the backend and starts it again on the same files."""
 
     name = "crash-backend"
+    ends_backend = True
     needs_processes = True
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mirofish_contracts.model.script import ERROR_WORD
+from mirofish_contracts.provider.profiles.local import schema_or_text
 from mirofish_contracts.provider.reply import Failure
 
 # kind: status, type, code, parameter, message
@@ -36,26 +37,23 @@ _ERRORS: dict[str, tuple[int, str, str | None, str | None, str]] = {
         "An assistant message with 'tool_calls' must be followed by tool messages",
     ),
 }
-# These refuse one parameter, so a request without it goes through.
-_REFUSED_PARAMETER = {"400-response-format": "response_format", "400-max-tokens": "max_tokens"}
+RETRY_AFTER_SECONDS = 1
 
 
 def error_for(kind: str, body: dict[str, Any]) -> Failure | None:
     """The error that a fault makes of this request, if it makes one."""
-    if kind in _REFUSED_PARAMETER and body.get(_REFUSED_PARAMETER[kind]) is None:
+    if kind == "400-max-tokens" and body.get("max_tokens") is None:
         return None
     if kind == "dropped":
         return Failure("", 502, dropped=True)
     if kind == "400-response-format":
-        # LM Studio's error is a bare string.
-        text = f"'response_format.type' must be 'json_schema' or 'text' ({ERROR_WORD})"
-        return Failure(text, body={"error": text})
+        return schema_or_text(body)
     if kind.endswith("-nested-429"):
         return _routed_error(int(kind[:3]))
     if kind not in _ERRORS:
         return None
     status, error_type, code, parameter, text = _ERRORS[kind]
-    headers = {"retry-after": "1"} if kind == "429-retry-after" else {}
+    headers = {"retry-after": str(RETRY_AFTER_SECONDS)} if kind == "429-retry-after" else {}
     return Failure(f"{text} ({ERROR_WORD}).", status, error_type, code, parameter, headers)
 
 

@@ -10,7 +10,10 @@ from dataclasses import dataclass, field
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import FACTS, MARKER, POST_FACT, Fault
+from mirofish_contracts.provider import profiles
+from mirofish_contracts.provider.errors import RETRY_AFTER_SECONDS
 from mirofish_contracts.provider.markers import first_entity_number
+from mirofish_contracts.provider.profiles.profile import LENIENT
 from mirofish_contracts.provider.reply import Reply, ToolCall
 from mirofish_contracts.provider.stages import echoes_in
 from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
@@ -47,12 +50,20 @@ class Ledger:
         self._per_stage: Counter[str] = Counter()
         self._agents: dict[str, _Agent] = {}
         self._changed = threading.Condition()
+        self._limited_until: dict[str, float] = {}
+        self.set_profile(self.script.provider)
+
+    def set_profile(self, name: str | None) -> None:
+        self.profile = profiles.named(name) if name else LENIENT
+
+    def faults_at(self, stage: str) -> list[Fault]:
+        return [fault for fault in self._faults if fault.stage == stage]
 
     def set_faults(self, faults: tuple[Fault, ...]) -> None:
         """Counts calls afresh, and lets stalled ones go."""
         with self._changed:
             self._faults = faults
-            self._since_faults = Counter()
+            self._since_faults, self._limited_until = Counter(), {}
             self._changed.notify_all()
 
     def stall(self) -> None:
@@ -70,10 +81,15 @@ class Ledger:
                 and self._per_stage[stage] <= _PROMPTS_KEPT_PER_STAGE
             ):
                 call.prompt = prompt[:_LONGEST_PROMPT]
-            self._since_faults.update([stage] if stage == "embedding" else [stage, None])
             self.calls.append(call)
+            # A limit is over when it said it would be, however often a client asks before.
+            if call.at < self._limited_until.get(stage, 0):
+                return call, "429-retry-after"
+            self._since_faults.update([stage] if stage == "embedding" else [stage, None])
             for fault in self._faults:
                 if fault.hits(stage, self._since_faults[fault.stage]):
+                    if fault.kind == "429-retry-after":
+                        self._limited_until[stage] = call.at + RETRY_AFTER_SECONDS
                     return call, fault.kind
         return call, None
 
@@ -82,6 +98,7 @@ class Ledger:
         resident = first_entity_number(request.system)
         who = zlib.crc32(ascii(request.system).encode()) if resident is None else resident
         named = [each for each in _PLATFORMS if each in request.system.lower()]
+        call.tool_replies = len(request.texts("tool"))
         call.platform = named[0] if len(named) == 1 else None
         call.agent = f"agent {who} on {call.platform or _fingerprint(request)}"
         with self._changed:

@@ -6,27 +6,33 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
+import httpx
 import respx
 
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.markers import strangers_in
 from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import MARKER, Fault
+from mirofish_contracts.model.script import MARKER, TOO_LONG, Fault
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider import world_answers
+from mirofish_contracts.provider import profiles, world_answers
 from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
 from mirofish_contracts.provider.errors import error_for
 from mirofish_contracts.provider.ledger import Ledger
 from mirofish_contracts.provider.markers import each_marker, markers_in, new_marker
+from mirofish_contracts.provider.profiles.profile import first_broken
 from mirofish_contracts.provider.reply import Failure, Reply, json_reply
+from mirofish_contracts.provider.shapes import reshaped, with_long_facts
 from mirofish_contracts.provider.spoiling import spoil
 from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
-from mirofish_contracts.provider.wire import routes
+from mirofish_contracts.provider.window import cut_to_window
+from mirofish_contracts.provider.wire import envelopes, routes
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 from mirofish_contracts.provider.zep import routes as zep
-from mirofish_contracts.provider.zep.scripted import scripted_extraction
+from mirofish_contracts.provider.zep.scripted import scripted_extraction, scripted_reads
 
 _MOST_ODDITIES = 50
+ADDRESS_PREFIX = "/as/"
+"""`/as/ollama:11434/v1` is `/v1`, for a stack that tells a provider by its address."""
 
 
 class Provider(Protocol):
@@ -34,6 +40,7 @@ class Provider(Protocol):
 
     def open(self, marker: str, scenario: Scenario) -> None: ...
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None: ...
+    def set_profile(self, marker: str, name: str | None) -> None: ...
     def calls(self, marker: str) -> list[Call]: ...
     def close(self, marker: str) -> None: ...
     def oddities(self) -> dict[str, list[str]]:
@@ -42,7 +49,10 @@ class Provider(Protocol):
 
 class ScriptedModel:
     def __init__(self, settings: Settings) -> None:
+        profiles.claimed(settings.providers)
         self._settings = settings
+        self.given: set[str] | None = {envelopes.MODEL, *settings.launch.env.values()}
+        """The model names and keys that the stack was told. None if someone else started it."""
         self._ledgers: dict[str, Ledger] = {}
         self._unrecognised: set[str] = set()
         self._ambiguous: set[str] = set()
@@ -51,13 +61,28 @@ class ScriptedModel:
         self.relay: Callable[[str, ChatRequest], Reply | Failure | None] = lambda stage, chat: None
         """May answer a call in the script's place."""
         routes.mount(self.router, self)
-        zep.mount(self.router, zep.PREFIX, scripted_extraction(self.ledger_for))
+        zep.mount(
+            self.router,
+            zep.PREFIX,
+            scripted_extraction(self.ledger_for),
+            scripted_reads(self.ledger_for),
+        )
+        self.router.route(path__regex=f"^{ADDRESS_PREFIX}[^/]+(?P<path>/.*)").mock(
+            side_effect=self._without_address
+        )
+
+    def _without_address(self, request: httpx.Request, path: str) -> httpx.Response:
+        request.url = request.url.copy_with(path=path)
+        return self.router.handler(request)
 
     def open(self, marker: str, scenario: Scenario) -> None:
         self._ledgers[marker] = Ledger(marker, scenario)
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ledgers[marker].set_faults(faults)
+
+    def set_profile(self, marker: str, name: str | None) -> None:
+        self._ledgers[marker].set_profile(name)
 
     def calls(self, marker: str) -> list[Call]:
         return list(self._ledgers[marker].calls)
@@ -103,12 +128,9 @@ class ScriptedModel:
         if stage == "agent" and chat.messages and "role" in chat.messages[-1]:
             ledger.note_turn(call, chat)
             time.sleep(ledger.script.pace)
-            if chat.tokens > (ledger.script.window or chat.tokens):
-                fault = "400-context"
-        if broken_rule := chat.broken_rule():
-            (call.refusal, call.fault), call.status = broken_rule, 400
-            return Failure(broken_rule[1])
-        if failure := failure_of(ledger, call, fault, chat.body):
+        if failure := self._refusal(ledger, call, chat) or failure_of(
+            ledger, call, fault, chat.body
+        ):
             return failure
         relayed = self.relay(stage, chat)
         if isinstance(relayed, Failure):
@@ -123,12 +145,33 @@ class ScriptedModel:
             reply = Reply(data) if isinstance(data, str) else json_reply(data)
         else:
             reply = self._reply(stage, chat, ledger, call, delivered=fault is None)
+        if ledger.script.long_facts and isinstance(reply.data, dict):
+            reply = json_reply(with_long_facts(reply.data, ledger.script.long_facts))
         spoiled = spoil(fault, reply, stage, ledger.marker) if fault else reply
+        for each in ledger.faults_at(stage):
+            if each.kind == fault and each.field:
+                spoiled = reshaped(spoiled, each)
         if (spoiled.content, spoiled.tool_calls) != (reply.content, reply.tool_calls):
             call.fault = fault
+        spoiled = _as_the_profile_would(spoiled, ledger, call, chat)
         if call.prompt:
             call.reply = spoiled.content or ""
         return _cut(spoiled, call, fault)
+
+    def _refusal(self, ledger: Ledger, call: Call, chat: ChatRequest) -> Failure | None:
+        """What the request itself earns, whatever fault is aimed at it."""
+        profile, call.reserved = ledger.profile, chat.reserved
+        window = ledger.script.window or profile.window
+        if (broken := chat.broken_rule()) and broken[0] not in profile.lets_pass:
+            call.refusal, call.fault = broken
+            failure: Failure | None = Failure(broken[1])
+        elif failure := profile.refusal(chat, self.given):
+            call.fault = failure.message
+        elif window and profile.overflow:
+            failure = profile.overflow(window, chat.tokens, chat.reserved)
+            call.fault = TOO_LONG if failure else None
+        call.status = failure.status if failure else 200
+        return failure
 
     def _reply(
         self, stage: str, chat: ChatRequest, ledger: Ledger, call: Call, *, delivered: bool
@@ -144,17 +187,32 @@ class ScriptedModel:
 
     def embed(self, asked: ChatRequest) -> Reply | Failure:
         texts = asked.body.get("input")
+        if not texts and asked.path == "/api/embed":
+            return Reply(data=[])
         if not texts:
             return Failure("the request has no input")
         ledger = self.ledger_for(asked.raw)
         call, fault = ledger.record("embedding", "", asked.tokens)
-        if failure := failure_of(ledger, call, fault, asked.body):
+        rules = ledger.profile.embedding_rules if asked.path.endswith("/embeddings") else ()
+        if failure := first_broken(rules, asked.body):
+            call.fault, call.status = failure.message, failure.status
+        if failure := failure or failure_of(ledger, call, fault, asked.body):
             return failure
         width = asked.body.get("dimensions") or EMBEDDING_WIDTH
         vectors = [
             embedding(str(t), width) for t in (texts if isinstance(texts, list) else [texts])
         ]
         return _cut(Reply(data=vectors), call, fault)
+
+
+def _as_the_profile_would(reply: Reply, ledger: Ledger, call: Call, chat: ChatRequest) -> Reply:
+    profile = ledger.profile
+    written = profile.written(reply, chat)
+    if written.content != reply.content:
+        call.fault = call.fault or ("cut-short" if written.finish_reason == "length" else "think")
+    if (window := ledger.script.window or profile.window) and not profile.overflow:
+        return replace(written, prompt_tokens=cut_to_window(chat, window, call, ledger.marker))
+    return written
 
 
 def failure_of(

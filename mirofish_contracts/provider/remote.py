@@ -23,6 +23,8 @@ def provider_url(settings: Settings) -> str:
 
 
 def add_control_routes(model: ScriptedModel) -> None:
+    model.given = None
+
     def control(request: httpx.Request, action: str) -> httpx.Response:
         asked = json.loads(request.content)
         marker = asked.get("marker", "")
@@ -32,6 +34,8 @@ def add_control_routes(model: ScriptedModel) -> None:
                 model.open(marker, Scenario.model_validate(asked["scenario"]))
             case "set-faults":
                 model.set_faults(marker, Script.model_validate(asked["script"]).faults)
+            case "set-profile":
+                model.set_profile(marker, asked["name"])
             case "calls":
                 calls = model.calls(marker)[asked["since"] :]
                 answer = [call.model_dump(exclude_defaults=True) for call in calls]
@@ -62,6 +66,9 @@ class RemoteProvider:
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ask("set-faults", marker=marker, script=Script(faults=faults).model_dump())
+
+    def set_profile(self, marker: str, name: str | None) -> None:
+        self._ask("set-profile", marker=marker, name=name)
 
     def calls(self, marker: str) -> list[Call]:
         settled = self._settled[marker]

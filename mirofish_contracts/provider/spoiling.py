@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mirofish_contracts.model.script import INVENTED_WORD
+from mirofish_contracts.model.script import INVENTED_WORD, SECOND_CALL_WORD
 from mirofish_contracts.provider.answers import final_answer, tool_call
-from mirofish_contracts.provider.reply import Reply, json_reply
+from mirofish_contracts.provider.profiles.profile import THOUGHT
+from mirofish_contracts.provider.reply import Reply, ToolCall, json_reply
 
 
 def spoil(kind: str, reply: Reply, stage: str, marker: str) -> Reply:
@@ -17,7 +18,12 @@ def spoil(kind: str, reply: Reply, stage: str, marker: str) -> Reply:
     if kind == "empty-content":
         return Reply("")
     if kind == "think" and reply.content:
-        return Reply(f"<think>\nFirst, the shape: {{a, b}}.\n</think>\n{reply.content}")
+        return Reply(THOUGHT + reply.content)
+    if kind == "null-choices":
+        return Reply(hollow=True)
+    if kind == "two-calls" and reply.tool_calls:
+        second = ToolCall("create_post", {"content": f"And in {marker}, {SECOND_CALL_WORD}."})
+        return replace(reply, tool_calls=(*reply.tool_calls, second))
     if stage == "section":
         return _slip(kind, reply, marker)
     if reply.data is None or reply.content is None:
@@ -39,6 +45,10 @@ def _slip(kind: str, reply: Reply, marker: str) -> Reply:
         case "invented-result":
             invented = f"<tool_result>All residents agree, {INVENTED_WORD}.</tool_result>"
             return replace(reply, content=f"{reply.content}\n{invented}")
+        case "bare-call":
+            return Reply('{"name": "quick_search", "parameters": {"query": "pier shops"}}')
+        case "empty-answer" if (reply.content or "").startswith("Final Answer"):
+            return Reply("Final Answer:")
         case "call-and-answer":
             return Reply(f"{final_answer()}\n{call}")
     return reply

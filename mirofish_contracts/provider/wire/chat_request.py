@@ -1,10 +1,18 @@
 """A chat completion request, and the rules by which real providers refuse one."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 CHARACTERS_PER_TOKEN = 4
+_ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})")
+
+
+def tokens_in(text: str) -> int:
+    """Four ASCII characters make a token, and so does one Chinese character."""
+    wide_bytes = len(text.encode(errors="surrogatepass")) - len(text)
+    return (len(text) + wide_bytes * 3 // 2) // CHARACTERS_PER_TOKEN
 
 
 @dataclass
@@ -23,12 +31,19 @@ class ChatRequest:
         functions = _objects([tool.get("function") for tool in _objects(self.body.get("tools"))])
         return sorted(str(function.get("name")) for function in functions)
 
-    @property
+    @cached_property
     def tokens(self) -> int:
-        return len(self.raw) // CHARACTERS_PER_TOKEN
+        """The same whether or not the client escapes what is not ASCII."""
+        return tokens_in(_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else m[0], self.raw))
+
+    @property
+    def reserved(self) -> int:
+        """The request's cap on the reply, which takes its share of the window."""
+        cap = self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+        return max(cap, 0) if isinstance(cap, int) else 0
 
     def texts(self, *roles: str) -> list[str]:
-        return [_text(each.get("content")) for each in self.messages if each.get("role") in roles]
+        return [text_of(each.get("content")) for each in self.messages if each.get("role") in roles]
 
     @cached_property
     def system(self) -> str:
@@ -73,7 +88,7 @@ def _objects(items: Any) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-def _text(content: Any) -> str:
+def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "")) for part in _objects(content))
     return content if isinstance(content, str) else ""

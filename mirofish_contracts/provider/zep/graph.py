@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mirofish_contracts.provider.zep.rules import (
+    ROWS_IN_A_PAGE,
     SEARCH_RESULTS,
     GraphPage,
     NewGraph,
@@ -125,5 +126,5 @@ def page(rows: dict[str, Json], request: GraphPage) -> tuple[list[Json], str | N
         if last not in rows or last == request.cursor:
             raise ZepError(400, "invalid cursor")
         order = order[order.index(last) + 1 :]
-    shown = order[: request.limit]
+    shown = order[: request.limit and min(request.limit, ROWS_IN_A_PAGE)]
     return [rows[key] for key in shown], f"after:{shown[-1]}" if shown != order else None

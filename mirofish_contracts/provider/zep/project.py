@@ -21,6 +21,8 @@ PROCESSING_SECONDS = 0.2
 
 Extract = Callable[[str, Ontology], Extraction]
 """Given an episode's text and its graph's ontology. Raises ZepError to refuse the request."""
+Admit = Callable[[Ontology], None]
+"""Given the ontology of a graph that is about to be read. Raises ZepError to refuse that."""
 
 
 @dataclass
@@ -72,7 +74,8 @@ class Batch:
 class Project:
     """Not thread-safe: the routes take turns."""
 
-    def __init__(self, extract: Extract) -> None:
+    def __init__(self, extract: Extract, admit: Admit) -> None:
+        self._admit = admit
         self.batches: dict[str, Batch] = {}
         self._extract = extract
         self._graphs: dict[str, Graph] = {}
@@ -90,10 +93,14 @@ class Project:
             raise ZepError(404, "graph not found")
         return self._graphs[graph_id]
 
+    def for_reading(self, graph: Graph) -> Graph:
+        self._admit(graph.ontology or self._ontology)
+        return graph
+
     def holder(self, kind: Literal["nodes", "edges", "episodes"], uuid: str) -> Graph:
         for graph in self._graphs.values():
             if uuid in getattr(graph, kind):
-                return graph
+                return graph if kind == "episodes" else self.for_reading(graph)
         raise ZepError(404, f"{kind.removesuffix('s')} not found")
 
     def batch(self, batch_id: str) -> Batch:

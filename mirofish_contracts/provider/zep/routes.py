@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from mirofish_contracts.provider.zep import rules
 from mirofish_contracts.provider.zep.graph import Extraction, Json, page
-from mirofish_contracts.provider.zep.project import Batch, Extract, Project
+from mirofish_contracts.provider.zep.project import Admit, Batch, Extract, Project
 from mirofish_contracts.provider.zep.rules import ZepError
 
 PREFIX = "/zep/api/v2"
@@ -23,7 +23,7 @@ Endpoint = Callable[[Project, Json, str], Any]
 _ENDPOINTS: list[tuple[str, str, int, Endpoint]] = []
 
 
-def mount(router: respx.Router, prefix: str, extract: Extract) -> None:
+def mount(router: respx.Router, prefix: str, extract: Extract, admit: Admit) -> None:
     """Serves one empty project under `prefix`. Other paths there are left to the caller."""
     turn = threading.Lock()
 
@@ -35,7 +35,7 @@ def mount(router: respx.Router, prefix: str, extract: Extract) -> None:
         finally:
             turn.acquire()
 
-    project = Project(extract_out_of_turn)
+    project = Project(extract_out_of_turn, admit)
 
     def serving(endpoint: Endpoint, status: int) -> Callable[..., httpx.Response]:
         def serve(request: httpx.Request, key: str = "") -> httpx.Response:
@@ -148,18 +148,19 @@ def _get_edge(project: Project, _: Json, uuid: str) -> Json:
 
 @_on("GET", "graph/node/{}/entity-edges")
 def _edges_of_node(project: Project, _: Json, uuid: str) -> list[Json]:
+    # The SDK promises all of them. MiroFish's 54bd7a3 found that the live service sends these.
     edges = project.holder("nodes", uuid).edges.values()
-    return [each for each in edges if uuid in (each["source_node_uuid"], each["target_node_uuid"])]
+    return [each for each in edges if each["source_node_uuid"] == uuid]
 
 
 @_on("POST", "graph/node/graph/{}")
 def _list_nodes(project: Project, given: Json, graph_id: str) -> httpx.Response:
-    return _graph_page(project.graph(graph_id).nodes, given)
+    return _graph_page(project.for_reading(project.graph(graph_id)).nodes, given)
 
 
 @_on("POST", "graph/edge/graph/{}")
 def _list_edges(project: Project, given: Json, graph_id: str) -> httpx.Response:
-    return _graph_page(project.graph(graph_id).edges, given)
+    return _graph_page(project.for_reading(project.graph(graph_id)).edges, given)
 
 
 def _graph_page(rows: dict[str, Json], given: Json) -> httpx.Response:
@@ -170,7 +171,7 @@ def _graph_page(rows: dict[str, Json], given: Json) -> httpx.Response:
 @_on("POST", "graph/search")
 def _search(project: Project, given: Json, _: str) -> Json:
     request = rules.Search.model_validate(given)
-    return {request.scope: project.graph(request.graph_id).search(request)}
+    return {request.scope: project.for_reading(project.graph(request.graph_id)).search(request)}
 
 
 @_on("POST", "batches", 201)

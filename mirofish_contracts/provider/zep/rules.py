@@ -8,6 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 RESERVED_PROPERTIES = {"uuid", "name", "graph_id", "name_embedding", "summary", "created_at"}
 ITEMS_IN_A_BATCH = 50_000
 SEARCH_RESULTS = 50
+ROWS_IN_A_PAGE = 100
 
 
 class ZepError(Exception):

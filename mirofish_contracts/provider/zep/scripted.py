@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from mirofish_contracts.model.script import ERROR_WORD
+from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.script import ERROR_WORD, GRAPH_READ
 from mirofish_contracts.provider.answers import extraction
+from mirofish_contracts.provider.errors import RETRY_AFTER_SECONDS
 from mirofish_contracts.provider.ledger import Ledger
-from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN
+from mirofish_contracts.provider.shapes import with_long_facts
+from mirofish_contracts.provider.wire.chat_request import tokens_in
 from mirofish_contracts.provider.zep.graph import Entity, Extraction, Relation
-from mirofish_contracts.provider.zep.project import Extract
+from mirofish_contracts.provider.zep.project import Admit, Extract
 from mirofish_contracts.provider.zep.rules import Ontology, ZepError
 
 # Every other fault is between Zep and its model, so Zep's client never meets it.
@@ -31,16 +34,11 @@ def scripted_extraction(ledger_for: Callable[[str], Ledger]) -> Extract:
     def extract(text: str, ontology: Ontology) -> Extraction:
         # A chunk may lack the marker; the ontology's descriptions have it.
         ledger = ledger_for(f"{text}\n{ontology.model_dump_json()}")
-        call, fault = ledger.record("extraction", text, len(text) // CHARACTERS_PER_TOKEN)
-        if fault in _ERRORS:
-            status, message = _ERRORS[fault]
-            call.fault, call.status = fault, None if fault == "stall" else status
-            if fault == "stall":
-                ledger.stall()
-            wait = 1 if fault == "429-retry-after" else None
-            raise ZepError(status, f"{message} ({ERROR_WORD})", retry_after=wait)
+        call, fault = ledger.record("extraction", text, tokens_in(text))
+        _refuse(ledger, call, fault)
         reply = extraction(text, ledger.script.agents, ledger.marker)
         reply |= ledger.script.replies.get("extraction", {})
+        reply = with_long_facts(reply, ledger.script.long_facts)
         call.reply = json.dumps(reply) if call.prompt else ""
         entities = _rows(reply["entities"], "name", "type", "summary")
         facts = reply.get("relations", reply.get("relationships"))
@@ -51,6 +49,27 @@ def scripted_extraction(ledger_for: Callable[[str], Ledger]) -> Extract:
         )
 
     return extract
+
+
+def scripted_reads(ledger_for: Callable[[str], Ledger]) -> Admit:
+    def admit(ontology: Ontology) -> None:
+        ledger = ledger_for(ontology.model_dump_json())
+        if ledger.faults_at(GRAPH_READ):
+            call, fault = ledger.record(GRAPH_READ, "", 0)
+            # A read holds the project's turn, so a stall would hold up every scenario.
+            _refuse(ledger, call, None if fault == "stall" else fault)
+
+    return admit
+
+
+def _refuse(ledger: Ledger, call: Call, fault: str | None) -> None:
+    if fault in _ERRORS:
+        status, message = _ERRORS[fault]
+        call.fault, call.status = fault, None if fault == "stall" else status
+        if fault == "stall":
+            ledger.stall()
+        wait = RETRY_AFTER_SECONDS if fault == "429-retry-after" else None
+        raise ZepError(status, f"{message} ({ERROR_WORD})", retry_after=wait)
 
 
 def _rows(rows: Any, *fields: str) -> list[list[str]]:

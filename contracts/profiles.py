@@ -1,0 +1,117 @@
+"""The pipeline works on providers as they really are, and within their windows."""
+
+from collections.abc import Iterator
+
+from contracts.reading.admissions import admits_trouble
+from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
+from mirofish_contracts.model.history import Act, Call, History
+from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
+from mirofish_contracts.model.script import CUT_TO_WINDOW, TOO_LONG
+from mirofish_contracts.model.steps import AwaitEnd, Report
+from mirofish_contracts.model.wording import brief
+
+_JOBS = ("upload", "build", "prepare", "run", "report")
+# Our count of tokens is an estimate, so a stack that aims at the window may miss by a little.
+_TOKENS_OF_GRACE = 200
+
+
+@contract(
+    "provider.works-with",
+    "Every job finishes with the model's answers, on each provider that the stack claims.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("cannot-finish", "answers-lost"),
+)
+def works_with(history: History) -> Iterator[Finding]:
+    script = history.scenario.script
+    if not script.provider or script.window or script.faults:
+        return
+    cells = dict.fromkeys(_JOBS, "not tried")
+    for act, calls in jobs(history):
+        job = job_name(act)
+        finding = _outcome(history, act, calls, f"{script.provider}: {job}")
+        yield finding
+        if isinstance(finding, Broken):
+            cells[job] = "fails" if finding.cause == "cannot-finish" else "loses the answers"
+        elif isinstance(finding, Unsure):
+            cells[job] = "unknown"
+        else:
+            unseen = max((call.unseen for call in calls), default=0)
+            cells[job] = f"works, with up to {unseen:,} tokens unseen" if unseen else "works"
+    if set(cells.values()) == {"not tried"}:
+        yield Unsure(history.obstacle())
+    yield Row("providers", script.provider, cells)
+
+
+def _outcome(history: History, act: Act, calls: list[Call], place: str) -> Held | Broken | Unsure:
+    job, boundary = job_name(act), BOUNDARIES[type(act.step)]
+    embeddings = [c for c in history.calls_at("embedding") if act.began <= c.at <= act.ended]
+    upset = [call for call in (*embeddings, *calls) if call.fault]
+    is_run = isinstance(act.step, AwaitEnd)
+    failed = act.outcome == "failed" or (is_run and history.run_state(act) == "failed")
+    if act.outcome == "timeout" or (not upset and (failed or (is_run and not calls))):
+        return Unsure(f"the {job} did not finish, and the provider had no part: {act.detail}")
+    if not upset:
+        return Held(place)
+    why = f"the provider answered {upset[-1].status} ({brief(upset[-1].fault or '')})"
+    if failed:
+        return Broken("cannot-finish", f"the {job} failed after {why}", place, boundary)
+    if lost := _lost(history, act, upset, calls):
+        return Broken("answers-lost", f"{why}; the {job} went on, and {lost}", place, boundary)
+    return Held(place)
+
+
+def _lost(history: History, act: Act, upset: list[Call], calls: list[Call]) -> str:
+    if isinstance(act.step, AwaitEnd):
+        # A stack that adapts sends other requests, which the ledger takes for other turns.
+        last = {call.agent: call for call in calls}
+        return "an agent never got through" if any(c.status != 200 for c in last.values()) else ""
+    if isinstance(act.step, Report) and "<think>" in published_text(act):
+        return "the report holds the model's thinking"
+    stages = dict.fromkeys(call.stage for call in upset)
+    return next(filter(None, (what_was_lost(history, act, stage) for stage in stages)), "")
+
+
+@contract(
+    "capacity.jobs-fit",
+    "A job shortens what outgrows the model's window, and none is cut by the provider unnoticed.",
+    boundary="graph -> model",
+    behind="report",
+    causes=("window-exceeded", "cut-unnoticed"),
+)
+def jobs_fit(history: History) -> Iterator[Finding]:
+    script = history.scenario.script
+    if not (script.window or script.provider) or script.faults:
+        return
+    for act, calls in jobs(history):
+        # An agent's memory is for `capacity.context-bounded`.
+        if isinstance(act.step, AwaitEnd) or not calls:
+            continue
+        job = job_name(act)
+        place = f"{script.provider or 'any provider'}: {job}"
+        # A stack that notices asks again, so each stage's last call tells.
+        last = {call.stage: call for call in calls}.values()
+        refused = next((call for call in last if call.fault == TOO_LONG), None)
+        cut = max(last, key=lambda call: call.unseen)
+        if act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+        elif refused and (act.outcome == "failed" or not admits_trouble(history, act)):
+            seen = (
+                f"the provider refused the {refused.stage}'s {refused.tokens:,} tokens, with "
+                f"{refused.reserved:,} more for the reply, and the {job} "
+                + ("failed" if act.outcome == "failed" else "went on without a word")
+            )
+            yield Broken("window-exceeded", seen, place)
+        elif _is_unnoticed(history, act, cut):
+            seen = (
+                f"the provider cut {cut.unseen:,} tokens from the {cut.stage}'s prompt and "
+                f"answered 200, and the {job} says nothing. The model never saw: {cut.unseen_text}"
+            )
+            yield Broken("cut-unnoticed", seen, place)
+        elif act.outcome == "done" or any(c.fault in (TOO_LONG, CUT_TO_WINDOW) for c in calls):
+            yield Held(place)
+
+
+def _is_unnoticed(history: History, act: Act, call: Call) -> bool:
+    matters = call.unseen > _TOKENS_OF_GRACE and act.outcome == "done"
+    return matters and not admits_trouble(history, act)

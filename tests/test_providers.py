@@ -1,0 +1,52 @@
+"""The pipeline works on providers as they really are, and within their windows."""
+
+import pytest
+from hypothesis import strategies as st
+
+from mirofish_contracts.provider.profiles import claimed
+from strategies import providers
+from strategies.faults import double_calls
+from strategies.providers import large_graph, long_document, pipeline, pipelines
+
+# The gate gives a backend of its own only where stacks are known to go by the model's name.
+TOLD_BY_NAME = ("openai-reasoning",)
+NOT_CLAIMED = "the setting `providers` names none of its profiles"
+
+
+@pytest.mark.contracts("provider.works-with", seconds=70)
+def test_providers(explore):
+    names = [each.name for each in claimed(explore.settings.providers) if each.overflow]
+    if not names:
+        explore.skip(NOT_CLAIMED)
+    owned = not explore.settings.stack_url
+    told = [name for name in names if explore.nightly or name in TOLD_BY_NAME]
+    # A stack that someone else started cannot be given the name that it may go by.
+    names = [name for name in names if owned or name not in TOLD_BY_NAME]
+    most = 6 if explore.nightly else 2
+    each = [pipelines(name, named=owned and name in told, most_agents=most) for name in names]
+    if explore.nightly:
+        first = [pipeline(name, named=owned) for name in names]
+        explore(st.one_of(each), alongside=first, shrink_tries=0)
+    else:
+        explore(each, examples=1, shrink_tries=0, steady=True)
+
+
+@pytest.mark.contracts("provider.works-with", "capacity.jobs-fit", seconds=15)
+def test_providers_that_cut(explore):
+    names = [each.name for each in claimed(explore.settings.providers) if not each.overflow]
+    if not names:
+        explore.skip(NOT_CLAIMED)
+    named = not explore.settings.stack_url
+    each = [pipelines(name, named=named, long_facts=30) for name in names]
+    explore(each, examples=1, shrink_tries=0, steady=True)
+
+
+@pytest.mark.contracts("capacity.jobs-fit", seconds=6)
+def test_small_windows(explore):
+    generated = [providers.long_documents(), *[providers.large_graphs()] * explore.nightly]
+    explore(generated, pinned=[large_graph(), long_document()], examples=1, shrink_tries=2)
+
+
+@pytest.mark.contracts("provider.calls-answered", seconds=6)
+def test_two_tool_calls(explore):
+    explore(double_calls(), examples=1, shrink_tries=0, steady=True)
