@@ -26,6 +26,7 @@ def play(
     on_step: Callable[[Step], None] | None = None,
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
+    stack.log_in()
     session = Session(scenario, stack, provider, time_left)
     session.on_step = on_step or session.on_step
     try:

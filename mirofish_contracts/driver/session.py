@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
@@ -137,12 +137,22 @@ class Session:
             request |= held_back(body, lambda: self._line_up(barrier))
         exchange = Exchange(route=route, path=path, sent=sent, at=self.now())
         seconds = min(seconds or self.timing.request, self.time_left() + 1)
-        send(self.stack.http, exchange, method, self.stack.url + path, seconds, **request)
+        credentials, url = self.stack.credentials, self.stack.url + path
+        send(self.stack.http, exchange, method, url, seconds, **request)
+        if credentials and exchange.status == 401 and self._may_repeat(exchange, request):
+            # A login ends with time, and on some stacks with a restart.
+            self.stack.log_in(stale=credentials)
+            send(self.stack.http, exchange, method, url, seconds, **request)
         exchange.ended = self.now()
         if act := getattr(self._current, "act", None):
             act.exchanges.append(exchange)
         self._check_time()
         return exchange
+
+    def _may_repeat(self, refused: Exchange, request: dict[str, Any]) -> bool:
+        """Not if the stack may be passing the provider's refusal on, or the body is spent."""
+        passed_on = any(call.status == 401 and call.at >= refused.at for call in self.calls())
+        return not passed_on and not isinstance(request.get("content"), Iterator)
 
     def read(self, route: str, **request: Any) -> Exchange:
         """A call that changes nothing. It is repeated if it meets a file being rewritten."""

@@ -92,6 +92,27 @@ def _sendable(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
+def _a_path(path: str) -> str:
+    if not re.fullmatch(r"/[!-~]*", path):
+        raise ValueError("give a path on the stack, such as /api/auth/login")
+    return path
+
+
+Headers = Annotated[dict[str, str], AfterValidator(_sendable)]
+RoutePath = Annotated[str, AfterValidator(_a_path)]
+
+
+class Login(Value):
+    """In `headers` and `storage`, `{name}` is a field of the login's answer, or a cookie."""
+
+    path: RoutePath
+    body: dict[str, JsonValue] = {}
+    form: bool = False
+    sign_up: RoutePath | None = None
+    headers: Headers = {}
+    storage: dict[str, str] = {}
+
+
 class Browser(Value):
     url: str | None = None
     chromium: LocalPath | None = None
@@ -118,7 +139,8 @@ class Settings(Value):
     example_database: LocalPath = Path(".mirofish-contracts/examples")
     extensions: tuple[LocalPath, ...] = ()
     openapi_overlay: LocalPath | None = None
-    headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
+    headers: Headers = {}
+    login: Login | None = None
     failed_statuses: tuple[Text, ...] = ()
     providers: tuple[Text, ...] | None = None
     disabled: dict[str, Text] = {}
@@ -142,7 +164,8 @@ class Settings(Value):
     def secrets(self) -> set[str]:
         """What the user gave us that must not appear in a report."""
         private = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
-        named = self.launch.env | self.headers
+        sent = self.login.body if self.login else {}
+        named = self.launch.env | self.headers | {name: str(sent[name]) for name in sent}
         values = {value for name, value in named.items() if private.search(name)}
         values |= {value.rpartition(" ")[2] for value in values}
         return values | ({self.neo4j.password} if self.neo4j else set())

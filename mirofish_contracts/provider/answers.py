@@ -25,6 +25,7 @@ from mirofish_contracts.model.world import words_in
 from mirofish_contracts.provider import world_answers
 from mirofish_contracts.provider.markers import entity_name, first_entity_number
 from mirofish_contracts.provider.reply import Reply, json_reply
+from mirofish_contracts.provider.shaping import shaped
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 EMBEDDING_WIDTH = 768
@@ -35,6 +36,16 @@ _REPORT_TOOLS = ("panorama_search", "quick_search", "insight_forge")
 
 
 def good_reply(
+    stage: str, request: ChatRequest, script: Script, marker: str, fields: Mapping[str, Any]
+) -> Reply:
+    def extract(text: str) -> dict[str, Any]:
+        return extraction(text, script.agents, marker) | script.replies.get("extraction", {})
+
+    usual = _usual_reply(stage, request, script, marker, fields)
+    return shaped(usual, stage, request, marker, fields, extract)
+
+
+def _usual_reply(
     stage: str, request: ChatRequest, script: Script, marker: str, fields: Mapping[str, Any]
 ) -> Reply:
     """`fields` are laid over a JSON reply."""

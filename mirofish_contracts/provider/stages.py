@@ -1,12 +1,15 @@
 """Which stage of the pipeline is calling. Prose gets translated; JSON keys do not."""
 
+import json
 import re
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mirofish_contracts.model.settings import StageRule
+from mirofish_contracts.provider import graphiti, schemas
 from mirofish_contracts.provider.answers import fields_of
+from mirofish_contracts.provider.shaping import STRUCTURED
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 UNRECOGNISED = "unrecognised"
@@ -17,6 +20,7 @@ _SIGNS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("interview", ("# SELF-DESCRIPTION",)),
     ("section", ("<tool_call>", "Final Answer")),
     ("chat", ("<tool_call>",)),
+    ("section", ("Final Answer:",)),
     ("extraction", ('"entities"', '"relations"')),
     ("extraction", ('"entities"', '"relationships"')),
     ("agent-selection", ("selected_indices",)),
@@ -29,7 +33,9 @@ _SIGNS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("outline", ('"sections"',)),
     ("questions", ('"questions"',)),
 )
-STAGES = ("agent", "embedding", *dict.fromkeys(stage for stage, _ in _SIGNS))
+STAGES = tuple(
+    dict.fromkeys(["agent", "embedding", *(row[0] for row in _SIGNS), *graphiti.STAGES, STRUCTURED])
+)
 _CONTEXT = 12
 
 
@@ -64,8 +70,20 @@ def recognise(
     prompt = _without(request.prompt, echoes)
     if own := [rule for rule in rules if all(sign in prompt for sign in rule.contains)]:
         return Recognition(own[0].name, own[0], tuple(rule.name for rule in own[1:]))
-    stages = [stage for stage, signs in _SIGNS if all(sign in prompt for sign in signs)]
-    if not stages or not fields_of(stages[0]):
+    declared = schemas.declared_schema(request)
+    schema = declared or schemas.pasted_schema(prompt)
+    keys = schemas.top_keys(schema)
+    if question := graphiti.question_in(prompt, keys):
+        return Recognition(question.stage)
+    stages = _fitting(prompt)
+    if stages and not fields_of(stages[0]) and not declared:
+        return Recognition(stages[0])
+    if schema:
+        # A new stage's prompt may quote an old one's answer, so the schema has the last word.
+        asked = [each for each in stages if 2 * len({*keys} & {*fields_of(each)}) > len(keys)]
+        stages = _fitting(json.dumps(keys)) or asked or [STRUCTURED]
+        prompt = json.dumps(keys)
+    if len(stages) < 2:
         return Recognition(stages[0] if stages else UNRECOGNISED)
 
     def share_named(stage: str) -> float:
@@ -74,6 +92,10 @@ def recognise(
     # A prompt may mention another stage's field in passing, but it lists those that it wants.
     best, *rivals = sorted(dict.fromkeys(stages), key=share_named, reverse=True)
     return Recognition(best, None, tuple(rivals))
+
+
+def _fitting(text: str) -> list[str]:
+    return [stage for stage, signs in _SIGNS if all(sign in text for sign in signs)]
 
 
 def _without(prompt: str, echoes: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import tempfile
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ import psutil
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack.environment import API_KEY
+from mirofish_contracts.stack.login import Credentials, log_in
 from mirofish_contracts.stack.services.engine import ForkServer
 from mirofish_contracts.stack.workspace import Workspace
 
@@ -26,6 +28,8 @@ class Stack:
         self.settings = settings
         self.url = url
         self.headers = dict(settings.headers)
+        self.credentials: Credentials | None = None
+        self._logging_in = threading.Lock()
         self.root: Path | None = None
         """The scratch copy of the checkout."""
         self.checkout: Path | None = None
@@ -44,6 +48,14 @@ class Stack:
             verify=url.startswith("https:"),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
+
+    def log_in(self, stale: Credentials | None = None) -> None:
+        """Does nothing if there is no login, or if another scenario has renewed `stale` already."""
+        with self._logging_in:
+            if (login := self.settings.login) and self.credentials is stale:
+                self.credentials = log_in(self.http, self.url, login, self.settings.timing.request)
+                self.headers.update(self.credentials.headers)
+                self.http.headers.update(self.credentials.headers)
 
     def health(self, seconds: float) -> int | None:
         """The status of `/health`, or None for no answer. The body is never read."""

@@ -1,6 +1,7 @@
 """The environment that points a stack at our provider and away from everything else."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 
@@ -8,6 +9,10 @@ from mirofish_contracts.provider.wire.envelopes import MODEL
 
 API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
 STARTUP = Path(__file__).parent / "startup"
+# A line that is a path, or code that adds one.
+_LAYER = re.compile(
+    r"""^(?!import\s|#)(.+)$|(?:addsitedir|append)\(r?["'](.+?)["']""", re.MULTILINE
+)
 
 
 def provider_settings(provider_url: str) -> dict[str, str]:
@@ -36,6 +41,19 @@ def confinement(provider_url: str, port: int) -> dict[str, str]:
     }
 
 
+def libraries(python: Path) -> list[Path]:
+    """The venv's own folder of packages, and those that its `.pth` files layer beneath it."""
+    folders = list(python.parent.parent.glob("lib/*/site-packages"))
+    for folder in folders:
+        for file in sorted(folder.glob("*.pth")):
+            text = file.read_text(errors="replace") if file.is_file() else ""
+            for plain, added in _LAYER.findall(text):
+                layer = os.path.normpath(folder / (plain or added).strip())
+                if os.path.isdir(layer) and Path(layer) not in folders:
+                    folders.append(Path(layer))
+    return folders
+
+
 def python_settings(python: Path) -> dict[str, str]:
     """Keeps Python from writing into the checkout's venv, and its libraries to one thread."""
     env = {
@@ -48,7 +66,7 @@ def python_settings(python: Path) -> dict[str, str]:
         # httpx parses a whole bundle for each new client, but reads a folder only on demand.
         "SSL_CERT_DIR": ssl.get_default_verify_paths().openssl_capath,
     }
-    torch = next(python.parent.parent.glob("lib/*/site-packages/torch"), None)
+    torch = next((each / "torch" for each in libraries(python) if (each / "torch").is_dir()), None)
     if torch and not (torch / "export/__pycache__").is_dir():
         # uv installs no bytecode, and compiling torch for every runner takes half a minute.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

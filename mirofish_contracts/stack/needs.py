@@ -1,5 +1,6 @@
 """What a checkout needs, worked out from its source and never from its name."""
 
+import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -13,15 +14,13 @@ REDIRECT_NOTE = (
     "The stack hard-codes Zep Cloud's address, so Zep's SDK was redirected to the stand-in as it "
     "was imported. The stack's source is unchanged."
 )
-GRAPHITI_NOTE = (
-    "The stack can use Graphiti, whose prompts and index queries the suite does not serve. If its "
-    "graph build fails, choose another of its graph stores with --stack-env."
-)
 KUZU_NOTE = (
     "Kuzu databases reserve 1 GB of address space, in place of the default 8 TB, with which one "
     "backend can open only about fifteen graphs."
 )
-_OF_A_MODEL = r"\w*(LLM|OPENAI|OLLAMA|EMBED)\w*"
+_OF_A_MODEL = r"\w*(LLM|OPENAI|ANTHROPIC|OLLAMA|EMBED|RERANK)\w*"
+
+_WHOLE_ROUTE = r"/api/(embed|embeddings|chat|generate)$|/v1/(embeddings|chat/completions|messages)$"
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class Needs:
 
 def needs_of(checkout: Checkout, provider_url: str) -> Needs:
     source = Source(checkout)
-    env = _listening(source) | _further_models(source, provider_url)
+    env = _listening(source) | _vendors(source, provider_url)
+    env |= _further_models(source, provider_url)
     notes = []
     if switches := _protocol(source) | _switched_off(source):
         env |= switches
@@ -54,7 +54,7 @@ def needs_of(checkout: Checkout, provider_url: str) -> Needs:
     if source.imports("kuzu"):
         notes.append(KUZU_NOTE)
     if source.imports("graphiti_core"):
-        notes.append(GRAPHITI_NOTE)
+        env["GRAPHITI_TELEMETRY_ENABLED"] = "false"
     return Needs(
         bolt=bool(source.find(r"\bNEO4J_UR[IL]\b")),
         zep=source.imports("zep_cloud"),
@@ -76,6 +76,16 @@ def _listening(source: Source) -> dict[str, str]:
     return dict.fromkeys(hosts, "127.0.0.1") | dict.fromkeys(ports, "{port}")
 
 
+def _vendors(source: Source, provider_url: str) -> dict[str, str]:
+    """What the clients of the other protocols read by themselves."""
+    env = {}
+    if source.imports(r"(\w+[._])*anthropic\w*") or source.variables("ANTHROPIC_API_KEY"):
+        env |= {"ANTHROPIC_BASE_URL": provider_url, "ANTHROPIC_API_KEY": API_KEY}
+    if source.imports(r"(\w+_)?ollama"):
+        env["OLLAMA_HOST"] = provider_url
+    return env
+
+
 def _further_models(source: Source, provider_url: str) -> dict[str, str]:
     """Points a fork's own model endpoints at the provider.
 
@@ -85,8 +95,8 @@ def _further_models(source: Source, provider_url: str) -> dict[str, str]:
     for name, default in source.variables(rf"{_OF_A_MODEL}_(URL|API_BASE|HOST)").items():
         if default.startswith("http") and name not in provider_settings(provider_url):
             path = urlsplit(default).path.rstrip("/")
-            is_whole_route = path.endswith(("/api/embed", "/v1/embeddings", "/v1/chat/completions"))
-            env[name] = provider_url + (path if is_whole_route or not path else "/v1")
+            route = re.search(_WHOLE_ROUTE, path)
+            env[name] = provider_url + (route[0] if route else path and "/v1")
     return env
 
 
@@ -95,6 +105,8 @@ def _protocol(source: Source) -> dict[str, str]:
     chosen = source.variables("LLM_PROVIDER")
     if not chosen or "openai" in chosen["LLM_PROVIDER"].lower():
         return {}
+    if chosen["LLM_PROVIDER"] in ("anthropic", "ollama") and not source.find(r"""["']openai"""):
+        return {}
     compatible = source.find(r"""(?<=["'])openai[-_]compat(ible)?(?=["'])""")
     return {"LLM_PROVIDER": compatible or "openai"}
 
@@ -102,4 +114,5 @@ def _protocol(source: Source) -> dict[str, str]:
 def _switched_off(source: Source) -> dict[str, str]:
     """A reply cache would hide calls from the ledger, and a rate limit would refuse our polling."""
     names = source.variables(r"(\w+_)?(LLM_CACHE|RATE_?LIMIT(ING)?)_ENABLED")
-    return dict.fromkeys(names, "false")
+    limiter = ["RATELIMIT_ENABLED"] * source.imports("flask_limiter")
+    return dict.fromkeys([*names, *limiter], "false")

@@ -49,8 +49,10 @@ class Gateway(ThreadingHTTPServer):
     ) -> None:
         """`pages` is a built frontend or its address. `guard` wraps each API request, by path."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.pages, self.stack_url, self.stack_headers = pages, stack_url, dict(headers)
+        self.pages, self.stack_url, self.stack_headers = pages, stack_url, headers
         self.guard = guard
+        self.storage: Mapping[str, str] = {}
+        """What a login left for the page's local storage."""
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.client = httpx.Client(timeout=None, trust_env=False)
         self.traffic: list[Exchange] = []

@@ -46,9 +46,13 @@ class Tab:
         self._page = self._run(self._new_page())
 
     async def _new_page(self) -> Page:
+        stored: Any = [{"name": key, "value": text} for key, text in self.gateway.storage.items()]
         context = await self._chromium.browser.new_context(
             viewport={"width": 1440, "height": 900},
             service_workers="block",
+            storage_state={"origins": [{"origin": ORIGIN, "localStorage": stored}]}
+            if stored
+            else None,
             proxy={"server": self.gateway.url, "bypass": "<-loopback>"},
         )
         context.set_default_timeout(self._seconds * MOST_SLOWDOWN * 1000)

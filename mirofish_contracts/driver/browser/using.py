@@ -78,6 +78,7 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
         pages = frontend.pages_of(stack, ORIGIN)
         gateway = Gateway(pages, stack.url, stack.headers, lambda path: _guard(stack, path))
         gateway.project_name = project_name(session.marker)
+        gateway.storage = stack.credentials.storage if stack.credentials else {}
         session.defer(gateway.stop)
         session.deferred.enter_context(chromium.in_use())
         _TABS[session] = Tab(chromium, gateway, seconds, lambda: session.time_left() > 0)

@@ -1,16 +1,16 @@
-"""Replies and errors in the shapes that OpenAI-compatible providers put on the wire."""
+"""Chat completions, as OpenAI and the providers that follow it put them on the wire."""
 
 import json
 import time
-import uuid
-from collections.abc import Callable
 from typing import Any
 
 import httpx
 
 from mirofish_contracts.provider.reply import Failure, Reply
-from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
+from mirofish_contracts.provider.wire.chat_request import ChatRequest
+from mirofish_contracts.provider.wire.parts import new_id, pieces, token_counts
 
+PATH = r"(/v1)?/chat/completions"
 MODEL = "scripted-model"
 # Tells the server to break the connection: "dropped" before any byte, or "cut-midway".
 BREAK_HEADER = "x-break-connection"
@@ -26,29 +26,22 @@ def refusal(reason: str, status: int = 400) -> httpx.Response:
     return error(Failure(reason, status))
 
 
-def sent(outcome: Reply | Failure, render: Callable[[Reply], httpx.Response]) -> httpx.Response:
-    if isinstance(outcome, Failure):
-        response, breaking = error(outcome), "dropped" * outcome.dropped
-    else:
-        response, breaking = render(outcome), "cut-midway" * outcome.cut_midway
-    if breaking:
-        response.headers[BREAK_HEADER] = breaking
-    return response
+def asked(body: dict[str, Any]) -> dict[str, Any]:
+    return body
 
 
-def completion(reply: Reply, request: ChatRequest) -> httpx.Response:
+def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
     message: dict[str, Any] = {"role": "assistant", "content": reply.content}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
     for each in reply.tool_calls:
         function = {"name": each.name, "arguments": json.dumps(each.arguments)}
-        call = {"id": f"call_{uuid.uuid4().hex[:16]}", "type": "function", "function": function}
+        call = {"id": new_id("call_"), "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(call)
-    read = reply.prompt_tokens or request.tokens
-    written = len(reply.content or str(reply.tool_calls or "")) // CHARACTERS_PER_TOKEN
+    read, written = token_counts(reply, request)
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     head = {
-        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "id": new_id("chatcmpl-"),
         "created": int(time.time()),
         "model": request.body["model"],
     }
@@ -57,6 +50,10 @@ def completion(reply: Reply, request: ChatRequest) -> httpx.Response:
         with_usage = (request.body.get("stream_options") or {}).get("include_usage")
         return _stream(head, message, finish_reason, usage if with_usage else None)
     choice = {"index": 0, "message": message, "finish_reason": finish_reason, "logprobs": None}
+    if request.body.get("logprobs"):
+        # Rerankers read how sure the model is of its one word.
+        token = {"token": reply.content or "", "logprob": 0.0, "bytes": None}
+        choice["logprobs"] = {"content": [token | {"top_logprobs": [token]}]}
     choices = None if reply.hollow else [choice]
     return httpx.Response(
         200, json=head | {"object": "chat.completion", "choices": choices, "usage": usage}
@@ -69,7 +66,7 @@ def _stream(
     content = message.pop("content") or ""
     for index, call in enumerate(message.get("tool_calls", [])):
         call["index"] = index
-    deltas = [message, *({"content": content[at : at + 40]} for at in range(0, len(content), 40))]
+    deltas = [message, *({"content": piece} for piece in pieces(content))]
     choices: list[dict[str, Any]] = [
         {"index": 0, "delta": delta, "finish_reason": None} for delta in deltas
     ]

@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from mirofish_contracts.stack.environment import libraries
+
 # Which one a runner asks for depends on its model name and its libraries' versions. tiktoken
 # names a cached file after the SHA-1 of its address, and checks its SHA-256.
 VOCABULARIES = {
@@ -27,7 +29,7 @@ def find_vocabularies(python: Path, stack_env: Mapping[str, str]) -> dict[str, P
         *(Path(env[name]) for env in (stack_env, os.environ) for name in _VARIABLES if name in env),
         Path(tempfile.gettempdir(), "data-gym-cache"),
         # litellm ships copies.
-        *python.parent.parent.glob("lib/*/site-packages/litellm/*/tokenizers"),
+        *(each for folder in libraries(python) for each in folder.glob("litellm/*/tokenizers")),
     ]
     found: dict[str, Path] = {}
     for name, (file_name, digest) in VOCABULARIES.items():

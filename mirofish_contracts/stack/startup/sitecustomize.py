@@ -167,6 +167,8 @@ def _lift_rate_limits(module: Any) -> Iterator[None]:
 
     def init_switched_off(self: Any, app: Any) -> None:
         app.config["RATELIMIT_ENABLED"] = self.enabled = False
+        # Its decorators hold it weakly, and a limiter that is off never joins the app.
+        app.extensions.setdefault("limiter", set()).add(self)
         init_app(self, app)
 
     module.Limiter.init_app = init_switched_off

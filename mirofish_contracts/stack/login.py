@@ -1,0 +1,71 @@
+"""Logs in to a stack that wants a user."""
+
+import re
+from typing import Any, NamedTuple
+
+import httpx
+
+from mirofish_contracts.model.data import values_in
+from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.settings import Login
+from mirofish_contracts.model.wording import brief
+
+_TOKENS = ("access_token", "accessToken", "token", "jwt")
+
+
+class Credentials(NamedTuple):
+    headers: dict[str, str]
+    storage: dict[str, str]
+    """For the browser's local storage."""
+
+
+def log_in(http: httpx.Client, url: str, login: Login, seconds: float) -> Credentials:
+    sent: dict[str, Any] = {"data" if login.form else "json": login.body, "timeout": seconds}
+    try:
+        if login.sign_up:
+            # It is refused once the user exists.
+            http.post(url + login.sign_up, **sent)
+        answer = http.post(url + login.path, **sent)
+    except httpx.HTTPError as error:
+        raise SetupError(f"The login at {login.path} got no answer: {error}.") from None
+    if answer.is_error:
+        raise SetupError(
+            f"The login at {login.path} answered {answer.status_code}: {brief(answer.text)}. "
+            "Check [login] in the settings. A checkout starts with no users, so make one with "
+            "launch.env or login.sign_up."
+        )
+    # Taken by hand, since a client keeps a cookie that is marked secure off plain HTTP.
+    cookies = {cookie.name: cookie.value or "" for cookie in answer.cookies.jar}
+    known = cookies | _fields_of(answer)
+    headers = _filled(login.headers, known)
+    if not headers and (token := next((known[name] for name in _TOKENS if name in known), "")):
+        headers = {"Authorization": f"Bearer {token}"}
+    if cookies:
+        headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
+    if not headers:
+        raise SetupError(
+            f"The login at {login.path} gave no cookie and no token. Say what to send in "
+            f"login.headers. Its answer has the fields: {', '.join(known) or 'none'}."
+        )
+    return Credentials(headers, _filled(login.storage, known))
+
+
+def _fields_of(answer: httpx.Response) -> dict[str, str]:
+    try:
+        objects = [each for each in values_in(answer.json()) if isinstance(each, dict)]
+    except ValueError:
+        return {}
+    pairs = (pair for each in reversed(objects) for pair in each.items())
+    return {name: str(value) for name, value in pairs if type(value) in (str, int)}
+
+
+def _filled(templates: dict[str, str], known: dict[str, str]) -> dict[str, str]:
+    def value(place: re.Match[str]) -> str:
+        if place[1] not in known:
+            raise SetupError(
+                f"[login] uses {place[0]}, and the login's answer has no such field or cookie. "
+                f"Choose from: {', '.join(known) or 'nothing'}."
+            )
+        return known[place[1]]
+
+    return {name: re.sub(r"\{([\w-]+)\}", value, text) for name, text in templates.items()}
