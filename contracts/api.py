@@ -61,6 +61,7 @@ class Trial:
             cause,
             f"{request} {outcome}",
             request.route,
+            act=self.act,
             smallest=_smallest(self.history, self.act),
             extent={f"`{request.field}`": 1} if request.field and always_sent else {},
         )
@@ -99,7 +100,7 @@ def _crashes_on_the_way(history: History) -> Iterator[Finding]:
         for answer in act.exchanges:
             if answer.outcome == "crashed" and not answer.retried:
                 seen = f"during {act.step}, {answer.route} got {_outcome(answer)}"
-                yield Broken("valid-request", seen, answer.route, tentative=True)
+                yield Broken("valid-request", seen, answer.route, act=act, tentative=True)
 
 
 @contract(
@@ -191,7 +192,7 @@ def _shape_findings(history: History) -> Iterator[Finding]:
         for field, fault in faults.items():
             seen = f"The answer of {answer.route} has the wrong shape: {fault}"
             if repeats:
-                yield Broken(field, seen, answer.route, smallest=_smallest(history, act))
+                yield Broken(field, seen, answer.route, act=act, smallest=_smallest(history, act))
             else:
                 yield _aside(f"api.matches-schema/{field}", answer.route, seen)
 
@@ -208,7 +209,7 @@ def _leak_findings(history: History) -> Iterator[Finding]:
         for cause, what in _leaks(answer.body, history.secrets).items():
             seen = f"The {answer.status} answer of {answer.route} holds {what}"
             if repeats or cause == "key":
-                yield Broken(cause, seen, place, smallest=_smallest(history, act))
+                yield Broken(cause, seen, place, act=act, smallest=_smallest(history, act))
             else:
                 yield _aside(f"api.no-internals/{cause}", place, seen)
 

@@ -2,7 +2,7 @@
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Call, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Row, Unsure, contract
+from mirofish_contracts.model.judging import Broken, Held, Help, Row, Unsure, contract
 from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.script import Fault, Script
 from mirofish_contracts.model.steps import (
@@ -44,6 +44,7 @@ __all__ = [
     "Fault",
     "Get",
     "Held",
+    "Help",
     "History",
     "Interview",
     "KillRunner",

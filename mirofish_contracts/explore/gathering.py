@@ -86,13 +86,16 @@ def publish(
     run: Run, report: RunReport, folder: Path, baseline: Baseline | None, secrets: Iterable[str]
 ) -> RunReport:
     """Writes the replay files and the reports, and returns the redacted report."""
-    for result in report.contracts.values():
+    if baseline:
+        baseline.apply(report)
+    for contract_id, result in report.contracts.items():
         for violation in result.violations:
             violation.reproduce = run.command
+            for other in violation.elsewhere.values():
+                again = f"mirofish-contracts run --contract={shlex.quote(contract_id)} "
+                other.reproduce = (again * (other.scenario is not None) + run.command).strip()
             if violation.scenario is not None:
                 path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
                 command = f"mirofish-contracts replay {shlex.quote(str(path))} {run.command}"
                 violation.reproduce = command.strip()
-    if baseline:
-        baseline.apply(report)
     return write_reports(report, folder, secrets=secrets)

@@ -16,10 +16,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from mirofish_contracts.explore.tally import Ending
-from mirofish_contracts.explore.trial import Key, Origin
+from mirofish_contracts.explore.trial import Key, Origin, Trial
 from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Healthy, History
+from mirofish_contracts.model.results import Evidence, Location
 from mirofish_contracts.model.wording import explain
 from mirofish_contracts.reporting.files import check_format
 from mirofish_contracts.reporting.redaction import masked
@@ -68,11 +69,25 @@ class Amended(Record):
     changes: dict[str, Any]
 
 
+class Located(Record):
+    """Where a violation in the history of that number comes from. Only a live run can tell."""
+
+    event: Literal["located"] = "located"
+    number: int
+    key: Key
+    locations: list[Location] = []
+    evidence: Evidence | None = None
+
+    def apply(self, trial: Trial) -> None:
+        if violation := trial.violations.get(self.key):
+            violation.locations, violation.evidence = self.locations, self.evidence
+
+
 class Ended(Ending):
     event: Literal["ended"] = "ended"
 
 
-Entry = Begun | Compared | Ran | Entered | Amended | Ended
+Entry = Begun | Compared | Ran | Entered | Amended | Located | Ended
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="event")])
 
 
@@ -110,7 +125,9 @@ class Journal:
         """Each line is a whole gzip member, so a killed run leaves a file that can be read."""
         content = entry.model_dump()
         if not isinstance(entry, Begun | Entered | Amended):
-            content = masked(content, self._secrets())
+            # A violation's key must stay as it is, whatever the secrets are.
+            key = {"key": entry.key} if isinstance(entry, Located) else {}
+            content = masked(content, self._secrets()) | key
         return gzip.compress(f"{json.dumps(content, default=str)}\n".encode(), compresslevel=3)
 
     def _append(self, member: bytes) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 import psutil
@@ -10,6 +11,8 @@ import psutil
 from mirofish_contracts.driver.play import play
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.explore.loading import LoadingQueue
+from mirofish_contracts.explore.locating import Locator
+from mirofish_contracts.explore.locating.trace import Trace
 from mirofish_contracts.model.errors import OutOfTime, SetupError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.scenario import Scenario
@@ -23,6 +26,7 @@ from mirofish_contracts.stack.owned import OwnedStack
 from mirofish_contracts.stack.services import engine
 from mirofish_contracts.stack.services.database import Database
 from mirofish_contracts.stack.services.engine import ForkServer
+from mirofish_contracts.stack.tracing import Tracing, recorded
 from mirofish_contracts.stack.workspace import Workspace
 
 # Twice what a loaded runner takes.
@@ -66,8 +70,11 @@ class Lab:
         queue: LoadingQueue | None = None,
         fork_server: ForkServer | None = None,
         database: Database | None = None,
+        tracing: Tracing | None = None,
+        locator: Locator | None = None,
     ) -> None:
-        """The lab shares the machine with those of the other `workers`."""
+        """It shares the machine with the other `workers`. The `locator` is given the traces."""
+        self._tracing, self.locator = tracing, locator
         self._fork_server = fork_server
         self._database = database
         self._workspace: Workspace | None = None
@@ -139,8 +146,20 @@ class Lab:
             restarts = self.restarts
             queue = self._wait_for_turn if scenario.loads_a_runner else None
             queue = self._wait_for_fork_server if forked else queue
-            with play(scenario, stack, self.provider, clock, queue, on_step) as session:
+
+            def begin(step: Step) -> None:
+                recording.begin_step()
+                if on_step:
+                    on_step(step)
+
+            with (
+                recorded(stack.traces if isinstance(stack, OwnedStack) else None) as recording,
+                play(scenario, stack, self.provider, clock, queue, begin) as session,
+            ):
                 yield session
+            if self.locator:
+                began = time.monotonic() - session.now()
+                self.locator.observe(session.history, Trace(recording.lines, began))
             if session.history.warm:
                 self.notes.add(engine.NOTE)
             elif self._fork_server and (reason := self._fork_server.why_declined()):
@@ -173,7 +192,9 @@ class Lab:
     def _new_stack(self, *, own_database: bool = False) -> Stack:
         if self._server:
             database = None if own_database else self._database
-            stack: Stack = OwnedStack(self.settings, self._server.url, self._fork_server, database)
+            stack: Stack = OwnedStack(
+                self.settings, self._server.url, self._fork_server, database, self._tracing
+            )
         else:
             stack = Stack(self.settings, self.settings.stack_url or "")
         self._stacks.append(stack)

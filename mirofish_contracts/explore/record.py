@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from mirofish_contracts.explore.control import Control
-from mirofish_contracts.explore.journal import Amended, Begun, Ended, Entered, Journal
+from mirofish_contracts.explore.journal import Amended, Begun, Ended, Entered, Journal, Located
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
 from mirofish_contracts.explore.tally import Tally
 from mirofish_contracts.explore.trial import Key, Knows, Origin, Trial
 from mirofish_contracts.model.errors import InputError, SuiteError
 from mirofish_contracts.model.history import History
-from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.judging import CONTRACTS, help_for
 from mirofish_contracts.model.plan import Plan
 from mirofish_contracts.model.results import ContractResult, RunReport
 from mirofish_contracts.model.scenario import Scenario
@@ -58,6 +58,7 @@ class PropertyRecord:
         self._control = control
         self._save = save
         self._saved_at = 0.0
+        self._located: dict[Key, tuple[int, str]] = {}
         self._began = time.monotonic()
         self._lock = threading.Lock()
         self._examples: dict[Path, Replay] | None = None
@@ -78,6 +79,12 @@ class PropertyRecord:
 
     def enter(self, trial: Trial, *, doubts: bool = True, without: Collection[Key] = ()) -> None:
         with self._lock:
+            for key in trial.violations.keys() - without:
+                # Only the smallest example at each place is reported.
+                size = trial.violations[key].size, trial.violations[key].input
+                if key not in self._located or size < self._located[key]:
+                    self._located[key] = size
+                    self._locate(trial, key)
             self._journal.write(
                 Entered(number=trial.number, doubts=doubts, without=sorted(without))
             )
@@ -88,8 +95,20 @@ class PropertyRecord:
 
     def amend(self, trial: Trial, key: Key, **changes: object) -> None:
         with self._lock:
+            self._locate(trial, key)
             self._journal.write(Amended(number=trial.number, key=key, changes=changes))
             self._tally.amend(trial, key, changes)
+
+    def _locate(self, trial: Trial, key: Key) -> None:
+        locator, broken = self.lab.locator, trial.findings.pop(key, None)
+        if locator and broken and trial.history:
+            is_new = not self.knows(*key)
+            locations, evidence = locator.explain(
+                trial.history, broken, help_for(key[0]), is_new=is_new
+            )
+            located = Located(number=trial.number, key=key, locations=locations, evidence=evidence)
+            self._journal.write(located)
+            located.apply(trial)
 
     def doubt(self, reason: str) -> None:
         self.ending.doubts.append(reason)

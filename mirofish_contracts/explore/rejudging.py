@@ -45,12 +45,16 @@ def _tallied(path: Path, run: Run, knows: Knows) -> Tally:
         match entry:
             case journal.Ran():
                 trials.append(tally.judge(entry.history, origin=entry.origin))
-            case journal.Entered() | journal.Amended() if not 0 <= entry.number < len(trials):
+            case journal.Entered() | journal.Amended() | journal.Located() if (
+                not 0 <= entry.number < len(trials)
+            ):
                 raise InputError(f"The histories in {path} are damaged: one is missing. Run again.")
             case journal.Entered():
                 tally.enter(trials[entry.number], doubts=entry.doubts, without=entry.without)
             case journal.Amended():
                 tally.amend(trials[entry.number], entry.key, entry.changes)
+            case journal.Located():
+                entry.apply(trials[entry.number])
             case journal.Ended():
                 tally.conclude(entry)
     return tally

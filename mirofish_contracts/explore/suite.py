@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -10,7 +11,7 @@ from typing import Any
 
 from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import CONTRACTS, Contract
+from mirofish_contracts.model.judging import CONTRACTS, HELP, Contract, Help
 
 ROOT = SUITE_ROOT
 
@@ -23,6 +24,9 @@ def _import(name: str) -> Any:
 
 def load_contracts(extensions: Iterable[Path] = ()) -> dict[str, Contract]:
     _import("contracts")
+    for path in (ROOT / "contracts/help").glob("*.toml"):
+        texts = tomllib.loads(path.read_text(encoding="utf-8"))
+        HELP.update({name: Help.model_validate(text) for name, text in texts.items()})
     for path in extensions:
         path = path.resolve()
         # It may import its neighbours, its own package, and what lies where the user runs us.

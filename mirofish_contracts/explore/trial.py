@@ -29,6 +29,9 @@ class Trial:
     """Which of its property's stored histories it is."""
     evidence: RunReport = field(default_factory=RunReport)
     violations: dict[Key, Violation] = field(default_factory=dict)
+    history: History | None = None
+    findings: dict[Key, Broken] = field(default_factory=dict)
+    """Those of the violations that have not been located yet."""
     tentative: set[Key] = field(default_factory=set)
     worth_repeating: bool = False
     """It left a doubt that another try might clear, and did not wait out a deadline."""
@@ -76,6 +79,7 @@ def judge(
                 key = (f"{contract.id}/{finding.cause}", finding.place)
                 if key not in trial.violations:
                     trial.violations[key] = _violation(key, contract, finding, history, knows)
+                    trial.history, trial.findings[key] = history, finding
                     trial.tentative.update([key] * finding.tentative)
                 if finding.extent and origin in ("fixed", "steady") and contract.id in intended:
                     trial.violations[key].extents.setdefault(finding.place, {}).update(

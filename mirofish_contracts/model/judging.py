@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.results import Harm
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.wording import suggestion
 
@@ -34,7 +36,7 @@ class Broken:
     boundary: str = ""
     """Overrides the contract's boundary."""
     act: Act | None = field(default=None, compare=False)
-    """The act whose screenshot shows it."""
+    """The deciding act. The report shows its evidence, and the code that ran for it."""
     smallest: Scenario | None = None
     """A shorter scenario that shows the same, when the history holds many experiments."""
     extent: Mapping[str, float] = field(default_factory=dict)
@@ -61,6 +63,35 @@ class Row:
 
 Finding = Held | Broken | Unsure | Row
 Check = Callable[[History], Iterable[Finding]]
+
+
+class Help(Value):
+    """What `explain` and the reports say of a contract, and how its violations are located."""
+
+    tries: str = ""
+    why: str = ""
+    fix: str = ""
+    """One sentence on what counts as fixed."""
+    harm: Harm = "misleads"
+    steps: tuple[str, ...] = ()
+    """The names of the steps that decide it, where a finding names no act. The likeliest first."""
+    stages: tuple[str, ...] = ()
+    """The stages of the model calls that it is about."""
+    clues: tuple[str, ...] = ()
+    """Words of the API, or of a library, that the code at fault is likely to hold."""
+    causes: dict[str, "Help"] = {}
+    """What differs for one cause."""
+
+
+HELP: dict[str, Help] = {}
+
+
+def help_for(violation_id: str) -> Help:
+    """For a contract's id too. One without a help text gets an empty one."""
+    contract_id, _, cause = violation_id.partition("/")
+    general = HELP.get(contract_id, Help())
+    own = general.causes.get(cause, Help())
+    return general.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
 
 @dataclass(frozen=True)
@@ -99,6 +130,7 @@ def contract(
     must_reach: Iterable[str] = (),
     judges_stored: bool = False,
     one_fault_a_place: bool = False,
+    help: Help | None = None,
 ) -> Callable[[Check], Contract]:
     """Registers a check. It sees every history, and yields nothing for those it cannot judge.
 
@@ -107,6 +139,7 @@ def contract(
     `causes`, if given, are all that it can find. It is held only once it was tested at each place
     in `must_reach`. With `judges_stored`, `inspect` gives it the histories of past runs.
     With `one_fault_a_place`, a race decides which cause shows, so a baseline's entry covers all.
+    `help` is for an extension: the suite's own contracts have theirs in `contracts/help/`.
     """
 
     def register(check: Check) -> Contract:
@@ -123,6 +156,8 @@ def contract(
             judges_stored,
             one_fault_a_place,
         )
+        if help:
+            HELP[contract_id] = help
         return CONTRACTS[contract_id]
 
     return register

@@ -15,6 +15,8 @@ RANGES_TABLE = "ranges"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
 StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
+Harm = Literal["spends", "misleads", "crashes", "untidy"]
+"""The gravest first."""
 Extent = dict[str, float]
 Shard = Annotated[int, Field(ge=1, le=MOST_SHARDS)]
 
@@ -30,12 +32,62 @@ class Event(Record):
     after_stop: bool = False
 
 
-class Violation(Record):
+class Location(Record):
+    file: str
+    """Relative to the checkout."""
+    line: int
+    function: str = ""
+    why: str = ""
+    code: str = ""
+
+
+class Evidence(Record):
+    """Excerpts of what decided a violation."""
+
+    step: str = ""
+    request: str = ""
+    answer: str = ""
+    stage: str = ""
+    prompt: str = ""
+    reply: str = ""
+    log: list[str] = []
+
+
+class Example(Record):
+    """What shows a violation at one place."""
+
+    input: str = ""
+    """The smallest input, in words."""
+    steps: list[str] = []
+    scenario: dict[str, Any] | None = None
+    """The smallest scenario, as a replay file holds it. None for stored evidence."""
+    size: int = 0
+    """Of two examples of one violation, the one with the lower size is kept."""
+    shrunk: bool = False
+    hits: int = 1
+    tries: int = 1
+    """The smallest scenario showed it in `hits` of `tries` runs."""
+    locations: list[Location] = []
+    """The likeliest first."""
+    evidence: Evidence | None = None
+    timeline: list[Event] = []
+    screenshot: str | None = None
+    reproduce: str = ""
+
+    def merit(self) -> tuple[bool, int, int, str, bool]:
+        """The lowest is the best."""
+        return not self.shrunk, self.size, -self.tries, self.input, not self.evidence
+
+
+class Violation(Example):
     """One cause. The gate tells violations apart by `id` and place."""
 
     id: str
     message: str
     """What happened."""
+    harm: Harm | None = None
+    fix: str = ""
+    """What would count as fixed."""
     places: dict[str, str] = {}
     """Each place where the cause shows, and what happened there. A lone place may be ''."""
     inputs: dict[str, str] = {}
@@ -44,29 +96,30 @@ class Violation(Record):
     """By place: how bad it is in each case that the fixed examples try."""
     boundary: str = ""
     promised: str = ""
-    input: str = ""
-    """The smallest input, in words."""
-    steps: list[str] = []
-    scenario: dict[str, Any] | None = None
-    """The smallest scenario, as a replay file holds it. None for stored evidence."""
     place: str = ""
-    """The place that `message`, `input` and `scenario` are about."""
-    size: int = 0
-    """Of two examples of one violation, the one with the lower size is kept."""
-    shrunk: bool = False
-    hits: int = 1
-    tries: int = 1
-    """The smallest scenario showed it in `hits` of `tries` runs."""
+    """The place that `message` and the example are about."""
+    elsewhere: dict[str, Example] = {}
+    """The examples at its other places."""
     warm_only: bool | None = False
     """Whether it shows only on a forked runner. None if it was not tried on an ordinary one."""
-    timeline: list[Event] = []
-    screenshot: str | None = None
-    reproduce: str = ""
     bug_report: str = ""
     new_places: list[str] | None = None
     """The places that the baseline does not know. None without a baseline."""
     worse: list[str] = []
     """How it has grown at places that the baseline knows."""
+
+    def examples(self) -> dict[str, Example]:
+        own = {name: getattr(self, name) for name in Example.model_fields}
+        return self.elsewhere | {self.place: Example.model_construct(**own)}
+
+    def lead_with(self, place: str) -> None:
+        """Makes that place's example its own. Reports of the first release have only its words."""
+        examples = self.examples()
+        example = examples.pop(place, None) or Example(input=self.inputs.get(place, ""))
+        for name in Example.model_fields:
+            setattr(self, name, getattr(example, name))
+        self.place, self.message = place, self.places.get(place, self.message)
+        self.elsewhere = dict(sorted(examples.items()))
 
 
 class ContractResult(Record):
@@ -140,7 +193,13 @@ class ContractResult(Record):
         """Joins it to an earlier one of the same cause, and keeps the better example."""
         same = [each for each in self.violations if each.id == violation.id] + [violation]
         places = {place: seen for each in same for place, seen in each.places.items()}
-        best = min(same, key=lambda each: (not each.shrunk, each.size, -each.tries, each.input))
+        best = min(same, key=Example.merit)
+        offers = [(*item, each) for each in same for item in each.examples().items()]
+        examples = {}
+        for place, example, each in sorted(offers, key=lambda offer: offer[1].merit()):
+            if place not in examples:
+                examples[place], places[place] = example, each.places.get(place, each.message)
+        del examples[best.place]
         places[best.place] = best.message
         others = [each for each in self.violations if each.id != violation.id]
         extents: dict[str, Extent] = {}
@@ -155,6 +214,7 @@ class ContractResult(Record):
                 "places": dict(sorted(places.items())),
                 "inputs": dict(sorted(dict(inputs).items())),
                 "extents": extents,
+                "elsewhere": dict(sorted(examples.items())),
                 "warm_only": min((each.warm_only for each in same), key=(False, True, None).index),
             }
         )
@@ -166,6 +226,8 @@ class StackInfo(Record):
     name: str = "unknown"
     commit: str | None = None
     modified: bool = False
+    folder: str = ""
+    """Where the checkout lies in its repository, if not at the top."""
     defects: list[str] = []
     notes: list[str] = []
     """What the harness supplied or redirected."""
@@ -184,6 +246,14 @@ class Gate(Record):
     """Steps of the happy path that worked, and that the stack now refuses."""
     widened: list[str] = []
     """Documented ranges that now allow more."""
+
+
+class FileCoverage(Record):
+    statements: int
+    missed: list[int] = []
+    """The lines of the statements that no scenario ran."""
+    changed: list[int] | None = None
+    """Those of the statements that differ from `--diff-base`. None without it."""
 
 
 class RunReport(Record):
@@ -216,6 +286,8 @@ class RunReport(Record):
     ambiguous_calls: list[str] = []
     refused_outbound: list[str] = []
     property_seconds: dict[str, float] = {}
+    coverage: dict[str, FileCoverage] = {}
+    """By file of the checkout, with `--coverage`."""
     gate: Gate | None = None
 
     def absorb(self, other: "RunReport") -> None:
@@ -236,6 +308,9 @@ class RunReport(Record):
         self.ambiguous_calls = _union(self.ambiguous_calls, other.ambiguous_calls)
         self.refused_outbound = _union(self.refused_outbound, other.refused_outbound)
         self.property_seconds |= other.property_seconds
+        for name, file in other.coverage.items():
+            missed = {*file.missed} & {*self.coverage.get(name, file).missed}
+            self.coverage[name] = file.model_copy(update={"missed": sorted(missed)})
 
     @property
     def judged(self) -> list[str]:

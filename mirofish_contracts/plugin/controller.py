@@ -12,10 +12,12 @@ from typing import Any, NoReturn
 
 import pytest
 
+from mirofish_contracts.explore import measuring
 from mirofish_contracts.explore.gathering import Run, gather, publish
 from mirofish_contracts.explore.journal import discard_histories
+from mirofish_contracts.explore.locating import sources_of
 from mirofish_contracts.explore.replays import load_replay, replay_files
-from mirofish_contracts.model.errors import SuiteError
+from mirofish_contracts.model.errors import InputError, SuiteError
 from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.model.settings import FILE_NAME
@@ -24,12 +26,14 @@ from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.options import settings_from, stack_arguments, whole_number
 from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.plugin.preflight import edits_since, identify_stack, prove_running_stack
-from mirofish_contracts.reporting import write_reports
+from mirofish_contracts.reporting import COVERAGE_FILE, write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.reporting.text import count, line
+from mirofish_contracts.stack.changes import changed_lines
+from mirofish_contracts.stack.checkout import git
 from mirofish_contracts.stack.services.engine import fork_server
 from mirofish_contracts.stack.workspace import Workspace
 
@@ -64,6 +68,11 @@ class Controller:
             load_replay(path)
         if self._baseline:
             self._baseline.require_kind(settings.stack_kind)
+        if settings.coverage and settings.stack_url:
+            raise InputError("--coverage must start the stack. Pass --stack a checkout, not a URL.")
+        self._sources, self._changed = sources_of(settings), None
+        if settings.coverage and options.diff_base:
+            self._changed = changed_lines(self._sources.root, options.diff_base)
         self._run = self._describe_run()
         if not options.collectonly:
             # If the run is killed, an earlier one's report must not pass for its own.
@@ -82,6 +91,7 @@ class Controller:
             self.plan = self.plan.model_copy(update={"fork_server": server.folder})
         self.board = Board(workspace.folder, self.plan.deadline)
         self.board.open()
+        (self.board.folder / measuring.FOLDER).mkdir()
         self._errors = self._run.heading.errors
         self._summary: list[str] = []
         self._over = threading.Event()
@@ -101,6 +111,9 @@ class Controller:
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             left_out=sorted(CONTRACTS.keys() - {*plan.contracts, *plan.switched_off}),
         )
+        if settings.stack_kind == "checkout":
+            prefix = git(self._sources.root, "rev-parse", "--show-prefix") or ""
+            heading.stack.folder = prefix.rstrip("/\n")
         if options.diff_base:
             files = [each for each in own_files if each and each.exists()]
             heading.flags = edits_since(options.diff_base, files)
@@ -189,6 +202,17 @@ class Controller:
         run.properties = self.board.properties()
         run.heading.seconds = round(time.monotonic() - self._began, 1)
         run.heading.interrupted = self.board.interrupted
+        if settings.coverage:
+            lines, target = (
+                self.board.folder / measuring.FOLDER,
+                settings.report_dir / COVERAGE_FILE,
+            )
+            run.heading.coverage = measuring.measure(lines, self._sources, self._changed, target)
+            if not run.heading.coverage and evidence.contracts:
+                self._errors.append(
+                    "--coverage measured no line. The stack must run in a Python that coverage.py "
+                    "supports, and keep PYTHONPATH and the suite's other variables."
+                )
         run.save(settings.report_dir, secrets)
         return publish(run, gather(run, evidence), settings.report_dir, self._baseline, secrets)
 

@@ -52,7 +52,11 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"metavar": "N", "help": "reproduce a run"},
     "--budget": {"metavar": "30m", "help": "bound the run's time"},
     "--baseline": {"metavar": "FILE", "help": "known violations"},
-    "--diff-base": {"metavar": "REF", "help": "flag edits to the baseline or settings since REF"},
+    "--diff-base": {
+        "metavar": "REF",
+        "help": "the commit before the change: flag edits to the gate, and changed lines that never ran",
+    },
+    "--coverage": {"action": "store_true", "help": "measure which of the stack's lines run"},
     "--report-dir": {"metavar": "DIR", "help": "default: reports/"},
     "--shard": {"metavar": "1/3", "help": "run this share of the properties"},
     "--no-pinned": {"action": "store_true", "help": "leave out the suite's pinned examples"},
@@ -86,7 +90,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
     )
     changes: dict[str, Any] = {
         name: given[name]
-        for name in ("stack", "provider", "allow_remote", "cold", "budget")
+        for name in ("stack", "provider", "allow_remote", "cold", "coverage", "budget")
         if name in given
     }
     changes |= {name: Path(os.path.expanduser(given[name])) for name in _PATHS if name in given}

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from mirofish_contracts.explore import suite
+from mirofish_contracts.explore import measuring, suite
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.drawing import keep_caches_in
 from mirofish_contracts.explore.explorer import Explorer
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.loading import LoadingQueue
+from mirofish_contracts.explore.locating import Locator
 from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.replays import load_replay, replay_files
 from mirofish_contracts.model.judging import matching
@@ -27,6 +28,7 @@ from mirofish_contracts.plugin.overlap import Overlap
 from mirofish_contracts.plugin.schedule import longest_first, shard_of, share_of_budget
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.stack.services.engine import ForkServer
+from mirofish_contracts.stack.tracing import Tracing
 
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
@@ -38,6 +40,7 @@ class Worker:
     def __init__(self, config: pytest.Config, plan: Plan, board: Board) -> None:
         self._plan = plan
         self._board = board
+        self._diff_base = config.option.diff_base
         self._workers = getattr(config, "workerinput", {}).get("workercount", 1)
         baseline = plan.settings.baseline and load_baseline(plan.settings.baseline)
         self._knows = baseline.knows if baseline else lambda violation_id, place: False
@@ -159,12 +162,15 @@ class Worker:
             if not self._bench:
                 settings, queue = self._plan.settings, LoadingQueue(self._board.folder)
                 server = ForkServer(self._plan.fork_server) if self._plan.fork_server else None
+                lines = self._board.folder / measuring.FOLDER if settings.coverage else None
                 lab = Lab(
                     settings,
                     self._board.time_left,
                     workers=self._workers,
                     queue=queue,
                     fork_server=server,
+                    tracing=Tracing(lines),
+                    locator=Locator.of(settings, self._diff_base),
                 )
                 self._bench = lab, Control(lab)
             lab, control = self._bench

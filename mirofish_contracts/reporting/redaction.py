@@ -60,7 +60,20 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _IDENTITY = frozenset(
     {"id", "place", "extents", "new_places", "checked", "gate", "properties_run", "properties_left"}
 )
-_NOT_PROSE = frozenset({"verdict", "lane", "kind", "boundary", "commit", "screenshot"})
+_NOT_PROSE = frozenset(
+    {
+        "verdict",
+        "lane",
+        "kind",
+        "boundary",
+        "commit",
+        "screenshot",
+        "harm",
+        "file",
+        "folder",
+        "coverage",
+    }
+)
 _FREE_FORM = frozenset({"tables", "scenario"})
 
 
@@ -97,7 +110,7 @@ def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
         if name in _FREE_FORM:
             return data(value)
         if isinstance(value, dict):
-            keyed = name in ("contracts", "places", "inputs")
+            keyed = name in ("contracts", "places", "inputs", "elsewhere")
             return {key: field("" if keyed else key, each) for key, each in value.items()}
         if isinstance(value, list):
             return [field(name, each) for each in value]

@@ -126,6 +126,8 @@ def sort_against(report: RunReport, known: Known) -> None:
             is_new = not is_covered(key, passing) or bool(growth)
             violation.new_places += [place] * is_new
             (gate.new if is_new else gate.known).append(key)
+        if violation.new_places and violation.place not in violation.new_places:
+            violation.lead_with(violation.new_places[0])
     gate.new.sort()
     gate.known.sort()
     gate.expired = sorted(expired & found.keys())

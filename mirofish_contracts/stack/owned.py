@@ -4,25 +4,29 @@ import contextlib
 import os
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 
 from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.stack import environment
+from mirofish_contracts.stack import environment, tracing
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
 from mirofish_contracts.stack.services import database, engine
 from mirofish_contracts.stack.services.database import Database
 from mirofish_contracts.stack.services.engine import ForkServer
+from mirofish_contracts.stack.tracing import Tracing
 from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Child, free_port
 
 
 class OwnedStack(Stack):
     owned = True
+    traces: Path | None = None
+    """The folder to which its processes write what they do for each scenario."""
     _command: list[str]
 
     def __init__(
@@ -31,6 +35,7 @@ class OwnedStack(Stack):
         provider_url: str,
         fork_server: ForkServer | None = None,
         store: Database | None = None,
+        traced: Tracing | None = None,
     ) -> None:
         """Without a `store`, it gets a graph database of its own if it needs one."""
         port = free_port()
@@ -44,6 +49,8 @@ class OwnedStack(Stack):
                 self._lay_out(find_checkout(settings), provider_url)
             else:
                 self._lay_out_reference()
+            if traced:
+                self._trace(traced)
             places = {"{port}": str(port), "{provider}": provider_url}
             self._command = [_filled(word, places) for word in self._command]
             self.env |= {k: v for k, v in settings.launch.env.items() if k != "TIKTOKEN_CACHE_DIR"}
@@ -58,6 +65,17 @@ class OwnedStack(Stack):
         self._directory = self.workspace.folder
         self.env["PYTHONPATH"] = str(SUITE_ROOT)
         self.env["REFERENCE_DEFECTS"] = ",".join(self.settings.defects)
+
+    def _trace(self, traced: Tracing) -> None:
+        self.traces = self.workspace.folder / "traces"
+        self.traces.mkdir()
+        code = self.root or SUITE_ROOT / "reference"
+        self.env |= traced.environment(self.root or SUITE_ROOT, code, self.traces)
+        if not self.root:
+            self.env["PYTHONPATH"] += f"{os.pathsep}{environment.STARTUP}"
+        elif self.settings.launch.env.get(tracing.VARIABLE) != "":
+            self.notes.append(tracing.NOTE)
+        self.http.event_hooks["request"].append(tracing.name_the_step)
 
     def _lay_out(self, checkout: Checkout, provider_url: str) -> None:
         folder = self.workspace.folder

@@ -30,6 +30,7 @@ DECLINED = "declined"
 """A file with the reason why nothing is forked."""
 WANTED, READY = "wanted", "ready"
 _OUR_TAG = "MIROFISH_CONTRACTS_WORKSPACE"
+_TRACE = "MIROFISH_CONTRACTS_TRACE"
 _MOST_FILES = 200
 # A runner imports these on first use.
 _ALSO_IMPORTED = (
@@ -177,7 +178,10 @@ def run_script() -> int:
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(script).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
     try:
-        exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(script))
+        # As sitecustomize does in an ordinary runner.
+        traced = os.environ.get(_TRACE) and importlib.import_module("mirofish_trace").compiled(path)
+        code = traced or compile(loader.get_data(path), path, "exec", dont_inherit=True)
+        exec(code, vars(script))
     except SystemExit as ending:
         if not isinstance(ending.code, int | None):
             print(ending.code, file=sys.stderr)
