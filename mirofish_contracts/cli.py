@@ -22,6 +22,7 @@ COMMANDS = {
     "merge": "join the reports of a run's shards into one",
     "judge": "judge the histories in a report folder again, with no stack",
     "inspect": "judge the past runs in a stack's uploads folder, with nothing running",
+    "estimate": "say what a request would cost: its hours, rounds, agents, calls and tokens",
 }
 
 

@@ -47,6 +47,13 @@ def run_history(folder: Folder, settings: Settings) -> History:
     return _history(acts, settings, Script(agents=entities))
 
 
+def planned_history(config: View, rounds: float, settings: Settings) -> History:
+    """A prepared simulation, as if it had just been started for so many rounds."""
+    begun = [_answer(routes.START, {"total_rounds": rounds}), _answer(routes.CONFIG, config)]
+    start = Act(step=Start(max_rounds=_cap(rounds, config)), exchanges=begun)
+    return _history([start], settings, Script())
+
+
 def report_history(folder: Folder, settings: Settings) -> History:
     meta = folder.read("meta.json", object_in)
     view = {"status": "completed"} if meta is None else meta

@@ -1,0 +1,233 @@
+"""`mirofish-contracts estimate`"""
+
+import argparse
+import math
+import os
+import re
+import shlex
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+
+from mirofish_contracts.commands.options import add_report_dir
+from mirofish_contracts.explore.estimating.concluding import conclude
+from mirofish_contracts.explore.estimating.estimator import Estimator, Question
+from mirofish_contracts.explore.estimating.projection import Prices
+from mirofish_contracts.explore.estimating.relay import Endpoint
+from mirofish_contracts.explore.gathering import Run, publish
+from mirofish_contracts.explore.journal import discard_histories
+from mirofish_contracts.model.errors import InputError, SetupError
+from mirofish_contracts.model.results import RunReport, StackInfo
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import PREPARE_STAGES, Script
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import Start
+from mirofish_contracts.plugin.options import (
+    STACK_OPTIONS,
+    add_options,
+    settings_from,
+    stack_arguments,
+)
+from mirofish_contracts.plugin.planning import is_loopback, make_plan
+from mirofish_contracts.plugin.preflight import identify_stack
+from mirofish_contracts.reporting import estimates
+from mirofish_contracts.reporting.files import MEGABYTE, require_writable, write_atomically
+from mirofish_contracts.reporting.redaction import redact
+from mirofish_contracts.reporting.text import line, printable
+
+# MiroFish's own limit for an upload.
+_LARGEST_DOCUMENT = 50
+_NOT_FOR_A_FOLDER = ("document", "request", "samples", "agents", "script", "model_url", "model")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, nargs="?", metavar="DIR", help="a prepared simulation: calls nothing")
+    add("--document", type=Path, action="append", metavar="FILE", help="to upload; repeatable")
+    add("--request", action="append", metavar="TEXT", help="what to predict; repeatable")
+    add("--samples", type=_count, metavar="N", help="plan each request N times (default: 1)")
+    add("--model-url", metavar="URL", help="an OpenAI-compatible API (default: the script)")
+    add("--model", metavar="NAME", help="the model to ask there")
+    add("--api-key-env", metavar="NAME", help="the environment variable that holds its key")
+    add("--max-calls", type=_count, default=200, metavar="N", help="to the model (default: 200)")
+    add(
+        "--script",
+        action="append",
+        choices=("ontology", "extraction", *PREPARE_STAGES),
+        metavar="STAGE",
+        help="leave this stage to the script: %(choices)s; repeatable",
+    )
+    add(
+        "--agents", type=_count, metavar="N", help="how many scripted extraction finds (default: 3)"
+    )
+    add("--price-in", type=_price, metavar="PRICE", help="of a million input tokens")
+    add("--price-out", type=_price, metavar="PRICE", help="of a million output tokens")
+    add("--window", type=_count, metavar="TOKENS", help="default: limits.context_window")
+    add("--max-rounds", type=_count, metavar="N", help="the cap that you would start the run with")
+    add("--platform", choices=("parallel", "twitter", "reddit"), default="parallel")
+    for_a_url = ("--provider", "--allow-remote", "--cold")
+    add_options(add, {flag: each for flag, each in STACK_OPTIONS.items() if flag not in for_a_url})
+    add_report_dir(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    began, prices = time.monotonic(), _prices(args)
+    start = Start(max_rounds=args.max_rounds, platform=args.platform)
+    settings = _settings(args)
+    question = None if args.folder else _question(args, start)
+    stack = identify_stack(settings) if question else _stored(args, settings)
+    key = question.endpoint.key if question and question.endpoint else ""
+    secrets = {key, *settings.secrets()}
+    if key and any(key in value for value in settings.launch.env.values()) and len(key) > 8:
+        raise InputError("The stack's environment holds the model's key. Take it out of there.")
+    require_writable(settings.report_dir)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    report = RunReport(stack=stack, profile="estimate", started=now)
+
+    def say(text: str) -> None:
+        progress = f"[{time.monotonic() - began:4.0f} s] {redact(text, secrets)}"
+        print(f"{line(progress, limit=160)}\n", end="", file=sys.stderr)
+
+    estimator = Estimator(settings, say)
+    try:
+        estimator.ask(question) if question else estimator.read(args.folder, start)
+    except KeyboardInterrupt:
+        report.interrupted = True
+    except SetupError as error:
+        # Answers that were paid for are kept.
+        if not any(each.estimate.answers or each.plan for each in estimator.drafts):
+            raise
+        estimator.errors.append(str(error))
+    conclude(estimator, report, prices)
+    report.seconds = time.monotonic() - began
+    again = ["mirofish-contracts", "estimate", str(args.folder)]
+    options = stack_arguments(args, secrets)
+    command = options if question else f"{shlex.join(again)} {options}".strip()
+    discard_histories(settings.report_dir)
+    stored = Run(heading=report, contracts=[], command=command)
+    report = publish(stored, report, settings.report_dir, None, secrets | estimator.secrets)
+    page = settings.report_dir / "estimate.html"
+    write_atomically(page, estimates.page(report))
+    print(*estimates.summary_lines(report, page), sep="\n")
+    return report.exit_status()
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    settings = settings_from(args)
+    if args.folder and not args.stack:
+        settings = settings.model_copy(update={"stack": None, "stack_python": None})
+    if settings.stack_url:
+        raise InputError("estimate must start the stack itself. Pass --stack a checkout.")
+    # camel-ai chooses by the model's name where it trims an agent's memory.
+    named = dict.fromkeys(
+        ("LLM_MODEL_NAME", "LLM_BOOST_MODEL_NAME") if args.model else (), args.model
+    )
+    window = {"context_window": args.window} if args.window else {}
+    changes = {
+        "launch": settings.launch.model_copy(update={"env": named | settings.launch.env}),
+        "limits": settings.limits.model_copy(update=window),
+    }
+    return make_plan(settings.model_copy(update=changes)).settings
+
+
+def _stored(args: argparse.Namespace, settings: Settings) -> StackInfo:
+    for name in filter(vars(args).get, _NOT_FOR_A_FOLDER):
+        raise InputError(
+            f"A prepared folder is only read, so --{name.replace('_', '-')} has no use. Drop it, "
+            "or drop the folder. A checkout goes after --stack."
+        )
+    if settings.report_dir.resolve().is_relative_to(args.folder.resolve()):
+        raise InputError(
+            f"The report folder {settings.report_dir} is inside {args.folder}, which estimate "
+            "only reads. Name another with --report-dir."
+        )
+    return StackInfo(kind="stored", name=printable(str(args.folder)))
+
+
+def _question(args: argparse.Namespace, start: Start) -> Question:
+    if not (args.document and args.request):
+        raise InputError("Give --document and --request, or a prepared simulation's folder.")
+    if not all(each.strip() for each in args.request):
+        raise InputError("A --request is blank. Say what is to be predicted.")
+    endpoint = _endpoint(args)
+    return Question(
+        documents=tuple(map(_document, args.document)),
+        requests=tuple(each.encode(errors="replace").decode() for each in args.request),
+        samples=args.samples or 1,
+        start=start,
+        agents=args.agents or Script().agents,
+        scripted=tuple(args.script or ()),
+        endpoint=endpoint,
+    )
+
+
+def _document(path: Path) -> Document:
+    try:
+        with path.expanduser().open("rb") as file:
+            raw = file.read(_LARGEST_DOCUMENT * MEGABYTE + 1)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the document {path}: {error.strerror}. Check the path."
+        ) from None
+    if not raw.strip() or len(raw) > _LARGEST_DOCUMENT * MEGABYTE:
+        trouble = f"over {_LARGEST_DOCUMENT} MB" if raw.strip() else "empty"
+        raise InputError(f"The document {path} is {trouble}. Check that it is the right file.")
+    # Latin-1 gives every byte back, so the stack gets the file as it was saved.
+    return Document(name=printable(path.name), text=raw.decode("latin-1"), encoding="latin-1")
+
+
+def _endpoint(args: argparse.Namespace) -> Endpoint | None:
+    if args.model_url is None:
+        if args.api_key_env:
+            raise InputError("--api-key-env needs --model-url. Add that, or drop the option.")
+        return None
+    try:
+        url = httpx.URL(args.model_url.strip().rstrip("/").removesuffix("/chat/completions"))
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
+        raise InputError(
+            "--model-url is no plain address. Write it as http://127.0.0.1:11434/v1, and give any "
+            "key with --api-key-env."
+        )
+    if not args.model:
+        raise InputError("--model-url needs --model. Name the model that your stack would use.")
+    key = "" if args.api_key_env is None else _key(args.api_key_env)
+    return Endpoint(str(url), args.model, args.max_calls, key, use_proxy=not is_loopback(url.host))
+
+
+def _key(name: str) -> str:
+    key = os.environ.pop(name, "").strip() if name.isidentifier() else ""
+    if not re.fullmatch(r"[!-~]+", key):
+        # The user may have given the key in place of its variable's name.
+        variable = f"The variable {name}" if re.fullmatch(r"[A-Z_]+\d?", name) else "That variable"
+        raise InputError(
+            f"--api-key-env takes the name of a variable. {variable} is not set, or holds no key. "
+            "Export the key in it."
+        )
+    return key
+
+
+def _prices(args: argparse.Namespace) -> Prices | None:
+    if (args.price_in is None) != (args.price_out is None):
+        raise InputError("A cost needs both --price-in and --price-out. Give the other too.")
+    return None if args.price_in is None else Prices(args.price_in, args.price_out)
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,11}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no count. Give a whole number from 1")
+    return int(text)
+
+
+def _price(text: str) -> float:
+    try:
+        price = float(text.strip("$€£¥ "))
+    except ValueError:
+        price = math.nan
+    if not 0 <= price < 1e12:
+        raise argparse.ArgumentTypeError(f"{text!r} is no price. Write it as 0.27")
+    return price

@@ -1,0 +1,1 @@
+"""What a request would cost: plan it on the stack, and project the run that would follow."""

@@ -1,0 +1,179 @@
+"""Estimates side by side, for a terminal and as a page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mirofish_contracts.model.estimates import Estimate
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.reporting import outline
+from mirofish_contracts.reporting.charts import short
+from mirofish_contracts.reporting.terminal import sections
+from mirofish_contracts.reporting.text import count, line, printable
+
+_FIGURES = {
+    "hours": "Hours",
+    "rounds": "Rounds",
+    "agents": "Agents",
+    "calls": "Calls",
+    "tokens": "Tokens",
+    "overflow_round": "Window overflows at round",
+    "refused_calls": "Calls beyond the window",
+    "cost": "Cost",
+}
+_BAR_COLUMNS = 20
+_NO_PRICES = "For a cost, give --price-in and --price-out."
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Lengths are shares of the plot's width."""
+
+    estimate: Estimate
+    text: str
+    basis: str
+    length: float
+    low: float
+    high: float
+
+
+def plots(estimates: list[Estimate]) -> dict[str, list[Bar]]:
+    """A bar for each estimate that has the figure, by the figure's title."""
+    found = {}
+    for figure, title in _FIGURES.items():
+        spans = [(each, _span(each, figure)) for each in estimates if figure in each.basis]
+        longest = max((size for _, span in spans for size in span), default=0) or 1
+        if spans:
+            found[title] = [
+                Bar(each, _text(each, figure), each.basis[figure], *(n / longest for n in span))
+                for each, span in spans
+            ]
+    return found
+
+
+def _span(estimate: Estimate, figure: str) -> list[float]:
+    """The value, the lowest and the highest. An overflow that never comes is drawn at the end."""
+    value = getattr(estimate, figure)
+    sizes = (value, *estimate.ranges.get(figure, (value, value)))
+    return [max(0, (estimate.rounds or 0) if each is None else each) for each in sizes]
+
+
+def _text(estimate: Estimate, figure: str) -> str:
+    def shown(value: float | None) -> str:
+        if value is None:
+            return "never"
+        if figure == "cost":
+            return _money(value)
+        return short(value) if figure == "tokens" else outline.shown(value)
+
+    value = getattr(estimate, figure)
+    low, high = map(shown, estimate.ranges.get(figure, (value, value)))
+    return shown(value) + f" ({low} to {high})" * (low != high)
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.2g}"
+
+
+def story(estimate: Estimate) -> Iterator[str]:
+    """Where its plan came from, and what became of the replies."""
+    if estimate.source == "script":
+        yield (
+            f"No model was asked. This is the scripted reading, {estimate.scripted_hours:,.0f} "
+            "hours, and yours may read the request otherwise. Name it with --model-url."
+        )
+    elif estimate.source == "folder":
+        yield "This is the stored plan. Nothing was called."
+    else:
+        tokens = sum(each.input_tokens + each.output_tokens for each in estimate.answers)
+        cost = estimate.planning_cost
+        yield (
+            f"Planning with {estimate.model} took {count(len(estimate.answers), 'call')} and "
+            f"{count(tokens, 'token')}{'' if cost is None else f', and cost {_money(cost)}'} "
+            "(measured)."
+        )
+    if estimate.source == "model" and estimate.hours is not None:
+        yield (
+            f"The scripted reading is {outline.shown(estimate.scripted_hours)} hours. This plan "
+            f"has {outline.shown(estimate.hours)}, in rounds of "
+            f"{outline.shown(estimate.minutes_per_round)} minutes."
+        )
+    yield from (f"Violation {each}" for each in estimate.violations)
+    yield from estimate.notes
+
+
+def _fates(estimate: Estimate) -> Iterator[str]:
+    read = [each for each in estimate.settings if not each.ignored]
+    if taken := [f"{s.field} {s.stored}" for s in read if s.answered and not s.changed]:
+        yield f"The model's reply set: {'; '.join(taken)}"
+    for each in read:
+        if each.changed and each.answered:
+            stored = each.stored or "nothing"
+            yield f"The model gave {each.field} {each.answered}, and the stack stored {stored}."
+    if missing := [f"{s.field} {s.stored}" for s in read if s.changed and not s.answered]:
+        yield f"The reply left these to the stack: {'; '.join(missing)}"
+    if ignored := [each.field for each in estimate.settings if each.ignored]:
+        yield f"The run ignores: {', '.join(ignored)}"
+
+
+def summary_lines(report: RunReport, page: Path) -> list[str]:
+    estimates = _estimates(report)
+    lines = [line(f"Stack: {outline.stack_name(report.stack)}"), ""]
+    for each in estimates:
+        replay = [f"To keep its replies as a test: mirofish-contracts pin {each.replay}"]
+        told = [*story(each), *_fates(each), *replay * bool(each.replay)]
+        lines += sections({line(f"{each.label} {each.request}", limit=200).rstrip(". "): told})
+    drawn = plots(estimates)
+    bars = [bar for plot in drawn.values() for bar in plot]
+    labels, texts = (
+        max(map(len, column), default=0)
+        for column in ([bar.estimate.label for bar in bars], [bar.text for bar in bars])
+    )
+    for title, plot in drawn.items():
+        for bar in plot:
+            filled = round(bar.length * _BAR_COLUMNS)
+            reach = "#" * filled + "-" * (round(bar.high * _BAR_COLUMNS) - filled)
+            label = f"{bar.estimate.label:<{labels}}  " * (len(estimates) > 1)
+            row = f"{title * (bar is plot[0]):<27}{label}{bar.text:<{texts}}  {bar.basis:<11}"
+            lines.append(line(row + reach * (len(estimates) > 1)).rstrip())
+    lines += [*footnotes(estimates), ""]
+    lines += sections(outline.remarks(report))
+    return [*lines, line(f"{outline.headline(report)}. The plots are in {page}.")]
+
+
+def footnotes(estimates: list[Estimate]) -> list[str]:
+    projected = [each for each in estimates if each.ranges]
+    if not projected:
+        return []
+    note = (
+        f"The window is {projected[0].window:,} tokens. The projections are for the run alone, "
+        "without its planning, report and interviews."
+    )
+    return [note, *[_NO_PRICES] * (projected[0].cost is None)]
+
+
+def page(report: RunReport) -> str:
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    estimates = _estimates(report)
+    return printable(
+        environment.get_template("estimate.html").render(
+            report=report,
+            outline=outline,
+            estimates=estimates,
+            plots=plots(estimates),
+            footnotes=footnotes(estimates),
+            story=story,
+        )
+    )
+
+
+def _estimates(report: RunReport) -> list[Estimate]:
+    return [Estimate.model_validate(each) for each in report.estimates]
