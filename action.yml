@@ -12,6 +12,11 @@ inputs:
     description: The stack's own interpreter, if it is not in the checkout's .venv.
   baseline:
     description: The file of known violations.
+  base:
+    description: The report folder of a run on the base commit. If it exists, the summary lists how behaviour changed.
+  coverage:
+    description: Whether to list the changed lines that no scenario ran.
+    default: "false"
   settings:
     description: The settings file, if it is not mirofish-contracts.toml.
   profile:
@@ -52,12 +57,17 @@ runs:
         python-version: "3.11"
         update-environment: false
 
-    - name: Install mirofish-contracts
+    - id: install
+      name: Install mirofish-contracts
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         EXTRAS: ${{ inputs.browser == 'true' && '[browser]' || '' }}
       run: |
+        # With update-environment off, nothing tells a container's loader where libpython is.
+        libraries=$(dirname "$PYTHON")/../lib
+        echo "libraries=$libraries" >>"$GITHUB_OUTPUT"
+        export LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$PYTHON" -m venv "$RUNNER_TEMP/mirofish-contracts"
         "$RUNNER_TEMP/mirofish-contracts/bin/python" -m pip install --quiet \
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH$EXTRAS"
@@ -66,6 +76,9 @@ runs:
       name: Check the contracts
       shell: bash
       env:
+        PYTHON_LIBRARIES: ${{ steps.install.outputs.libraries }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_COVERAGE: ${{ inputs.coverage }}
         INPUT_STACK: ${{ inputs.stack }}
         INPUT_STACK_PYTHON: ${{ inputs.stack-python }}
         INPUT_BASELINE: ${{ inputs.baseline }}

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
-from contracts.reading.jobs import BOUNDARIES, job_name, jobs
+from contracts.reading.jobs import BOUNDARIES, job_name, jobs, what_was_lost
 from contracts.reading.runs import had_finished, is_plain, work_of
 from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, SUCCEEDED
-from mirofish_contracts.model.history import Act, Exchange, History
+from mirofish_contracts.model.history import Act, Call, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
 from mirofish_contracts.model.observations import Before
 from mirofish_contracts.model.scenario import Document, Scenario
+from mirofish_contracts.model.script import TOO_LONG
 from mirofish_contracts.model.steps import (
     AwaitEnd,
     Build,
@@ -138,8 +139,16 @@ def provider_outage(history: History) -> Iterator[Finding]:
         if isinstance(act.step, AwaitEnd):
             yield from _outage_of_run(history, act)
         elif calls and all(call.status != 200 and call.fault != "stall" for call in calls):
+            if _got_through(history, act, calls):
+                continue
             loss = f"all {len(calls)} of the {job_name(act)}'s calls failed ({calls[-1].fault})"
             yield _owned_up(history, act, "plain-success", loss, len(calls))
+
+
+def _got_through(history: History, act: Act, calls: list[Call]) -> bool:
+    """A stack that shortens a refused prompt may cut our marker out, and so escape the fault."""
+    lost = (what_was_lost(history, act, call.stage) for call in calls if call.fault == TOO_LONG)
+    return act.outcome == "done" and set(lost) == {""}
 
 
 def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ def check(folder, program, **inputs):
     """Runs the action's main step as a runner would, and returns its log, summary and output."""
     (step,) = (each for each in ACTION["runs"]["steps"] if each.get("id") == "check")
     values = {name: each.get("default", "") for name, each in ACTION["inputs"].items()} | inputs
+    values["install.outputs.libraries"] = ""
     env = {name: values[text.split()[1].partition(".")[2]] for name, text in step["env"].items()}
     installed = folder / "mirofish-contracts/bin/mirofish-contracts"
     installed.parent.mkdir(parents=True)
@@ -62,8 +63,9 @@ def test_merged_shards_reach_the_job_summary(tmp_path):
         report = report_of({"api.unknown-id": result(*found)}, shard=(index, 2))
         save(report, tmp_path / f"shards/{index}")
     program = "from mirofish_contracts.cli import main\nsys.exit(main())"
-    status, _, summary = check(tmp_path, program, merge="shards")
+    status, log, summary = check(tmp_path, program, merge="shards")
     assert status == 1
+    assert log[-1].startswith("::error title=api.unknown-id/found::")
     assert "`api.unknown-id/found`" in summary
 
 

@@ -19,10 +19,10 @@ from zep_cloud.client import Zep
 from zep_cloud.core.api_error import ApiError
 from zep_cloud.external_clients.ontology import EdgeModel, EntityModel, EntityText
 
+from mirofish_contracts.model.markers import entity_name, new_marker
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import ERROR_WORD, GRAPH_FACT, POST_FACT, Fault, Script
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.markers import entity_name, new_marker
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
 from mirofish_contracts.provider.zep import project

@@ -61,9 +61,10 @@ def world(
     sections: int = 3,
     clock: dict[str, JsonValue] = _A_DAY,
 ) -> Scenario:
+    asking = f"predict how {MARKER} reacts. {'Say why. ' * 30}"
     return Scenario(
         documents=files(order, lengths),
-        request=f"{word('request', 0)}: predict how {MARKER} reacts. {'Say why. ' * 30}{word('request', 1)}",
+        request=f"{word('request', 0)}: {asking}{word('request', 1)}",
         script=Script(
             agents=len(order), world=World(sections=sections), replies={"time-config": clock}
         ),

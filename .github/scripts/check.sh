@@ -3,6 +3,10 @@
 # Inputs arrive as INPUT_* variables, so that no value is ever read as shell code.
 set -euo pipefail
 
+if [[ -n ${PYTHON_LIBRARIES:-} ]]; then
+  export LD_LIBRARY_PATH=$PYTHON_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+fi
+
 arguments=()
 option() {
   if [[ -n $2 ]]; then arguments+=("$1=$2"); fi
@@ -23,6 +27,8 @@ else
   option --profile "${INPUT_PROFILE:-}"
   option --budget "${INPUT_BUDGET:-}"
   option --shard "${INPUT_SHARD:-}"
+  if [[ ${INPUT_COVERAGE:-} == true ]]; then arguments+=(--coverage); fi
+  if [[ -n ${INPUT_BASE:-} && -d $INPUT_BASE/histories ]]; then option --base "$INPUT_BASE"; fi
   # A pull request is checked out as a merge, whose first parent is its base.
   if [[ -n ${GITHUB_BASE_REF:-} ]] && git rev-parse --quiet --verify 'HEAD^2' >/dev/null 2>&1; then
     option --diff-base 'HEAD^1'
@@ -36,7 +42,7 @@ while read -r argument; do
 done <<<"${INPUT_ARGS:-}"
 
 # An earlier step's summary must not pass for this run's.
-rm -f "$INPUT_REPORT_DIR/report.md"
+rm -f "$INPUT_REPORT_DIR/report.md" "$INPUT_REPORT_DIR/annotations.txt"
 
 # The log may quote the stack, so the runner is told to obey nothing in it.
 token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
@@ -44,6 +50,8 @@ echo "::stop-commands::$token"
 status=0
 "$1" "${arguments[@]}" 2>&1 || status=$?
 printf '\n::%s::\n' "$token"
+# The suite has escaped the stack's text in these.
+if [[ -f $INPUT_REPORT_DIR/annotations.txt ]]; then cat "$INPUT_REPORT_DIR/annotations.txt"; fi
 
 echo "status=$status" >>"$GITHUB_OUTPUT"
 if [[ -f $INPUT_REPORT_DIR/report.md ]]; then

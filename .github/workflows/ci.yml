@@ -23,6 +23,19 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
 
+  newer-python:
+    runs-on: ubuntu-latest
+    container:
+      image: python:3.13-bookworm
+      options: --init
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: PYTHON=python3.13 .ci/run
+
   action:
     runs-on: ubuntu-latest
     timeout-minutes: 30

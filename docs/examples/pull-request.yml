@@ -1,8 +1,11 @@
-# Copy to .github/workflows/ in your fork. It fails on a violation that the baseline does not know.
+# Copy to .github/workflows/ in your fork, or let `mirofish-contracts init` do it.
+# It fails on a violation that the baseline does not know.
 name: Contracts
 
 on:
   pull_request:
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -24,7 +27,23 @@ jobs:
 
       # Your fork's own install steps go here.
 
+      # The base commit's run, to show how a pull request changes the stack's behaviour.
+      - if: github.event_name == 'pull_request'
+        uses: actions/cache/restore@v5
+        with:
+          path: mirofish-base
+          key: mirofish-reports-${{ github.event.pull_request.base.sha }}
+
       # Name the repository that holds your copy of the suite, and pin a commit.
       - uses: OWNER/mirofish-contracts@main
         with:
           baseline: mirofish-baseline.json
+          base: mirofish-base
+
+      - if: github.event_name == 'push'
+        run: cp -r mirofish-reports mirofish-base
+      - if: github.event_name == 'push'
+        uses: actions/cache/save@v5
+        with:
+          path: mirofish-base
+          key: mirofish-reports-${{ github.sha }}

@@ -1,10 +1,12 @@
 """`mirofish-contracts compare`"""
 
 import argparse
+import json
 from pathlib import Path
 
+from mirofish_contracts.explore import behaviour
 from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.reporting.comparing import caveats, compare
+from mirofish_contracts.reporting.comparing import as_data, caveats, compare
 from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.markdown import render_comparison
 from mirofish_contracts.reporting.outline import stack_name
@@ -15,7 +17,7 @@ from mirofish_contracts.reporting.terminal import comparison_lines
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("base", type=Path, metavar="BASE", help="the earlier report, or its folder")
     parser.add_argument("head", type=Path, metavar="HEAD", help="the later report, or its folder")
-    parser.add_argument("--format", choices=("text", "markdown"), default="text")
+    parser.add_argument("--format", choices=("text", "markdown", "json"), default="text")
     parser.add_argument(
         "--markdown",
         dest="format",
@@ -23,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         const="markdown",
         help="the same as --format markdown",
     )
+    parser.add_argument("--strict", action="store_true", help="fail on changed behaviour too")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,8 +33,17 @@ def run(args: argparse.Namespace) -> int:
     load_contracts()
     report = compare(base, head, name=stack_name(base.stack))
     notes = caveats(base, report)
-    if args.format == "markdown":
+    folders = [report_file(each).parent for each in (args.base, args.head)]
+    if lacking := [str(each) for each in folders if not behaviour.has_histories(each)]:
+        problem = f"Behaviour was not compared: {lacking[0]} holds no stored histories."
+        (report.errors if args.strict else notes).append(problem)
+    else:
+        report.changed = behaviour.changes_between(*folders)
+    report = redact_report(report)
+    if args.format == "json":
+        print(json.dumps(as_data(report, notes), indent=1))
+    elif args.format == "markdown":
         print(render_comparison(report, notes), end="")
     else:
         print(*comparison_lines(report, notes), sep="\n")
-    return report.exit_status()
+    return 1 if args.strict and report.changed else report.exit_status()

@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from mirofish_contracts.commands import proposing
+from mirofish_contracts.commands.proposing import Proposal
 from mirofish_contracts.driver.browser import frontend
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.plugin.preflight import prove_running_stack
+from mirofish_contracts.reporting.redaction import redact
+from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
 from mirofish_contracts.stack.services import database, tokenizer
+from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace
 
@@ -23,6 +28,7 @@ class Check(NamedTuple):
     outcome: Literal["ok", "note", "missing"]
     subject: str
     detail: str
+    proposal: Proposal | None = None
 
 
 def examine(settings: Settings) -> Iterator[Check]:
@@ -44,7 +50,26 @@ def examine(settings: Settings) -> Iterator[Check]:
         with contextlib.closing(Workspace()) as workspace:
             yield from _installation(checkout, settings, workspace)
     with contextlib.closing(Lab(settings)) as lab:
-        yield from _happy_path(lab)
+        control = Control(lab)
+        checks = []
+        for check in _happy_path(lab, control):
+            checks.append(check)
+            yield check
+    source = Source(find_checkout(settings)) if settings.stack_kind == "checkout" else None
+    log = "\n".join(each.detail for each in checks if each[:2] == ("missing", "backend"))
+    for each in (
+        *proposing.variables(log.partition("its log:")[2], source),
+        *(() if settings.login else proposing.way_in(control.histories, source)),
+        *proposing.stage_rules(control.histories),
+    ):
+        yield Check("note", "setting", each.why, each)
+
+
+def show(check: Check, settings: Settings) -> None:
+    first, *rest = redact(check.detail, settings.secrets()).splitlines() or [""]
+    print(f"{check.outcome:<8}{check.subject:<16}{line(first)}")
+    for each in (*rest, *(check.proposal.toml.splitlines() if check.proposal else ())):
+        print(f"{'':<24}{line(each)}".rstrip())
 
 
 def _installation(checkout: Checkout, settings: Settings, workspace: Workspace) -> Iterator[Check]:
@@ -85,8 +110,7 @@ def _runner_imports(checkout: Checkout, settings: Settings, workspace: Workspace
     return Check("missing", "runner imports", f"`import oasis` failed. {remedy}\n{log}")
 
 
-def _happy_path(lab: Lab) -> Iterator[Check]:
-    control = Control(lab)
+def _happy_path(lab: Lab, control: Control) -> Iterator[Check]:
     try:
         stack = lab.shared_stack()
         yield Check("ok", "backend", "it answers")

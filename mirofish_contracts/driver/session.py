@@ -13,10 +13,10 @@ from mirofish_contracts.driver.transport import held_back, send
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError, OutOfTime
 from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
+from mirofish_contracts.model.markers import new_marker
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
 from mirofish_contracts.model.wording import brief
-from mirofish_contracts.provider.markers import new_marker
 from mirofish_contracts.provider.model import Provider
 from mirofish_contracts.stack import waiting
 from mirofish_contracts.stack.base import Stack

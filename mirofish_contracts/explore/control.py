@@ -57,7 +57,7 @@ def require_our_provider(history: History) -> None:
         f"The stack is not using the scripted provider: an upload {outcome}, and no call arrived. "
         "Nothing more was sent. Give a running stack the settings that `mirofish-contracts "
         "provider` prints. For a fork with settings of its own, use launch.env and {provider}; "
-        "for one that wants a login, use headers."
+        "for one that wants a login, use [login] or headers. `doctor` proposes them."
     )
 
 
@@ -67,6 +67,7 @@ class Control:
         """By step of the happy path: why it stops there or earlier, or nothing."""
         self.reached: set[str] = set()
         self.refused: dict[str, str] = {}
+        self.histories: list[History] = []
         self._lab = lab
         self._healthy: dict[str, Healthy] = {}
         self._locks = {walk: threading.Lock() for walk in _STEPS}
@@ -109,6 +110,7 @@ class Control:
             return healthy
         scenario = _HAPPY.model_copy(update={"steps": (*PREPARED, *_AFTER_PREPARE[walk])})
         histories = [self._lab.run(scenario)]
+        self.histories += histories
         trouble = [_trouble(histories[0], kind) for kind in _STEPS[walk].values()]
         if walk == "prepare" and not histories[0].calls and not histories[0].harness_error:
             if trouble[0] and _is_the_stacks_doing(histories[0], Upload):
@@ -164,6 +166,6 @@ def _explain(history: History, trouble: str) -> str:
     if unrecognised := history.calls_at(UNRECOGNISED):
         reason += (
             f" No stage rule recognised the call {excerpt(unrecognised[0].prompt)!r}; "
-            "add one under [[stages]] in the settings."
+            "`doctor` proposes one."
         )
     return reason

@@ -256,6 +256,23 @@ class FileCoverage(Record):
     """Those of the statements that differ from `--diff-base`. None without it."""
 
 
+class Group(Record):
+    """Violations whose likeliest location is in one function, so that one fix may end them all."""
+
+    harm: Harm
+    ids: list[str]
+    location: Location | None = None
+
+
+class Change(Record):
+    """A difference of behaviour between two runs."""
+
+    subject: str
+    """A route, or a stage's calls."""
+    aspect: str
+    message: str
+
+
 class RunReport(Record):
     format: int = FORMAT
     stack: StackInfo = StackInfo()
@@ -288,6 +305,10 @@ class RunReport(Record):
     property_seconds: dict[str, float] = {}
     coverage: dict[str, FileCoverage] = {}
     """By file of the checkout, with `--coverage`."""
+    groups: list[Group] = []
+    """The violations that fail the run, the gravest first."""
+    changed: list[Change] = []
+    """How the stack behaves otherwise than in the run that `--base` names."""
     gate: Gate | None = None
 
     def absorb(self, other: "RunReport") -> None:

@@ -1,6 +1,7 @@
 """Plans the run, shows its progress, and turns the workers' evidence into reports."""
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from mirofish_contracts.explore import measuring
+from mirofish_contracts.explore import behaviour, measuring
 from mirofish_contracts.explore.gathering import Run, gather, publish
 from mirofish_contracts.explore.journal import discard_histories
 from mirofish_contracts.explore.locating import sources_of
@@ -26,12 +27,13 @@ from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.options import settings_from, stack_arguments, whole_number
 from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.plugin.preflight import edits_since, identify_stack, prove_running_stack
+from mirofish_contracts.plugin.progress import Progress
 from mirofish_contracts.reporting import COVERAGE_FILE, write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.outline import stack_name
 from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.terminal import summary_lines
-from mirofish_contracts.reporting.text import count, line
+from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.changes import changed_lines
 from mirofish_contracts.stack.checkout import git
 from mirofish_contracts.stack.services.engine import fork_server
@@ -39,7 +41,8 @@ from mirofish_contracts.stack.workspace import Workspace
 
 WORKER_INPUT = "mirofish_contracts"
 IS_PROPERTY = "mirofish-property"
-_SECONDS_BETWEEN_PROGRESS = 30
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_REDRAWS = 3
 
 
 def refuse(config: pytest.Config, error: SuiteError) -> NoReturn:
@@ -73,6 +76,15 @@ class Controller:
         self._sources, self._changed = sources_of(settings), None
         if settings.coverage and options.diff_base:
             self._changed = changed_lines(self._sources.root, options.diff_base)
+        self._base = Path(os.path.expanduser(options.base)) if options.base else None
+        if self._base and (
+            self._base.resolve() == settings.report_dir.resolve()
+            or not behaviour.has_histories(self._base)
+        ):
+            raise InputError(
+                f"--base {self._base} is this run's own report folder, or holds no stored "
+                "histories. Name the report folder of an earlier run."
+            )
         self._run = self._describe_run()
         if not options.collectonly:
             # If the run is killed, an earlier one's report must not pass for its own.
@@ -213,22 +225,28 @@ class Controller:
                     "--coverage measured no line. The stack must run in a Python that coverage.py "
                     "supports, and keep PYTHONPATH and the suite's other variables."
                 )
+        if self._base:
+            try:
+                run.heading.changed = behaviour.changes_between(self._base, settings.report_dir)
+            except InputError as error:
+                run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
         run.save(settings.report_dir, secrets)
         return publish(run, gather(run, evidence), settings.report_dir, self._baseline, secrets)
 
     def _show_progress(self) -> None:
-        while not self._over.wait(_SECONDS_BETWEEN_PROGRESS):
-            evidence, _ = self.board.evidence()
-            minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-            total = sum(each.selected for each in self.board.properties())
-            found = sum(len(result.violations) for result in evidence.contracts.values())
-            running = [name.partition("::")[2] for name, end in self.board.claims().items() if end]
-            self._say(
-                line(
-                    f"[{minutes}:{seconds:02}] {len(evidence.property_seconds)} of {total} "
-                    f"properties, {count(found, 'violation')}; running {', '.join(running)}"
-                )
-            )
+        """A terminal has one line that is rewritten. A log gets a new one now and then."""
+        progress = Progress(self.board, nightly=self.plan.settings.profile == "nightly")
+        writer = self._config.get_terminal_writer() if self._is_on_a_terminal() else None
+        while not self._over.wait(_SECONDS_BETWEEN_REDRAWS if writer else _SECONDS_BETWEEN_LINES):
+            text = progress.line(time.monotonic() - self._began)
+            if writer:
+                writer.write(f"\r\x1b[K{text[: writer.fullwidth - 12]} ", flush=True)
+            else:
+                self._say(text)
+
+    def _is_on_a_terminal(self) -> bool:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        return bool(terminal and terminal.isatty())
 
     def _say(self, text: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):

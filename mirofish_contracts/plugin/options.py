@@ -54,8 +54,9 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--baseline": {"metavar": "FILE", "help": "known violations"},
     "--diff-base": {
         "metavar": "REF",
-        "help": "the commit before the change: flag edits to the gate, and changed lines that never ran",
+        "help": "the commit before the change: flag edits to the gate, and changes that never ran",
     },
+    "--base": {"metavar": "DIR", "help": "an earlier run's reports: list how behaviour differs"},
     "--coverage": {"action": "store_true", "help": "measure which of the stack's lines run"},
     "--report-dir": {"metavar": "DIR", "help": "default: reports/"},
     "--shard": {"metavar": "1/3", "help": "run this share of the properties"},

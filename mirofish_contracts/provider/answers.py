@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from mirofish_contracts.model.markers import entity_name, first_entity_number
 from mirofish_contracts.model.script import (
     ANSWER_WORD,
     DEFAULT_HOURS,
@@ -23,7 +24,6 @@ from mirofish_contracts.model.script import (
 )
 from mirofish_contracts.model.world import words_in
 from mirofish_contracts.provider import world_answers
-from mirofish_contracts.provider.markers import entity_name, first_entity_number
 from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.shaping import shaped
 from mirofish_contracts.provider.wire.chat_request import ChatRequest

@@ -66,7 +66,7 @@ def _edges(prompt: str, found: _Found) -> Any:
 
 
 def _same_entities(prompt: str, _: _Found) -> Any:
-    existing, resolutions = _listed(prompt, "EXISTING ENTITIES"), []
+    existing, resolutions = _listed(prompt, "EXISTING ENTITIES"), Rows()
     for row in _listed(prompt, "ENTITIES"):
         names = [each.get("name") for each in _rows(row.get("duplication_candidates")) or existing]
         name = row.get("name")

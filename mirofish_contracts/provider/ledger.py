@@ -8,11 +8,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.markers import first_entity_number
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import FACTS, MARKER, POST_FACT, Fault
 from mirofish_contracts.provider import profiles
 from mirofish_contracts.provider.errors import RETRY_AFTER_SECONDS
-from mirofish_contracts.provider.markers import first_entity_number
 from mirofish_contracts.provider.profiles.profile import LENIENT
 from mirofish_contracts.provider.reply import Reply, ToolCall
 from mirofish_contracts.provider.stages import echoes_in

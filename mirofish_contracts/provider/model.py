@@ -10,7 +10,7 @@ import httpx
 import respx
 
 from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.markers import strangers_in
+from mirofish_contracts.model.markers import each_marker, markers_in, new_marker, strangers_in
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, TOO_LONG, Fault
 from mirofish_contracts.model.settings import Settings
@@ -18,7 +18,6 @@ from mirofish_contracts.provider import profiles, world_answers
 from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
 from mirofish_contracts.provider.errors import error_for
 from mirofish_contracts.provider.ledger import Ledger
-from mirofish_contracts.provider.markers import each_marker, markers_in, new_marker
 from mirofish_contracts.provider.profiles.profile import first_broken
 from mirofish_contracts.provider.reply import Failure, Reply, json_reply
 from mirofish_contracts.provider.shapes import reshaped, with_long_facts
@@ -54,6 +53,7 @@ class ScriptedModel:
         self.given: set[str] | None = {envelopes.MODEL, *settings.launch.env.values()}
         """The model names and keys that the stack was told. None if someone else started it."""
         self._ledgers: dict[str, Ledger] = {}
+        self._ever_opened: set[str] = set()
         self._unrecognised: set[str] = set()
         self._ambiguous: set[str] = set()
         self._refused: set[str] = set()
@@ -77,6 +77,7 @@ class ScriptedModel:
 
     def open(self, marker: str, scenario: Scenario) -> None:
         self._ledgers[marker] = Ledger(marker, scenario)
+        self._ever_opened.add(marker)
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ledgers[marker].set_faults(faults)
@@ -116,7 +117,10 @@ class ScriptedModel:
         ledger = self.ledger_for(chat.raw)
         stage, rule, rivals = recognise(chat, self._settings.stages, ledger.echoes)
         call, fault = ledger.record(stage, chat.prompt, chat.tokens)
-        call.strangers = strangers_in(chat.raw, ledger.marker)
+        # A call that has lost its marker is answered with a made-up one, which is nobody's.
+        call.strangers = [
+            m for m in strangers_in(chat.raw, ledger.marker) if m in self._ever_opened
+        ]
         if ledger.script.world:
             world_answers.note_words(call, chat)
         if stage == UNRECOGNISED:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-import jsonschema_default  # type: ignore[import-untyped]
+import jsonschema_default
 import jsonschema_rs
 
 from mirofish_contracts.provider.wire.chat_request import ChatRequest

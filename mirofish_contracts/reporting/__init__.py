@@ -6,8 +6,9 @@ from pathlib import Path
 
 from mirofish_contracts.model.judging import help_for
 from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting import junit, markdown, page
+from mirofish_contracts.reporting import junit, markdown, outline, page, review
 from mirofish_contracts.reporting.files import write_atomically
+from mirofish_contracts.reporting.priorities import grouped
 from mirofish_contracts.reporting.redaction import redact_report
 
 __all__ = ["COVERAGE_FILE", "write_reports"]
@@ -25,11 +26,14 @@ def write_reports(report: RunReport, folder: Path, *, secrets: Iterable[str] = (
             help = help_for(violation.id)
             violation.harm, violation.fix = violation.harm or help.harm, violation.fix or help.fix
             violation.bug_report = markdown.bug_report(report, violation)
+    report.groups = grouped(outline.violations(report, new=True))
     content = json.dumps(report.model_dump(), ensure_ascii=False, indent=1)
     write_atomically(folder / "report.json", f"{content}\n")
     write_atomically(folder / "junit.xml", junit.render(report))
     write_atomically(folder / "report.md", markdown.render(report))
     write_atomically(folder / "report.html", page.render(report))
+    write_atomically(folder / "report.sarif", review.sarif(report))
+    write_atomically(folder / "annotations.txt", review.annotations(report))
     if not report.coverage:
         # An earlier run's must not pass for this one's.
         (folder / COVERAGE_FILE).unlink(missing_ok=True)

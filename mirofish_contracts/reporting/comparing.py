@@ -1,5 +1,7 @@
 """One report against an earlier one."""
 
+from typing import Any
+
 from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
 from mirofish_contracts.reporting.outline import by_id
 from mirofish_contracts.reporting.sorting import (
@@ -7,6 +9,7 @@ from mirofish_contracts.reporting.sorting import (
     Known,
     extents_in,
     measure,
+    places_of,
     require_same_kind,
     sort_against,
     violations_in,
@@ -16,7 +19,7 @@ from mirofish_contracts.reporting.sorting import (
 def compare(base: RunReport, head: RunReport, *, name: str) -> RunReport:
     """A copy of `head`, gated as if `base` were its baseline."""
     require_same_kind("The base report", base.stack.kind, head.stack.kind)
-    head = head.model_copy(deep=True)
+    head = head.model_copy(deep=True, update={"changed": []})
     before = violations_in(base)
     earlier = _by_id(base)
     for violation_id, violation in _by_id(head).items():
@@ -58,6 +61,30 @@ def caveats(base: RunReport, compared: RunReport) -> list[str]:
         if unjudged and any(violation.new_places for violation in result.violations):
             notes.append(f"The base run did not judge {contract_id}, so its violations may be old.")
     return notes
+
+
+def as_data(compared: RunReport, notes: list[str]) -> dict[str, Any]:
+    """For `compare --format json`."""
+    gate, found = compared.gate or Gate(baseline=""), _by_id(compared)
+
+    def entry(violation_id: str, place: str) -> dict[str, Any]:
+        named = {"id": violation_id, "place": place}
+        if not (violation := found.get(violation_id)) or place not in places_of(violation):
+            return named
+        example = violation.examples().get(place)
+        locations = [each.model_dump() for each in (example.locations if example else ())]
+        return named | {"message": places_of(violation)[place], "locations": locations}
+
+    return {
+        "format": 1,
+        "new": [entry(*key) for key in gate.new],
+        "fixed": [entry(*key) for key in gate.fixed],
+        "changed": [each.model_dump() for each in compared.changed],
+        "not_checked": [entry(*key) for key in gate.not_checked],
+        "lost_ground": gate.lost_ground,
+        "widened": gate.widened,
+        "notes": [*compared.errors, *compared.flags, *notes],
+    }
 
 
 def _entries(report: RunReport) -> set[Key]:

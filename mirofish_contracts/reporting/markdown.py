@@ -32,8 +32,9 @@ def render(report: RunReport) -> str:
     return _join(
         [
             *_heading(report),
-            *_table(("Promise", "Verdict", "Contracts"), promises),
             *_findings(report, known="Known"),
+            *_sections(outline.coverage(report)),
+            *_table(("Promise", "Verdict", "Contracts"), promises),
             *_sections(outline.remarks(report)),
             "",
             "### Contracts",
@@ -95,12 +96,14 @@ def _heading(report: RunReport) -> list[str]:
 
 
 def _findings(report: RunReport, *, known: str) -> list[str]:
-    lines = []
+    lines = _sections(outline.fix_first(report))
     if new := outline.violations(report, new=True):
         lines += ["", "### New violations" if report.gate else "### Violations"]
-    for violation in new:
+    for number, violation in enumerate(new):
         lines += ["", f"#### {code(violation.id)}", ""]
-        lines += [f"- {_fact(label, value)}" for label, value in outline.facts(violation)]
+        shown = outline.evidence(violation) if number < outline.FIRST_FEW else []
+        rows = (*outline.facts(violation), *shown)
+        lines += [f"- {_fact(label, value)}" for label, value in rows]
     lines += _sections(outline.changes(report))
     if old := outline.violations(report, new=False):
         lines += ["", f"<details><summary>{known}: {count(len(old), 'violation')}</summary>", ""]

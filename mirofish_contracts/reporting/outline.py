@@ -15,10 +15,13 @@ from mirofish_contracts.model.results import (
     Verdict,
     Violation,
 )
+from mirofish_contracts.reporting.priorities import HARMS, address, grouped, harm_of
 from mirofish_contracts.reporting.sorting import Key, places_of
 from mirofish_contracts.reporting.text import count, number
 
 MOST_PLACES = 10
+FIRST_FEW = 5
+_MOST_LOCATIONS = 3
 LONGEST_CELL = 200
 WORST_FIRST: tuple[Verdict, ...] = ("violated", "inconclusive", "held", "skipped")
 RUNS_TABLE = "runs"
@@ -69,11 +72,44 @@ def is_new(violation: Violation) -> bool:
 
 
 def violations(report: RunReport, *, new: bool) -> list[Violation]:
-    """Those of the three promises come first."""
-    order = [name for promise in promises(report) for name in promise.contracts]
-    names = dict.fromkeys([*order, *report.contracts])
-    found = (each for name in names for each in report.contracts[name].violations)
-    return [each for each in found if is_new(each) == new]
+    """The gravest first, and those of one cause together."""
+    found = (each for result in report.contracts.values() for each in result.violations)
+    by_name = {each.id: each for each in found if is_new(each) == new}
+    return [by_name[name] for group in grouped(by_name.values()) for name in group.ids]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One thing to fix."""
+
+    harm: str
+    lead: Violation
+    others: list[str]
+    where: str
+
+
+def first_tasks(report: RunReport) -> list[Task]:
+    """Nothing where there is only one thing to fix."""
+    failing = {each.id: each for each in violations(report, new=True)}
+    groups = grouped(failing.values()) if len(failing) > 1 else []
+    return [
+        Task(
+            HARMS[each.harm],
+            failing[each.ids[0]],
+            each.ids[1:],
+            address(each.location) if each.location else "",
+        )
+        for each in groups[:FIRST_FEW]
+    ]
+
+
+def fix_first(report: RunReport) -> dict[str, list[str]]:
+    def phrase(task: Task) -> str:
+        also = f" It may also end {', '.join(task.others)}." * bool(task.others)
+        where = f", at {task.where}" * bool(task.where)
+        return f"{task.lead.id} ({task.harm}){where}. {task.lead.fix}{also}".strip()
+
+    return {"Fix first": [phrase(each) for each in first_tasks(report)]}
 
 
 def headline(report: RunReport) -> str:
@@ -99,6 +135,10 @@ def headline(report: RunReport) -> str:
     if gate:
         known, fixed = len(violations(report, new=False)), len(by_id(gate.fixed))
         text += f", {known} known" * bool(known) + f", {fixed} fixed" * bool(fixed)
+    if report.changed:
+        text += f", {count(len(report.changed), 'change')} of behaviour"
+    if unrun := sum(map(len, unrun_changes(report).values())):
+        text += f", {count(unrun, 'changed line')} never run"
     return text + _partiality(report) + "; review the change to the gate" * bool(report.flags)
 
 
@@ -146,7 +186,11 @@ def facts(violation: Violation, *, most_places: int = MOST_PLACES) -> list[tuple
         ("smallest input" if violation.shrunk else "input", violation.input),
         ("promised", violation.promised),
         ("happened", violation.message),
+        ("harm", HARMS[harm_of(violation)]),
     ]
+    for each in violation.locations[:_MOST_LOCATIONS]:
+        rows.append(("where", address(each) + f": {each.why}" * bool(each.why)))
+    rows.append(("to fix it", violation.fix))
     rows += [("worse", growth) for growth in violation.worse[:most_places]]
     places = places_of(violation)
     new = set(violation.new_places or ())
@@ -166,6 +210,52 @@ def facts(violation: Violation, *, most_places: int = MOST_PLACES) -> list[tuple
     return [(label, value) for label, value in rows if value]
 
 
+def evidence(violation: Violation) -> list[tuple[str, str]]:
+    """A label and an excerpt for each thing that decided it."""
+    if not (found := violation.evidence):
+        return []
+    rows = [
+        ("request", found.request),
+        ("answer", found.answer),
+        ("model call", found.stage),
+        ("prompt", found.prompt),
+        ("reply", found.reply),
+        ("log", "\n".join(found.log)),
+    ]
+    return [(label, value) for label, value in rows if value]
+
+
+def coverage(report: RunReport) -> dict[str, list[str]]:
+    """What the verdicts do not speak for."""
+    files = report.coverage
+    if not (total := sum(each.statements for each in files.values())):
+        return {}
+    ran = total - sum(len(each.missed) for each in files.values())
+    figures = [f"Scenarios ran {ran:,} of the stack's {total:,} statements ({ran / total:.0%})."]
+    unrun = unrun_changes(report)
+    if any(each.changed is not None for each in files.values()):
+        changed = sum(len(each.changed or ()) for each in files.values())
+        ran = changed - sum(map(len, unrun.values()))
+        figures.append(f"They ran {ran:,} of the {count(changed, 'changed statement')}.")
+    lines = [f"{name}: {_spans(numbers)}" for name, numbers in unrun.items()]
+    sections = {"Changed lines that no scenario ran": lines, "Coverage": figures}
+    return {title: items for title, items in sections.items() if items}
+
+
+def unrun_changes(report: RunReport) -> dict[str, list[int]]:
+    unrun = {
+        name: sorted({*(each.changed or ())} & {*each.missed})
+        for name, each in sorted(report.coverage.items())
+    }
+    return {name: numbers for name, numbers in unrun.items() if numbers}
+
+
+def _spans(numbers: list[int]) -> str:
+    runs = groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in run] for _, run in runs)
+    return ", ".join(f"{each[0]}-{each[-1]}" if each[1:] else str(each[0]) for each in spans)
+
+
 def by_id(keys: Iterable[Key]) -> list[str]:
     """A phrase for each violation id, with its places."""
     phrases = []
@@ -179,12 +269,12 @@ def by_id(keys: Iterable[Key]) -> list[str]:
 
 
 def changes(report: RunReport) -> dict[str, list[str]]:
-    """What became of the baseline's entries, under a heading for each fate."""
-    if (gate := report.gate) is None:
-        return {}
+    """What is otherwise than in the baseline or the base run, beside the new violations."""
+    gate = report.gate or Gate(baseline="")
     sections = {
         "Fixed": by_id(gate.fixed),
         "Expired in the baseline, so new again": by_id(gate.expired),
+        "Changed behaviour": [each.message for each in report.changed],
         "Known before, and not checked in this run": by_id(gate.not_checked),
     }
     return {title: items for title, items in sections.items() if items}

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mirofish_contracts.model.results import RunReport, Verdict
 from mirofish_contracts.reporting import charts, outline
+from mirofish_contracts.reporting.priorities import address
 from mirofish_contracts.reporting.text import count, printable
 
 PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
@@ -44,6 +45,7 @@ def render(report: RunReport) -> str:
         report=report,
         outline=outline,
         charts=charts,
+        address=address,
         violations=violations,
         anchors={each.id: f"v{index}" for index, each in enumerate(violations, start=1)},
         pipeline=PIPELINE,

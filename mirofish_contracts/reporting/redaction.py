@@ -58,7 +58,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # What identifies a violation must be the same in every run, whatever that run's secrets are.
 _IDENTITY = frozenset(
-    {"id", "place", "extents", "new_places", "checked", "gate", "properties_run", "properties_left"}
+    {
+        "id",
+        "ids",
+        "place",
+        "extents",
+        "new_places",
+        "checked",
+        "gate",
+        "properties_run",
+        "properties_left",
+    }
 )
 _NOT_PROSE = frozenset(
     {

@@ -9,7 +9,7 @@ from mirofish_contracts.reporting.text import count, line
 
 def summary_lines(report: RunReport) -> list[str]:
     lines = [line(f"Stack: {outline.stack_name(report.stack)} ({outline.run_details(report)})"), ""]
-    lines += sections(outline.alarms(report))
+    lines += sections(outline.alarms(report) | outline.fix_first(report))
     if report.contracts:
         lines += _columns(
             (each.verdict.upper(), each.title, each.tally) for each in outline.promises(report)
@@ -36,7 +36,8 @@ def summary_lines(report: RunReport) -> list[str]:
                 if text := outline.shown(value):
                     lines.append(f"    {line(f'{outline.label(key)}: {text}')}")
         lines.append("")
-    return [*lines, *sections(outline.remarks(report)), _verdict(report)]
+    lines += sections(outline.coverage(report) | outline.remarks(report))
+    return [*lines, _verdict(report)]
 
 
 def comparison_lines(report: RunReport, caveats: list[str]) -> list[str]:
@@ -74,8 +75,12 @@ def _verdict(report: RunReport) -> str:
 
 def _findings(report: RunReport, *, known: str) -> list[str]:
     lines = []
-    for violation in outline.violations(report, new=True):
-        lines += [*describe(violation), ""]
+    for number, violation in enumerate(outline.violations(report, new=True)):
+        lines += describe(violation)
+        # The page has the evidence for all of them.
+        for label, value in outline.evidence(violation) if number < outline.FIRST_FEW else ():
+            lines.append(f"  {f'{label}:':<16}{line(value, limit=300)}")
+        lines.append("")
     old = [
         line(f"{each.id}: {each.message}", limit=160)
         for each in outline.violations(report, new=False)

@@ -78,7 +78,7 @@ def _listening(source: Source) -> dict[str, str]:
 
 def _vendors(source: Source, provider_url: str) -> dict[str, str]:
     """What the clients of the other protocols read by themselves."""
-    env = {}
+    env: dict[str, str] = {}
     if source.imports(r"(\w+[._])*anthropic\w*") or source.variables("ANTHROPIC_API_KEY"):
         env |= {"ANTHROPIC_BASE_URL": provider_url, "ANTHROPIC_API_KEY": API_KEY}
     if source.imports(r"(\w+_)?ollama"):

@@ -10,8 +10,8 @@ from typing import Any
 import httpx
 
 from mirofish_contracts.model.estimates import Answer
+from mirofish_contracts.model.markers import markers_in
 from mirofish_contracts.model.wording import brief
-from mirofish_contracts.provider.markers import markers_in
 from mirofish_contracts.provider.reply import Failure, Reply, ToolCall
 from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 from mirofish_contracts.reporting.redaction import redact

@@ -119,7 +119,7 @@ class Signs:
                 continue
             # A step that succeeded has swallowed it. One that failed was brought down by it.
             failed = focus.act.outcome == "failed" or (is_told and not self._named)
-            raising, catching = (8, 2) if is_told and failed else (3, 5)
+            raising, catching = (8.0, 2) if is_told and failed else (3, 5)
             if is_told and isinstance(focus.act.step, Request):
                 raising, catching = 7.5, 1
             yield Sign(note.frames[0], raising * weight, f"it raises {kind}")

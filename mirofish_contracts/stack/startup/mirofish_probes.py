@@ -73,7 +73,8 @@ def _with_probes(statements: list[Any], name: str) -> list[ast.stmt]:
 def _call(function: str, before: ast.stmt, *arguments: str) -> ast.stmt:
     call = ast.Call(ast.Name(function, ast.Load()), [ast.Constant(each) for each in arguments], [])
     statement = ast.Expr(call)
-    for part in (statement, call, call.func, *call.args):
+    parts: list[ast.stmt | ast.expr] = [statement, call, call.func, *call.args]
+    for part in parts:
         part.lineno = part.end_lineno = before.lineno
         part.col_offset = part.end_col_offset = 0
     return statement

@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import mirofish_coverage
@@ -170,7 +170,8 @@ def _start_process(original: Any, *arguments: Any, **options: Any) -> None:
 
 
 def _send(original: Any, *arguments: Any, **options: Any) -> Any:
-    frames, frame = [], sys._getframe()  # type: list[tuple[CodeType, int]], FrameType | None
+    frames = []
+    frame: FrameType | None = sys._getframe()
     while frame:
         frames.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back
@@ -195,7 +196,8 @@ def compiled(path: str) -> CodeType | None:
     if not (name := _name_of(path)):
         return None
     _adapt_libraries()
-    return mirofish_probes.compiled(path, name, _ORDER["cache"])
+    code: CodeType = mirofish_probes.compiled(path, name, _ORDER["cache"])
+    return code
 
 
 _TO_ADAPT: dict[tuple[str, str, str], Callable[..., Any]] = {

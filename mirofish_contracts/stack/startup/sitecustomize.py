@@ -146,7 +146,7 @@ def _redirect_zep(module: Any) -> Iterator[None]:
 
 def _translate_searches(module: Any) -> Iterator[None]:
     yield
-    from mirofish_cypher import translated  # type: ignore[import-not-found,unused-ignore]
+    from mirofish_cypher import translated
 
     # Every statement passes here, whether of a session, a transaction or `execute_query`.
     result = getattr(module, "AsyncResult", None) or module.Result
@@ -208,7 +208,7 @@ if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
 sys.meta_path[:0] = [_AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
 
 if os.environ.get("MIROFISH_CONTRACTS_TRACE"):
-    import mirofish_trace  # type: ignore[import-not-found,unused-ignore]  # noqa: F401
+    import mirofish_trace  # noqa: F401
 
 if _engine := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
     from mirofish_fork_client import hand_over

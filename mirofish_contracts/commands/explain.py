@@ -1,0 +1,45 @@
+"""`mirofish-contracts explain`"""
+
+import argparse
+import textwrap
+
+from mirofish_contracts.commands.options import add_settings
+from mirofish_contracts.explore import suite
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.judging import RENAMED, help_for, matching
+from mirofish_contracts.model.wording import suggestion
+from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.reporting.priorities import HARMS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a contract's or a violation's id, or a glob")
+    add_settings(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    contracts = suite.load_contracts(load_settings(args.settings).extensions)
+    pattern, slash, cause = RENAMED.get(args.id.strip(), args.id.strip()).partition("/")
+    for name in sorted(matching([pattern])):
+        contract, help = contracts[name], help_for(f"{name}/{cause}")
+        if cause and contract.causes and cause not in contract.causes:
+            raise InputError(f"{name} has no cause {cause!r}. {suggestion(cause, contract.causes)}")
+        defects = [key for key, each in suite.reference_defects().items() if each.contract == name]
+        rows = {
+            "Promise": contract.promise,
+            "What it tries": help.tries,
+            "Why it matters": help.why,
+            "What counts as a fix": help.fix,
+            "Harm": HARMS[help.harm],
+            "Boundary": contract.boundary,
+            "Causes": ", ".join(contract.causes),
+        }
+        print(name + slash + cause)
+        for label, text in rows.items():
+            if text:
+                first = f"  {label + ':':<22}"
+                print(textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * 24))
+        for each in defects[:1]:
+            print(f"  {'See it fail:':<22}mirofish-contracts run --contract {name} --defect {each}")
+        print()
+    return 0

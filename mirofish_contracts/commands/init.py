@@ -1,0 +1,155 @@
+"""`mirofish-contracts init`"""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from mirofish_contracts import SUITE_ROOT
+from mirofish_contracts.commands.examining import examine, show
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.settings import FILE_NAME, FORMAT, Settings
+from mirofish_contracts.plugin.planning import make_plan
+from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.reporting import baseline
+from mirofish_contracts.reporting.files import write_atomically
+from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.reporting.text import line
+from mirofish_contracts.stack.checkout import find_checkout
+
+_WORKFLOW = Path(".github/workflows/mirofish-contracts.yml")
+_PLACEHOLDER = "OWNER/mirofish-contracts@main"
+# Each setting may let the happy path get far enough to show the next that is missing.
+_ROUNDS = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", nargs="?", type=Path, metavar="PATH", help="the fork's checkout (default: .)")
+    add("--stack", type=Path, metavar="PATH", help="the same")
+    add("--stack-python", type=Path, metavar="PATH", help="its interpreter, if not in its .venv")
+    add("--contract", action="append", metavar="GLOB", help="gate on these ids only; repeatable")
+    add("--action", metavar="OWNER/REPO@REF", help="your copy of the suite, for the workflow")
+    add("-n", default="auto", metavar="N|auto", help="workers for the first run (default: auto)")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", args.action):
+        raise InputError(f"--action is {args.action!r}. Write it as OWNER/REPO@REF.")
+    root = Path(os.path.expanduser(args.stack or args.path or ".")).resolve()
+    keys = {"format": FORMAT, "stack": ".", "contracts": args.contract}
+    if args.stack_python:
+        keys["stack_python"] = os.path.relpath(args.stack_python.absolute(), root)
+    if not (root / FILE_NAME).exists():
+        # A mistake in the options must leave no file behind.
+        asked = Settings(
+            stack=str(root), stack_python=args.stack_python, contracts=args.contract or ()
+        )
+        find_checkout(make_plan(asked).settings)
+    with contextlib.chdir(root):
+        return _set_up({name: value for name, value in keys.items() if value}, args)
+
+
+def _set_up(keys: dict[str, object], args: argparse.Namespace) -> int:
+    """No file that exists is replaced."""
+    file, tables = Path(FILE_NAME), list[str]()
+    is_ours = not file.exists()
+
+    def save() -> None:
+        lines = (
+            f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in keys.items()
+        )
+        write_atomically(file, "\n\n".join(["\n".join(lines), *tables]) + "\n")
+
+    if is_ours:
+        save()
+    _tell(file, is_ours)
+    for _ in range(_ROUNDS):
+        settings = _settings()
+        checks = []
+        for check in examine(settings):
+            show(check, settings)
+            checks.append(check)
+        usable = [c.proposal.toml for c in checks if c.proposal and c.proposal.is_complete]
+        if not (is_ours and (new := [each for each in usable if each not in tables])):
+            break
+        tables += new
+        save()
+        print(f"Added that to {file}, and trying again.")
+    if any(check.outcome == "missing" for check in checks):
+        print("Fix what is missing, and run init again.")
+        return 2
+    _ignore(settings)
+    known = settings.baseline or Path(baseline.FILE_NAME)
+    _write_workflow(known, args.action)
+    status = 0
+    if known.exists():
+        _tell(known, False)
+    else:
+        status = _record(known, settings, args.n)
+    if is_ours and known.exists():
+        keys["baseline"] = str(known)
+        save()
+    if known.exists():
+        options = " --stack ." * (not load_settings(None).stack)
+        options += f" --baseline {known}" * (not (is_ours or settings.baseline))
+        print(line(f"Commit these files. The gate is: mirofish-contracts run -n auto{options}"))
+    return status
+
+
+def _settings() -> Settings:
+    settings = load_settings(None)
+    return make_plan(settings.model_copy(update={"stack": settings.stack or "."})).settings
+
+
+def _ignore(settings: Settings) -> None:
+    file = Path(".gitignore")
+    there = file.read_bytes() if file.exists() else b""
+    folders = (settings.report_dir.as_posix(), settings.example_database.parts[0])
+    listed = {each.strip().strip(b"/") for each in there.splitlines()}
+    if new := [each for each in map(os.fsencode, folders) if each not in listed]:
+        ending = b"\r\n" if b"\r\n" in there else b"\n"
+        with file.open("ab") as ignored:
+            ignored.write(ending * (there[-1:] not in (b"", b"\n")))
+            ignored.write(b"".join(b"/%s/%s" % (each, ending) for each in new))
+    _tell(file, bool(new))
+
+
+def _write_workflow(known: Path, action: str | None) -> None:
+    if is_new := not _WORKFLOW.exists():
+        text = (SUITE_ROOT / "docs/examples/pull-request.yml").read_text(encoding="utf-8")
+        text = text.partition("\n")[2].replace(_PLACEHOLDER, action or _PLACEHOLDER)
+        write_atomically(_WORKFLOW, text.replace(baseline.FILE_NAME, json.dumps(str(known))))
+    _tell(_WORKFLOW, is_new)
+    if is_new:
+        print(f"  Add your install steps to it{'' if action else ', and replace OWNER'}.")
+
+
+def _record(known: Path, settings: Settings, workers: str) -> int:
+    """Runs the gate, and takes what it finds as known."""
+    print("Running the gate for the baseline. On a real stack this takes several minutes.")
+    recorded = baseline.Baseline(known)
+    if settings.baseline:
+        recorded.save()
+    command = [sys.executable, "-m", "mirofish_contracts", "run", f"-n{workers}"]
+    try:
+        subprocess.run([*command, f"--stack={settings.stack}"], check=False)
+    finally:
+        known.unlink(missing_ok=True)
+    report = load_report(settings.report_dir / "report.json")
+    if report.interrupted or not report.judged:
+        print("The run did not finish, so no baseline was written. Run init again.")
+        return 2
+    recorded.record(report, reason="present before the gate")
+    recorded.save()
+    _tell(known, True)
+    recorded.apply(report)
+    return report.exit_status()
+
+
+def _tell(file: Path, written: bool) -> None:
+    print(line(f"{'Wrote' if written else 'Kept'} {file}"))
