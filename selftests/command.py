@@ -14,7 +14,7 @@ from mirofish_contracts.model.settings import Browser
 
 COMMAND = [sys.executable, "-m", "mirofish_contracts"]
 # The reference stack reacts at once, so a defect need not be waited out for as long as a real one.
-BRISK = "[timing]\nrequest = 20\nhalt = 4\nnotice = 10\nquiet = 1\n"
+BRISK = "shrink = false\n[timing]\nrequest = 20\nhalt = 4\nnotice = 10\nquiet = 1\n"
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Every contract holds on the reference stack, and catches a defect of it."""
 
+import os
+
 import pytest
 from command import BRISK, command, has_browser
 
@@ -12,6 +14,26 @@ CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"
 # The stall has its own test here, and the range has one among the commands.
 APART = (STALL, "rounds.within-range")
+# These share a slow property, and lie in different code. EACH_DEFECT_ALONE=1 runs them apart.
+TOGETHER = [
+    ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
+    ("ui-blank-chat", "ui-restart-on-load"),
+    ("ui-unconfirmed-commitment", "ui-loses-round-cap"),
+    ("twitter-lacks-persona", "logs-only-posts", "last-answer-for-all", "drops-last-section"),
+    ("swaps-edge-ends", "agent-zero-is-everyone", "ignores-active-hours", "strips-action-lines"),
+    ("crashes-on-bad-body", "chat-response-is-object", "unknown-run-is-idle"),
+    ("accepts-invalid-input", "leaks-traceback"),
+    ("stop-becomes-failed", "graph-memory-ignored", "assumes-utf8", "accepts-empty-input"),
+    ("restart-orphans-runner", "duplicate-edges", "publishes-tool-calls"),
+    ("forgets-runner-after-crash", "chat-ignores-report", "drops-agents-silently"),
+    ("misses-runner-death", "failed-task-says-completed", "report-blind-to-source"),
+    ("forgets-interrupted-jobs", "endless-chunks", "gives-up-on-limits", "silent-idle-run"),
+] * (not os.environ.get("EACH_DEFECT_ALONE"))
+RUNS = TOGETHER + [
+    (name,)
+    for name, defect in DEFECTS.items()
+    if defect.contract not in APART and not any(name in each for each in TOGETHER)
+]
 
 
 def test_every_contract_has_a_defect():
@@ -26,13 +48,16 @@ def test_the_gate_holds_on_the_reference_stack(tmp_path):
     assert run.report["unrecognised_calls"] == run.report["refused_outbound"] == []
 
 
-@pytest.mark.parametrize("name", [name for name in DEFECTS if DEFECTS[name].contract not in APART])
-def test_the_gate_catches(name, tmp_path):
-    contract_id = DEFECTS[name].contract
-    if contract_id.startswith("ui.") and not has_browser():
+@pytest.mark.parametrize("names", RUNS, ids="+".join)
+def test_the_gate_catches(names, tmp_path):
+    ids = [DEFECTS[name].contract for name in names]
+    if ids[0].startswith("ui.") and not has_browser():
         pytest.skip("there is no Chromium on PATH")
-    run = command(tmp_path, "run", "--defect", name, "--contract", contract_id, settings=BRISK)
-    assert (run.status, run.verdicts) == (1, {contract_id: "violated"}), run.output
+    options = [*(f"--defect={each}" for each in names), *(f"--contract={each}" for each in ids)]
+    run = command(tmp_path, "run", *options, settings=BRISK)
+    assert (run.status, run.verdicts) == (1, dict.fromkeys(ids, "violated")), run.output
+    for each in ids:
+        assert all(found["locations"] for found in run.violations(each).values()), each
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 from mirofish_contracts.cli import COMMANDS
 from mirofish_contracts.explore import suite
+from mirofish_contracts.model.judging import help_for
 from mirofish_contracts.plugin.options import RUN_OPTIONS, STACK_OPTIONS
 from scripts.generate_docs import DOCS, contract_reference
 
@@ -15,6 +16,13 @@ PAGES = [suite.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 def test_the_contract_reference_is_current():
     written = (DOCS / "contracts.md").read_text(encoding="utf-8")
     assert written == contract_reference(), "run scripts/generate_docs.py"
+
+
+def test_every_contract_has_its_help():
+    helps = {name: help_for(name) for name in suite.load_contracts()}
+    assert [
+        name for name, each in helps.items() if not (each.tries and each.why and each.fix)
+    ] == []
 
 
 def test_every_command_and_option_is_in_the_manual():

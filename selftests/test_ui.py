@@ -29,9 +29,11 @@ from mirofish_contracts.model.steps import Prepare
 from strategies.ui import (
     FAILING_STAGES,
     PLAIN_MARKUP,
-    failure_scenarios,
+    failures,
+    finished_run,
+    live_run,
     markup_texts,
-    text_scenarios,
+    rarer_failures,
 )
 
 STEP_OF = {
@@ -202,14 +204,14 @@ def test_chat_renders(offered, shown, expected):
 @pytest.mark.parametrize("stage", FAILING_STAGES)
 def test_every_stage_is_made_to_fail(stage):
     watch = WatchFailure(stage=stage)
-    assert find(failure_scenarios(), lambda each: each.steps[-1] == watch).has(OpenBrowser)
+    assert find(failures(stage), lambda each: each.steps[-1] == watch).has(OpenBrowser)
 
 
 def test_markup_shrinks_to_one_plain_tag():
     assert find(markup_texts(), lambda text: MARKUP_CALL in text) == PLAIN_MARKUP
 
 
-@given(failure_scenarios() | text_scenarios(with_runs=True))
+@given(rarer_failures() | markup_texts().map(finished_run) | markup_texts().map(live_run))
 def test_scenarios_survive_a_replay_file(scenario):
     assert Scenario.model_validate_json(scenario.key()) == scenario
 

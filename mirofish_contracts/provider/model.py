@@ -211,7 +211,9 @@ class ScriptedModel:
 
 def _as_the_profile_would(reply: Reply, ledger: Ledger, call: Call, chat: ChatRequest) -> Reply:
     profile = ledger.profile
-    written = profile.written(reply, chat)
+    # The long facts are there to fill later prompts. No real model would write them in one reply.
+    is_padded = ledger.script.long_facts and call.stage in ("extraction", "relations")
+    written = reply if is_padded else profile.written(reply, chat)
     if written.content != reply.content:
         call.fault = call.fault or ("cut-short" if written.finish_reason == "length" else "think")
     if (window := ledger.script.window or profile.window) and not profile.overflow:

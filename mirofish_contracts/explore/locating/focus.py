@@ -26,6 +26,7 @@ class Focus:
     """The names in requests, replies and answers that it is about."""
     clues: tuple[str, ...]
     said: str
+    place: str
 
 
 def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
@@ -36,7 +37,7 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
     words = set(re.findall(r"[\w-]+", broken.place))
     named = [act for name in help.steps for act in reversed(acts) if act.step.name == name]
     call = _call(history, words, help)
-    fields = _fields(history, broken)
+    fields = _fields(history, broken, help)
     candidates = [
         broken.act,
         *(act for act in acts if act.crashed and quotes(broken.seen, act.detail)),
@@ -58,7 +59,7 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
     others = [each for each in named if each is not act]
     others += [each for each in acts if call and _spans(each, call) and each is not act]
     exchange = _exchange(act, routes)
-    return Focus(act, others, routes, exchange, call, fields, help.clues, broken.seen)
+    return Focus(act, others, routes, exchange, call, fields, help.clues, broken.seen, broken.place)
 
 
 def quotes(text: str, error: str) -> bool:
@@ -81,13 +82,16 @@ def _call(history: History, words: set[str], help: Help) -> Call | None:
     return min(calls or history.calls_at(*help.stages), key=lambda c: not c.fault, default=None)
 
 
-def _fields(history: History, broken: Broken) -> list[str]:
+def _fields(history: History, broken: Broken, help: Help) -> list[str]:
     scripted = [name for fields in history.scenario.script.replies.values() for name in fields]
     named = _FIELD.findall(_ROUTE.sub("", broken.place))
     named += [name for name in scripted if name in broken.place.split()]
     # A cause that is not declared is the path of a field.
     named += broken.cause.split(".")[-1:] if "." in broken.cause else []
-    return list(dict.fromkeys(named or scripted))
+    named += [broken.place] * broken.place.isalpha() * bool(history.scenario.script.world)
+    # A world or a page scripts replies only to set its scene.
+    is_scene = broken.act or history.scenario.script.world
+    return list(dict.fromkeys(named or ([] if is_scene else scripted)))
 
 
 def _call_that_set(history: History, fields: list[str]) -> Call | None:

@@ -77,12 +77,18 @@ class Signs:
             (file, first), (_, last) = note.frames
             for number in range(first, last + 1):
                 self._lines[file, number] = max(weight, self._lines.get((file, number), 0))
+        for note, weight in self._of("ran"):
+            # A default in the signature is a part of the function too.
+            file, first = note.frames[0]
+            heading = file, sources[file].heading_of(first)
+            self._lines[heading] = max(weight, self._lines.get(heading, 0))
 
     def all(self, changed: Mapping[str, Collection[int]]) -> Iterator[Sign]:
         yield from self._handlers()
         yield from self._errors()
         yield from self._model_calls()
         yield from self._mentions()
+        yield from self._namesakes()
         yield from self._work()
         yield from self._changes(changed)
 
@@ -132,7 +138,7 @@ class Signs:
         call = self._focus.call
         earlier = [note for note, _ in self._of("sent") if call and note.at <= call.at]
         if call and earlier and call.stage != "agent":
-            share = 1 if call.fault or self._focus.fields else _NEARBY
+            share = 1 if call.fault not in (None, "stall") or self._focus.fields else _ELSEWHERE
             for frame, strength in zip(earlier[-1].frames, _CALLERS, strict=False):
                 yield Sign(frame, strength * share, f"it makes the {call.stage} call")
 
@@ -151,6 +157,15 @@ class Signs:
                 reads = re.search(rf"(?:\(|\[){pattern}", texts[line]) is not None
                 weight = (strength + reads) * self._lines[line] / math.sqrt(len(near) or 1)
                 yield Sign(line, weight, f"it uses `{word}`")
+
+    def _namesakes(self) -> Iterator[Sign]:
+        """A place names what was lost, and a stack tends to name its functions after it too."""
+        words = re.findall(r"[a-z]{4,}", "" if self._named else self._focus.place.lower())
+        for note, weight in self._of("ran"):
+            name = _function(note.frames[0], self._sources)[1].rpartition(".")[2].lower()
+            if shared := {word for word in words if word.removesuffix("s") in name}:
+                strength = 2.5 * len(shared) * max(weight, _NEARBY)
+                yield Sign(note.frames[0], strength, "its name fits the place")
 
     def _work(self) -> Iterator[Sign]:
         """A helper that serves every route says little about this one."""
@@ -175,6 +190,6 @@ class Signs:
             if line[0] not in nearness:
                 continue
             if weight := self._lines.get(line) or nearness[_function(line, self._sources)] * 0.8:
-                yield Sign(line, 8 + 8 * weight, "it was changed, and its function ran")
+                yield Sign(line, 14 + 10 * weight, "it was changed, and its function ran")
             elif "." not in self._sources[line[0]].function_at(line[1]):
                 yield Sign(line, 6 * nearness[line[0]], "it was changed, and its file was used")

@@ -35,6 +35,15 @@ class File:
     def function_at(self, number: int) -> str:
         return self._functions.get(number, "")
 
+    def heading_of(self, number: int) -> int:
+        """The line at which its function begins."""
+        return self._headings.get(self.function_at(number), number)
+
+    @cached_property
+    def _headings(self) -> dict[str, int]:
+        headings = (n for n in self._functions if self.line(n).startswith(("def ", "async def ")))
+        return {self._functions[number]: number for number in headings}
+
     def statement_at(self, number: int) -> int:
         """The first line of the simple statement that the line is a part of."""
         return self._statements.get(number, number)

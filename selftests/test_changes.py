@@ -1,0 +1,62 @@
+"""A change to a checkout: where it broke something, what never ran, and what behaves otherwise."""
+
+import json
+import subprocess
+
+from command import BRISK, command, make_checkout
+
+CHEAP = ("--contract=failure.empty-input", "--contract=graph.no-duplicates", "--stack=fork")
+
+
+def committed(folder):
+    checkout = make_checkout(folder / "fork")
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    for words in (("init", "-q"), ("add", "backend"), (*identity, "commit", "-qm", "base")):
+        subprocess.run(["git", *words], cwd=checkout, check=True)
+    return checkout / "backend/reference"
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new, 1))
+
+
+def test_a_regression_is_located_and_unrun_changes_are_listed(tmp_path):
+    source = committed(tmp_path) / "graph.py"
+    edit(source, 'active("duplicate-edges")', "bool(1)")
+    source.write_text(source.read_text() + "\n\ndef unused():\n    return 1\n")
+    run = command(tmp_path, "run", *CHEAP, "--coverage", "--diff-base=HEAD", settings=BRISK)
+    [found] = run.violations("graph.no-duplicates").values()
+    first, lines = found["locations"][0], source.read_text().splitlines()
+    assert first["file"] == "backend/reference/graph.py"
+    assert "bool(1)" in lines[first["line"] - 1]
+    assert found["evidence"]["request"].startswith("POST /api/graph/build")
+    assert f"backend/reference/graph.py: {len(lines)}\n" in run.output
+    assert "<coverage" in (tmp_path / "reports/coverage.xml").read_text()
+    [replay] = (tmp_path / "reports/replays").iterdir()
+    assert "bool(1)" not in replay.read_text()
+
+
+def test_behaviour_is_compared(tmp_path):
+    source = committed(tmp_path) / "llm.py"
+    for name in ("base", "same"):
+        assert command(tmp_path, "run", *CHEAP, f"--report-dir={name}", settings=BRISK).status == 0
+    same = command(tmp_path, "compare", "base", "same", "--strict", "--format=json")
+    assert (same.status, json.loads(same.output)["changed"]) == (0, [])
+
+    edit(source, "Answer with one JSON object.", "Answer with one terse JSON object.")
+    edit(source, "    insists = ", "    send(messages)\n    insists = ")
+    head = command(tmp_path, "run", *CHEAP, "--base=base")
+    assert head.status == 0, head.output
+    assert "ontology calls: 100% more calls" in head.output
+    assert "ontology calls: the prompt gained 1 word (terse)" in head.output
+    assert command(tmp_path, "compare", "base", "reports").status == 0
+    strict = command(tmp_path, "compare", "base", "reports", "--strict", "--format=json")
+    assert (strict.status, json.loads(strict.output)["changed"]) == (1, head.report["changed"])
+
+
+def test_strict_cannot_pass_without_histories(tmp_path):
+    held = {"stop.halts": {"verdict": "held", "examples": 1, "violations": []}}
+    (tmp_path / "a.json").write_text(json.dumps({"format": 1, "contracts": held}))
+    assert command(tmp_path, "compare", "a.json", "a.json").status == 0
+    assert command(tmp_path, "compare", "a.json", "a.json", "--strict").status == 2
