@@ -22,7 +22,7 @@ from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.sorting import violations_in
 
-PARTS = ("speed", "baseline", "workers", "reach", "scale", "repeats", "seeds")
+PARTS = ("speed", "cold", "sequences", "baseline", "workers", "reach", "scale", "repeats", "seeds")
 # Their examples are all generated, and none loads a runner.
 _SCALED = ("failure.empty-input", "failure.wrapped-reply", "graph.*", "report.no-markup")
 
@@ -47,17 +47,32 @@ class Benchmark:
         shortened = _cold_start(self._settings)
         gate, cpu = self._gate, self._gate.cpu_seconds
         yield f"cold runner start: {cold:.1f} s, or {shortened:.1f} s with the suite's shortcuts"
-        yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 25)"
+        yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 15)"
         yield f"      or {gate.seconds / shortened:.1f} of the shortened ones"
         yield f"busy cores: {gate.busy_cores:.2f}; CPU seconds: {dict(cpu.most_common())}"
         yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the CPU time (target: 15%)"
         yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
 
-    def baseline(self) -> Iterator[str]:
+    def cold(self) -> Iterator[str]:
+        cold = self._run("cold", "-n2", "--cold")
+        yield f"--cold: {cold.seconds:.0f} s, {_differences(self._gate, cold)}"
+
+    def sequences(self) -> Iterator[str]:
+        nightly = ("--profile=nightly", "--seed=1", "--budget=2m", "-k", "test_lifecycle_sequences")
+        for name, mode in (("warm", ()), ("cold", ("--cold",))):
+            run = self._run(f"sequences-{name}", *nightly, f"--baseline={self._known}", *mode)
+            rate = 60 * run.report.contracts["stop.any-sequence"].generated / run.seconds
+            yield f"{name}: {rate:.1f} generated lifecycle sequences a minute (target: 10 to 1)"
+
+    @cached_property
+    def _known(self) -> Path:
         known = Baseline(self._folder / "baseline.json")
         known.record(self._gate.report)
         known.save()
-        run = self._run("baseline", "-n2", f"--baseline={known.path}")
+        return known.path
+
+    def baseline(self) -> Iterator[str]:
+        run = self._run("baseline", "-n2", f"--baseline={self._known}")
         ratio = run.seconds / self._gate.seconds
         yield f"with a baseline: {run.seconds:.0f} s, {ratio:.2f} of the gate, exit {run.status}"
 

@@ -15,7 +15,7 @@ import os, flask
 def guarded(self, serve=flask.Flask.dispatch_request):
     request = flask.request
     if request.path == "/api/auth/login":
-        admin = {"email": os.environ.get("ADMIN_EMAIL"), "password": os.environ.get("ADMIN_PASSWORD")}
+        admin = {"email": os.environ["ADMIN_EMAIL"], "password": os.environ["ADMIN_PASSWORD"]}
         answer = flask.make_response({}, 200 if request.json == admin else 401)
         answer.set_cookie("session", "let-in")
         return answer

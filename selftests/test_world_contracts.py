@@ -188,6 +188,6 @@ def test_shutdown(left, expected):
 @pytest.mark.parametrize(("shown", "expected"), [(2, "held"), (1, "text-missing")])
 def test_the_report_page(shown, expected):
     words = [word("text", 0, n) for n in range(2)]
-    report = act(Report(), ok(routes.REPORT, markdown_content=" ".join(words)))
-    page = act(ReadReportPage(), seen=PageWords(words=words[:shown]).model_dump())
-    assert verdict("ui.matches-api", in_a_world(report, page)) == expected
+    report = ok(routes.REPORT, markdown_content=" ".join(words))
+    page = act(ReadReportPage(), report, seen=PageWords(words=words[:shown]).model_dump())
+    assert verdict("ui.matches-api", in_a_world(page)) == expected

@@ -44,6 +44,8 @@ def edits_since(ref: str, files: Iterable[Path]) -> list[str]:
     """A sentence for each of the gate's own files that differs from that commit's."""
     edits = []
     for file in files:
+        if git(file.resolve().parent, "rev-parse", "--git-dir") is None:
+            continue  # No change can edit a file that lies outside every repository.
         arguments = ("diff", "--numstat", "--end-of-options", ref, "--", file.name)
         if (counts := git(file.resolve().parent, *arguments)) is None:
             raise InputError(
