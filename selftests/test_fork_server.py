@@ -147,7 +147,11 @@ def test_no_runner_outlives_the_fork_server(checkout):
     [
         ("backend/openai/__init__.py", "", "under the name openai"),
         ("backend/tied.py", "PR_SET_PDEATHSIG = 1", "PDEATHSIG"),
-        (None, "import threading, time\nthreading.Timer(1, int).start()", "starts a thread"),
+        (
+            None,
+            "import threading as t\nt.Thread(target=t.Event().wait, daemon=True).start()",
+            "starts a thread",
+        ),
     ],
 )
 def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, text, words):

@@ -11,7 +11,7 @@ from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout
-from mirofish_contracts.stack.needs import GRAPHITI_NOTE, REDIRECT_NOTE, ZEP_NOTE, Needs, needs_of
+from mirofish_contracts.stack.needs import REDIRECT_NOTE, ZEP_NOTE, Needs, needs_of
 
 PROVIDER = "http://127.0.0.1:9"
 
@@ -46,7 +46,7 @@ def test_source_that_would_not_parse_or_decode_is_still_read(needs):
 
 def test_an_import_inside_a_function_counts(needs):
     found = needs("def run():\n    from oasis.env import make\n    from graphiti_core import G")
-    assert (found.oasis, found.notes) == (True, (GRAPHITI_NOTE,))
+    assert (found.oasis, found.env) == (True, {"GRAPHITI_TELEMETRY_ENABLED": "false"})
 
 
 @pytest.mark.parametrize(

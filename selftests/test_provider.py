@@ -76,7 +76,7 @@ def test_embeddings_and_models(server, client):
     [
         ("401", openai.AuthenticationError),
         ("403-spent", openai.PermissionDeniedError),
-        ("429-retry-after", openai.RateLimitError),
+        ("429", openai.RateLimitError),
         ("503-nested-429", openai.InternalServerError),
         ("400-context", openai.BadRequestError),
         ("400-response-format", openai.BadRequestError),
@@ -93,6 +93,14 @@ def test_a_fault_hits_the_call_that_it_is_aimed_at(server, client, kind, raised)
         ask(client, f"{TIME} in JSON", **as_json, timeout=2 if kind == "stall" else 60)
     ask(client, f"{TIME} in JSON", **as_json)
     assert [call.fault for call in server.model.calls(MARKER)] == [None, kind, None]
+
+
+def test_a_limit_lasts_as_long_as_it_said(server, client):
+    limit = Fault(kind="429-retry-after", stage="time-config", count=1)
+    server.model.set_faults(MARKER, (limit,))
+    ask(client.with_options(max_retries=1), TIME)
+    refused, answered = server.model.calls(MARKER)
+    assert (refused.status, answered.fault) == (429, None)
 
 
 def test_it_refuses_a_tool_call_with_no_reply(client):
@@ -123,9 +131,9 @@ def test_a_sign_in_the_users_document_does_not_change_the_stage(server, client):
 
 def test_unrecognised_calls_are_reported(server, client):
     ask(client, f"Write a poem on {MARKER}")
-    assert post(server, "/v1/responses").status_code == 404
+    assert post(server, "/v1/moderations").status_code == 404
     assert server.model.oddities()["unrecognised_calls"] == [
-        "POST /v1/responses",
+        "POST /v1/moderations",
         "Write a poem on {marker}",
     ]
 

@@ -156,7 +156,7 @@ def test_the_views_of_a_run_count_the_same_actions(finished):
     one_turn = {"platform": "reddit", "agent_id": 1, "round_num": 2}
     (action,) = get(finished, f"{run}/actions", **one_turn)["actions"]
     assert POST_FACT in action["action_args"]["content"]
-    posts = get(finished, f"{run}/posts", offset=1, limit=2)
+    posts = get(finished, f"{run}/posts", platform="reddit", offset=1, limit=2)
     assert (posts["count"], posts["total"]) == (2, total // 2)
 
 

@@ -21,7 +21,7 @@ from mirofish_contracts.reporting.sorting import Known, sort_against
 from mirofish_contracts.reporting.terminal import describe, summary_lines
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())
-FILES = ["junit.xml", "report.html", "report.json", "report.md"]
+FILES = ["annotations.txt", "junit.xml", *(f"report.{e}" for e in ("html", "json", "md", "sarif"))]
 AWKWARD = [
     "</pre></title></style><script>document.title='ran'</script><img src=x onerror=alert(1)>",
     '"><b onmouseover="x">&amp; ]]> <!-- {{ 7 * 7 }}',
@@ -101,7 +101,7 @@ def test_no_text_leaves_its_markdown_code_span(text):
 def test_keys_reach_no_file(text, tmp_path):
     for name, content in written(full_report(text), tmp_path, secrets=["my SECRET/1"]).items():
         assert "SECRET" not in content, name
-        assert "[redacted]" in content, name
+        assert "[redacted" in content, name
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,8 @@ def test_a_violation_tells_the_whole_story(tmp_path):
     for part in ("313fe64", "1. `start`", "**Expected:** `A stop halts", "**Seen:** `69 more"):
         assert part in broken.bug_report
     assert [line.split(":")[0].strip() for line in describe(broken)[1:]] == [
-        *("boundary", "smallest input", "promised", "happened", "hit rate", "reproduce")
+        *("boundary", "smallest input", "promised", "happened", "harm", "to fix it"),
+        *("hit rate", "reproduce"),
     ]
 
 
@@ -186,7 +187,10 @@ def test_the_page_in_a_browser(tmp_path):
         page.goto(address := (tmp_path / "report.html").as_uri())
         assert [each for each in requests if not each.startswith("data:")] == [address]
         assert page.title() != "ran"
-        assert page.locator("h2").all_inner_texts()[2:4] == [
+        assert page.locator("h2").all_inner_texts()[:5] == [
+            "Fix first",
+            "Failures surface as failures",
+            "Rounds stay within the documented range",
             "A stop always halts",
             "Where the pipeline breaks",
         ]

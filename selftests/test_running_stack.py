@@ -60,6 +60,7 @@ def test_it_is_judged_and_left_as_it_was(tmp_path):
         "stop.halts": "held",
         "stop.halts-after-crash": "skipped",
         "stop.halts-after-restart": "held",
+        "stop.halts-on-shutdown": "skipped",
     }, run.output
     assert "processes" in run.report["contracts"]["stop.halts-after-crash"]["reason"]
 

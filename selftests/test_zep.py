@@ -125,7 +125,7 @@ def test_episodes_give_the_scripted_graph_with_each_fact_once(server, zep, new_g
     assert [edge.episodes for edge in edges] == [[each.uuid_ for each in added]] * 2
     assert zep.graph.node.get(nodes[0].uuid_) == nodes[0]
     assert zep.graph.edge.get(edges[0].uuid_) == edges[0]
-    assert [zep.graph.node.get_edges(node.uuid_) for node in nodes] == [edges[:1], edges, edges[1:]]
+    assert [zep.graph.node.get_edges(node.uuid_) for node in nodes] == [edges[:1], edges[1:], []]
     # The chunks have no marker, so the ontology attributed them.
     calls = [(call.stage, call.prompt) for call in server.model.calls(graph)]
     assert calls == [("extraction", f"Chunk {number}") for number in range(3)]

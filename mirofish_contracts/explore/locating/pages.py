@@ -66,8 +66,8 @@ def signs_on_the_page(
         return [(f, n) for f, n in matches if not sources[f].line(n).startswith(_NOT_CODE)]
 
     for route in focus.routes or asked:
-        path = re.sub(r"\{\w+\}", "[^/]+", route.partition(" /api")[2])
-        for file, number in lines(rf"""{path}["'`?]""", names):
+        path = re.sub(r"\{\w+\}", "[^/]+", route.partition(" /api/")[2])
+        for file, number in lines(rf"""["'`/]{path}["'`?]""", names):
             yield Sign((file, number), 2 if file in parts else 0.5, f"it sends {route}")
             if sender := sources[file].function_at(number):
                 for line in lines(rf"(?<![\w.]){sender}\(", parts):
