@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from sample_reports import full_report, report_of, result, violation
 
+from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import charts, junit, markdown, write_reports
 from mirofish_contracts.reporting.loading import load_report
@@ -118,6 +119,7 @@ def test_a_secret_never_changes_a_violations_identity(tmp_path):
 
 
 def test_a_violation_tells_the_whole_story(tmp_path):
+    load_contracts()
     report = write_reports(full_report("69 more calls"), tmp_path)
     (broken,) = report.contracts["stop.halts"].violations
     for part in ("313fe64", "1. `start`", "**Expected:** `A stop halts", "**Seen:** `69 more"):
