@@ -100,7 +100,7 @@ class Scenario(Value):
         if world := self.script.world:
             parts.append(f"a word planted in each thing, and {world.sections} sections")
         parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
-        parts += ["a runner that is slow to load"] * self.cold
+        parts += ["a runner that is slow to load"] * (self.cold and self.has(Start))
         return parts + [str(fault) for fault in self.script.faults]
 
     def __str__(self) -> str:
