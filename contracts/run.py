@@ -127,7 +127,8 @@ def options_take_effect(history: History) -> Iterator[Finding]:
         return
     place = "graph memory"
     promised = begun.data(routes.START).get("graph_memory_update_enabled")
-    if not promised or POST_FACT in json.dumps(update.data(routes.GRAPH)):
+    views = [update.data(routes.GRAPH), update.data(routes.ENTITIES)]
+    if not promised or POST_FACT in json.dumps(views):
         yield Held(place)
     elif update.outcome == "done":
         seen = (

@@ -187,6 +187,7 @@ VARIANTS = {
     "extra-action": "Twitter has one more action, and so as many as Reddit.",
     "reworded-prompts": "The clock's prompt mentions weeks, and another stage's field.",
     "constant-notice": "Every answer has fields that sound like trouble and never change.",
+    "graph-loads-later": "The first request for a graph gets 202, and is told to come back.",
     "wider-range": "The prompt and the code allow 1 to 99999 hours.",
 }
 """Changes that break no contract. Name them in REFERENCE_VARIANTS."""

@@ -141,3 +141,11 @@ def test_graphiti_gets_the_planted_facts(ask):
         f"Resident0{MARKER}",
         True,
     )
+
+
+def test_graphiti_finds_a_generic_thing_in_a_chunk_that_names_nobody(ask):
+    fields = {"name": {"type": "string"}, "entity_type_id": {"type": "integer"}}
+    found = {"type": "array", "items": {"type": "object", "properties": fields}}
+    schema = {"type": "object", "properties": {"extracted_entities": found}}
+    answer = json.loads(ask("<TEXT>It rains.</TEXT>", schema=schema).text)
+    assert [each["entity_type_id"] for each in answer["extracted_entities"]] == [0]

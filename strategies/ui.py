@@ -169,6 +169,7 @@ def matched_pages() -> st.SearchStrategy[Scenario]:
 
     def matched(sections: int) -> Scenario:
         steps = (*_REPORTED, ReadReportPage(), StartCapped())
-        return world((1, 0), *steps, sections=sections, clock={}).model_copy(update={"cold": True})
+        scenario = world((1, 0), *steps, lengths=(4,), sections=sections, clock={})
+        return scenario.model_copy(update={"cold": True})
 
     return st.integers(2, 4).map(matched)

@@ -136,7 +136,9 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
 @performs(AwaitGraphUpdate)
 def _await_graph_update(session: Session, _: AwaitGraphUpdate, act: Act) -> None:
     def arrived() -> bool:
-        return POST_FACT in json.dumps(session.read(routes.GRAPH).body)
+        # Either view may come from a cache.
+        views = (routes.GRAPH, routes.ENTITIES)
+        return any(POST_FACT in json.dumps(session.read(each).body) for each in views)
 
     def posts_were_sent() -> bool:
         return any(POST_FACT in call.facts for call in session.calls("extraction"))

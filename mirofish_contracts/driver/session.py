@@ -155,12 +155,15 @@ class Session:
         return not passed_on and not isinstance(request.get("content"), Iterator)
 
     def read(self, route: str, **request: Any) -> Exchange:
-        """A call that changes nothing. It is repeated if it meets a file being rewritten."""
+        """A call that changes nothing. It is repeated if it meets a file being rewritten, or is
+        told to come back."""
         tries: list[Exchange] = []
 
         def answered() -> bool:
             tries.append(self.call(route, **request))
-            return tries[-1].status != 500 or len(tries) == _READ_TRIES
+            if tries[-1].status == 202 and not tries[-1].data:
+                return False
+            return tries[-1].status != 500 or len(tries) >= _READ_TRIES
 
         self.until(answered, self.timing.request)
         for earlier in tries[:-1]:

@@ -51,7 +51,8 @@ def _entities(prompt: str, found: _Found) -> Any:
     # Type 0 is the generic one, of which MiroFish makes no agent.
     other = min(1, max(len(ids) - 1, 0))
     rows = [row | {"entity_type_id": ids.get(row.get("type"), other)} for row in found.entities]
-    return {"extracted_entities": rows}
+    # Graphiti 0.11 embeds an empty list for a chunk that names nothing, which providers refuse.
+    return {"extracted_entities": rows or [{"name": "the ferry", "entity_type_id": 0}]}
 
 
 def _edges(prompt: str, found: _Found) -> Any:

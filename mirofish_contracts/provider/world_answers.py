@@ -56,7 +56,7 @@ def _ontology(marker: str) -> dict[str, Any]:
         "entity_types": [
             {
                 "name": name,
-                "description": f"Of {marker}, {word('entitytype', number)}",
+                "description": f"Of {marker} and {word('entitytype', number)}",
                 "attributes": [role],
                 "examples": ["x"],
             }

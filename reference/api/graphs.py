@@ -1,12 +1,14 @@
 """Routes for projects, graphs and their entities."""
 
-from flask import request
+from flask import Response, make_response, request
 
 from reference import documents, graph, preparation
 from reference.api.routing import Count, Platform, Positive, Switch, Words, route
 from reference.defects import active
 from reference.errors import NotFound, Refused
 from reference.store import Json, graphs, projects, tasks, write
+
+_asked_for: set[str] = set()
 
 
 @route("POST /api/graph/ontology/generate", reads="form")
@@ -88,8 +90,11 @@ def list_tasks() -> list[Json]:
 
 
 @route("GET /api/graph/data/{graph_id}")
-def get_graph(graph_id: str) -> Json:
+def get_graph(graph_id: str) -> Json | Response:
     known = graphs.get(graph_id)
+    if active("graph-loads-later") and graph_id not in _asked_for:
+        _asked_for.add(graph_id)
+        return make_response({"success": False, "error": "Loading. Ask again."}, 202)
     if active("entities-of-every-graph"):
         known["nodes"] = [node for each in graphs.all() for node in each["nodes"]]
     return {key: known[key] for key in ("graph_id", "nodes", "edges")} | graph.sizes(known)
