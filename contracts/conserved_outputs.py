@@ -291,19 +291,11 @@ def report(history: History) -> Iterator[Finding]:
     yield from titles.at("the section prompts", unowned(e for c in calls for e in c.words), act)
     yield from titles.at("the report", unowned(words_in(text)), act, ordered=True)
     numbers = [parts_of(str(title))[1][0] for _, title in titles.things]
-    due: list[Thing] = [
-        (word("title", n), _letters(line)) for n in numbers for line in world.section_lines(n)
-    ]
+    due = [(word("title", n), _letters(line)) for n in numbers for line in world.section_lines(n)]
     lines = Trail(history, "section text", due)
     yield from lines.at(
         "the report", _lines_in(text, due), act, once=True, ordered=True, private=True
     )
-    if not titles.things:
-        # A stack may bring its own outline. The model then writes the same lines for each title.
-        written = words_in([call.reply for call in calls], "text")
-        due = [(None, _letters(e)) for e in world.section_lines(0) if set(words_in(e)) & {*written}]
-        found = unowned(line for _, line in _lines_in(text, due))
-        yield from Trail(history, "section text", due).at("the report", found, act)
     yield from _evidence(history, act, calls)
     if (chat := done(history, Converse)) and chat.began > act.began:
         yield from _chat(history, chat, text)
