@@ -9,7 +9,7 @@ from openai.types import CreateEmbeddingResponse
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.script import REPORT_FACT, Fault, Script
 from mirofish_contracts.model.settings import Settings, StageRule
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
@@ -163,3 +163,9 @@ def test_a_rule_with_a_built_in_name_answers_only_what_it_contains():
 
     assert answer("Plan the night shift") == "Never."
     assert "total_simulation_hours" in answer(TIME)
+
+
+def test_a_section_that_a_fork_has_polished_keeps_its_text(client):
+    draft = f"Residents will resist the closure, {REPORT_FACT}."
+    assert ask(client, f"Repair this of {MARKER}: {draft}").choices[0].message.content == draft
+    assert REPORT_FACT not in ask(client, f"Greet {MARKER}").choices[0].message.content

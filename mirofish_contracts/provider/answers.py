@@ -22,7 +22,7 @@ from mirofish_contracts.model.script import (
     SENTIMENT,
     Script,
 )
-from mirofish_contracts.model.world import words_in
+from mirofish_contracts.model.world import parts_of, section_lines, words_in
 from mirofish_contracts.provider import world_answers
 from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.shaping import shaped
@@ -69,8 +69,16 @@ def _usual_reply(
         return json_reply({"agent_configs": rows})
     data = _json_answer(stage, request.prompt, script, marker)
     if data is None and not fields and "response_format" not in request.body:
-        return Reply("Understood.")
+        return Reply(_rewritten(request.prompt, script, prose) or "Understood.")
     return json_reply((data or {}) | json.loads(json.dumps(dict(fields)).replace(MARKER, marker)))
+
+
+def _rewritten(prompt: str, script: Script, prose: str) -> str:
+    """A stage of a fork's own may ask to polish a section. A model then keeps what it says."""
+    if script.world:
+        quoted = words_in(prompt, "text")
+        return "\n\n".join(section_lines(parts_of(quoted[-1])[1][0])) if quoted else ""
+    return final_answer(prose).removeprefix("Final Answer: ") if REPORT_FACT in prompt else ""
 
 
 def fields_of(stage: str) -> list[str]:
