@@ -283,19 +283,29 @@ def report(history: History) -> Iterator[Finding]:
     act, text = acts[0], str(acts[0].data(routes.REPORT).get("markdown_content"))
     outline = mapping(act.data(routes.REPORT).get("outline"))
     planned = max(min(plan.sections, _MOST_SECTIONS), len(rows(outline.get("sections"))))
-    headings = unowned([word("heading", 0), word("heading", 1)])
+    # A stack may bring its own outline, and never ask the model for one.
+    is_asked = bool(history.calls_at("outline"))
+    headings = unowned([word("heading", 0), word("heading", 1)] * is_asked)
     yield from Trail(history, "title", headings).at("the report", unowned(words_in(text)), act)
 
     calls = [call for call in history.calls_at("section") if act.began <= call.at <= act.ended]
-    titles = Trail(history, "section", unowned(word("title", n) for n in range(planned)))
+    titles = Trail(history, "section", unowned(word("title", n) for n in range(planned * is_asked)))
     yield from titles.at("the section prompts", unowned(e for c in calls for e in c.words), act)
     yield from titles.at("the report", unowned(words_in(text)), act, ordered=True)
     numbers = [parts_of(str(title))[1][0] for _, title in titles.things]
-    due = [(word("title", n), _letters(line)) for n in numbers for line in world.section_lines(n)]
+    due: list[Thing] = [
+        (word("title", n), _letters(line)) for n in numbers for line in world.section_lines(n)
+    ]
     lines = Trail(history, "section text", due)
     yield from lines.at(
         "the report", _lines_in(text, due), act, once=True, ordered=True, private=True
     )
+    if not titles.things:
+        # Under titles that are not its own, the model writes the same lines for each.
+        written = words_in([call.reply for call in calls], "text")
+        due = [(None, _letters(e)) for e in world.section_lines(0) if set(words_in(e)) & {*written}]
+        found = unowned(line for _, line in _lines_in(text, due))
+        yield from Trail(history, "section text", due).at("the report", found, act)
     yield from _evidence(history, act, calls)
     if (chat := done(history, Converse)) and chat.began > act.began:
         yield from _chat(history, chat, text)

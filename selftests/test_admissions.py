@@ -3,11 +3,12 @@
 import pytest
 from histories import act, healthy, history, ok
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_loss, admits_trouble
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.script import ERROR_WORD
 from mirofish_contracts.model.steps import Prepare
+from mirofish_contracts.model.world import word
 
 MODEL = [Call(stage="time-config", reply='{"off_peak_hours": [], "reasoning": "It never sleeps"}')]
 
@@ -81,3 +82,25 @@ def test_what_differs_anyway_is_none(now, usual):
 
 def test_what_differs_between_two_healthy_answers_is_none():
     assert not admits({"tip": "Drink water"}, {"tip": "Sleep well"}, {"tip": "Go outside"})
+
+
+LOST, KEPT = word("text", 0), word("text", 1)
+
+
+@pytest.mark.parametrize(
+    ("now", "usual", "expected"),
+    [
+        ({"truncated": True}, {"truncated": False}, True),
+        ({"warnings": ["Cut to fit"]}, {"warnings": []}, True),
+        ({"message": "Ready, but cut to fit"}, {"message": "Ready"}, True),
+        ({"review": f"Left out {LOST}"}, {"review": "Reads well"}, True),
+        ({"review": "Hasty in places"}, {"review": "Reads well"}, None),
+        ({"notes": ["Beta", "Cut to fit"]}, {"notes": ["Beta"]}, None),
+        ({"checks": [{"says": "Hasty in places"}]}, {"checks": [{"says": "Reads well"}]}, False),
+        ({"key_points": [f"Fares rise, {KEPT}"]}, {"key_points": []}, False),
+        ({"force_restarted": True}, {"force_restarted": False}, False),
+    ],
+)
+def test_what_follows_the_input_does_not_excuse_a_loss(now, usual, expected):
+    judged = history(task(now), healthy=healthy(task(usual), task(usual), calls=MODEL))
+    assert admits_loss(judged, judged.acts[0], [LOST]) is expected

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from histories import act, ended, history, ok, started, verdict
+from histories import CONTRACTS, act, ended, history, ok, started, verdict
 
 from mirofish_contracts.model import routes, world
 from mirofish_contracts.model.history import Call
@@ -151,8 +151,20 @@ def test_report(edit, expected):
     sections = [line for n in range(2) for line in (word("title", n), *world.section_lines(n))]
     text = "\n".join([word("heading", 0), word("heading", 1), *sections])
     calls = [Call(stage="section", at=1, words=[word("title", n)]) for n in range(2)]
+    calls.append(Call(stage="outline", at=1))
     report = act(Report(), ok(routes.REPORT, markdown_content=edit(text)))
     assert verdict("conserved.report", in_a_world(report, calls=calls)) == expected
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(None, "held"), (-1, "lost")])
+def test_a_report_with_the_stacks_own_outline(kept, expected):
+    lines = world.section_lines(0)
+    text = "\n".join([word("heading", 0), word("heading", 1), "## Verdict", *lines[:kept]])
+    calls = [Call(stage="section", at=1, reply="\n".join(lines))]
+    report = act(Report(), ok(routes.REPORT, markdown_content=text))
+    found = CONTRACTS["conserved.report"](in_a_world(report, calls=calls))
+    about_text = [each for each in found if each.place == "section text at the report"]
+    assert getattr(about_text[-1], "cause", "held") == expected
 
 
 @pytest.mark.parametrize(("found", "expected"), [(LOG[::2], "held"), (LOG, "disagree")])

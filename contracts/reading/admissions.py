@@ -18,6 +18,7 @@ from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, WORKING, stat
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, Healthy, History
 from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, REPORT_FACT
+from mirofish_contracts.model.world import words_in
 
 Path = tuple[str, ...]
 """The keys that lead to a value. A list's items share the step `[]`."""
@@ -53,6 +54,30 @@ def admits_trouble(history: History, *acts: Act, figure: int | None = None) -> b
             if any(str(figure) in _figures(value) for value in own):
                 return True
             doubtful |= bool(own)
+    return None if doubtful else False
+
+
+def admits_loss(history: History, act: Act, lost: Iterable[object]) -> bool | None:
+    """Whether the act's views own up to losing those things of a world. None where unsure.
+
+    A world has other input than the healthy run, so a fork's own remarks on it differ anyway.
+    """
+    healthy, doubtful = _Comparison(history, [act]), False
+    missing = {each for thing in lost for each in words_in(thing)}
+    for key, view in _views([act]):
+        if view.reason:
+            return True
+        now, usual = _by_path(view.body), _by_path(*history.healthy.answers.get(key, []))
+        for path in set(healthy.news_in(key, view)):
+            if named := set(words_in(now[path])):
+                # What holds things that arrived is content.
+                if named <= missing:
+                    return True
+            elif not _is_own(_field(path)) or not any(map(_is_remark, usual.get(path, []))):
+                return True
+            else:
+                # A list of remarks that were replaced follows the input. One that grew may not.
+                doubtful |= "[]" not in path or all(each in now[path] for each in usual[path])
     return None if doubtful else False
 
 
@@ -149,6 +174,10 @@ def _field(path: Path) -> Path:
 def _said(value: Any) -> bool:
     value = _parsed(value)
     return bool(_VARIABLE.sub("", value).strip() if isinstance(value, str) else value)
+
+
+def _is_remark(value: Any) -> bool:
+    return isinstance(_parsed(value), str) and _said(value)
 
 
 def _figures(value: Any) -> set[str]:

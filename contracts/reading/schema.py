@@ -16,6 +16,7 @@ _UNREAD = frozenset(
         *("simulated_hours", "twitter_simulated_hours", "reddit_simulated_hours", "rounds_count"),
         *("total_simulation_hours", "total_actions_count", "recent_actions", "config_reasoning"),
         *("twitter_status", "reddit_status", "started_at", "updated_at", "completed_at"),
+        *("force_restarted", "graph_memory_update_enabled"),
     )
 )
 

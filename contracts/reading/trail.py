@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_loss
 from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held
+from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure
 from mirofish_contracts.model.wording import brief
 
 Thing = tuple[Hashable, Hashable]
@@ -61,8 +61,11 @@ class Trail:
         }
         in_order = [each for each in there if each in arrived] if ordered else arrived
         faults["out-of-order"] = [a for a, b in zip(in_order, arrived, strict=True) if a != b]
-        if faults["lost"] and admits_trouble(self._history, act, figure=len(faults["lost"])):
+        lost = [value for _, value in faults["lost"]]
+        if lost and (admitted := admits_loss(self._history, act, lost)) is not False:
             faults["lost"] = []
+            if admitted is None:
+                yield Unsure(f"{place}: some are missing, and a field of the fork's may say so")
         for cause, things in faults.items():
             if things:
                 yield self._broken(cause, things, there, place, act)
