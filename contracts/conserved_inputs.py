@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from contracts.reading.store_faults import after_store_faults
 from contracts.reading.trail import CAUSES, Thing, Trail, unowned
 from contracts.reading.values import mapping, rows
 from contracts.reading.world import (
@@ -89,6 +90,7 @@ def documents(history: History) -> Iterator[Finding]:
     must_reach=("relation at the graph",),
 )
 def graph(history: History) -> Iterator[Finding]:
+    yield from after_store_faults(history)
     yield from unreached(history, Build)
     upload, build = done(history, Upload), done(history, Build)
     if not (upload and build):

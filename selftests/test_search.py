@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.services.database import start_database
 from mirofish_contracts.stack.workspace import Workspace
@@ -82,7 +80,6 @@ print(json.dumps({name: asyncio.run(ask(*case)) for name, case in cases.items()}
 
 
 def test_searches_return_ranked_hits():
-    pytest.importorskip("neo4j")
     with contextlib.closing(Workspace()) as workspace:
         login = start_database(workspace, 120)
         run = subprocess.run(

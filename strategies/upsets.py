@@ -1,10 +1,10 @@
-"""Limits that last, empty results, restarts in a job, and chunks that never advance."""
+"""Lasting limits, a faulty store, empty results, restarts, and chunks that never advance."""
 
 from hypothesis import strategies as st
 
 from contracts.going_on import EMPTY_REPLIES, LASTING_LIMIT
 from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import GRAPH_READ, Fault, Script
+from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE, STORE_FAULT, Fault, Script
 from mirofish_contracts.model.steps import (
     PREPARED,
     AwaitAgents,
@@ -32,10 +32,26 @@ def lasting_limits() -> st.SearchStrategy[Scenario]:
     return st.sampled_from(STAGES).map(lasting_limit)
 
 
+def _during(job: Step, fault: Fault) -> Scenario:
+    return Scenario(steps=(*_PIPELINE[: _PIPELINE.index(job)], SetFaults(faults=(fault,)), job))
+
+
 def limited_read(job: Step, *, first: int = 1) -> Scenario:
     """One of the job's reads of a hosted graph gets a 429."""
-    limit = Fault(kind="429-retry-after", stage=GRAPH_READ, first=first, count=1)
-    return Scenario(steps=(*_PIPELINE[: _PIPELINE.index(job)], SetFaults(faults=(limit,)), job))
+    return _during(job, Fault(kind="429-retry-after", stage=GRAPH_READ, first=first, count=1))
+
+
+def refused_write(number: int) -> Scenario:
+    return _during(Build(), Fault(kind=STORE_FAULT, stage=GRAPH_WRITE, first=number, count=1))
+
+
+def refused_reads(job: Step, first: int) -> Scenario:
+    return _during(job, Fault(kind=STORE_FAULT, stage=GRAPH_READ, first=first))
+
+
+def store_faults() -> st.SearchStrategy[Scenario]:
+    reads = st.builds(refused_reads, st.sampled_from(_PIPELINE[2:]), st.integers(1, 8))
+    return st.integers(1, 16).map(refused_write) | reads
 
 
 def limited_reads() -> st.SearchStrategy[Scenario]:

@@ -10,7 +10,7 @@ from mirofish_contracts.model.answers import ENDED, LIVE
 from mirofish_contracts.model.history import Act
 from mirofish_contracts.model.levelling import has_levelled_off
 from mirofish_contracts.model.observations import Before, CutShort, Watched
-from mirofish_contracts.model.script import POST_FACT
+from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE, POST_FACT
 from mirofish_contracts.model.steps import (
     AwaitAgents,
     AwaitEnd,
@@ -236,6 +236,9 @@ def _crash_backend(session: Session, _: CrashBackend, act: Act) -> None:
 def _set_faults(session: Session, step: SetFaults, act: Act) -> None:
     session.faults = step.faults
     session.provider.set_faults(session.marker, step.faults)
+    if any(fault.stage in (GRAPH_READ, GRAPH_WRITE) for fault in step.faults):
+        marks = (session.marker, session.ids.get("graph_id", ""))
+        session.defer(session.stack.watch_store(session.marker, marks))
 
 
 @performs(Interview)

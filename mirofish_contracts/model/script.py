@@ -1,7 +1,7 @@
 """What the scripted model answers in one scenario."""
 
 import json
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import Field, JsonValue
 
@@ -14,8 +14,10 @@ DEFAULT_HOURS = 72
 
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
-# A read of a hosted graph. It is entered in the ledger only while a fault is aimed at it.
-GRAPH_READ = "graph-read"
+# A call to the graph store. It is entered in the ledger only while a fault is aimed at it.
+GRAPH_READ, GRAPH_WRITE = "graph-read", "graph-write"
+# The graph store refuses, and no client's own retry hides that.
+STORE_FAULT: Final = "403-spent"
 # What a call's `fault` says when no scripted fault is behind it.
 TOO_LONG, CUT_TO_WINDOW = "400-context", "cut-to-window"
 

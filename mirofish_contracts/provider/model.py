@@ -14,7 +14,7 @@ from mirofish_contracts.model.markers import each_marker, markers_in, new_marker
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, TOO_LONG, Fault
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider import profiles, world_answers
+from mirofish_contracts.provider import bolt, profiles, world_answers
 from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
 from mirofish_contracts.provider.errors import error_for
 from mirofish_contracts.provider.ledger import Ledger
@@ -61,6 +61,7 @@ class ScriptedModel:
         self.relay: Callable[[str, ChatRequest], Reply | Failure | None] = lambda stage, chat: None
         """May answer a call in the script's place."""
         routes.mount(self.router, self)
+        bolt.mount(self.router, self.ledger_for)
         zep.mount(
             self.router,
             zep.PREFIX,

@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,6 +76,10 @@ class Stack:
     def shut_down(self) -> bool:
         """Asks the backend alone to end, as a service manager does. Tells whether it did."""
         return False
+
+    def watch_store(self, marker: str, marks: Iterable[str]) -> Callable[[], None]:
+        """Lets the scenario's script fail Bolt statements that hold a mark. Returns an undo."""
+        return lambda: None
 
     def log_tail(self) -> str:
         return ""

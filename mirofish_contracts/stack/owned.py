@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,7 @@ import psutil
 from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.provider.bolt import PREFIX
 from mirofish_contracts.stack import environment, tracing
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
@@ -44,6 +47,9 @@ class OwnedStack(Stack):
         self.secrets.append(str(self.workspace.folder))
         self.env = environment.provider_settings(provider_url)
         self.env |= environment.confinement(provider_url, port)
+        self._provider_url, self._store_faults = provider_url, self.workspace.folder / "faults"
+        self._store_faults.mkdir()
+        self.env["MIROFISH_CONTRACTS_STORE_FAULTS"] = str(self._store_faults)
         try:
             if settings.stack:
                 self._lay_out(find_checkout(settings), provider_url)
@@ -143,6 +149,18 @@ class OwnedStack(Stack):
     def shut_down(self) -> bool:
         self._backend.process.terminate()
         return until(lambda: not self._backend.alive, self.settings.timing.request)
+
+    def watch_store(self, marker: str, marks: Iterable[str]) -> Callable[[], None]:
+        # The stack names its graphs, and only a plain name can be a file's.
+        files = [self._store_faults / each for each in marks if re.fullmatch(r"[\w-]{8,99}", each)]
+        for file in files:
+            file.write_text(f"{self._provider_url}{PREFIX}/{marker}")
+
+        def undo() -> None:
+            for file in files:
+                file.unlink(missing_ok=True)
+
+        return undo
 
     def log_tail(self) -> str:
         return self._backend.log_tail(8)

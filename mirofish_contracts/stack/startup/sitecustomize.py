@@ -144,20 +144,23 @@ def _redirect_zep(module: Any) -> Iterator[None]:
     module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
 
 
-def _translate_searches(module: Any) -> Iterator[None]:
+def _adapt_statements(module: Any) -> Iterator[None]:
     yield
     from mirofish_cypher import translated
+    from mirofish_store_faults import replacement
 
     # Every statement passes here, whether of a session, a transaction or `execute_query`.
     result = getattr(module, "AsyncResult", None) or module.Result
     run = result._run
 
-    def run_translated(self: Any, query: Any, parameters: Any, *rest: Any, **options: Any) -> Any:
-        if "ArcadeDB" in self._connection.server_info.agent:
+    def run_adapted(self: Any, query: Any, parameters: Any, *rest: Any, **options: Any) -> Any:
+        if failing := replacement(query, parameters):
+            query = failing
+        elif "ArcadeDB" in self._connection.server_info.agent:
             query, parameters = translated(str(query), parameters or {})
         return run(self, query, parameters, *rest, **options)
 
-    result._run = run_translated
+    result._run = run_adapted
 
 
 def _lift_rate_limits(module: Any) -> Iterator[None]:
@@ -188,8 +191,8 @@ def _spare_the_collector(_: Any) -> Iterator[None]:
 
 _ADAPTATIONS: dict[str, Callable[[Any], Iterator[None]]] = {
     "kuzu": _reserve_less,
-    "neo4j._sync.work.result": _translate_searches,
-    "neo4j._async.work.result": _translate_searches,
+    "neo4j._sync.work.result": _adapt_statements,
+    "neo4j._async.work.result": _adapt_statements,
 }
 if os.environ.get("RATELIMIT_ENABLED") == "false":
     _ADAPTATIONS["flask_limiter"] = _lift_rate_limits
