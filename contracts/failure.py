@@ -16,6 +16,7 @@ from mirofish_contracts.model.script import TOO_LONG
 from mirofish_contracts.model.steps import (
     AwaitEnd,
     Build,
+    Close,
     KillRunner,
     Prepare,
     Report,
@@ -164,22 +165,27 @@ def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
     elif lost and lost >= DEGRADED_SHARE * (lost + answered):
         cause = "degraded-run-completed" if answered or history.stored else "plain-success"
         loss = f"the run met {lost} provider errors beside {answered} agent actions"
-        yield _owned_up(history, end, cause, loss, lost)
+        closes = [each for each in history.acts_of(Close) if history.run_state(each)]
+        close = closes[0] if closes and history.run_state(end) in LIVE else None
+        yield _owned_up(history, end, cause, loss, lost, close)
     elif history.stored and work.lost_turns is not None:
         yield Held()
 
 
-def _owned_up(history: History, act: Act, cause: str, loss: str, figure: int) -> Finding:
-    place = job_name(act)
+def _owned_up(
+    history: History, act: Act, cause: str, loss: str, figure: int, close: Act | None = None
+) -> Finding:
+    """Some stacks give a run its last status only at its `close`."""
+    place, state = job_name(act), history.run_state(close or act)
     if act.outcome == "timeout":
         return Unsure(history.obstacle())
-    failed = act.outcome == "failed" or history.run_state(act) == "failed"
-    admitted = failed or admits_trouble(history, act, figure=figure)
+    failed = act.outcome == "failed" or state == "failed"
+    admitted = failed or admits_trouble(history, *filter(None, (act, close)), figure=figure)
     if admitted:
         return Held(place)
     if admitted is None:
         return Unsure(f"{loss}, and {NO_HEALTHY_RUN}")
-    if isinstance(act.step, AwaitEnd) and (state := history.run_state(act)) != "completed":
+    if isinstance(act.step, AwaitEnd) and state != "completed":
         return Unsure(f"{loss}, and its last status was {state!r}")
     seen = f"{loss}, and it reports success with nothing that its healthy answers do not say too"
     return Broken(cause, seen, place, BOUNDARIES[type(act.step)])

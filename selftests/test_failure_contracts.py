@@ -23,7 +23,7 @@ from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.scenario import Document
 from mirofish_contracts.model.script import Fault
 from mirofish_contracts.model.settings import Timing
-from mirofish_contracts.model.steps import AwaitEnd, Build, KillRunner, Prepare, Upload
+from mirofish_contracts.model.steps import AwaitEnd, Build, Close, KillRunner, Prepare, Upload
 
 
 def faulty(kind, stage, count=None):
@@ -213,3 +213,14 @@ def test_defaults_do_not_pass_for_the_model_s_answer(stage, index):
     calls = [Call(stage=stage, at=index * 10 + 1, fault="fence")]
     judged = history(*READY, calls=calls, script=faulty("fence", stage))
     assert verdict("failure.wrapped-reply", judged) == "result-changed"
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("completed", "plain-success"), ("failed", "held"), ("running", "unsure")],
+)
+def test_a_run_that_gets_its_last_status_when_it_is_closed(last, expected):
+    acts = (*READY, started(), ended("running"), act(Close(), status(last)))
+    usual = healthy(ended(), ended())
+    judged = history(*acts, calls=turns(4, status=401, fault="401"), healthy=usual)
+    assert verdict("failure.provider-outage", judged) == expected

@@ -128,7 +128,8 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
     )
     status = session.state()
     session.read(routes.ACTIONS, params={"limit": 1000})
-    if step.or_level and status in LIVE:
+    is_troubled = step.or_level or any(fault.stage == "agent" for fault in session.faults)
+    if is_troubled and status in LIVE:
         # Some stacks give a run its last status only once it is closed.
         session.act_out(Close())
 
