@@ -1,5 +1,6 @@
 """The good answer at each stage."""
 
+import functools
 import json
 import math
 import re
@@ -139,18 +140,24 @@ def _ontology(marker: str) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=32)
+def _residents(agents: int, marker: str) -> tuple[list[str], list[dict[str, Any]]]:
+    """Graphiti asks about each of thousands in a call of its own."""
+    names = [entity_name(number, marker) for number in range(agents)]
+    return names, [
+        {"name": name, "type": "Person", "summary": f"{name} lives here.", "attributes": {}}
+        for name in names
+    ]
+
+
 def extraction(text: str, agents: int, marker: str) -> dict[str, Any]:
     """The same entities and facts for every chunk, and a post's fact if the text holds one."""
-    names = [entity_name(number, marker) for number in range(agents)]
+    names, entities = _residents(agents, marker)
     facts = [(0, 1, "KNOWS", f"Residents plan a ferry protest, {GRAPH_FACT}.")]
     facts.append((1, 2, "KNOWS", "Two residents take the ferry together."))
     facts = [fact for fact in facts if fact[1] < agents]
     if POST_FACT in text and names:
         facts.append((agents - 1, 0, "KNOWS", f"A resident posts about the ferry, {POST_FACT}."))
-    entities: list[dict[str, Any]] = [
-        {"name": name, "type": "Person", "summary": f"{name} lives here.", "attributes": {}}
-        for name in names
-    ]
     if words_in(text, "line", "mention"):
         entities, facts = world_answers.found_in(text, agents, marker)
     relations = [
