@@ -3,11 +3,14 @@
 import json
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 from command import command, make_checkout
 
 from mirofish_contracts.explore import suite
+from mirofish_contracts.explore.replays import load_replay
+from mirofish_contracts.model.errors import InputError
 
 RANGE = "rounds.within-range"
 UNCLAMPED = ("--defect", "unclamped-horizon", "--contract", RANGE)
@@ -129,3 +132,12 @@ def test_the_documented_extension(tmp_path):
     assert broken.status == 1
     [violation] = broken.violations("fork.activity-is-a-chance").values()
     assert violation["shrunk"]
+
+
+@pytest.mark.parametrize("pace", [-1, "NaN", "Infinity"])
+def test_a_replay_with_an_impossible_pace_is_refused(tmp_path, pace):
+    replay = json.loads((Path(__file__).parent / "format-1/replay.json").read_bytes())
+    replay["scenario"]["script"] = {"pace": float(pace)}
+    (tmp_path / "replay.json").write_text(json.dumps(replay))
+    with pytest.raises(InputError, match=r"scenario\.script\.pace"):
+        load_replay(tmp_path / "replay.json")

@@ -116,7 +116,7 @@ class Script(Value):
     faults: tuple[Fault, ...] = ()
     prose: str = ""
     """Added to every post, interview answer, report section and chat answer."""
-    pace: float = 0.0
+    pace: float = Field(default=0.0, ge=0, allow_inf_nan=False)
     """Seconds that an agent's call takes, so that a run lasts without using the CPU."""
     provider: str | None = None
     """The profile whose rules the provider follows. Without one it is lenient."""
