@@ -113,10 +113,10 @@ def played_twice(order: Sequence[int]) -> Scenario:
     return played(order, then=(Close(), Report(), *again))
 
 
-def crowded(order: Sequence[int]) -> Scenario:
-    """Fewer may act in a round than want to."""
+def crowded(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:
+    """Fewer may act in a round than want to, so some of those who are asked have never acted."""
     clock = _A_DAY | {"agents_per_hour_min": 1, "agents_per_hour_max": 2}
-    run = (Start(max_rounds=3), AwaitEnd(), ReadViews())
+    run = (Start(max_rounds=3), AwaitEnd(), Question(agents=asked), ReadViews())
     return world(order, _UPLOAD, Build(), Prepare(), *run, clock=clock)
 
 
@@ -135,7 +135,8 @@ def narrowed_worlds() -> st.SearchStrategy[Scenario]:
 
 
 def crowded_worlds() -> st.SearchStrategy[Scenario]:
-    return orders(7, 8).map(crowded)
+    asked = st.lists(st.integers(0, 6), min_size=1, max_size=3, unique=True).map(tuple)
+    return st.builds(crowded, orders(7, 8), asked)
 
 
 def played_worlds() -> st.SearchStrategy[Scenario]:

@@ -17,11 +17,7 @@ def test_worlds(explore):
     # A plain build has about twelve writes.
     pinned += map(upsets.refused_write, range(1, 13))
     pinned += [upsets.refused_reads(job, n) for job in (Prepare(), Report()) for n in (1, 2, 4)]
-    generated = [worlds.narrowed_worlds(), worlds.crowded_worlds()]
+    generated = [worlds.narrowed_worlds(), worlds.crowded_worlds(), upsets.store_faults()]
     if explore.nightly:
-        generated += [
-            worlds.reported_worlds(most=130),
-            worlds.played_worlds(),
-            upsets.store_faults(),
-        ]
+        generated += [worlds.reported_worlds(most=130), worlds.played_worlds()]
     explore(generated, alongside=pinned, examples=1, shrink_tries=3)
