@@ -91,3 +91,26 @@ def test_a_lower_priority_reaches_the_process_alone():
         assert psutil.Process(child.pid).nice() >= 10
         child.communicate(b"\n")
     assert psutil.Process().nice() == before
+
+
+UNDER_LOAD = """
+import pytest
+from mirofish_contracts.extend import Broken, Held, Scenario, Upload, contract
+
+@contract("fork.steady", "It answers.", boundary="user -> api", causes=("crashes",))
+def steady(history):
+    yield Held()
+    yield Broken("crashes", "a 500", "always", tentative=True)
+    if not history.scenario.alone:
+        yield Broken("crashes", "a 500", "among others", tentative=True)
+
+@pytest.mark.contracts("fork.steady")
+def test_steady(explore):
+    explore(pinned=[Scenario(steps=(Upload(),))], shrink_tries=0)
+"""
+
+
+def test_a_crash_that_needs_the_load_of_other_scenarios_does_not_count(tmp_path):
+    (tmp_path / "load.py").write_text(UNDER_LOAD)
+    run = command(tmp_path, "run", "--contract=fork.steady", settings='extensions = ["load.py"]')
+    assert list(run.violations("fork.steady")["fork.steady/crashes"]["places"]) == ["always"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,6 +43,8 @@ class Explorer:
         self.surveys = not (self.nightly or narrowed or self.settings.stack_kind == "reference")
         """A first look at a whole fork finds dozens of violations, so it shrinks only the cheap."""
         self._follow_up = FollowUp(record, self._pool, thrifty=self.surveys)
+        self._shown_alone: set[Key] = set()
+        self._one_alone = threading.Lock()
         self.seed = zlib.crc32(f"{record.plan.seed} {record.name}".encode())
 
     def __call__(
@@ -178,8 +181,19 @@ class Explorer:
             trial = self._record.judge(self._lab.run(scenario, clock), origin=origin)
         if unproven:
             self._admit(first, doubts=False, without=unproven)
-        self._admit(trial, doubts=True, without=trial.tentative - first.tentative)
+        by_load = self._absent_alone(scenario, unproven & trial.tentative, clock)
+        self._admit(trial, doubts=True, without=trial.tentative - first.tentative | by_load)
         return trial
+
+    def _absent_alone(self, scenario: Scenario, keys: set[Key], clock: Clock | None) -> set[Key]:
+        """A repeat meets the same load from other scenarios. A stack of its own is dear."""
+        if scenario.alone or not keys:
+            return set()
+        with self._one_alone:
+            if keys - self._shown_alone:
+                history = self._lab.run(scenario.model_copy(update={"alone": True}), clock)
+                self._shown_alone |= self._record.judge(history).tentative
+            return keys - self._shown_alone
 
     def _admit(self, trial: Trial, *, doubts: bool, without: set[Key]) -> None:
         self._record.enter(trial, doubts=doubts, without=without)

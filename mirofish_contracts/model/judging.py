@@ -42,7 +42,7 @@ class Broken:
     extent: Mapping[str, float] = field(default_factory=dict)
     """How bad it is, by case. A known violation is new again with a new case or a larger figure."""
     tentative: bool = False
-    """It may be chance, so it counts only if the scenario shows it twice."""
+    """It may be chance or our load, so it counts only if it shows twice, and on an idle stack."""
 
 
 @dataclass(frozen=True)
