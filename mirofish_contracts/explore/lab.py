@@ -18,6 +18,7 @@ from mirofish_contracts.model.history import History
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import Build, Step
+from mirofish_contracts.model.syntax import serialise_parsing
 from mirofish_contracts.provider.model import Provider, ScriptedModel
 from mirofish_contracts.provider.remote import RemoteProvider, provider_url
 from mirofish_contracts.provider.server import ProviderServer
@@ -73,6 +74,7 @@ class Lab:
         tracing: Tracing | None = None,
         locator: Locator | None = None,
     ) -> None:
+        serialise_parsing()
         """It shares the machine with the other `workers`. The `locator` is given the traces."""
         self._tracing, self.locator = tracing, locator
         self._fork_server = fork_server

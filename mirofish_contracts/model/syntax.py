@@ -1,19 +1,22 @@
-"""Parses Python in a process with many threads."""
+"""Makes parsing Python safe in a process with many threads."""
 
 import ast
-import gc
+import functools
 import threading
+from typing import Any
 
-_PARSING = threading.Lock()
 
+@functools.cache
+def serialise_parsing() -> None:
+    """A collection lets another thread in, whose parse then breaks this one (CPython gh-106905).
 
-def parse_python(text: str) -> ast.Module:
-    """A collection lets another thread in, whose parse then breaks this one (CPython gh-106905)."""
-    with _PARSING:
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return ast.parse(text)
-        finally:
-            if was_collecting:
-                gc.enable()
+    Hypothesis parses too, so a lock around our own calls would not do.
+    """
+    parse, turn = ast.parse, threading.RLock()
+
+    @functools.wraps(parse)
+    def parse_alone(*arguments: Any, **options: Any) -> Any:
+        with turn:
+            return parse(*arguments, **options)
+
+    vars(ast)["parse"] = parse_alone

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 from mirofish_contracts.explore.locating.trace import Line
-from mirofish_contracts.model.syntax import parse_python
 
 _LARGEST_FILE = 1 << 20
 _NOT_THE_PRODUCT = {"test", "tests", "docs", "examples", "dist"}
@@ -51,7 +50,7 @@ class File:
 
     def _tree(self) -> ast.Module:
         with contextlib.suppress(SyntaxError, ValueError):
-            return parse_python(self.text)
+            return ast.parse(self.text)
         return ast.Module([], [])
 
     @cached_property
