@@ -149,3 +149,6 @@ def test_graphiti_finds_a_generic_thing_in_a_chunk_that_names_nobody(ask):
     schema = {"type": "object", "properties": {"extracted_entities": found}}
     answer = json.loads(ask("<TEXT>It rains.</TEXT>", schema=schema).text)
     assert [each["entity_type_id"] for each in answer["extracted_entities"]] == [0]
+    # Some stacks make an agent of a generic thing, so a scenario's chunk names one of its own.
+    answer = json.loads(ask(f"<TEXT>{MARKER} zqline0z</TEXT>", schema=schema).text)
+    assert [each["name"] for each in answer["extracted_entities"]] == [f"Resident0{MARKER}"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from mirofish_contracts.model.world import word
 from mirofish_contracts.provider import graphiti, schemas
 from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
@@ -26,7 +27,7 @@ def shaped(
     question = graphiti.question_in(prompt, schemas.top_keys(schema))
     if question and question.stage == stage:
         # A text with no scenario's marker names nobody, or its graph would gain strangers.
-        found = extract(graphiti.episode_in(prompt)) if marker in prompt.lower() else {}
+        found = _found_in(graphiti.episode_in(prompt), extract) if marker in prompt.lower() else {}
         data = graphiti.answer(question, prompt, found)
         if isinstance(data, str):
             return Reply(data)
@@ -40,3 +41,11 @@ def shaped(
     is_prose = data is None and stage != STRUCTURED
     filler = usual.content if is_prose and usual.content else f"Nothing more on {marker}."
     return json_reply(schemas.fitted(data, schema, filler, fields) if schema else data)
+
+
+def _found_in(episode: str, extract: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+    """Graphiti must be given someone for each chunk, and a stranger could become an agent."""
+    found = extract(episode)
+    if found["entities"] != []:
+        return found
+    return found | {"entities": extract(word("mention", 0))["entities"][:1]}
