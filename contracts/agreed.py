@@ -9,7 +9,7 @@ from contracts.reading.world import Row, Run, is_world, listed, resident, runs_o
 from mirofish_contracts.model import routes, world
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.steps import Build, Prepare, Upload
+from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.model.world import words_in
 from mirofish_contracts.model.world_steps import ReadViews
@@ -39,7 +39,7 @@ def views_agree(history: History) -> Iterator[Finding]:
         yield Unsure(history.obstacle())
     for act in history.acts_of(ReadViews) if is_world(history) else ():
         claims = (*_project(history, act), *_graph(history, act), *_simulation(history, act))
-        for claim in (*claims, *_report(act), *_lengths(act)):
+        for claim in (*claims, *_history(history, act), *_report(act), *_lengths(act)):
             yield from _judged(claim, "", act)
     for run in runs_of(history):
         for claim in (*_actions(run), *_tallies(run), *_posts(run), *_interviews(run.views)):
@@ -161,10 +161,42 @@ def _graph(history: History, act: Act) -> Iterator[Claim]:
                     if edge.get(f"{end}_node_uuid") == entity.get("uuid")
                 }
                 yield Claim(name, sorted(map(str, ties)), sorted(map(str, due_ties)))
+                if ties == due_ties and "related_nodes" in entity:
+                    yield _neighbours(name.replace("edges", "neighbours"), entity, edges, names)
     sought = world.word("fact", 0)
     if (search := view(act, routes.SEARCH, query=sought)) and sought in str(edges):
         hits = {key: value for key, value in search.data.items() if key != "query"}
         yield Claim("search for a stored fact", f"{sought in str(hits)}", "True")
+
+
+def _neighbours(name: str, entity: Row, edges: list[Row], names: dict[str, Any]) -> Claim:
+    pairs = [{str(e.get(f"{end}_node_uuid")) for end in ("source", "target")} for e in edges]
+    own = str(entity.get("uuid"))
+    due = {str(names.get(other)) for pair in pairs if own in pair for other in pair - {own}}
+    says = {str(each.get("name")) for each in rows(entity["related_nodes"])}
+    return Claim(name, sorted(says), sorted(due))
+
+
+def _history(history: History, act: Act) -> Iterator[Claim]:
+    """The home page's list, which joins each simulation to its project, run and report."""
+    found, simulation = listed(act, routes.HISTORY), _data(act, routes.SIMULATION)
+    fields = ("project_id", "graph_id", "profiles_count")
+    yield from _own_row("history", found, simulation, "simulation_id", *fields)
+    own = [
+        row for row in found or () if row.get("simulation_id") == simulation.get("simulation_id")
+    ]
+    for row in own:
+        # A list may shorten it.
+        request = words_in(history.scenario.request)[:1]
+        if "simulation_requirement" in row:
+            yield Claim("history's request", words_in(row["simulation_requirement"])[:1], request)
+        status = _data(act, routes.RUN_STATUS)
+        yield from _same("history's rounds", row, status, "current_round", "total_rounds")
+        if "report_id" in row and (report := _data(act, routes.REPORT).get("report_id")):
+            whose = [e.get("simulation_id") for e in found or () if e.get("report_id") == report]
+            yield Claim("history's report", whose, [row.get("simulation_id")])
+        elif "report_id" in row and not history.scenario.has(Report):
+            yield Claim("history's report", bool(row["report_id"]), False)
 
 
 def _simulation(history: History, act: Act) -> Iterator[Claim]:

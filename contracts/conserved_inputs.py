@@ -207,7 +207,8 @@ def agents(history: History) -> Iterator[Finding]:
     found = [(resident(p.get("name")), f"id {p.get('user_id', n)}") for n, p in enumerate(profiles)]
     yield from Trail(history, "agent's id", ids).at("the profiles", found, prepare)
 
-    yield from _personas(history, prepare, people, profiles)
+    if prepare.step.use_llm_for_profiles:
+        yield from _personas(history, prepare, people, profiles)
     settings = [
         (resident(row.get("entity_name")), row) for row in rows(config.get("agent_configs"))
     ]

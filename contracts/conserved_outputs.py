@@ -1,15 +1,17 @@
 """What agents do and say, and what the model writes, arrive whole where users read them."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from contracts.reading.flows import flows
+from contracts.reading.report_tools import tool_results
 from contracts.reading.trail import CAUSES, Thing, Trail, unowned
 from contracts.reading.values import mapping, number, rows
 from contracts.reading.world import (
     Row,
     Run,
+    calls_during,
     done,
     is_world,
     listed,
@@ -24,7 +26,7 @@ from contracts.reading.world import (
 from mirofish_contracts.model import routes, world
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Finding, Unsure, contract
-from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, Report
+from mirofish_contracts.model.steps import AwaitEnd, Prepare, Report
 from mirofish_contracts.model.world import parts_of, word, words_in
 from mirofish_contracts.model.world_steps import Converse, Question
 
@@ -222,9 +224,7 @@ def interviews(history: History) -> Iterator[Finding]:
         questions = words_in(answer.sent, "question")
         whom = [by_id.get(str(each)) for each in act.step.agents] or list(by_id.values())
         asked = list(zip(whom, questions * (1 if act.step.agents else len(whom)), strict=True))
-        calls = [
-            call for call in history.calls_at("interview") if act.began <= call.at <= act.ended
-        ]
+        calls = calls_during(history, act, "interview")
         heard = [(owner_of(call), *words_in(call.words, "question")[-1:]) for call in calls]
         trail = Trail(history, "question", [each for each in asked if each[0]], run.where)
         yield from trail.at(
@@ -233,6 +233,9 @@ def interviews(history: History) -> Iterator[Finding]:
         due = [(o, word("answer", number_of(o), *parts_of(str(q))[1])) for o, q in trail.things]
         answers = Trail(history, "answer", due, run.where)
         yield from answers.at("the reply", _answers(answer.data, by_id), act, private=True)
+        voices = unowned(words_in([call.reply for call in calls], "voice") * bool(answers.things))
+        spoken = Trail(history, "each platform's answer", voices, run.where)
+        yield from spoken.at("the reply", unowned(words_in(answer.data)), act)
         given += due
         platforms = [act.step.platform] if act.step.platform else run.platforms
         named = [(owner, each) for owner, _ in trail.things for each in platforms]
@@ -288,7 +291,7 @@ def report(history: History) -> Iterator[Finding]:
     headings = unowned([word("heading", 0), word("heading", 1)] * is_asked)
     yield from Trail(history, "title", headings).at("the report", unowned(words_in(text)), act)
 
-    calls = [call for call in history.calls_at("section") if act.began <= call.at <= act.ended]
+    calls = calls_during(history, act, "section")
     titles = Trail(history, "section", unowned(word("title", n) for n in range(planned * is_asked)))
     yield from titles.at("the section prompts", unowned(e for c in calls for e in c.words), act)
     yield from titles.at("the report", unowned(words_in(text)), act, ordered=True)
@@ -309,6 +312,7 @@ def report(history: History) -> Iterator[Finding]:
     yield from _evidence(history, act, calls)
     if (chat := done(history, Converse)) and chat.began > act.began:
         yield from _chat(history, chat, text)
+        yield from flows(history) if plan.consults else ()
 
 
 def _letters(text: str) -> str:
@@ -328,16 +332,7 @@ def _lines_in(text: str, due: list[Any]) -> list[Thing]:
 
 
 def _evidence(history: History, act: Act, calls: list[Call]) -> Iterator[Finding]:
-    build = done(history, Build)
-    if build and words_in(build.data(routes.GRAPH), "fact"):
-        for call, following in itertools.pairwise(calls):
-            tool = re.search(r'<tool_call>\s*{"name": "(\w+)"', call.reply)
-            if tool and following.prompt.startswith(call.prompt):
-                facts = words_in(following.prompt[len(call.prompt) :], "fact")
-                trail = Trail(history, f"result of {tool[1]}", unowned(["a fact of the graph"]))
-                yield from trail.at(
-                    "the section prompts", unowned(["a fact of the graph"] * len(facts)), act
-                )
+    yield from tool_results(history, act, calls)
     if any(run.end.began < act.began for run in runs_of(history)):
         reached = words_in([call.words for call in history.calls_at("outline", "section")], "post")
         trail = Trail(history, "the agents' posts", unowned(["any post"]))

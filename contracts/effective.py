@@ -6,14 +6,24 @@ from collections.abc import Iterator
 
 from contracts.reading.runs import stored_config
 from contracts.reading.values import mapping, number, rows
-from contracts.reading.world import Run, done, number_of, owner_of, resident, runs_of, unreached
+from contracts.reading.world import (
+    Run,
+    calls_during,
+    done,
+    number_of,
+    owner_of,
+    platform_of,
+    resident,
+    runs_of,
+    unreached,
+)
 from mirofish_contracts.model import routes, world
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, contract
 from mirofish_contracts.model.markers import strangers_in
-from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
+from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, PrepareAgain, Report
 from mirofish_contracts.model.world import word, words_in
-from mirofish_contracts.model.world_steps import Neighbour, ReadViews
+from mirofish_contracts.model.world_steps import Neighbour, Question, ReadViews, Reset
 
 # MiroFish wakes half as many again in peak hours.
 _PEAK = 1.5
@@ -31,6 +41,8 @@ def settings(history: History) -> Iterator[Finding]:
     yield from unreached(history, AwaitEnd)
     if build := done(history, Build):
         yield from _chunk_size(history, build)
+        yield from _chunk_overlap(history, build)
+        yield from _repeats(history)
     prepare = done(history, Prepare)
     if prepare and isinstance(prepare.step, Prepare) and (wanted := prepare.step.entity_types):
         made = [
@@ -40,7 +52,12 @@ def settings(history: History) -> Iterator[Finding]:
         yield _effect(
             "entity_types", others and f"{len(others)} agents are of other types", prepare
         )
+    if prepare and isinstance(prepare.step, Prepare) and not prepare.step.use_llm_for_profiles:
+        asked = calls_during(history, prepare, "profile")
+        seen = f"it is off, and the model was asked for {len(asked)} personas"
+        yield _effect("use_llm_for_profiles", asked and seen, prepare)
     for run in runs_of(history)[:1]:
+        yield from _interview_platform(history, run)
         yield from _schedule(history, run)
         yield from _attitudes(history, run)
 
@@ -64,6 +81,41 @@ def _chunk_size(history: History, build: Act) -> Iterator[Finding]:
         yield _effect(
             "chunk_size", not fits and f"it is {size}, and a chunk has {length} characters", build
         )
+
+
+def _chunk_overlap(history: History, build: Act) -> Iterator[Finding]:
+    assert isinstance(build.step, Build)
+    text = "\n".join(each.text for each in history.scenario.documents)
+    chunks = [set(words_in(call.prompt, "line")) for call in history.calls_at("extraction")]
+    # No overlap is due between two files.
+    seams = sum(map(bool, chunks)) - len(history.scenario.documents)
+    if (overlap := build.step.chunk_overlap) and seams > 0:
+        twice = sum(map(len, chunks)) - len(set().union(*chunks))
+        length = twice / seams * len(text) / len(words_in(text, "line"))
+        seen = f"it is {overlap}, and chunks share about {length:.0f} characters"
+        yield _effect("chunk_overlap", length < overlap / 3 and seen, build)
+
+
+def _repeats(history: History) -> Iterator[Finding]:
+    for act in (each for each in history.acts if each.outcome == "done"):
+        match act.step:
+            case PrepareAgain() | Report(force=True):
+                job = "report" if isinstance(act.step, Report) else "prepare"
+                is_idle = not calls_during(history, act, "section", "agent-config")
+                seen = "it was accepted, and the model was not asked again"
+                yield _effect(f"force_regenerate of a {job}", is_idle and seen, act)
+            case Reset():
+                kept = act.data(routes.PROJECT).get("graph_id")
+                yield _effect("reset", kept and "the project still has its graph", act)
+
+
+def _interview_platform(history: History, run: Run) -> Iterator[Finding]:
+    for act in history.acts_of(Question):
+        assert isinstance(act.step, Question)
+        if act.step.platform and (calls := calls_during(history, act, "interview")):
+            others = {platform_of(call) for call in calls} - {act.step.platform, None}
+            seen = f"only {act.step.platform} was named, and agents were asked on another"
+            yield _effect("interview's platform" + run.where, others and seen, act)
 
 
 def _schedule(history: History, run: Run) -> Iterator[Finding]:

@@ -183,6 +183,10 @@ def stays_stopped(history: History) -> Iterator[Finding]:
             )
         elif later and (history.stored or agent_calls(history, before=stop.began)):
             yield Held()
+        if own := history.state(stop.last(routes.SIMULATION)):
+            seen = f"the run has halted, and the simulation's own view still says {own!r}"
+            place = "the simulation's view"
+            yield Broken("relabelled", seen, place) if own in LIVE and not wrong else Held(place)
 
 
 @contract(

@@ -5,13 +5,17 @@ from typing import Any, TypeVar
 
 from contracts.reading.ranges import HOURS, legal_range
 from contracts.reading.values import number, refusal
+from contracts.reading.world import calls_during
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.markers import first_entity_number
 from mirofish_contracts.model.observations import (
     Cap,
+    Choice,
     FailurePage,
+    Feed,
     PageText,
     PageVisit,
     PageWords,
@@ -260,3 +264,19 @@ def matches_api(history: History) -> Iterator[Finding]:
             seen = f"the user set {cap} rounds on the set-up page, and {rounds:g} were started"
             wrong = Broken("setting-lost", seen, "round cap", "browser -> runner", act)
             yield Held("round cap") if rounds == cap else wrong
+    for _, act in _done(history, Read):
+        if (feed := act.saw(Feed)).sent:
+            seen = (
+                f"the page was sent posts of several rounds, and shows those of {feed.turns_shown}"
+            )
+            lacking = Broken("text-missing", seen, "feed", act=act)
+            yield Held("feed") if feed.turns_shown > 1 else lacking
+    for step, act in _done(history, Ask):
+        calls, chosen = calls_during(history, act, "interview"), act.saw(Choice).resident
+        asked = {first_entity_number(call.prompt) for call in calls} - {None}
+        if chosen is not None and asked:
+            place = f"agent chosen in the {_CHATS[step.whom]}"
+            others = " and ".join(sorted(map(str, asked)))
+            seen = f"the user chose resident {chosen}, and the question went to {others}"
+            wrong = Broken("setting-lost", seen, place, "browser -> runner", act)
+            yield Held(place) if asked == {chosen} else wrong

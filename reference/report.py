@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from reference import graph, jobs, llm, runs
+from reference import graph, interviews, jobs, llm, preparation, runs
 from reference.defects import active
-from reference.errors import BadReply, Refused
+from reference.errors import BadReply, NotFound, Refused
 from reference.store import Json, graphs, now, projects, reports, simulations, tasks
 
 TOOL_CALLS = 5
@@ -24,9 +24,14 @@ Give "title", "summary" and "sections" (rows of title and description).
 {evidence}"""
 SECTION_PROMPT = f"""Write one section of a report, from the evidence alone.
 {_TOOLS}
+The tool interview_agents puts the query to agents, while their run is open.
 When you know enough, reply with "Final Answer:" and the section's text."""
 CHAT_PROMPT = f"""Answer questions about the report below, in plain text.
 {_TOOLS}"""
+SELECTION_PROMPT = """Choose whom to ask about: {query}
+Give "selected_indices" and "reasoning".
+
+{roster}"""
 
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 _BARE_CALL = re.compile(r'\{\s*"name"\s*:.*"parameters".*\}', re.DOTALL)
@@ -95,7 +100,7 @@ def _write(report: Json, known: Json, evidence: str) -> Json:
             llm.system(SECTION_PROMPT),
             llm.user(f"Section: {section['title']}\n\n{evidence}"),
         ]
-        section["content"] = _converse("section", messages, known)
+        section["content"] = _converse("section", messages, known, report["simulation_id"])
         written.append(f"## {section['title']}\n\n{section['content']}\n")
         reports.update(report_id, outline=outline, sections=written)
         tasks.update(report["task_id"], progress=99 * index // len(outline["sections"]))
@@ -123,7 +128,7 @@ def _read_outline(reply: Json) -> Json:
     }
 
 
-def _converse(what: str, messages: list[Json], known: Json) -> str:
+def _converse(what: str, messages: list[Json], known: Json, simulation_id: str) -> str:
     """Serves the model's tool calls until it answers."""
     for _ in range(TOOL_CALLS):
         reply = llm.ask(what, messages, _read_turn)
@@ -134,7 +139,7 @@ def _converse(what: str, messages: list[Json], known: Json) -> str:
         messages = [
             *messages,
             {"role": "assistant", "content": call[0]},
-            llm.user(_use_tool(call[1], known)),
+            llm.user(_use_tool(call[1], known, simulation_id)),
         ]
     closing = llm.user("No more searches are allowed. Give your answer now.")
     return llm.ask(what, [*messages, closing], _answer_in)
@@ -160,17 +165,34 @@ def _published(reply: str) -> str:
     return _STRAY_TAG.sub("", reply.rpartition("Final Answer:")[2]).strip()
 
 
-def _use_tool(written: str, known: Json) -> str:
+def _use_tool(written: str, known: Json, simulation_id: str) -> str:
     parsers: tuple[Callable[[str], object], ...] = (llm.largest_object, ast.literal_eval)
     for parse in parsers:
         try:
             call = parse(written.strip())
+            if isinstance(call, dict) and call["name"] == "interview_agents":
+                return _interview(simulation_id, str(call["parameters"]["query"]))
             if isinstance(call, dict):
                 query, limit = str(call["parameters"]["query"]), _FACTS_BY_TOOL[call["name"]]
                 return "Found:\n" + "\n".join(graph.search(known, query, limit)["facts"])
         except (ValueError, SyntaxError, KeyError, TypeError, RecursionError):
             continue
     return "That call fits none of the tools. Write it as JSON, with a name and a query."
+
+
+def _interview(simulation_id: str, query: str) -> str:
+    profiles = preparation.profiles_of(simulation_id)
+    roster = "\n".join(f"{n}. {each['name']}: {each['bio']}" for n, each in enumerate(profiles))
+    prompt = SELECTION_PROMPT.format(query=query, roster=roster)
+    chosen = llm.ask_json("selection", prompt, lambda reply: list(reply["selected_indices"]))
+    questions = [{"agent_id": each, "prompt": query, "platform": None} for each in chosen]
+    try:
+        answers = interviews.ask(
+            simulations.get(simulation_id), questions, interviews.DEFAULT_SECONDS
+        )
+    except (Refused, NotFound) as error:
+        return f"Nobody could be asked. {error}"
+    return "\n".join(f"{profiles[e['agent_id']]['name']}: {e['response']}" for e in answers)
 
 
 def _log(
@@ -206,4 +228,5 @@ def chat(simulation_id: str, message: str, earlier: list[Json]) -> str:
         for turn in earlier[-10:]
         if (content := llm.text(turn.get("content")))
     ]
-    return _converse("chat", [llm.system(briefing), *history, llm.user(message)], known)
+    messages = [llm.system(briefing), *history, llm.user(message)]
+    return _converse("chat", messages, known, simulation_id)

@@ -86,6 +86,21 @@ def test_lost_ground_comes_first(reached, status, capsys):
     assert text.startswith("Lost ground") == (status == 1)
 
 
+@pytest.mark.parametrize(
+    ("before", "now", "status"), [(True, False, 1), (True, True, 0), (False, False, 0)]
+)
+def test_a_flow_that_dries_up_is_lost_ground(before, now, status, capsys):
+    def flowing(arrives):
+        tables = {"flows": {"passing it on": {"arrives": arrives}}}
+        return report_of({"stop.halts": result()}, tables=tables)
+
+    got, text = gated(flowing(before), flowing(now), capsys)
+    assert got == status
+    assert ("Lost ground: passing it on" in text) == (status == 1)
+    command("baseline", "head")
+    assert ("passing it on" in load_baseline(FILE).measured.reaches) == now
+
+
 def test_a_partial_head_says_so(capsys):
     base = report_of({"stop.halts": result(), "stop.stays-stopped": result()})
     _, text = gated(base, report_of({"stop.halts": result()}), capsys)

@@ -71,6 +71,13 @@ def test_a_run_may_fail_by_itself_just_before_the_stop(fault, says, expected):
     assert verdict("stop.stays-stopped", judged) == expected
 
 
+@pytest.mark.parametrize(("says", "expected"), [("paused", "held"), ("running", "relabelled")])
+def test_the_simulations_own_view_after_a_stop(says, expected):
+    stop = stopped("stopped")
+    stop.exchanges.append(ok(routes.SIMULATION, status=says))
+    assert verdict("stop.stays-stopped", history(*RUNNING, stop, calls=turns(1))) == expected
+
+
 def test_a_later_start_may_change_the_status():
     again = act(StartAgain(), status("running"))
     judged = history(*RUNNING, stopped("stopped"), again, calls=turns(1))

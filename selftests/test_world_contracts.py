@@ -5,21 +5,25 @@ import json
 import pytest
 from histories import CONTRACTS, act, ended, history, ok, started, verdict
 
+from contracts.reading.flows import flows
 from mirofish_contracts.model import routes, world
-from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.history import Call, Exchange
 from mirofish_contracts.model.markers import entity_name
-from mirofish_contracts.model.observations import PageWords, Shutdown
+from mirofish_contracts.model.observations import Choice, Feed, PageWords, Shutdown
+from mirofish_contracts.model.page_steps import Ask, Read
 from mirofish_contracts.model.scenario import Document
 from mirofish_contracts.model.script import World
-from mirofish_contracts.model.steps import Build, Prepare, Report, Start, Upload
+from mirofish_contracts.model.steps import Build, Prepare, PrepareAgain, Report, Start, Upload
 from mirofish_contracts.model.world import word
 from mirofish_contracts.model.world_steps import (
     Neighbour,
     Question,
     ReadReportPage,
     ReadViews,
+    Reset,
     ShutDownBackend,
 )
+from mirofish_contracts.provider.answers import tool_call
 
 MARKER = "mfc0000000000"
 NAMES = [entity_name(number, MARKER) for number in range(2)]
@@ -203,3 +207,103 @@ def test_the_report_page(shown, expected):
     report = ok(routes.REPORT, markdown_content=" ".join(words))
     page = act(ReadReportPage(), report, seen=PageWords(words=words[:shown]).model_dump())
     assert verdict("ui.matches-api", in_a_world(page)) == expected
+
+
+def places(contract_id, judged):
+    """Each place that was put to the test, and its last finding's cause."""
+    found = (each for each in CONTRACTS[contract_id](judged) if hasattr(each, "place"))
+    return {each.place: getattr(each, "cause", "held") for each in found}
+
+
+@pytest.mark.parametrize(("second", "expected"), [(6, "held"), (10, "ignored")])
+def test_the_overlap_of_chunks(second, expected):
+    lines = [word("line", n) for n in range(20)]
+    parts = (lines[:10], lines[second:])
+    calls = [Call(stage="extraction", at=1, prompt=" ".join(each)) for each in parts]
+    scenario = {"documents": (Document(name="a.txt", text=" ".join(lines)),)}
+    judged = in_a_world(act(Build(chunk_overlap=40)), calls=calls, scenario=scenario)
+    assert places("effective.settings", judged)["chunk_overlap"] == expected
+
+
+@pytest.mark.parametrize(
+    ("done", "stage", "with_calls", "without"),
+    [
+        (Prepare(use_llm_for_profiles=False), "profile", "ignored", "held"),
+        (PrepareAgain(), "agent-config", "held", "ignored"),
+        (Report(force=True), "section", "held", "ignored"),
+    ],
+)
+def test_options_that_spare_or_repeat_work(done, stage, with_calls, without):
+    for calls, expected in (([Call(stage=stage, at=11)], with_calls), ([], without)):
+        judged = in_a_world(build(), act(done), calls=calls)
+        assert verdict("effective.settings", judged) == expected
+
+
+@pytest.mark.parametrize(("graph_id", "expected"), [(None, "held"), ("g", "ignored")])
+def test_a_reset(graph_id, expected):
+    reset = act(Reset(), ok(routes.PROJECT, graph_id=graph_id))
+    assert verdict("effective.settings", in_a_world(build(), reset)) == expected
+
+
+@pytest.mark.parametrize(("used", "expected"), [("twitter", "held"), ("reddit", "ignored")])
+def test_an_interview_on_one_platform(used, expected):
+    calls = [Call(stage="interview", at=31, description=each) for each in ("twitter", used)]
+    judged = played(then=[act(Question(agents=(0,), platform="twitter"))], calls=calls)
+    assert places("effective.settings", judged)["interview's platform, twitter only"] == expected
+
+
+@pytest.mark.parametrize(("others", "expected"), [(None, "held"), ("r", "disagree")])
+def test_the_history(others, expected):
+    rows = [{"simulation_id": "own", "report_id": "r"}, {"simulation_id": "x", "report_id": others}]
+    listing = Exchange(route=routes.HISTORY, body={"success": True, "data": rows})
+    views = ok(routes.SIMULATION, simulation_id="own"), ok(routes.REPORT, report_id="r"), listing
+    assert verdict("agreed.views", in_a_world(act(ReadViews(), *views))) == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "place", "expected"),
+    [
+        ("{0}: {a} {1}: {b}", "interviewed agent's name", "held"),
+        ("{a} said {0}, {b} said {1}", "interviewed agent's name", "held"),
+        ("{1}: {a} {0}: {b}", "interviewed agent's name", "out-of-order"),
+        ("{0}: {a} {0}: {b}", "interviewed agent's name", "lost"),
+        ("{0}: {a} {1}: {b}", "interview answer", "held"),
+        ("{0}: {a} {1}: {a}", "interview answer", "lost"),
+    ],
+)
+def test_the_reports_interviews(result, place, expected):
+    a, b = (word("voice", n, 0) for n in range(2))
+    calls = [
+        Call(stage="section", at=1, prompt="Write.", reply=tool_call("interview_agents", MARKER)),
+        Call(stage="interview", at=2, description=NAMES[0], reply=a),
+        Call(stage="interview", at=2, description=NAMES[1], reply=b),
+        Call(stage="section", at=3, prompt="Write. " + result.format(*NAMES, a=a, b=b)),
+    ]
+    found = places("conserved.report", in_a_world(act(Report()), calls=calls))
+    assert found[f"{place} at the section prompts"] == expected
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_flow_is_measured_once_there_is_something_to_pass_on(arrives):
+    text = word("text", 0, 0)
+    first = Call(stage="section", at=1, reply=text)
+    second = Call(stage="section", at=2, words=[text] * arrives)
+    assert list(flows(in_a_world(calls=[first]))) == []
+    (row,) = flows(in_a_world(calls=[first, second]))
+    assert (row.key, row.cells) == (
+        "passing earlier sections to section calls",
+        {"arrives": arrives},
+    )
+
+
+@pytest.mark.parametrize(("shown", "expected"), [(2, "held"), (1, "text-missing")])
+def test_the_feed(shown, expected):
+    page = act(Read(passage="feed"), seen=Feed(sent=2, turns_shown=shown).model_dump())
+    assert verdict("ui.matches-api", history(page)) == expected
+
+
+@pytest.mark.parametrize(("heard", "expected"), [(1, "held"), (0, "setting-lost")])
+def test_the_agent_that_the_user_chose(heard, expected):
+    page = act(Ask(whom="survey"), seen=Choice(resident=1).model_dump())
+    calls = [Call(stage="interview", at=1, prompt=NAMES[heard])]
+    assert verdict("ui.matches-api", history(page, calls=calls)) == expected

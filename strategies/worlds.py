@@ -12,13 +12,14 @@ from mirofish_contracts.model.steps import (
     Build,
     Close,
     Prepare,
+    PrepareAgain,
     Report,
     Start,
     Step,
     Upload,
 )
 from mirofish_contracts.model.world import ENTITY_TYPES, word
-from mirofish_contracts.model.world_steps import Converse, Neighbour, Question, ReadViews
+from mirofish_contracts.model.world_steps import Converse, Neighbour, Question, ReadViews, Reset
 from strategies.runs import Platform
 
 # Twelve rounds, and so each hour's agents once.
@@ -66,7 +67,9 @@ def world(
         documents=files(order, lengths),
         request=f"{word('request', 0)}: {asking}{word('request', 1)}",
         script=Script(
-            agents=len(order), world=World(sections=sections), replies={"time-config": clock}
+            agents=len(order),
+            world=World(sections=sections, consults=AwaitEnd() in steps),
+            replies={"time-config": clock},
         ),
         steps=steps,
     )
@@ -89,7 +92,15 @@ def reported(
 
 def long_files(lines: int = 900) -> Scenario:
     """Longer than any prompt's share of the documents."""
-    return world(shuffled(2), _UPLOAD, Build(chunk_size=2000), lengths=(lines, 2))
+    build = Build(chunk_size=2000, chunk_overlap=400)
+    return world(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
+
+
+def done_again() -> Scenario:
+    """The options that spare work, repeat it and undo it."""
+    prepares = (Prepare(use_llm_for_profiles=False), PrepareAgain())
+    steps = (_UPLOAD, Build(), *prepares, Report(), Report(force=True), Reset())
+    return world(shuffled(2), *steps, lengths=(2,), sections=2)
 
 
 def narrowed(order: Sequence[int], types: tuple[str, ...], chunk_size: int) -> Scenario:
@@ -104,13 +115,14 @@ def played(
     questions = [Question(agents=(1,)), Question(agents=(2, 0)), Question()]
     if platform == "parallel":
         questions.append(Question(agents=(1,), platform="reddit"))
+        questions.append(Question(agents=(0, 1), platform="twitter"))
     run = (Start(platform=platform), AwaitEnd(), *questions, ReadViews())
     return world(order, _UPLOAD, Build(), Prepare(), *run, *then)
 
 
 def played_twice(order: Sequence[int]) -> Scenario:
     again = (Start(force=True, max_rounds=1), AwaitEnd(), ReadViews())
-    return played(order, then=(Close(), Report(), *again))
+    return played(order, then=(Report(), Converse(turns=1), Close(), *again))
 
 
 def crowded(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:

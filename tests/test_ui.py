@@ -15,7 +15,7 @@ SOURCES = {
     "ui.stop-reachable": [LIVE],
     "ui.viewing-is-harmless": [FINISHED, ui.visits("setup"), ui.visits("run")],
     "ui.commitment-confirmed": [ui.long_runs()],
-    "ui.matches-api": [ui.matched_pages()],
+    "ui.matches-api": [ui.matched_pages(), FINISHED, LIVE],
     "ui.failure-visible": [*map(ui.failures, ui.FAILING_STAGES)],
 }
 NIGHTLY = {

@@ -13,6 +13,7 @@ from strategies.worlds import long_files, played, played_twice, reported, shuffl
 def test_worlds(explore):
     # Seven residents act over a hundred times in a day, and 17 are more than a batch.
     pinned = [played_twice(shuffled(7)), reported(shuffled(17), sections=11), long_files()]
+    pinned += [worlds.done_again()]
     pinned += [played(shuffled(3), platform) for platform in ("twitter", "reddit")]
     # A plain build has about twelve writes.
     pinned += map(upsets.refused_write, range(1, 13))

@@ -68,6 +68,15 @@ def owner_of(call: Call) -> str | None:
     return resident(call.description)
 
 
+def platform_of(call: Call) -> str | None:
+    named = [each for each in ("twitter", "reddit") if each in call.description.lower()]
+    return named[0] if len(named) == 1 else None
+
+
+def calls_during(history: History, act: Act, *stages: str) -> list[Call]:
+    return [call for call in history.calls_at(*stages) if act.began <= call.at <= act.ended]
+
+
 def residents_by_id(history: History) -> dict[Any, str | None]:
     prepare = history.act(Prepare)
     configs = rows(prepare.data(routes.CONFIG).get("agent_configs")) if prepare else []

@@ -50,7 +50,8 @@ def _upload(session: Session, step: Upload, act: Act) -> None:
 
 @performs(Build)
 def _build(session: Session, step: Build, act: Act) -> None:
-    size = {"chunk_size": step.chunk_size} if step.chunk_size else {}
+    chunking = {"chunk_size": step.chunk_size, "chunk_overlap": step.chunk_overlap}
+    size = {name: value for name, value in chunking.items() if value is not None}
     # Graph stores lose writes that collide, which is not what a scenario is about.
     with session.stack.lock("graphs"):
         begun = session.call(routes.BUILD, json={"project_id": session.ids["project_id"]} | size)
@@ -69,8 +70,9 @@ def _prepare(session: Session, step: Prepare, act: Act) -> None:
     created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
     if not settle(act, created) or not _keep(session, act, created.data, "simulation_id"):
         return
-    only = {"entity_types": list(step.entity_types)} if step.entity_types else {}
-    _prepare_created(session, act, session.simulation | only)
+    options: dict[str, Any] = {"entity_types": list(step.entity_types)} if step.entity_types else {}
+    options |= {} if step.use_llm_for_profiles else {"use_llm_for_profiles": False}
+    _prepare_created(session, act, session.simulation | options)
     if act.outcome == "done":
         session.read(routes.CONFIG)
         session.read(routes.PROFILES)
@@ -118,7 +120,7 @@ def _report(session: Session, step: Report, act: Act) -> None:
             act.outcome, act.detail = "done", ""
             begun = _generate_report(session, step, act)
     # Some call a finished run live until it is closed.
-    if begun.refused and session.scenario.has(AwaitEnd) and not session.scenario.has(Close):
+    if begun.refused and session.scenario.has(AwaitEnd) and not session.history.act(Close):
         session.act_out(Close())
         act.outcome, act.detail = "done", ""
         _generate_report(session, step, act)

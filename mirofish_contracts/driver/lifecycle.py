@@ -197,6 +197,8 @@ def _stop(session: Session, _: Stop, act: Act) -> None:
 
     if not session.until(halted, timing.halt + quiet):
         session.until(lambda: halted() or not undecided(), timing.request)
+    if answer.accepted and halted() and len(session.history.acts_of(Start)) == 1:
+        session.until(lambda: session.state(routes.SIMULATION) not in LIVE, timing.halt)
 
 
 def _telling_silence(session: Session) -> float:

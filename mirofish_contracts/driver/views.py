@@ -56,6 +56,8 @@ def _of_the_simulation(session: Session) -> None:
     for route in (routes.SIMULATION, routes.CONFIG, routes.LIVE_CONFIG, routes.CONFIG_FILE):
         _read(session, route)
     _read(session, routes.SIMULATIONS, project_id=session.ids["project_id"])
+    with session.stack.lock("reports"):
+        _read(session, routes.HISTORY, **_EVERYTHING)
     for platform in _PLATFORMS:
         _read(session, routes.PROFILES, platform=platform)
         _read(session, routes.LIVE_PROFILES, platform=platform)

@@ -13,7 +13,13 @@ from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, Script
 from mirofish_contracts.model.steps import PREPARED, Build, Report, Upload
 from mirofish_contracts.model.world import word, words_in
-from mirofish_contracts.model.world_steps import Converse, Neighbour, Question, ShutDownBackend
+from mirofish_contracts.model.world_steps import (
+    Converse,
+    Neighbour,
+    Question,
+    Reset,
+    ShutDownBackend,
+)
 from mirofish_contracts.provider.answers import extraction
 
 
@@ -78,6 +84,13 @@ def _converse(session: Session, step: Converse, act: Act) -> None:
             return
         reply = f"Most object, {' '.join(words_in(answer.body, 'answer')[-1:])}."
         earlier += [{"role": "user", "content": message}, {"role": "assistant", "content": reply}]
+
+
+@performs(Reset)
+def _reset(session: Session, _: Reset, act: Act) -> None:
+    with session.stack.lock("graphs"):
+        if settle(act, session.call(routes.RESET_PROJECT)):
+            session.read(routes.PROJECT)
 
 
 @performs(ShutDownBackend)

@@ -106,6 +106,17 @@ class PageWords(Record):
     words: list[str] = []
 
 
+class Choice(Record):
+    resident: int | None = None
+    """Whom the label that was clicked names."""
+
+
+class Feed(Record):
+    sent: int = 0
+    """Of how many of an agent's turns the page was sent the posts."""
+    turns_shown: int = 0
+
+
 class Cap(Record):
     cap: int | None = None
     """None where the page offers none."""

@@ -12,6 +12,7 @@ MOST_REASONS = 10
 MOST_ROWS = 400
 MOST_SHARDS = 1000
 RANGES_TABLE = "ranges"
+FLOWS_TABLE = "flows"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
 StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
@@ -243,7 +244,7 @@ class Gate(Record):
     not_checked: list[tuple[str, str]] = []
     expired: list[tuple[str, str]] = []
     lost_ground: list[str] = []
-    """Steps of the happy path that worked, and that the stack now refuses."""
+    """Steps and flows of the happy path that worked, and no longer do."""
     widened: list[str] = []
     """Documented ranges that now allow more."""
 

@@ -103,6 +103,8 @@ class World(Value):
     """Makes the model give each thing a word of its own; see `model/world.py`."""
 
     sections: int = Field(default=3, ge=1)
+    consults: bool = False
+    """Whether the report's model interviews agents, and the chat's model searches."""
 
 
 class Script(Value):

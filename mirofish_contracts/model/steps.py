@@ -59,6 +59,7 @@ class Build(Step):
     name = "build"
     ends_scenario_on_failure = True
     chunk_size: int | None = None
+    chunk_overlap: int | None = None
 
 
 class Prepare(Step):
@@ -68,6 +69,7 @@ class Prepare(Step):
     ends_scenario_on_failure = True
     entity_types: tuple[str, ...] = ()
     """Only entities of these types become agents."""
+    use_llm_for_profiles: bool = True
 
 
 class PrepareAgain(Step):

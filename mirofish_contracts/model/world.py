@@ -25,6 +25,9 @@ SOCIAL_ACTIONS = frozenset(
 )
 # Actions are aimed at this post, comment or user. OASIS refuses to repost what an agent quoted.
 TARGET, REPOSTED = 1, 2
+INTERVIEW_TOOL = "interview_agents"
+# Whom the report's model chooses to interview: neither the first agents nor in their order.
+CONSULTED = (2, 0)
 
 
 def word(kind: str, *numbers: int) -> str:

@@ -34,6 +34,12 @@ class Converse(Step):
     turns: int = 3
 
 
+class Reset(Step):
+    """Takes the project back to before its build, and reads it."""
+
+    name = "reset"
+
+
 class ShutDownBackend(CrashBackend):
     """Ends the backend with SIGTERM, gives its runners time to leave, and starts it again."""
 

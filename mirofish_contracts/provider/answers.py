@@ -23,7 +23,7 @@ from mirofish_contracts.model.script import (
     SENTIMENT,
     Script,
 )
-from mirofish_contracts.model.world import parts_of, section_lines, words_in
+from mirofish_contracts.model.world import INTERVIEW_TOOL, parts_of, section_lines, word, words_in
 from mirofish_contracts.provider import world_answers
 from mirofish_contracts.provider.reply import Reply, json_reply
 from mirofish_contracts.provider.shaping import shaped
@@ -52,6 +52,8 @@ def _usual_reply(
     """`fields` are laid over a JSON reply."""
     prose = script.prose.replace(MARKER, marker)
     if script.world:
+        if stage == "chat" and script.world.consults and not request.texts("assistant"):
+            return Reply(tool_call("quick_search", marker))
         if stage in ("chat", "interview"):
             return Reply(world_answers.spoken_answer(stage, request))
         fields = world_answers.fields_for(stage, request.prompt, script, marker) | dict(fields)
@@ -59,9 +61,11 @@ def _usual_reply(
             return json_reply(fields)
     if stage == "section":
         text = world_answers.section_text(request.prompt) if script.world else ""
-        return Reply(
-            _section(request, marker, f"Final Answer: {text}" if text else final_answer(prose))
-        )
+        answer = f"Final Answer: {text}" if text else final_answer(prose)
+        consults = script.world and script.world.consults and word("text", 0, 0) in text
+        is_offered = consults and INTERVIEW_TOOL in request.prompt
+        tools = (INTERVIEW_TOOL, *_REPORT_TOOLS[1:]) if is_offered else _REPORT_TOOLS
+        return Reply(_section(request, marker, answer, tools))
     if stage in ("chat", "interview"):
         return Reply(f"Most residents object, {ANSWER_WORD}. {prose}".strip())
     if stage == "agent-config":
@@ -226,11 +230,11 @@ def final_answer(prose: str = "") -> str:
     return f"Final Answer: Residents will resist the closure, {REPORT_FACT}. {prose}".strip()
 
 
-def _section(request: ChatRequest, marker: str, answer: str) -> str:
+def _section(request: ChatRequest, marker: str, answer: str, tools: tuple[str, ...]) -> str:
     turns = request.texts("assistant")
     sent_back = bool(turns) and turns[-1].startswith("Final Answer") and len(turns) < 5
-    if len(turns) < len(_REPORT_TOOLS) or sent_back:
-        return tool_call(_REPORT_TOOLS[len(turns) % len(_REPORT_TOOLS)], marker)
+    if len(turns) < len(tools) or sent_back:
+        return tool_call(tools[len(turns) % len(tools)], marker)
     return answer
 
 
@@ -238,6 +242,6 @@ def embedding(text: str, width: int = EMBEDDING_WIDTH) -> list[float]:
     """A bag of words, so that texts which share words lie near each other."""
     vector = [0.0] * width
     vector[0] = 1.0
-    for word in text.lower().split():
-        vector[zlib.crc32(word.encode(errors="replace")) % width] += 1.0
+    for each in text.lower().split():
+        vector[zlib.crc32(each.encode(errors="replace")) % width] += 1.0
     return vector

@@ -14,6 +14,7 @@ from mirofish_contracts.model.markers import each_marker, markers_in, new_marker
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, TOO_LONG, Fault
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.world import words_in
 from mirofish_contracts.provider import bolt, profiles, world_answers
 from mirofish_contracts.provider.answers import EMBEDDING_WIDTH, embedding, good_reply
 from mirofish_contracts.provider.errors import error_for
@@ -198,6 +199,7 @@ class ScriptedModel:
             return Failure("the request has no input")
         ledger = self.ledger_for(asked.raw)
         call, fault = ledger.record("embedding", "", asked.tokens)
+        call.words = words_in(texts)
         rules = ledger.profile.embedding_rules if asked.path.endswith("/embeddings") else ()
         if failure := first_broken(rules, asked.body):
             call.fault, call.status = failure.message, failure.status

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from mirofish_contracts.model.script import ANSWER_WORD
 from mirofish_contracts.model.settings import StageRule
 from mirofish_contracts.provider import graphiti, schemas
 from mirofish_contracts.provider.answers import fields_of
@@ -13,6 +14,7 @@ from mirofish_contracts.provider.shaping import STRUCTURED
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
 UNRECOGNISED = "unrecognised"
+_SUMMARY = "interview-summary"
 AGENT_TOOLS = frozenset({"create_post", "create_comment", "like_post", "repost", "do_nothing"})
 
 # A call fits a stage whose signs are all present. Of two that fit equally well, the first wins.
@@ -34,7 +36,9 @@ _SIGNS: tuple[tuple[str, tuple[str, ...]], ...] = (
     ("questions", ('"questions"',)),
 )
 STAGES = tuple(
-    dict.fromkeys(["agent", "embedding", *(row[0] for row in _SIGNS), *graphiti.STAGES, STRUCTURED])
+    dict.fromkeys(
+        ["agent", "embedding", *(row[0] for row in _SIGNS), _SUMMARY, *graphiti.STAGES, STRUCTURED]
+    )
 )
 _CONTEXT = 12
 
@@ -83,8 +87,10 @@ def recognise(
         asked = [each for each in stages if 2 * len({*keys} & {*fields_of(each)}) > len(keys)]
         stages = _fitting(json.dumps(keys)) or asked or [STRUCTURED]
         prompt = json.dumps(keys)
-    if len(stages) < 2:
-        return Recognition(stages[0] if stages else UNRECOGNISED)
+    if not stages:
+        return Recognition(_SUMMARY if ANSWER_WORD in prompt else UNRECOGNISED)
+    if len(stages) == 1:
+        return Recognition(stages[0])
 
     def share_named(stage: str) -> float:
         return statistics.mean([name in prompt for name in fields_of(stage)])

@@ -36,6 +36,12 @@ def fields_for(stage: str, prompt: str, script: Script, marker: str) -> dict[str
                 "narrative_direction": f"Opposition grows, {word('narrative')}.",
                 "initial_posts": world.opening_posts(marker),
             }
+        case "agent-selection":
+            return {"selected_indices": list(world.CONSULTED), "reasoning": "They differ."}
+        case "questions":
+            return {"questions": [f"What will {marker} do, {word('question', 0)}?"]}
+        case "sub-queries":
+            return {"sub_queries": [f"ferry council study residents {marker} {word('query')}"]}
         case "outline":
             # Against the alphabet, so that sorting by title shows.
             titles = [
@@ -102,11 +108,13 @@ def section_text(prompt: str) -> str:
 
 
 def spoken_answer(stage: str, request: ChatRequest) -> str:
-    """It names the latest question, and in an interview the resident who was asked."""
+    """It names the latest question, and in an interview who was asked, and on which platform."""
     asked = words_in(request.texts("user"), "question")
     question = parts_of(asked[-1])[1] if asked else [0]
     speaker = [first_entity_number(request.system) or 0] * (stage == "interview")
-    return f"Most residents object, {ANSWER_WORD} {word('answer', *speaker, *question)}."
+    voice = [word("voice", each, int("reddit" in request.system.lower())) for each in speaker]
+    planted = " ".join([word("answer", *speaker, *question), *voice])
+    return f"Most residents object, {ANSWER_WORD} {planted}."
 
 
 def action(call: Call, request: ChatRequest, earlier: list[Call], marker: str) -> Reply:

@@ -27,6 +27,7 @@ from mirofish_contracts.reporting.sorting import (
     renamed,
     require_same_kind,
     sort_against,
+    unreached,
     violations_in,
 )
 
@@ -108,7 +109,7 @@ class Baseline:
         now = measure(report)
         self.measured = Measured(
             stack=now.stack,
-            reaches=sorted({*self.measured.reaches, *now.reaches} - {*report.refused}),
+            reaches=sorted({*self.measured.reaches, *now.reaches} - {*unreached(report)}),
             ranges=self.measured.ranges | now.ranges,
             disabled=sorted({*now.disabled, *({*self.measured.disabled} & {*report.left_out})}),
         )

@@ -8,6 +8,7 @@ from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.judging import CONTRACTS, RENAMED, SWITCHED_OFF
 from mirofish_contracts.model.results import (
+    FLOWS_TABLE,
     RANGES_TABLE,
     ContractResult,
     Extent,
@@ -43,7 +44,7 @@ class Measured(Value):
 
     stack: StackKind = "unknown"
     reaches: list[str] = []
-    """The steps of the happy path that worked."""
+    """The steps and flows of the happy path that worked."""
     ranges: dict[str, tuple[float, float]] = {}
     disabled: list[str] = []
 
@@ -92,7 +93,9 @@ def measure(report: RunReport) -> Measured:
         )
     return Measured(
         stack=report.stack.kind,
-        reaches=sorted({*report.reached, *_steps_behind(report.judged, report)}),
+        reaches=sorted(
+            {*report.reached, *_steps_behind(report.judged, report), *_flows(report, True)}
+        ),
         ranges={
             name: (low, high)
             for name, (first, last) in sorted(ranges.items())
@@ -102,6 +105,16 @@ def measure(report: RunReport) -> Measured:
             name for name, each in report.contracts.items() if each.reason.startswith(SWITCHED_OFF)
         ],
     )
+
+
+def _flows(report: RunReport, arriving: bool) -> list[str]:
+    rows = report.tables.get(FLOWS_TABLE, {})
+    return [name for name, row in rows.items() if row.get("arrives") is arriving]
+
+
+def unreached(report: RunReport) -> dict[str, str]:
+    """The steps and flows that were tried in vain, and what happened."""
+    return report.refused | dict.fromkeys(_flows(report, False), "no such call holds any of it")
 
 
 def require_same_kind(name: str, earlier: StackKind, later: StackKind) -> None:
@@ -138,7 +151,9 @@ def sort_against(report: RunReport, known: Known) -> None:
         gone = gone and not any(fnmatchcase(before[key], each) for each in loosened)
         (gate.fixed if gone else gate.not_checked).append(key)
     worked = {*known.measured.reaches, *_steps_behind(before.values(), report)} - {*report.reached}
-    gate.lost_ground = [f"{step}: {how}" for step, how in report.refused.items() if step in worked]
+    gate.lost_ground = [
+        f"{step}: {how}" for step, how in unreached(report).items() if step in worked
+    ]
     newly_off = {*measure(report).disabled} - {*known.measured.disabled}
     if known.measured.stack == "unknown":
         # A baseline of format 1 shows only by its entries that a contract was on.

@@ -183,8 +183,11 @@ class Tab:
     def shows(self, selector: str) -> bool:
         return bool(self._run(self._find(selector).count()))
 
-    def click(self, selector: str) -> None:
-        self._run(self._find(selector).first.click())
+    def labels(self, selector: str) -> list[str]:
+        return self._run(self._find(selector).all_inner_texts())
+
+    def click(self, selector: str, index: int = 0) -> None:
+        self._run(self._find(selector).nth(index).click())
 
     def fill(self, selector: str, text: str) -> None:
         self._run(self._find(selector).last.fill(text))

@@ -14,7 +14,8 @@ from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import SUCCEEDED
 from mirofish_contracts.model.history import Act, Exchange
-from mirofish_contracts.model.observations import FailurePage, PageText
+from mirofish_contracts.model.markers import first_entity_number
+from mirofish_contracts.model.observations import Choice, FailurePage, Feed, PageText
 from mirofish_contracts.model.page_steps import Ask, FailingStage, OpenRun, Read, WatchFailure
 from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, POST_FACT, REPORT_FACT
 from mirofish_contracts.model.steps import Close, KillRunner, Report, Stop
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # How many letters of a reason must be there. Pages shorten long ones.
 _OPENING = 20
 _MOST_RETRIES = 5
+_TURN = re.compile(r"post(\d+)by\d+x")
 _WAYS_TO_ASK = {
     "report": (),
     "agent": ("agent-menu", "agent"),
@@ -189,6 +191,18 @@ def _read(session: Session, tab: "Tab", step: Read, act: Act) -> None:
         tab.open(path_of(session, "report"))
     tab.until(lambda: word in _heard(tab), f"the page never fetched the {step.passage}")
     _look_for(session, tab, word, act)
+    if step.passage == "feed":
+        _follow_the_feed(session, tab, act)
+
+
+def _follow_the_feed(session: Session, tab: "Tab", act: Act) -> None:
+    def turns(text: str) -> int:
+        return len(set(_TURN.findall(text)))
+
+    if tab.comes_true(lambda: turns(_heard(tab)) > 1, session.timing.notice):
+        sent = turns(_heard(tab))
+        tab.comes_true(lambda: turns(tab.text()) > 1, 2 * grace(session))
+        act.note(Feed(sent=sent, turns_shown=turns(tab.text())))
 
 
 @performs_on_page(Ask)
@@ -208,7 +222,11 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
                 raise Trouble(f"browser.locators.{name} matches nothing on the interaction page")
             act.note(PageText(offered=False))
             return
-        tab.click(control)
+        # The last agent, since a page that ignores the choice tends to take the first.
+        named = [first_entity_number(each) for each in tab.labels(control)]
+        last = max((index for index, each in enumerate(named) if each is not None), default=0)
+        tab.click(control, last)
+        act.note(Choice(resident=named[last] if named else None))
     earlier = len(tab.traffic)
     submit(session, tab, f"What will {session.marker} do?")
 

@@ -113,7 +113,9 @@ def _of_answer(history: History, answer: Exchange, outline_only: bool) -> dict[s
     if outline_only:
         return aspects | {"data.status": (history.state(answer),)}
     # A list may hold other scenarios' things.
-    if answer.route == routes.PROJECTS or strangers_in(str(answer.body), history.marker):
+    if answer.route in (routes.PROJECTS, routes.HISTORY) or strangers_in(
+        str(answer.body), history.marker
+    ):
         return {}
     limit = answer.sent.get("limit") if isinstance(answer.sent, dict) else None
     is_a_page = isinstance(limit, int) and limit < 10

@@ -1,0 +1,35 @@
+"""What a stack may pass on to a later stage, or may do without.
+
+No contract asks for these. The gate fails when one that the baseline recorded has dried up.
+"""
+
+from collections.abc import Iterator
+
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.judging import Row
+from mirofish_contracts.model.results import FLOWS_TABLE
+from mirofish_contracts.model.world import words_in
+
+# What flows, the kind of its words, who writes them, and the stages that may get them.
+_FLOWS = (
+    ("the documents", "line", "user", ("time-config", "event-config")),
+    ("the graph's facts", "fact", "extraction", ("outline", "chat")),
+    ("the report's title", "heading", "outline", ("section",)),
+    ("earlier sections", "text", "section", ("section",)),
+    ("the opening posts", "opening", "event-config", ("agent",)),
+    ("the persona", "persona", "profile", ("interview",)),
+    ("the agents' posts", "post", "agent", ("interview",)),
+    ("the bios", "bio", "profile", ("agent-selection",)),
+    ("the sub-queries", "query", "sub-queries", ("embedding",)),
+)
+
+
+def flows(history: History) -> Iterator[Row]:
+    for what, kind, source, stages in _FLOWS:
+        texts = [(call.at, call.reply) for call in history.calls_at(source)]
+        texts += [(0, each.text) for each in history.scenario.documents if source == "user"]
+        since = min((at for at, text in texts if words_in(text, kind)), default=float("inf"))
+        for stage in stages:
+            if later := [call for call in history.calls_at(stage) if call.at > since]:
+                arrives = any(words_in(call.words, kind) for call in later)
+                yield Row(FLOWS_TABLE, f"passing {what} to {stage} calls", {"arrives": arrives})
