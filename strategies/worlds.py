@@ -92,7 +92,8 @@ def reported(
 
 def long_files(lines: int = 900) -> Scenario:
     """Longer than any prompt's share of the documents."""
-    build = Build(chunk_size=2000, chunk_overlap=400)
+    # A stack that ignores the size must still get ahead: MiroFish may cut a chunk of 500 at 150.
+    build = Build(chunk_size=2000, chunk_overlap=140)
     return world(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
 
 

@@ -26,10 +26,11 @@ _FLOWS = (
 
 def flows(history: History) -> Iterator[Row]:
     for what, kind, source, stages in _FLOWS:
-        texts = [(call.at, call.reply) for call in history.calls_at(source)]
-        texts += [(0, each.text) for each in history.scenario.documents if source == "user"]
-        since = min((at for at, text in texts if words_in(text, kind)), default=float("inf"))
+        texts = [call.reply for call in history.calls_at(source)]
+        texts += [each.text for each in history.scenario.documents if source == "user"]
         for stage in stages:
-            if later := [call for call in history.calls_at(stage) if call.at > since]:
-                arrives = any(words_in(call.words, kind) for call in later)
+            # What a stage's last call writes can reach none of its own.
+            written = words_in(texts[:-1] if stage == source else texts, kind)
+            if written and (calls := history.calls_at(stage)):
+                arrives = any(words_in(call.words, kind) for call in calls)
                 yield Row(FLOWS_TABLE, f"passing {what} to {stage} calls", {"arrives": arrives})
