@@ -21,6 +21,7 @@ _FLOWS = (
     ("the agents' posts", "post", "agent", ("interview",)),
     ("the bios", "bio", "profile", ("agent-selection",)),
     ("the sub-queries", "query", "sub-queries", ("embedding",)),
+    ("the chat's search", "search", "chat", ("embedding",)),
 )
 
 

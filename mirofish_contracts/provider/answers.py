@@ -53,7 +53,7 @@ def _usual_reply(
     prose = script.prose.replace(MARKER, marker)
     if script.world:
         if stage == "chat" and script.world.consults and not request.texts("assistant"):
-            return Reply(tool_call("quick_search", marker))
+            return Reply(tool_call("quick_search", f"{marker} {word('search')}"))
         if stage in ("chat", "interview"):
             return Reply(world_answers.spoken_answer(stage, request))
         fields = world_answers.fields_for(stage, request.prompt, script, marker) | dict(fields)
