@@ -186,7 +186,8 @@ def stays_stopped(history: History) -> Iterator[Finding]:
         if own := history.state(stop.last(routes.SIMULATION)):
             seen = f"the run has halted, and the simulation's own view still says {own!r}"
             place = "the simulation's view"
-            yield Broken("relabelled", seen, place) if own in LIVE and not wrong else Held(place)
+            is_stale = own in LIVE and history.run_state(stop) not in LIVE
+            yield Broken("relabelled", seen, place) if is_stale else Held(place)
 
 
 @contract(

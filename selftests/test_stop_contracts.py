@@ -1,7 +1,7 @@
 """The `stop` contracts on literal histories."""
 
 import pytest
-from histories import READY, act, history, ok, started, status, turns, verdict
+from histories import CONTRACTS, READY, act, history, ok, started, status, turns, verdict
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.steps import AwaitAgents, CrashBackend, Start, StartAgain, Stop, Watch
@@ -73,9 +73,14 @@ def test_a_run_may_fail_by_itself_just_before_the_stop(fault, says, expected):
 
 @pytest.mark.parametrize(("says", "expected"), [("paused", "held"), ("running", "relabelled")])
 def test_the_simulations_own_view_after_a_stop(says, expected):
-    stop = stopped("stopped")
+    # A wrong label of the run must not hide it.
+    stop = stopped("stopped", "completed")
     stop.exchanges.append(ok(routes.SIMULATION, status=says))
-    assert verdict("stop.stays-stopped", history(*RUNNING, stop, calls=turns(1))) == expected
+    found = CONTRACTS["stop.stays-stopped"](history(*RUNNING, stop, calls=turns(1)))
+    assert (found[-1].place, getattr(found[-1], "cause", "held")) == (
+        "the simulation's view",
+        expected,
+    )
 
 
 def test_a_later_start_may_change_the_status():
