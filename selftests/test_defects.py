@@ -57,7 +57,9 @@ def test_the_gate_catches(names, tmp_path):
     run = command(tmp_path, "run", *options, settings=BRISK)
     assert (run.status, run.verdicts) == (1, dict.fromkeys(ids, "violated")), run.output
     for each in ids:
-        assert all(found["locations"] for found in run.violations(each).values()), each
+        for found in run.violations(each).values():
+            on_a_page = found["locations"][0]["file"].startswith("reference/page/")
+            assert on_a_page == each.startswith("ui."), found["locations"]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from mirofish_contracts.explore.locating.focus import Focus
 from mirofish_contracts.explore.locating.ranking import Sign
 from mirofish_contracts.explore.locating.sources import Sources
-from mirofish_contracts.model import page_steps, routes
+from mirofish_contracts.model import page_steps, routes, world_steps
 from mirofish_contracts.model.steps import Step
 
 _SUFFIXES = (".vue", ".js", ".ts", ".jsx", ".tsx", ".svelte", ".html")
@@ -40,12 +40,14 @@ def _page_of(step: Step) -> tuple[str, list[str]] | None:
             return _STAGES[step.stage]
         case page_steps.FindStop():
             return "run", [routes.STOP]
-        case page_steps.FindStart():
+        case page_steps.FindStart() | world_steps.StartCapped():
             return "setup", [routes.START]
         case page_steps.Visit():
             return step.page, []
         case page_steps.Read():
             return "run" if step.passage == "feed" else "report", []
+        case world_steps.ReadReportPage():
+            return "report", []
         case page_steps.Ask():
             asked = routes.CHAT if step.whom == "report" else f"{routes.INTERVIEW}/batch"
             return "interaction", [asked]
