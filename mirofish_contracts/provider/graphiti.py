@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from mirofish_contracts.model.markers import markers_in
+
 Rows = list[dict[str, Any]]
 
 
@@ -52,7 +54,9 @@ def _entities(prompt: str, found: _Found) -> Any:
     other = min(1, max(len(ids) - 1, 0))
     rows = [row | {"entity_type_id": ids.get(row.get("type"), other)} for row in found.entities]
     # Graphiti 0.11 embeds an empty list for a chunk that names nothing, which providers refuse.
-    return {"extracted_entities": rows or [{"name": "the ferry", "entity_type_id": 0}]}
+    # The marker keeps the calls about it with their scenario.
+    generic = {"name": " of ".join(["the ferry", *markers_in(prompt)[:1]]), "entity_type_id": 0}
+    return {"extracted_entities": rows or [generic]}
 
 
 def _edges(prompt: str, found: _Found) -> Any:
