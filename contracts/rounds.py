@@ -17,6 +17,8 @@ from contracts.reading.runs import (
     work_of,
 )
 from contracts.reading.values import mapping, number, refusal, rows
+from mirofish_contracts.model import routes
+from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.observations import CutShort
@@ -140,8 +142,17 @@ def ready_is_startable(history: History) -> Iterator[Finding]:
             yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
     elif not agent_calls(history) and history.run_state(wait) == "failed":
         yield Broken("cannot-run", f"prepare said ready, and {brief(wait.detail)}", place)
+    elif not agent_calls(history) and _is_stuck(history, wait):
+        seen = "prepare said ready, and the runner left its rounds with no agent asked, unnoticed"
+        yield Broken("cannot-run", seen, place)
     else:
         yield Held(place)
+
+
+def _is_stuck(history: History, wait: Act) -> bool:
+    status = wait.data(routes.RUN_STATUS)
+    has_finished = status.get("twitter_completed") or status.get("reddit_completed")
+    return wait.outcome == "failed" and history.run_state(wait) in LIVE and not has_finished
 
 
 def _oddity(history: History) -> str:

@@ -91,6 +91,13 @@ def test_ready_is_startable(start, after, calls, expected):
     assert verdict("rounds.ready-is-startable", judged) == expected
 
 
+@pytest.mark.parametrize(("finished", "expected"), [(True, "held"), (False, "cannot-run")])
+def test_a_runner_that_swallows_its_crash(finished, expected):
+    wait = act(AwaitAgents(), status("running", twitter_completed=finished), outcome="failed")
+    judged = answered(started(), None, wait, reply={MINUTES: "60"}, calls=[])
+    assert verdict("rounds.ready-is-startable", judged) == expected
+
+
 @pytest.mark.parametrize(("taken", "expected"), [(3, "held"), (4, "cap-exceeded"), (0, "unsure")])
 def test_cap(taken, expected):
     run = history(*READY, started(3, Start(max_rounds=3)), ended(), calls=turns(taken))

@@ -66,6 +66,15 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
     if not _is_started(session, act):
         return
     wanted = len(session.calls("agent")) + step.calls
+    busy_at = session.now()
+
+    def gave_up() -> bool:
+        """Some runners swallow their own crash, and go on to wait for interviews."""
+        nonlocal busy_at
+        is_idle = session.now() - act.began > session.timing.halt and not session.calls("agent")
+        if not (is_idle and not _was_forced(session) and session.answers_interviews()):
+            busy_at = session.now()
+        return session.now() - busy_at > session.timing.notice
 
     def acted_or_over() -> bool:
         state = session.state()
@@ -74,7 +83,7 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
         if not session.stack.owned and session.now() - act.began < session.timing.notice:
             # With no process table, only time shows that an ended status is not the last run's.
             return state == "failed" and not _was_forced(session)
-        return _is_over(session, state) or _is_waiting(session, act)
+        return _is_over(session, state) or _is_waiting(session, act) or gave_up()
 
     seconds = session.timing.runner_load
     if not session.until(acted_or_over, seconds):
