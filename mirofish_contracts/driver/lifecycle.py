@@ -107,6 +107,14 @@ def _is_waiting(session: Session, act: Act) -> bool:
     return bool(done) and not _was_forced(session) and session.answers_interviews()
 
 
+def _has_ended(session: Session) -> bool:
+    """The monitor of an earlier run may write that run's end over the status of this one."""
+    view = session.read(routes.RUN_STATUS)
+    starts = (each.data(routes.START).get("started_at") for each in session.history.acts_of(Start))
+    earlier = list(dict.fromkeys(filter(None, starts)))[:-1]
+    return session.history.state(view) in ENDED and view.data.get("started_at") not in earlier
+
+
 @performs(AwaitEnd)
 def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
     if not _is_started(session, act):
@@ -116,7 +124,7 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
         if step.or_level and has_levelled_off(session.provider.calls(session.marker)):
             act.note(CutShort(levelled_off=True))
             return True
-        if session.state() in ENDED:
+        if _has_ended(session):
             return True
         # Some runners never report their end, and just begin to wait for interviews.
         idle = session.now() - session.last_call_at() > session.timing.quiet
@@ -130,7 +138,7 @@ def _await_end(session: Session, step: AwaitEnd, act: Act) -> None:
     if act.saw(CutShort).levelled_off:
         return
     # Views that lag get time to catch up with the ledger.
-    session.until(lambda: session.state() in ENDED, session.timing.halt)
+    session.until(lambda: _has_ended(session), session.timing.halt)
     session.until(
         lambda: session.state(routes.SIMULATION) not in LIVE,
         session.timing.quiet,
