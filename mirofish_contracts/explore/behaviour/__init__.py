@@ -4,6 +4,7 @@ Both runs play the same seeded scenarios. What varies between two plays within o
 and is compared nowhere.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from mirofish_contracts.explore import journal
 from mirofish_contracts.explore.behaviour.traits import (
     CALLS,
+    LINE_BREAK,
     TOKENS,
     WORDS,
     Trait,
@@ -27,6 +29,7 @@ Plays = dict[str, list[Traits]]
 _SIZE_TOLERANCE = 0.1
 _MOST_CHANGES = 200
 _ABSENT = "absent"
+_NUMBER_OR_ID = re.compile(r"[0-9a-f]+")
 
 
 def has_histories(folder: Path) -> bool:
@@ -99,7 +102,14 @@ def _contrast(old: Hashable, new: Hashable) -> str:
             return f"has {len(new)} values, and had {len(old)}"
         old, new = next(iter(gone)), next(iter(come))
     old, new = (each[0] if isinstance(each, tuple) else each for each in (old, new))
-    return f"is {brief(str(new), 120)}, and was {brief(str(old), 120)}"
+    return f"is {_apart(str(new), str(old))}, and was {_apart(str(old), str(new))}"
+
+
+def _apart(text: str, other: str) -> str:
+    """Of a text of several lines, those that the other lacks."""
+    shared = set(other.split(LINE_BREAK))
+    own = [line for line in text.split(LINE_BREAK) if line not in shared]
+    return brief(LINE_BREAK.join(own) or text, 120)
 
 
 def _amounts(pairs: Pairs) -> Iterator[Change]:
@@ -135,23 +145,30 @@ def _wording(pairs: Pairs, plays: list[list[Traits]]) -> Iterator[Change]:
         for subject in {subject for each in own for subject in each}:
             for one in (samples := vocabularies(own, subject)):
                 varying[subject] |= one ^ samples[0]
-    gained: dict[str, set[str]] = defaultdict(set)
-    lost: dict[str, set[str]] = defaultdict(set)
+    compared: Counter[str] = Counter()
+    gained: dict[str, Counter[str]] = defaultdict(Counter)
+    lost: dict[str, Counter[str]] = defaultdict(Counter)
     for base, head in pairs:
         for subject in base[0].keys() & head[0].keys():
             for old, new in zip(
                 vocabularies(base, subject), vocabularies(head, subject), strict=False
             ):
-                gained[subject] |= new - old - varying[subject]
-                lost[subject] |= old - new - varying[subject]
-    for subject in sorted(gained):
+                compared[subject] += 1
+                gained[subject].update(new - old - varying[subject])
+                lost[subject].update(old - new - varying[subject])
+    for subject, times in sorted(compared.items()):
         parts = [
-            f"{verb} {len(words)} word{'s' * (len(words) > 1)} ({' '.join(sorted(words)[:12])})"
-            for verb, words in (("gained", gained[subject]), ("lost", lost[subject]))
-            if words
+            f"{verb} {len(words)} word{'s' * (len(words) > 1)} ({' '.join(words[:12])})"
+            for verb, counts in (("gained", gained[subject]), ("lost", lost[subject]))
+            if (words := _telling(counts, times))
         ]
         if parts:
             yield _change(Trait(subject, WORDS), f"the prompt {' and '.join(parts)}")
+
+
+def _telling(counts: Counter[str], times: int) -> list[str]:
+    """A number in a prompt's own text differs in most plays, and one in its data in a few."""
+    return sorted(w for w, n in counts.items() if 2 * n > times or not _NUMBER_OR_ID.fullmatch(w))
 
 
 def _change(trait: Trait, text: str) -> Change:

@@ -27,6 +27,8 @@ from mirofish_contracts.model.world_steps import Converse, Neighbour, Question, 
 Traits = dict[str, dict[str, Hashable]]
 """By subject, and then by aspect."""
 CALLS, TOKENS, WORDS = "calls", "tokens", "words"
+LINE_BREAK = "\\n"
+"""As it stands in a value, which is JSON."""
 
 # After any other step, such as a stop or a crash, timing decides what the stack does.
 _CALM = (
@@ -34,6 +36,8 @@ _CALM = (
     *(Converse, Question, ReadViews, Neighbour, Seed, Request),
 )
 _ABOUT_TIME = re.compile(r"(_at|_?time|timestamp|_seconds|elapsed|duration|_ms|_date|\bpid|_pid)$")
+# Posts and likes are numbered by who acted first. Agents keep their numbers.
+_ROW_NUMBER = re.compile(r"(?<!agent)(?<!user)_id$")
 _INCIDENTAL = tuple(
     (re.compile(pattern, re.IGNORECASE), stand_in)
     for pattern, stand_in in (
@@ -73,7 +77,7 @@ def traits_in(history: History) -> Iterator[tuple[str, Traits]]:
     # A cap on the agents of a round, a fault in a run and a window leave things to chance.
     clock = scenario.script.replies.get("time-config", {})
     is_chancy = scenario.script.faults or scenario.script.window or "agents_per_hour_max" in clock
-    has_run = is_running = False
+    has_run = is_running = has_templates = False
     for act in history.acts if not history.harness_error else ():
         if not isinstance(act.step, _CALM) or act.outcome in ("timeout", "skipped"):
             return
@@ -84,8 +88,9 @@ def traits_in(history: History) -> Iterator[tuple[str, Traits]]:
         given.update(act.step.model_dump_json().encode())
         if isinstance(act.step, Neighbour | Seed):
             continue
-        upset = any(call.fault and call.at <= act.ended for call in history.calls)
-        # Fallbacks are often random, and a generated request may meet anything.
+        has_templates |= isinstance(act.step, Prepare) and not act.step.use_llm_for_profiles
+        upset = has_templates or any(c.fault and c.at <= act.ended for c in history.calls)
+        # Templates and fallbacks are often random, and a generated request may meet anything.
         outline_only = upset or is_running or isinstance(act.step, Request)
         traits = _answers(history, act, outline_only=outline_only)
         if not (is_running or isinstance(act.step, Request)):
@@ -137,9 +142,11 @@ def _leaves(node: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, f"a list of {len(node)}"
         for value in node:
             yield from _leaves(value, f"{path}[]")
+    elif isinstance(node, int) and _ROW_NUMBER.search(path):
+        yield path, "a row's number"
     else:
-        lines = plain(json.dumps(node, ensure_ascii=False)).strip('"').split("\\n")
-        text = "\\n".join(sorted(lines))
+        lines = plain(json.dumps(node, ensure_ascii=False)).strip('"').split(LINE_BREAK)
+        text = LINE_BREAK.join(sorted(lines))
         yield path, f'"{text}"' if isinstance(node, str) else text
 
 
@@ -161,7 +168,7 @@ def _calls(history: History, act: Act, *, outline_only: bool, has_run: bool) -> 
 
 def _of_calls(calls: list[Call]) -> dict[str, Hashable]:
     aspects: dict[str, Hashable] = {TOKENS: sum(call.tokens for call in calls)}
-    texts = {call.prompt or call.description for call in calls}
+    texts = set(map(_steady_text, calls))
     # A word at the end of an excerpt may be cut anywhere.
     words = (word for text in texts for word in re.findall(r"[\w-]+", plain(text)))
     aspects[WORDS] = frozenset(word for word in words if not re.match("zq|mf|Resid", word))
@@ -169,3 +176,11 @@ def _of_calls(calls: list[Call]) -> dict[str, Hashable]:
         given = {json.dumps(call.options.get(name), sort_keys=True) for call in calls}
         aspects[f"the request's {name}"] = tuple(sorted(given))
     return aspects
+
+
+def _steady_text(call: Call) -> str:
+    """An interview's question follows the agent's memory, which holds whatever its feed showed."""
+    if call.stage == "interview":
+        question = call.prompt.rstrip().rpartition("\n")[2]
+        return f"{call.description} {question}"
+    return call.prompt or call.description
