@@ -3,11 +3,14 @@
 import pytest
 from histories import act, history, ok
 
+from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.explore.behaviour import differences
 from mirofish_contracts.explore.behaviour.traits import traits_in
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.steps import Prepare
+from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.script import MARKER
+from mirofish_contracts.model.steps import AwaitEnd, Prepare
 
 
 def changes(base, head):
@@ -62,3 +65,15 @@ def test_an_interview_is_compared_without_the_agents_memory():
     assert changes(base, asking("interview", "A quote\nAnswer this briefly")) == [
         "interview calls: the prompt gained 1 word (briefly)"
     ]
+
+
+def test_a_poll_of_the_environment_is_left_out():
+    up, down = (
+        [history(act(AwaitEnd(), ok(routes.ENVIRONMENT, env_alive=b)))] for b in (True, False)
+    )
+    assert changes(up, down) == []
+
+
+def test_a_pdf_has_one_size_for_every_marker():
+    document = Document(text=f"The ferry of {MARKER}. " * 9, encoding="pdf")
+    assert len({len(saved_bytes(document, m)) for m in ("mfc0000000000", "mfc1a2b3c4d5e")}) == 1

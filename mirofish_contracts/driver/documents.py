@@ -28,7 +28,8 @@ def _pdf(text: str) -> bytes:
     ]
     for page in pages:
         shown = " ".join(f"<{line.encode('cp1252').hex()}> Tj T*" for line in page)
-        stream = zlib.compress(f"BT /F1 11 Tf 15 TL 50 790 Td {shown} ET".encode())
+        # At level 0, the file's size is the same for every marker.
+        stream = zlib.compress(f"BT /F1 11 Tf 15 TL 50 790 Td {shown} ET".encode(), level=0)
         objects.append(
             b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] /Contents %d 0 R "
             b"/Resources << /Font << /F1 3 0 R >> >> >>" % (len(objects) + 2)

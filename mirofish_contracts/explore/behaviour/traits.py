@@ -115,7 +115,8 @@ def _answers(history: History, act: Act, *, outline_only: bool) -> Traits:
 
 def _of_answer(history: History, answer: Exchange, outline_only: bool) -> dict[str, Hashable]:
     aspects: dict[str, Hashable] = {"the HTTP status": answer.status}
-    if outline_only:
+    # Whether the environment is up yet depends on the moment of the poll.
+    if outline_only or answer.route == routes.ENVIRONMENT:
         return aspects | {"data.status": (history.state(answer),)}
     # A list may hold other scenarios' things.
     if answer.route in (routes.PROJECTS, routes.HISTORY) or strangers_in(
