@@ -20,6 +20,7 @@ from histories import (
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.scenario import Document
 from mirofish_contracts.model.script import Fault
 from mirofish_contracts.model.settings import Timing
@@ -73,6 +74,12 @@ def test_a_job_that_is_refused_outright_or_never_ends():
 )
 def test_empty_input(empty, upload, calls, expected):
     assert verdict("failure.empty-input", history(upload, calls=calls, scenario=empty)) == expected
+
+
+def test_a_crash_in_place_of_a_refusal_must_repeat():
+    crashed = history(refused_upload("Internal error", 500), scenario={"request": " "})
+    [finding] = CONTRACTS["failure.empty-input"](crashed)
+    assert (finding.cause, finding.tentative) == ("crashed", True)
 
 
 @pytest.mark.parametrize(

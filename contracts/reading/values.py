@@ -23,6 +23,5 @@ def refusal(act: Act, place: str = "") -> Held | Broken:
     """For a step that failed, where the promise allows a refusal. A crash is none."""
     if not act.crashed:
         return Held(place)
-    return Broken(
-        "crashed", f"the {act.step.name} was not refused, it crashed: {act.detail}", place
-    )
+    seen = f"the {act.step.name} was not refused, it crashed: {act.detail}"
+    return Broken("crashed", seen, place, tentative=True)
