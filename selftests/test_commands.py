@@ -13,6 +13,7 @@ from mirofish_contracts.explore.replays import load_replay
 from mirofish_contracts.model.errors import InputError
 
 RANGE = "rounds.within-range"
+TEXT = "graph.text-survives"
 UNCLAMPED = ("--defect", "unclamped-horizon", "--contract", RANGE)
 EMPTY = ("--contract", "failure.empty-input")
 
@@ -112,15 +113,15 @@ def test_an_unknown_stage_stops_the_happy_path_until_a_rule_names_it(tmp_path):
     checkout = make_checkout(tmp_path / "fork")
     source = checkout / "backend/reference/graph.py"
     source.write_text(source.read_text().replace("analysis_summary", "overview"))
-    stopped = command(tmp_path, "run", "--stack=fork", "--contract", RANGE)
-    assert (stopped.status, stopped.verdicts) == (2, {RANGE: "inconclusive"})
-    assert "upload failed" in stopped.report["contracts"][RANGE]["reason"]
+    stopped = command(tmp_path, "run", "--stack=fork", "--contract", TEXT)
+    assert (stopped.status, stopped.verdicts) == (2, {TEXT: "inconclusive"})
+    assert "upload failed" in stopped.report["contracts"][TEXT]["reason"]
     assert "overview" in stopped.report["unrecognised_calls"][0]
 
     rule = '[[stages]]\nname = "ontology"\ncontains = ["edge_types", "overview"]\n'
     rule += '[replies.ontology]\noverview = "A town."\n'
-    taught = command(tmp_path, "run", "--stack=fork", "--contract", RANGE, settings=rule)
-    assert taught.verdicts == {RANGE: "held"}, taught.output
+    taught = command(tmp_path, "run", "--stack=fork", "--contract", TEXT, settings=rule)
+    assert taught.verdicts == {TEXT: "held"}, taught.output
 
 
 def test_the_documented_extension(tmp_path):

@@ -28,6 +28,11 @@ TOGETHER = [
     ("forgets-runner-after-crash", "chat-ignores-report", "drops-agents-silently"),
     ("misses-runner-death", "failed-task-says-completed", "report-blind-to-source"),
     ("forgets-interrupted-jobs", "endless-chunks", "gives-up-on-limits", "silent-idle-run"),
+    ("unbounded-memory", "ignores-context-overflow"),
+    ("keeps-last-file", "entities-of-every-graph"),
+    ("single-platform-round-stuck", "close-leaves-runner"),
+    ("stop-waits-for-provider", "stopped-cannot-restart"),
+    ("insists-on-json-mode", "never-shortens"),
 ] * (not os.environ.get("EACH_DEFECT_ALONE"))
 RUNS = TOGETHER + [
     (name,)

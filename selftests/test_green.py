@@ -30,7 +30,7 @@ def test_no_benign_variant_raises_an_alarm(tmp_path):
 
 
 def test_a_baseline_passes_no_removed_clamp_and_no_wider_prompt(tmp_path):
-    late = command(tmp_path, "run", RANGE, "--defect=clamps-an-hour-late")
+    late = command(tmp_path, "run", RANGE, "--defect=clamps-an-hour-late", settings=BRISK)
     assert (late.status, command(tmp_path, "baseline").status) == (1, 0)
     unclamped = command(tmp_path, "run", RANGE, KNOWN, "--defect=unclamped-horizon")
     above = unclamped.violations("rounds.within-range")["rounds.within-range/hours-above-range"]

@@ -43,11 +43,10 @@ def test_run_works_from_any_folder(source, tmp_path):
 
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
-    arguments = ("run", "-n2", "--contract=run.*", "--defect=graph-memory-ignored")
+    arguments = ("run", "-n2", "--contract=graph.*", "--defect=duplicate-edges")
     run = command(elsewhere, *arguments, program=[home / "bin/mirofish-contracts"])
     assert str(packages) in run.output
     assert run.verdicts == {
-        "run.interview-answers": "held",
-        "run.options-take-effect": "violated",
-        "run.progress-truthful": "held",
+        "graph.no-duplicates": "violated",
+        "graph.text-survives": "held",
     }, run.output
