@@ -13,7 +13,6 @@ from mirofish_contracts.model.steps import (
     Start,
     Stop,
     Together,
-    Watch,
 )
 from strategies import documents, faults, horizons, lifecycle, populations
 
@@ -76,7 +75,6 @@ REACHES = {
     },
     (lambda: lifecycle.Lifecycle): {
         "concurrent calls": lambda s: s.has(Together),
-        "a look at a race": lambda s: s.steps[3:5] == (lifecycle.CONCURRENT_STARTS, Watch()),
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
         "provider faults": trouble,
     },

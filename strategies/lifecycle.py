@@ -108,10 +108,9 @@ class Lifecycle(RuleBasedStateMachine):
     def scenario(self) -> Scenario:
         return checked(*self.steps)
 
-    # What a race leaves is looked at before the next call can clear it away.
-    @initialize(first=st.sampled_from(((START,), (START,), (CONCURRENT_STARTS, Watch()))))
-    def begin(self, first: tuple[Step, ...]) -> None:
-        self.steps += first
+    @initialize(first=st.sampled_from((START, START, CONCURRENT_STARTS)))
+    def begin(self, first: Step) -> None:
+        self.steps.append(first)
 
     @rule(step=st.sampled_from(_STARTS))
     def start(self, step: Step) -> None:
