@@ -65,6 +65,9 @@ DEFECTS: dict[str, Defect] = {
     "double-start-spawns-runner": Defect(
         "stop.any-sequence", "A plain start during a run adds a second runner."
     ),
+    "start-race": Defect(
+        "stop.any-sequence", "A start looks for a live run a moment before it takes its turn."
+    ),
     "unbounded-memory": Defect("capacity.context-bounded", "An agent's memory is never trimmed."),
     "ignores-context-overflow": Defect(
         "capacity.commitment-feasible",

@@ -38,7 +38,9 @@ def prepare(simulation_id: str, options: preparation.Options, *, force: bool) ->
 def start(
     simulation_id: str, platform: str, cap: int | None, *, graph_memory: bool, force: bool
 ) -> Json:
+    before = runs.latest(simulations.get(simulation_id))
     with _turn(simulation_id) as (simulation, run):
+        run = before if active("start-race") else run
         status = run.status if run else "idle"
         settings = preparation.config_of(simulation_id)
         forgotten = status == "stopped" and active("stopped-cannot-restart")

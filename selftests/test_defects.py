@@ -6,14 +6,18 @@ import pytest
 from command import BRISK, command, has_browser
 
 from mirofish_contracts.explore import suite
+from mirofish_contracts.explore.replays import Replay
 from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import Watch
 from reference.defects import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
+from strategies.lifecycle import CONCURRENT_STARTS, sequence
 
 CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"
 # The stall has its own test here, and the range has one among the commands.
 APART = (STALL, "rounds.within-range")
+RACE = "start-race"
 # These share a slow property, and lie in different code. EACH_DEFECT_ALONE=1 runs them apart.
 TOGETHER = [
     ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
@@ -37,7 +41,7 @@ TOGETHER = [
 RUNS = TOGETHER + [
     (name,)
     for name, defect in DEFECTS.items()
-    if defect.contract not in APART and not any(name in each for each in TOGETHER)
+    if defect.contract not in APART and not any(name in each for each in (*TOGETHER, [RACE]))
 ]
 
 
@@ -83,3 +87,18 @@ def test_a_stalled_provider(defects, patience, expected, tmp_path):
     )
     run = command(tmp_path, "replay", "stall.json", *defects, settings=f"timing.stall = {patience}")
     assert run.output.startswith(expected), run.output
+
+
+@pytest.mark.parametrize(
+    ("defects", "expected"), [((), "fixed"), ((f"--defect={RACE}",), "still failing")]
+)
+def test_a_race_is_lost_every_time_unless_it_is_locked(defects, expected, tmp_path):
+    race = Replay(
+        stack="reference",
+        violation="stop.any-sequence/two-runners",
+        place="after concurrent calls",
+        scenario=sequence(CONCURRENT_STARTS, Watch()),
+    )
+    files = [race.save_in(tmp_path / name) for name in "abc"]
+    run = command(tmp_path, "replay", *files, *defects, settings=BRISK)
+    assert run.output.count(f"{expected}: {race.violation}") == len(files), run.output

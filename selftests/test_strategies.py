@@ -13,6 +13,7 @@ from mirofish_contracts.model.steps import (
     Start,
     Stop,
     Together,
+    Watch,
 )
 from strategies import documents, faults, horizons, lifecycle, populations
 
@@ -75,6 +76,7 @@ REACHES = {
     },
     (lambda: lifecycle.Lifecycle): {
         "concurrent calls": lambda s: s.has(Together),
+        "a look at a race": lambda s: s.steps.count(Watch()) == 2,
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
         "provider faults": trouble,
     },

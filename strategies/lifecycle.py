@@ -1,5 +1,7 @@
 """Moments at which a run is stopped or killed, and whole sequences of lifecycle calls."""
 
+import itertools
+
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
@@ -106,7 +108,10 @@ class Lifecycle(RuleBasedStateMachine):
         self.steps: list[Step] = []
 
     def scenario(self) -> Scenario:
-        return checked(*self.steps)
+        # What a race leaves is looked at before the next call can clear it away.
+        *earlier, last = self.steps
+        watched = ((step, Watch()) if isinstance(step, Together) else (step,) for step in earlier)
+        return checked(*itertools.chain(*watched), last)
 
     @initialize(first=st.sampled_from((START, START, CONCURRENT_STARTS)))
     def begin(self, first: Step) -> None:

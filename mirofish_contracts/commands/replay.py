@@ -28,6 +28,7 @@ from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.services.database import Database
 from mirofish_contracts.stack.services.engine import fork_server
+from mirofish_contracts.stack.tracing import Tracing
 from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace
 
@@ -56,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
         database = Database(workspace, settings.timing.start)
 
         def replay_all() -> int:
-            with contextlib.closing(Lab(settings, fork_server=server, database=database)) as lab:
+            # The probes keep concurrent calls abreast, as in the run that found the race.
+            lab = Lab(settings, fork_server=server, database=database, tracing=Tracing())
+            with contextlib.closing(lab):
                 return _replay_all(replays, lab, shows_steps=args.watch or sys.stderr.isatty())
 
         return _watch(find_checkout(settings), replay_all) if args.watch else replay_all()

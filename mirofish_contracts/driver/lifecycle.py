@@ -69,10 +69,11 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
     busy_at = session.now()
 
     def gave_up() -> bool:
-        """Some runners swallow their own crash, and go on to wait for interviews."""
+        """A stack may miss its runner's death, and a runner may swallow its own crash."""
         nonlocal busy_at
+        is_gone = session.history.census and session.runners() == 0
         is_idle = session.now() - act.began > session.timing.halt and not session.calls("agent")
-        if not (is_idle and not _was_forced(session) and session.answers_interviews()):
+        if not (is_gone or (is_idle and not _was_forced(session) and session.answers_interviews())):
             busy_at = session.now()
         return session.now() - busy_at > session.timing.notice
 

@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from mirofish_contracts.driver.api.overlay import read_overlay
-from mirofish_contracts.driver.transport import held_back, send
+from mirofish_contracts.driver.together import Group
+from mirofish_contracts.driver.transport import send
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError, OutOfTime
 from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
@@ -101,28 +102,24 @@ class Session:
         return act
 
     def act_together(self, steps: Sequence[Step]) -> None:
-        """Each step's first request waits for the others', so that all arrive at one moment."""
-        barrier = threading.Barrier(len(steps))
+        """Each step's first request that is no mere read arrives at one moment with the others'."""
+        group = Group(len(steps), self.stack)
 
         def act(step: Step) -> None:
-            self._current.barrier = barrier
+            self._current.group = group
             try:
                 self.act_out(step)
             finally:
                 # It may have had nothing to send.
-                if vars(self._current).pop("barrier", None):
-                    barrier.abort()
+                if vars(self._current).pop("group", None):
+                    group.disband()
 
         with ThreadPoolExecutor(len(steps)) as pool:
             list(pool.map(act, steps))
 
-    def _line_up(self, barrier: threading.Barrier) -> None:
-        # Connections are accepted in order, so after this answer the stack is reading our request.
-        self.stack.health(self.timing.quiet)
-        with suppress(threading.BrokenBarrierError):
-            barrier.wait(self.timing.notice)
-
-    def call(self, route: str, *, seconds: float | None = None, **request: Any) -> Exchange:
+    def call(
+        self, route: str, *, seconds: float | None = None, reads: bool = False, **request: Any
+    ) -> Exchange:
         """Sends a request and records it in the current act. `request` goes to httpx.
 
         `path` replaces the route's own, and `sent` what is recorded as the request.
@@ -132,9 +129,8 @@ class Session:
         ids = {name: quote(value, safe="") for name, value in self.ids.items()}
         path = request.pop("path", None) or template.format_map(ids)
         sent = request.pop("sent", request.get("json"))
-        if "json" in request and (barrier := vars(self._current).pop("barrier", None)):
-            body = request.pop("json")
-            request |= held_back(body, lambda: self._line_up(barrier))
+        if "json" in request and not reads and (group := vars(self._current).pop("group", None)):
+            request |= group.held_back(request.pop("json"))
         exchange = Exchange(route=route, path=path, sent=sent, at=self.now())
         seconds = min(seconds or self.timing.request, self.time_left() + 1)
         credentials, url = self.stack.credentials, self.stack.url + path
@@ -160,7 +156,7 @@ class Session:
         tries: list[Exchange] = []
 
         def answered() -> bool:
-            tries.append(self.call(route, **request))
+            tries.append(self.call(route, reads=True, **request))
             if tries[-1].status == 202 and not tries[-1].data:
                 return False
             return tries[-1].status != 500 or len(tries) >= _READ_TRIES

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import httpx
@@ -42,16 +41,3 @@ def send(
             exchange.body = json.loads(text)
         except (ValueError, RecursionError):
             exchange.problem = "the answer is not valid JSON"
-
-
-def held_back(body: Any, wait: Callable[[], None]) -> dict[str, Any]:
-    """The arguments for a JSON request whose last byte is sent only once `wait` returns."""
-    content = json.dumps(body).encode()
-
-    def parts() -> Iterator[bytes]:
-        yield content[:-1]
-        wait()
-        yield content[-1:]
-
-    headers = {"content-type": "application/json", "content-length": str(len(content))}
-    return {"content": parts(), "headers": headers}

@@ -74,8 +74,8 @@ class Lab:
         tracing: Tracing | None = None,
         locator: Locator | None = None,
     ) -> None:
-        serialise_parsing()
         """It shares the machine with the other `workers`. The `locator` is given the traces."""
+        serialise_parsing()
         self._tracing, self.locator = tracing, locator
         self._fork_server = fork_server
         self._database = database

@@ -16,8 +16,10 @@ import httpx
 VARIABLE = "MIROFISH_CONTRACTS_TRACE"
 NOTE = (
     "To locate violations, the stack's Python was compiled in memory with probes that note which "
-    f"lines run. --stack-env {VARIABLE}= leaves them out."
+    "lines run, and that keep concurrent calls abreast. "
+    f"--stack-env {VARIABLE}= leaves them out."
 )
+LOCKSTEP_HEADER = "X-Mirofish-Contracts-Together"
 _HEADER = "X-Mirofish-Contracts-Step"
 _LONGEST_TRACE = 16 << 20
 _thread = threading.local()

@@ -20,6 +20,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 import mirofish_coverage
+import mirofish_lockstep
 import mirofish_probes
 
 HEADER = "X-Mirofish-Contracts-Step"
@@ -59,6 +60,7 @@ _work_of = functools.lru_cache(maxsize=512)(_Work)
 
 class _Current(threading.local):
     work = _Work(*json.loads(os.environ.get(_INHERITED, '["", ""]')), background=True)  # type: ignore[misc]
+    keep_step: Callable[[], None] | None = None
 
 
 _current = _Current()
@@ -95,6 +97,8 @@ def _own(frames: Iterable[tuple[CodeType, int]]) -> list[tuple[str, int]]:
 
 
 def _ran(block: str) -> None:
+    if _current.keep_step:
+        _current.keep_step()
     work = _current.work
     if block not in work.blocks:
         work.blocks.add(block)
@@ -125,8 +129,13 @@ def _dispatch(original: Any, app: Any) -> Any:
     if code := getattr(view, "__code__", None):
         work.note("handled", _own([(code, code.co_firstlineno)]), request.path)
     try:
-        return original(app)
+        if not (order := request.headers.get(mirofish_lockstep.HEADER)):
+            return original(app)
+        request.get_data()  # Its last byte comes once the whole group is here.
+        with mirofish_lockstep.abreast(order) as _current.keep_step:
+            return original(app)
     finally:
+        _current.keep_step = None
         _write()
         mirofish_coverage.save()
 
