@@ -81,3 +81,53 @@ def test_the_openai_client_sends_what_it_would_have_sent(tmp_path):
     untouched = in_the_stacks_python(tmp_path, {}, SENDS_A_CHAT, MIROFISH_CONTRACTS_SHORTCUTS="0")
     assert untouched == [*adapted, "async_transform"]
     assert function != "async_transform"
+
+
+PACKS_VECTORS = """
+import hashlib, math
+from neo4j._codec.packstream.v1 import Packer, Unpacker
+floats = [math.sin(n) for n in range(768)]
+for value in (floats, floats[:255], [*floats, 1], [1, *floats], {"a": [floats, floats], "b": "x"}):
+    Packer(packed := Packer.new_packable_buffer()).pack(value)
+    buffer = Unpacker.new_unpackable_buffer()
+    buffer.data, buffer.used = packed.data, len(packed.data)
+    assert repr(Unpacker(buffer).unpack()) == repr(value) and buffer.p == buffer.used
+    print(hashlib.sha256(packed.data).hexdigest())
+print(Packer._py_pack.__name__)
+"""
+
+
+def test_the_bolt_driver_sends_and_reads_what_it_would_have(tmp_path):
+    *adapted, function = in_the_stacks_python(tmp_path, {}, PACKS_VECTORS)
+    untouched = in_the_stacks_python(tmp_path, {}, PACKS_VECTORS, MIROFISH_CONTRACTS_SHORTCUTS="0")
+    assert untouched == [*adapted, "_py_pack"]
+    assert function != "_py_pack"
+
+
+TOOLS = """
+class JSONValidator:
+    check_schema = print
+def get_openai_tool_schema(func):
+    print("derived")
+    return {"defaults": [*func.__defaults__]}
+"""
+DERIVES_SCHEMAS = """
+from camel.toolkits.function_tool import get_openai_tool_schema as derive
+for tool in (lambda a=1: 0, lambda a=1: 0, lambda a=2: 0):
+    print(derive(tool)["defaults"].pop())
+"""
+
+
+def test_each_tool_gets_its_own_copy_of_its_own_schema(tmp_path):
+    (tmp_path / "camel").mkdir()
+    packages = {"camel/toolkits/function_tool.py": TOOLS}
+    said = in_the_stacks_python(tmp_path, packages, DERIVES_SCHEMAS)
+    assert said == ["derived", "1", "1", "derived", "2"]
+
+
+def test_an_agent_still_sees_who_called_it(tmp_path):
+    (tmp_path / "camel").mkdir()
+    source = "import inspect\ndef step(): print(*(each.function for each in inspect.stack()))"
+    code = "from camel.agents.chat_agent import step; step()"
+    said = in_the_stacks_python(tmp_path, {"camel/agents/chat_agent.py": source}, code)
+    assert said == ["step", "<module>"]

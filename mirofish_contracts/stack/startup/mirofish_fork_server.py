@@ -11,7 +11,6 @@ import fcntl
 import gc
 import importlib
 import importlib.machinery
-import inspect
 import io
 import json
 import logging
@@ -50,8 +49,11 @@ def preload() -> None:
             importlib.import_module(name)
     with contextlib.suppress(Exception):
         importlib.import_module("tiktoken").get_encoding("o200k_base")
-    # camel-ai looks at its call stack in every turn, and the first look indexes all modules.
-    inspect.stack()
+    with contextlib.suppress(Exception):
+        # Their schemas are remembered.
+        actions = sys.modules["oasis.social_agent.agent_action"].SocialAction(0, None)
+        for tool in actions.get_openai_function_list():
+            tool.get_openai_tool_schema()
     # OASIS opens log files in the current folder as it is imported, so each runner imports it anew.
     for name in [name for name in sys.modules if name.partition(".")[0] == "oasis"]:
         del sys.modules[name]
