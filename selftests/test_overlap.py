@@ -5,15 +5,19 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psutil
 from command import command, make_checkout
 
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.loading import LoadingQueue
+from mirofish_contracts.model.plan import Property
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.plugin.dealing import Dealer
 from mirofish_contracts.stack.workspace import lower_priority
 
 # Holds each start back until a document has come that only `graph.text-survives` sends.
@@ -114,3 +118,24 @@ def test_a_crash_that_needs_the_load_of_other_scenarios_does_not_count(tmp_path)
     (tmp_path / "load.py").write_text(UNDER_LOAD)
     run = command(tmp_path, "run", "--contract=fork.steady", settings='extensions = ["load.py"]')
     assert list(run.violations("fork.steady")["fork.steady/crashes"]["places"]) == ["always"]
+
+
+def test_a_worker_is_dealt_more_properties_as_they_get_shorter(tmp_path, pytestconfig, monkeypatch):
+    lengths = [100, 100, 100, 100, 50, 10, 10, 10, 10, 10]
+    board = Board(tmp_path, None)
+    board.post_properties([Property(str(n), ["a"], seconds) for n, seconds in enumerate(lengths)])
+    monkeypatch.setattr(pytestconfig.option, "tx", ["popen"])
+    monkeypatch.setattr(pytestconfig.option, "maxschedchunk", 1)
+    dealer, worker = Dealer(pytestconfig, None, board), mock.Mock(shutting_down=False)
+    worker.gateway.id = "gw0"
+    dealer.add_node(worker)
+    dealer.add_node_collection(worker, list(map(str, range(len(lengths)))))
+    dealer.schedule()
+    hands = []
+    for index in range(len(lengths)):
+        dealer.mark_test_complete(worker, index)
+        hands.append(board.hand("gw0"))
+    assert hands[:6] == [[1, 2], [2, 3], [3, 4], [4, 5, 6, 7], [5, 6, 7, 8], [6, 7, 8, 9]]
+    sent = [index for call in worker.send_runtest_some.call_args_list for index in call.args[0]]
+    assert sent == list(range(len(lengths)))
+    assert worker.shutdown.called

@@ -52,6 +52,13 @@ class Board:
     def claims(self) -> dict[str, float]:
         return dict(self._read("claim-*"))
 
+    def post_hand(self, worker: str, indices: list[int]) -> None:
+        """The items that a worker has been dealt. xdist tells it only of the next one."""
+        self._write(f"hand-{_digest(worker)}", json.dumps(indices))
+
+    def hand(self, worker: str) -> list[int]:
+        return next(iter(self._read(f"hand-{_digest(worker)}")), [])
+
     def is_first(self, task: str) -> bool:
         """True for only one caller in the whole run."""
         with contextlib.suppress(OSError):

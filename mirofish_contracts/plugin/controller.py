@@ -24,7 +24,9 @@ from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.model.settings import FILE_NAME
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.plugin.dealing import Dealer
 from mirofish_contracts.plugin.options import settings_from, stack_arguments, whole_number
+from mirofish_contracts.plugin.overlap import may_overlap
 from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.plugin.preflight import edits_since, identify_stack, prove_running_stack
 from mirofish_contracts.plugin.progress import Progress
@@ -141,6 +143,11 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         plan, board = self.plan.model_dump_json(), str(self.board.folder)
         node.workerinput[WORKER_INPUT] = {"plan": plan, "board": board}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Dealer | None:
+        is_ours = may_overlap(self.plan.settings) and config.option.dist == "load"
+        return Dealer(config, log, self.board) if is_ours else None
 
     def pytest_report_header(self) -> str:
         run = self._run.heading

@@ -8,16 +8,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 from mirofish_contracts.explore import suite
+from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.plugin.attempt import Attempt
 
-_PROPERTIES_AT_ONCE = 4
+PROPERTIES_AT_ONCE = 4
+
+
+def may_overlap(settings: Settings) -> bool:
+    """A nightly run shares its budget out in turns, and someone's own stack is spared the load."""
+    return settings.profile == "gate" and not settings.stack_url
 
 
 class Overlap:
     def __init__(self, begin: Callable[[pytest.Item], Attempt], *, on: bool) -> None:
         self._begin = begin
         self._on = on
-        self._pool = ThreadPoolExecutor(_PROPERTIES_AT_ONCE)
+        self._pool = ThreadPoolExecutor(PROPERTIES_AT_ONCE)
         self._attempts: dict[pytest.Item, Future[Attempt]] = {}
 
     def covers(self, item: pytest.Item) -> bool:

@@ -24,7 +24,7 @@ from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.plugin.attempt import Attempt
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.controller import IS_PROPERTY
-from mirofish_contracts.plugin.overlap import Overlap
+from mirofish_contracts.plugin.overlap import Overlap, may_overlap
 from mirofish_contracts.plugin.schedule import longest_first, shard_of, share_of_budget
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.stack.services.engine import ForkServer
@@ -48,9 +48,7 @@ class Worker:
         self._following: pytest.Item | None = None
         self._bench: tuple[Lab, Control] | None = None
         self._lock = threading.Lock()
-        # A nightly run shares its budget out in turns, and someone's own stack is spared the load.
-        overlaps = plan.settings.profile == "gate" and not plan.settings.stack_url
-        self._overlap = Overlap(self._begin, on=overlaps)
+        self._overlap = Overlap(self._begin, on=may_overlap(plan.settings))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -151,10 +149,14 @@ class Worker:
         self._overlap.end(self._close_lab)
 
     def _after(self, item: pytest.Item) -> list[pytest.Item]:
-        """What this process runs next. xdist tells a worker of one item only."""
-        if hasattr(item.config, "workerinput"):
-            return [self._following] if self._following else []
-        return item.session.items[item.session.items.index(item) + 1 :]
+        """What this process runs next."""
+        items = item.session.items
+        if not hasattr(item.config, "workerinput"):
+            return items[items.index(item) + 1 :]
+        hand = [items[index] for index in self._board.hand(item.config.workerinput["workerid"])]
+        if item in hand[:-1]:
+            return hand[hand.index(item) + 1 :]
+        return [self._following] if self._following else []
 
     def _begin(self, item: pytest.Item) -> Attempt:
         current = self._properties[item]
