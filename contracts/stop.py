@@ -226,6 +226,7 @@ def leaves_usable(history: History) -> Iterator[Finding]:
     one_fault_a_place=True,
 )
 def any_sequence(history: History) -> Iterator[Finding]:
+    yield from _racing_starts(history)
     for watch in history.acts_of(Watch):
         if watch.runners_after is None or not starts_before(history, watch):
             continue
@@ -246,6 +247,26 @@ def any_sequence(history: History) -> Iterator[Finding]:
             yield Broken("stop-leaves-runner", survival, _circumstance(history, stop))
 
 
+def _racing_starts(history: History) -> Iterator[Finding]:
+    """Two runners soon ruin each other's files and end, so here a moment of them counts."""
+    for race in history.acts_of(Together):
+        assert isinstance(race.step, Together)
+        are_plain = all(isinstance(step, Start) and not step.force for step in race.step.steps)
+        if race.runners_before != 0 or not are_plain:
+            continue
+        starts = [s for s in history.acts_of(Start) if race.began <= s.began <= race.ended]
+        accepted = sum(start.outcome == "done" for start in starts)
+        most = max(
+            (c.runners for c in history.census if race.began <= c.at <= race.ended), default=0
+        )
+        place = _circumstance(history, race)
+        if accepted > 1 and most > 1:
+            seen = f"{accepted} starts at one moment were accepted, and {most} runners were alive"
+            yield Broken("two-runners", seen, place)
+        elif accepted:
+            yield Held(place)
+
+
 def _has_a_failed_stop(history: History) -> bool:
     """A runner that the stack has lost hold of is one fault, and that is its graver symptom."""
     return any(_survival(history, stop) for stop in _stops_of_live_runs(history))
@@ -255,7 +276,7 @@ def _circumstance(history: History, act: Act) -> str:
     """The gravest thing that the run had been through."""
     if happened_before(history, CrashBackend, act):
         return "after a backend crash"
-    if happened_before(history, Together, act):
+    if isinstance(act.step, Together) or happened_before(history, Together, act):
         return "after concurrent calls"
     if _after_forced_start(history, act):
         return "after a forced start"

@@ -4,7 +4,16 @@ import pytest
 from histories import CONTRACTS, READY, act, history, ok, started, status, turns, verdict
 
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.steps import AwaitAgents, CrashBackend, Start, StartAgain, Stop, Watch
+from mirofish_contracts.model.history import Census
+from mirofish_contracts.model.steps import (
+    AwaitAgents,
+    CrashBackend,
+    Start,
+    StartAgain,
+    Stop,
+    Together,
+    Watch,
+)
 
 RUNNING = (*READY, started(), act(AwaitAgents()))
 UPHEAVALS = {
@@ -111,3 +120,23 @@ def test_leaves_usable(outcome, expected):
 def test_any_sequence(says, runners, lasted, left, expected):
     watch = act(Watch(), status(says), runners_after=runners, seen={"disagreed_for": lasted})
     assert verdict("stop.any-sequence", history(*RUNNING, watch, stopped(after=left))) == expected
+
+
+@pytest.mark.parametrize(
+    ("second", "outcome", "before", "most", "expected"),
+    [
+        (Start(), "done", 0, 2, "two-runners"),
+        (Start(), "done", 0, 1, "held"),
+        # The loser's runner may have been started, and be on its way out.
+        (Start(), "failed", 0, 2, "held"),
+        (Start(force=True), "done", 0, 2, "silent"),
+        (Start(), "done", 1, 2, "silent"),
+        (Start(), "done", None, 0, "silent"),
+    ],
+)
+def test_starts_at_one_moment(second, outcome, before, most, expected):
+    race = act(Together(steps=(Start(), second)), runners_before=before)
+    census = [Census(at=45, runners=most), Census(at=46, runners=1)]
+    judged = history(*READY, race, started(), act(second, outcome=outcome), census=census)
+    judged.acts[3].ended = judged.acts[-1].ended
+    assert verdict("stop.any-sequence", judged) == expected

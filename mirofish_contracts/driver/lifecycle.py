@@ -57,6 +57,7 @@ def _start(session: Session, step: Start, act: Act) -> None:
     if isinstance(step, StartAgain) and answer.refused:
         answer = session.call(routes.START, json=request | {"force": True})
     if settle(act, answer):
+        session.runners()  # One too many may not live long.
         # A stack may fix the configuration as it starts.
         session.read(routes.CONFIG)
 
