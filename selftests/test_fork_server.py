@@ -178,6 +178,30 @@ def test_a_new_violation_is_repeated_on_an_ordinary_runner(checkout, breaks, opt
     assert (engine.NOTE in run.report["stack"]["notes"]) == (not options)
 
 
+BY_LUCK = """
+import pytest
+from mirofish_contracts.extend import *
+
+@contract("fork.lucky", "It halts.", boundary="user -> api", causes=("goes-on",))
+def lucky(history):
+    yield Broken("goes-on", "it went on") if history.warm or history.act(Stop) else Held()
+
+@pytest.mark.contracts("fork.lucky")
+def test_lucky(explore):
+    steps = (Upload(), Build(), Prepare(), Start(max_rounds=1), AwaitAgents())
+    explore(pinned=[Scenario(steps=steps), Scenario(steps=(*steps, Stop()))], shrink_tries=0)
+"""
+
+
+def test_an_example_that_shows_it_cold_replaces_a_smaller_one_that_does_not(checkout):
+    (checkout / "backend/runner.py").write_text(RUNNER.format(breaks="False"))
+    (checkout.parent / "lucky.py").write_text(BY_LUCK)
+    settings = f'extensions = ["lucky.py"]\n{BRISK}'
+    run = command(checkout.parent, "run", "fork", "--contract=fork.lucky", settings=settings)
+    found = run.violations("fork.lucky")["fork.lucky/goes-on"]
+    assert (found["warm_only"], found["steps"][-1]) == (False, "stop"), run.output
+
+
 def test_watch_replays_when_the_checkout_changes(checkout):
     runner = checkout / "backend/runner.py"
     runner.write_text(RUNNER.format(breaks="True"))

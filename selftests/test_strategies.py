@@ -76,7 +76,7 @@ REACHES = {
     },
     (lambda: lifecycle.Lifecycle): {
         "concurrent calls": lambda s: s.has(Together),
-        "a look at a race": lambda s: s.steps.count(Watch()) == 2,
+        "a look at a race": lambda s: s.has(Together) and s.steps.count(Watch()) == 2,
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
         "provider faults": trouble,
     },

@@ -100,6 +100,12 @@ _STARTS = (START, FORCED_START)
 _OTHER_CALLS = (Stop(), Close(), Interview(), PrepareAgain(), Report())
 
 
+def _is_a_race(step: Step) -> bool:
+    """It is left to settle, or else the machine's load would decide what the next call meets."""
+    # A forced start races with whatever clears up after the earlier run.
+    return isinstance(step, Together) or step == FORCED_START
+
+
 class Lifecycle(RuleBasedStateMachine):
     """A start, then any order of lifecycle calls and faults, whether or not it makes sense."""
 
@@ -108,9 +114,8 @@ class Lifecycle(RuleBasedStateMachine):
         self.steps: list[Step] = []
 
     def scenario(self) -> Scenario:
-        # What a race leaves is looked at before the next call can clear it away.
         *earlier, last = self.steps
-        watched = ((step, Watch()) if isinstance(step, Together) else (step,) for step in earlier)
+        watched = ((step, Watch()) if _is_a_race(step) else (step,) for step in earlier)
         return checked(*itertools.chain(*watched), last)
 
     @initialize(first=st.sampled_from((START, START, CONCURRENT_STARTS)))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import cache, partial
 
 from mirofish_contracts.explore.lab import Clock
 from mirofish_contracts.explore.record import PropertyRecord
@@ -16,8 +17,6 @@ from mirofish_contracts.model.page_steps import OpenBrowser
 from mirofish_contracts.model.scenario import Scenario
 
 _TRIES_FOR_A_HIT_RATE = 4
-# A race may need a second chance.
-_COLD_TRIES = 2
 
 Pool = Callable[[], AbstractContextManager[ThreadPoolExecutor]]
 
@@ -29,6 +28,7 @@ class FollowUp:
         self._nightly = record.plan.settings.profile == "nightly"
         self._examples: dict[Key, Trial] = {}
         """The smallest so far of each new violation at each place."""
+        self._largest: dict[Key, Trial] = {}
         self._shrunk: set[Key] = set()
         self._attempts: dict[str, Future[Trial]] = {}
         self._lock = threading.Lock()
@@ -40,9 +40,8 @@ class FollowUp:
             if trial.violations[key].warm_only is False:
                 self._record.is_first(f"confirm {key[0]}")
             with self._lock:
-                best = self._examples.setdefault(key, trial)
-                if _size(trial, key) < _size(best, key):
-                    self._examples[key] = trial
+                for kept, choose in ((self._examples, min), (self._largest, max)):
+                    kept[key] = choose(kept.get(key, trial), trial, key=partial(_size, key=key))
 
     def shrink(self, batch: Batch | None, tries: int, clock: Clock, *, each_place: bool) -> None:
         """Hypothesis shrinks the values that it drew, unless each try waits for a runner."""
@@ -83,15 +82,23 @@ class FollowUp:
     def _confirm(self, keys: list[Key]) -> None:
         example = self._examples[keys[0]]
         scenario = _example(example, keys[0]) if len(keys) == 1 else example.scenario
-        missing = keys
+
+        @cache
+        def shown_cold(text: str, _attempt: int) -> set[str]:
+            cold = Scenario.model_validate_json(text).model_copy(update={"cold": True})
+            return {name for name, _ in self._attempt(cold, None).violations}
+
         with contextlib.suppress(OutOfTime):
-            for _ in range(_COLD_TRIES):
-                cold = scenario.model_copy(update={"cold": True})
-                shown = {name for name, _ in self._attempt(cold, None).violations}
-                if not (missing := [key for key in missing if key[0] not in shown]):
-                    break
             for key in keys:
-                self._record.amend(self._examples[key], key, warm_only=key in missing)
+                # The smallest may owe it to lucky timing, and a race may need a second chance.
+                smallest, largest = self._examples[key], self._largest[key]
+                if key[0] in shown_cold(scenario.key(), 1):
+                    self._record.amend(smallest, key, warm_only=False)
+                elif key[0] in shown_cold(largest.scenario.key(), 2):
+                    tries = 3 if largest is smallest else 2
+                    self._record.amend(largest, key, warm_only=False, hits=2, tries=tries)
+                else:
+                    self._record.amend(smallest, key, warm_only=True)
 
     def _to_shrink(self, among: set[Key] | None, *, each_place: bool) -> list[Key]:
         chosen = []

@@ -75,9 +75,16 @@ class Example(Record):
     screenshot: str | None = None
     reproduce: str = ""
 
-    def merit(self) -> tuple[bool, int, int, str, bool]:
-        """The lowest is the best."""
-        return not self.shrunk, self.size, -self.tries, self.input, not self.evidence
+    def merit(self) -> tuple[bool, bool, int, int, str, bool]:
+        """The lowest is the best. One that has shown again is worth more than a smaller one."""
+        return (
+            self.hits == 1,
+            not self.shrunk,
+            self.size,
+            -self.tries,
+            self.input,
+            not self.evidence,
+        )
 
 
 class Violation(Example):
