@@ -240,7 +240,7 @@ def any_sequence(history: History) -> Iterator[Finding]:
         seen = f"for {lasted:.0f} s the status was {status!r} with {runners} runner(s) alive"
         if runners > 1:
             yield Broken("two-runners", seen, place)
-        elif status and not _has_a_failed_stop(history):
+        elif status and not _has_a_lost_runner(history):
             yield Broken("status-mismatch", seen, place)
     for stop in _stops_of_live_runs(history):
         if stop.runners_after is not None and (survival := _survival(history, stop)):
@@ -267,9 +267,10 @@ def _racing_starts(history: History) -> Iterator[Finding]:
             yield Held(place)
 
 
-def _has_a_failed_stop(history: History) -> bool:
-    """A runner that the stack has lost hold of is one fault, and that is its graver symptom."""
-    return any(_survival(history, stop) for stop in _stops_of_live_runs(history))
+def _has_a_lost_runner(history: History) -> bool:
+    """That is one fault, and these symptoms of it are graver and surer than a wrong status."""
+    raced = any(isinstance(each, Broken) for each in _racing_starts(history))
+    return raced or any(_survival(history, stop) for stop in _stops_of_live_runs(history))
 
 
 def _circumstance(history: History, act: Act) -> str:

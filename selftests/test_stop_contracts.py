@@ -140,3 +140,13 @@ def test_starts_at_one_moment(second, outcome, before, most, expected):
     judged = history(*READY, race, started(), act(second, outcome=outcome), census=census)
     judged.acts[3].ended = judged.acts[-1].ended
     assert verdict("stop.any-sequence", judged) == expected
+
+
+@pytest.mark.parametrize(("most", "expected"), [(2, "two-runners"), (1, "status-mismatch")])
+def test_the_status_after_a_lost_race_is_no_second_violation(most, expected):
+    race = act(Together(steps=(Start(), Start())), runners_before=0)
+    watch = act(Watch(), status("failed"), runners_after=1, seen={"disagreed_for": 15})
+    census = [Census(at=45, runners=most)]
+    judged = history(*READY, race, started(), started(), watch, census=census)
+    judged.acts[3].ended = judged.acts[-2].ended
+    assert verdict("stop.any-sequence", judged) == expected
