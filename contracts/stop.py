@@ -262,7 +262,7 @@ def _racing_starts(history: History) -> Iterator[Finding]:
         place = _circumstance(history, race)
         if accepted > 1 and most > 1:
             seen = f"{accepted} starts at one moment were accepted, and {most} runners were alive"
-            yield Broken("two-runners", seen, place)
+            yield Broken("two-runners", seen, place, act=race)
         elif accepted:
             yield Held(place)
 

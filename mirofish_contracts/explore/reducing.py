@@ -26,6 +26,24 @@ def reduce(trial: Trial, key: Key, attempts: Attempts, tries: int) -> tuple[Tria
         if not showing:
             return trial, len(candidates) <= tries and all(outcomes)
         trial, tries = showing[0], tries - len(outcomes)
+        # Steps that can each be spared can often all be spared, which saves a round for each.
+        barest = _without_all_spared(scenario, [each.scenario for each in showing])
+        if tries and len(barest.steps) < len(scenario.steps) - 1:
+            (outcome,), tries = attempts([barest]), tries - 1
+            trial = outcome if outcome and key in outcome.violations else trial
+
+
+def _without_all_spared(scenario: Scenario, smaller: Sequence[Scenario]) -> Scenario:
+    spared = [each.steps for each in smaller]
+    others = _without_one(scenario.steps)
+    kept = [step for step, rest in zip(scenario.steps, others, strict=True) if rest not in spared]
+    return _with_steps(scenario, tuple(kept) or scenario.steps[:1])
+
+
+def _with_steps(scenario: Scenario, steps: tuple[Step, ...]) -> Scenario:
+    shorter = scenario.model_copy(update={"steps": steps})
+    lost_its_crash = scenario.has(CrashBackend) and not shorter.has(CrashBackend)
+    return shorter.model_copy(update={"alone": scenario.alone and not lost_its_crash})
 
 
 def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
@@ -37,9 +55,7 @@ def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
     def scripting(**changes: Any) -> Scenario:
         return having(script=script.model_copy(update=changes))
 
-    for steps in _fewer_steps(scenario.steps):
-        lost_its_crash = scenario.has(CrashBackend) and not having(steps=steps).has(CrashBackend)
-        yield having(steps=steps, alone=scenario.alone and not lost_its_crash)
+    yield from (_with_steps(scenario, steps) for steps in _fewer_steps(scenario.steps))
     yield from (scripting(faults=faults) for faults in _without_one(script.faults))
     if not script.window:
         stages = _without_one(tuple(script.replies.items()))
