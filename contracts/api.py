@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from contracts.reading.crashes import follows_a_race, unprovoked_crashes
 from contracts.reading.schema import api_of
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, state_of
@@ -90,17 +91,13 @@ def no_server_error(history: History) -> Iterator[Finding]:
 
 
 def _crashes_on_the_way(history: History) -> Iterator[Finding]:
-    """In the other families' scenarios. What an odd reply or a fault provokes is theirs."""
+    """In the other families' scenarios. What a race provokes is for `stop.any-sequence`."""
     if history.act(Request) or history.act(Seed):
         return
-    for act in history.acts:
-        provoked = any(call.fault and call.at <= act.ended for call in history.calls)
-        if provoked or history.scenario.script.replies:
-            return
-        for answer in act.exchanges:
-            if answer.outcome == "crashed" and not answer.retried:
-                seen = f"during {act.step}, {answer.route} got {_outcome(answer)}"
-                yield Broken("valid-request", seen, answer.route, act=act, tentative=True)
+    for act, answer in unprovoked_crashes(history):
+        if not follows_a_race(history, act):
+            seen = f"during {act.step}, {answer.route} got {_outcome(answer)}"
+            yield Broken("valid-request", seen, answer.route, act=act, tentative=True)
 
 
 @contract(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from contracts.reading.crashes import follows_a_race, unprovoked_crashes
 from contracts.reading.runs import (
     agent_calls,
     had_finished,
@@ -222,6 +223,7 @@ def leaves_usable(history: History) -> Iterator[Finding]:
         "two-runners",
         "status-mismatch",
         "stop-leaves-runner",
+        "crashed",
     ),
     one_fault_a_place=True,
 )
@@ -245,6 +247,10 @@ def any_sequence(history: History) -> Iterator[Finding]:
     for stop in _stops_of_live_runs(history):
         if stop.runners_after is not None and (survival := _survival(history, stop)):
             yield Broken("stop-leaves-runner", survival, _circumstance(history, stop))
+    for act, answer in unprovoked_crashes(history):
+        if follows_a_race(history, act) and not _has_a_lost_runner(history):
+            seen = f"during {act.step}, {answer.route} crashed: {brief(answer.reason)}"
+            yield Broken("crashed", seen, _circumstance(history, act), act=act, tentative=True)
 
 
 def _racing_starts(history: History) -> Iterator[Finding]:
@@ -268,7 +274,7 @@ def _racing_starts(history: History) -> Iterator[Finding]:
 
 
 def _has_a_lost_runner(history: History) -> bool:
-    """That is one fault, and these symptoms of it are graver and surer than a wrong status."""
+    """That is one fault, and these symptoms of it are graver and surer than the others."""
     raced = any(isinstance(each, Broken) for each in _racing_starts(history))
     return raced or any(_survival(history, stop) for stop in _stops_of_live_runs(history))
 
@@ -277,7 +283,7 @@ def _circumstance(history: History, act: Act) -> str:
     """The gravest thing that the run had been through."""
     if happened_before(history, CrashBackend, act):
         return "after a backend crash"
-    if isinstance(act.step, Together) or happened_before(history, Together, act):
+    if follows_a_race(history, act):
         return "after concurrent calls"
     if _after_forced_start(history, act):
         return "after a forced start"

@@ -4,7 +4,7 @@ import pytest
 from histories import CONTRACTS, READY, act, history, ok, started, status, turns, verdict
 
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Census
+from mirofish_contracts.model.history import Census, Exchange
 from mirofish_contracts.model.steps import (
     AwaitAgents,
     CrashBackend,
@@ -150,3 +150,16 @@ def test_the_status_after_a_lost_race_is_no_second_violation(most, expected):
     judged = history(*READY, race, started(), started(), watch, census=census)
     judged.acts[3].ended = judged.acts[-2].ended
     assert verdict("stop.any-sequence", judged) == expected
+
+
+@pytest.mark.parametrize(("most", "expected"), [(1, "crashed"), (2, "two-runners")])
+def test_a_crash_in_a_race_belongs_to_the_race(most, expected):
+    race = act(Together(steps=(Start(), Start())), runners_before=0)
+    crash = Exchange(route=routes.STOP, status=500, body={"success": False, "error": "'sim_1'"})
+    later = act(Stop(), crash, outcome="failed")
+    judged = history(
+        *READY, race, started(), started(), later, census=[Census(at=45, runners=most)]
+    )
+    judged.acts[3].ended = judged.acts[-2].ended
+    assert verdict("stop.any-sequence", judged) == expected
+    assert verdict("api.no-server-error", judged) == "silent"
