@@ -52,6 +52,18 @@ def test_a_stack_that_wears_out_is_not_taken_to_refuse(tmp_path):
     assert "the store is full" in run.report["contracts"]["failure.wrapped-reply"]["doubts"][0]
 
 
+def test_a_stack_that_takes_no_more_uploads_is_not_taken_to_refuse_empty_ones(tmp_path):
+    # The happy path is walked twice. The mark outlasts a restart, as a corrupt file would.
+    worn_out = AT_START.replace("/start", "/ontology/generate").format(
+        "if next(uploads) > 1: open('worn', 'w').close()\n"
+        "    return os.path.exists('worn') and ({'success': False, 'error': 'bad index'}, 400)"
+    )
+    make_checkout(tmp_path / "fork", f"{worn_out}\nuploads = itertools.count()")
+    run = command(tmp_path, "run", "--stack=fork", "--contract=failure.empty-input")
+    assert (run.status, run.verdicts) == (2, {"failure.empty-input": "inconclusive"}), run.output
+    assert "takes no more uploads" in run.output
+
+
 def test_a_backend_that_never_listens(tmp_path):
     make_checkout(tmp_path / "fork", "print('warming up'); import signal; signal.pause()")
     run = command(tmp_path, "run", "--stack=fork", *CONTRACTS, settings="timing.start = 3")

@@ -17,7 +17,7 @@ from mirofish_contracts.model.errors import OutOfTime, SetupError
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Build, Step
+from mirofish_contracts.model.steps import Build, Step, Upload
 from mirofish_contracts.model.syntax import serialise_parsing
 from mirofish_contracts.provider.model import Provider, ScriptedModel
 from mirofish_contracts.provider.remote import RemoteProvider, provider_url
@@ -94,6 +94,7 @@ class Lab:
         self._failure: SetupError | None = None
         self.restarts = 0
         self._last_error = ""
+        self._has_taken_an_upload = False
         self.closed = False
         self._lock = threading.Lock()
         self._runner_slots = threading.Semaphore(_runners_at_once(settings, workers))
@@ -213,11 +214,12 @@ class Lab:
             stack.close()
 
     def _check_backend(self, history: History, stack: Stack, restarts: int) -> None:
-        """A backend that died or hung proves nothing about the scenarios that were on it."""
+        """A backend that died, hung or wore out proves nothing about the scenarios on it."""
         if self.closed:
             raise OutOfTime("the run was interrupted")
         shared = stack is self._shared
         unanswered = next((each for each in history.exchanges() if each.status is None), None)
+        worn_out = shared and self._takes_no_more_uploads(history, stack)
         with self._lock:
             if shared and restarts != self.restarts:
                 history.harness_error = self._last_error
@@ -227,8 +229,22 @@ class Lab:
                     history.harness_error += f". The end of its log:\n{log}"
                 if shared:
                     self._revive(stack, history.harness_error)
+            elif worn_out:
+                history.harness_error = f"the stack takes no more uploads: {history.obstacle()}"
+                self._revive(stack, history.harness_error)
             elif _failed_unprovoked(history):
                 history.harness_error = history.obstacle()
+
+    def _takes_no_more_uploads(self, history: History, stack: Stack) -> bool:
+        """Turning an input down says nothing of it, unless a plain one still reaches the model."""
+        if not (upload := history.act(Upload)):
+            return False
+        self._has_taken_an_upload |= upload.outcome == "done"
+        if upload.outcome != "failed" or history.calls or not self._has_taken_an_upload:
+            return False
+        with play(Scenario(steps=(Upload(),)), stack, self.provider, self.time_left) as plain:
+            probe = plain.history
+        return not probe.calls  # The calls are entered on exit.
 
     def _revive(self, stack: Stack, error: str) -> None:
         self.restarts += 1
