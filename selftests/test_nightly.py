@@ -9,16 +9,37 @@ from mirofish_contracts.plugin.schedule import shard_of
 EMPTY = "failure.empty-input"
 QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]
 
+# How much fits into a budget depends on the machine, so this one ends after the first batch.
+SPENDS_THE_BUDGET = """
+from mirofish_contracts.explore.explorer import Explorer
+from mirofish_contracts.plugin.board import Board
+
+spent, time_left = [], Board.time_left
+Board.time_left = lambda self: 0 if spent else time_left(self)
+Explorer.has_time = lambda self: bool(spent.append(True))
+"""
+
+
+def short_night(folder, *arguments):
+    (folder / "budget.py").write_text(SPENDS_THE_BUDGET, encoding="utf-8")
+    night = ("run", "--profile=nightly", "--no-pinned", *arguments)
+    return command(folder, *night, settings='extensions = ["budget.py"]', CI="true")
+
+
+def test_a_night_that_ends_before_it_has_checked_anything_is_not_green(tmp_path):
+    run = command(tmp_path, "run", "--profile=nightly", "--budget=1s", "--contract=stop.halts")
+    assert (run.status, run.verdicts) == (2, {"stop.halts": "inconclusive"}), run.output
+    assert "raise --budget" in run.output
+
 
 def test_a_night_explores_afresh_and_keeps_what_it_found(tmp_path):
-    night = ("run", "--profile=nightly", "--budget=15s", "--no-pinned", f"--contract={EMPTY}")
-    first = command(tmp_path, *night, "--defect=accepts-empty-input", CI="true")
+    first = short_night(tmp_path, f"--contract={EMPTY}", "--defect=accepts-empty-input")
     first_report = first.report
     assert first.status == 1, first.output
     saved = tmp_path / ".mirofish-contracts/examples"
     assert list(saved.rglob("*.json"))
 
-    fixed = command(tmp_path, *night, CI="true")
+    fixed = short_night(tmp_path, f"--contract={EMPTY}")
     assert fixed.status == 0, fixed.output
     assert fixed.report["seed"] != first_report["seed"]
     assert not list(saved.rglob("*.json"))
@@ -58,6 +79,5 @@ runner.Runner.play = lambda self: time.sleep(5) or play(self)
 
 def test_a_night_that_loads_no_runner_still_proves_the_happy_path(tmp_path):
     make_checkout(tmp_path / "fork", LOADS_SLOWLY)
-    arguments = ("--stack=fork", "--profile=nightly", "--budget=25s", "--no-pinned")
-    run = command(tmp_path, "run", *arguments, "--contract=rounds.within-range")
+    run = short_night(tmp_path, "--stack=fork", "--contract=rounds.within-range")
     assert (run.status, run.verdicts) == (0, {"rounds.within-range": "held"}), run.output
