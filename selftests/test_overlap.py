@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import psutil
+import pytest
 from command import command, make_checkout
 
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.explore.loading import LoadingQueue
-from mirofish_contracts.model.plan import Property
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
@@ -120,22 +120,46 @@ def test_a_crash_that_needs_the_load_of_other_scenarios_does_not_count(tmp_path)
     assert list(run.violations("fork.steady")["fork.steady/crashes"]["places"]) == ["always"]
 
 
-def test_a_worker_is_dealt_more_properties_as_they_get_shorter(tmp_path, pytestconfig, monkeypatch):
-    lengths = [100, 100, 100, 100, 50, 10, 10, 10, 10, 10]
-    board = Board(tmp_path, None)
-    board.post_properties([Property(str(n), ["a"], seconds) for n, seconds in enumerate(lengths)])
-    monkeypatch.setattr(pytestconfig.option, "tx", ["popen"])
+@pytest.fixture
+def dealing(tmp_path, pytestconfig, monkeypatch):
+    monkeypatch.setattr(pytestconfig.option, "tx", ["2*popen"])
     monkeypatch.setattr(pytestconfig.option, "maxschedchunk", 1)
-    dealer, worker = Dealer(pytestconfig, None, board), mock.Mock(shutting_down=False)
-    worker.gateway.id = "gw0"
-    dealer.add_node(worker)
-    dealer.add_node_collection(worker, list(map(str, range(len(lengths)))))
+    board = Board(tmp_path, None)
+    dealer = Dealer(pytestconfig, None, board)
+    workers = [mock.Mock(shutting_down=False, **{"gateway.id": name}) for name in ("gw0", "gw1")]
+    for worker in workers:
+        dealer.add_node(worker)
+    for worker in workers:
+        dealer.add_node_collection(worker, list("abcdefgh"))
     dealer.schedule()
-    hands = []
-    for index in range(len(lengths)):
-        dealer.mark_test_complete(worker, index)
-        hands.append(board.hand("gw0"))
-    assert hands[:6] == [[1, 2], [2, 3], [3, 4], [4, 5, 6, 7], [5, 6, 7, 8], [6, 7, 8, 9]]
-    sent = [index for call in worker.send_runtest_some.call_args_list for index in call.args[0]]
-    assert sent == list(range(len(lengths)))
-    assert worker.shutdown.called
+    return board, dealer, *workers
+
+
+def test_what_a_worker_has_taken_is_dealt_to_no_other(dealing):
+    board, dealer, first, second = dealing
+    assert [board.holds(index, "gw0", take=True) for index in (3, 4, 5)] == [False, True, True]
+    dealer.mark_test_complete(second, 2)
+    dealer.mark_test_complete(first, 0)
+    assert dealer.node2pending == {first: [1, 4, 5], second: [3, 6]}
+    dealer.mark_test_complete(second, 3)
+    assert not second.shutdown.called
+    dealer.mark_test_complete(second, 6)
+    assert second.shutdown.called
+
+
+def test_what_a_crashed_worker_had_taken_goes_to_the_others(dealing):
+    board, dealer, first, second = dealing
+    assert board.holds(4, "gw0", take=True)
+    assert dealer.remove_node(first) == "a"
+    done = []
+    while hand := dealer.node2pending[second]:
+        done.append(hand[0])
+        dealer.mark_test_complete(second, hand[0])
+    assert sorted(done) == list(range(1, 8))
+
+
+def test_a_worker_takes_more_properties_while_its_oldest_waits(tmp_path):
+    make_checkout(tmp_path / "fork", NEEDS_COMPANY)
+    between = "--contract=failure.transient-fault"
+    run = command(tmp_path, "run", "-n1", "--stack=fork", *CONTRACTS, between)
+    assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output

@@ -52,12 +52,19 @@ class Board:
     def claims(self) -> dict[str, float]:
         return dict(self._read("claim-*"))
 
-    def post_hand(self, worker: str, indices: list[int]) -> None:
-        """The items that a worker has been dealt. xdist tells it only of the next one."""
-        self._write(f"hand-{_digest(worker)}", json.dumps(indices))
+    def holds(self, index: int, worker: str, *, take: bool = False) -> bool:
+        """Whether the item at that index is the worker's. It may `take` one that is nobody's."""
+        link = self.folder / f"item-{index}"
+        if take:
+            with contextlib.suppress(OSError):
+                link.symlink_to(worker)
+        with contextlib.suppress(OSError):
+            return link.readlink().name == worker
+        return False
 
-    def hand(self, worker: str) -> list[int]:
-        return next(iter(self._read(f"hand-{_digest(worker)}")), [])
+    def give_back(self, index: int, worker: str) -> None:
+        if self.holds(index, worker):
+            (self.folder / f"item-{index}").unlink()
 
     def is_first(self, task: str) -> bool:
         """True for only one caller in the whole run."""

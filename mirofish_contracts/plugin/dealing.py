@@ -1,4 +1,7 @@
-"""Deals a gate's properties out to xdist's workers, several at a time once they are short."""
+"""Deals a gate's properties out to xdist's workers, each to the one that has taken it.
+
+xdist deals only when a worker's oldest item ends. A worker with room does not wait for that.
+"""
 
 from typing import Any
 
@@ -6,11 +9,9 @@ import pytest
 from xdist.scheduler import LoadScheduling  # type: ignore[import-untyped]
 
 from mirofish_contracts.plugin.board import Board
-from mirofish_contracts.plugin.overlap import PROPERTIES_AT_ONCE
-from mirofish_contracts.plugin.schedule import longest_first
 
-# Two of the longest keep a core busy. Short ones mostly wait, so it takes more of them.
-_SECONDS_IN_HAND = 130
+# A worker begins an item only once it has been told of the next.
+_FEWEST_IN_HAND = 2
 
 
 class Dealer(LoadScheduling):  # type: ignore[misc]
@@ -19,19 +20,21 @@ class Dealer(LoadScheduling):  # type: ignore[misc]
         self._board = board
 
     def check_schedule(self, node: Any, duration: float = 0) -> None:
-        if node.shutting_down:
-            return
-        if not self.pending:
-            node.shutdown()
-            return
-        chosen = longest_first(each for each in self._board.properties() if each.selected)
-        seconds = {index: each.seconds for index, each in enumerate(chosen)}
-        hand = list(held := self.node2pending[node])
+        if not node.shutting_down:
+            self._send_tests(node, _FEWEST_IN_HAND - len(self.node2pending[node]))
+
+    def remove_node(self, node: Any) -> Any:
+        # The first in its hand is the one that xdist reports as crashed.
+        for index in (*self.node2pending[node][1:], *self.pending):
+            self._board.give_back(index, node.gateway.id)
+        return super().remove_node(node)
+
+    def _send_tests(self, node: Any, num: int) -> None:
+        taken: list[int] = []
         for index in self.pending:
-            is_light = sum(seconds.get(each, 0) for each in hand) < _SECONDS_IN_HAND
-            # A worker begins an item only once it has been told of the next.
-            if len(hand) >= (PROPERTIES_AT_ONCE if is_light else 2):
-                break
-            hand.append(index)
-        self._board.post_hand(node.gateway.id, hand)
-        self._send_tests(node, len(hand) - len(held))
+            if self._board.holds(index, node.gateway.id, take=len(taken) < num):
+                taken.append(index)
+        self.pending.sort(key=lambda index: index not in taken)
+        super()._send_tests(node, len(taken))
+        if len(taken) < num:
+            node.shutdown()

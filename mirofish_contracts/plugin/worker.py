@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
@@ -48,7 +48,9 @@ class Worker:
         self._following: pytest.Item | None = None
         self._bench: tuple[Lab, Control] | None = None
         self._lock = threading.Lock()
-        self._overlap = Overlap(self._begin, on=may_overlap(plan.settings))
+        self._overlap = Overlap(
+            self._begin, lambda item: self._properties[item].seconds, on=may_overlap(plan.settings)
+        )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -127,7 +129,7 @@ class Worker:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if not self._overlap.covers(pyfuncitem):
             return None
-        attempt = self._overlap.run(pyfuncitem, self._after(pyfuncitem))
+        attempt = self._overlap.run(pyfuncitem, lambda: self._after(pyfuncitem))
         if attempt.record.lab.restarts and self._overlap.happened:
             # A backend that died or hung took every property on it along. Now they take turns.
             self._overlap.end(self._close_lab)
@@ -148,15 +150,19 @@ class Worker:
     def pytest_sessionfinish(self) -> None:
         self._overlap.end(self._close_lab)
 
-    def _after(self, item: pytest.Item) -> list[pytest.Item]:
-        """What this process runs next."""
+    def _after(self, item: pytest.Item) -> Iterator[pytest.Item]:
+        """What this process runs next. One of several workers takes more while it has room."""
         items = item.session.items
-        if not hasattr(item.config, "workerinput"):
-            return items[items.index(item) + 1 :]
-        hand = [items[index] for index in self._board.hand(item.config.workerinput["workerid"])]
-        if item in hand[:-1]:
-            return hand[hand.index(item) + 1 :]
-        return [self._following] if self._following else []
+        position = items.index(item)
+        worker = getattr(item.config, "workerinput", {}).get("workerid")
+        if not worker:
+            yield from items[position + 1 :]
+        elif not self._board.holds(position, worker):  # Another of xdist's schedulers deals.
+            yield from filter(None, [self._following])
+        else:
+            for index in range(position + 1, len(items)):
+                if self._board.holds(index, worker, take=self._overlap.has_room()):
+                    yield items[index]
 
     def _begin(self, item: pytest.Item) -> Attempt:
         current = self._properties[item]
