@@ -12,11 +12,11 @@ QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-statu
 # How much fits into a budget depends on the machine, so this one ends after the first batch.
 SPENDS_THE_BUDGET = """
 from mirofish_contracts.explore.explorer import Explorer
-from mirofish_contracts.plugin.board import Board
+from mirofish_contracts.explore.record import PropertyRecord
 
-spent, time_left = [], Board.time_left
-Board.time_left = lambda self: 0 if spent else time_left(self)
-Explorer.has_time = lambda self: bool(spent.append(True))
+check = PropertyRecord.check_against_happy_path
+Explorer.has_time = lambda self: False
+PropertyRecord.check_against_happy_path = lambda self: self.lab.close() or check(self)
 """
 
 

@@ -5,9 +5,9 @@ import itertools
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import pytest
 
@@ -27,6 +27,11 @@ _SEQUENCES_AT_ONCE = 24
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
+
+
+class _Round(NamedTuple):
+    batches: list[Batch]
+    runs: list[Future[None]]
 
 
 class Explorer:
@@ -84,16 +89,31 @@ class Explorer:
         with self._pool(_SEQUENCES_AT_ONCE if is_machine else _SCENARIOS_AT_ONCE) as pool:
             waiting = [pool.submit(self._enter, each, origin="fixed") for each in fixed]
             waiting += [pool.submit(self._enter, each) for each in self._record.saved_examples()]
-            for number in itertools.count():
+            skip = {each.key() for each in fixed}
+
+            def begin(number: int) -> _Round:
                 batches = [Batch(each, self.seed + number, count, {}) for each in sources]
-                ran = self._run_batches(pool, batches, origin, skip={each.key() for each in fixed})
+                return self._begin_round(
+                    pool, batches, origin, skip, lambda: not number or self._may_go_on(waiting)
+                )
+
+            ahead = begin(0)
+            for number in itertools.count(1):
+                current = ahead
+                if self.nightly:
+                    # It takes each place that falls free, so nothing waits for the slowest.
+                    ahead = begin(number)
+                for run in current.runs:
+                    run.result()
                 if not self.nightly:
                     wait(waiting)
-                for batch in batches:
+                for batch in current.batches:
                     shrink(batch)
-                if not (ran and self.nightly and self._may_go_on(waiting)):
+                if not (self.nightly and current.runs and self._may_go_on(waiting)):
                     break
                 self._follow_up.confirm()
+            for run in ahead.runs:
+                run.result()
             for each in waiting:
                 each.result()
         shrink(None)
@@ -146,21 +166,21 @@ class Explorer:
 
     def _may_go_on(self, waiting: list[Future[Trial]]) -> bool:
         busy = not all(each.done() for each in waiting)
-        return self._lab.time_left() > 0 and (busy or self.has_time())
+        return min(self._lab.time_left(), self._overtime()) > 0 and (busy or self.has_time())
 
-    def _run_batches(
-        self, pool: ThreadPoolExecutor, batches: list[Batch], origin: Origin, skip: set[str]
-    ) -> bool:
-        """Whether any scenario could be run."""
-        drawn = [
-            (batch, scenario)
-            for batch in batches
-            for scenario in self._possible(
-                draw(batch.source, seed=batch.seed, count=batch.count, skip=skip)
-            )
-        ]
+    def _begin_round(
+        self,
+        pool: ThreadPoolExecutor,
+        batches: list[Batch],
+        origin: Origin,
+        skip: set[str],
+        is_wanted: Callable[[], bool],
+    ) -> _Round:
+        """A scenario runs if it `is_wanted` still when its turn comes."""
 
         def run(batch: Batch, scenario: Scenario) -> None:
+            if not is_wanted():
+                return
             try:
                 clock = self._overtime if self.nightly else None
                 batch.trials[scenario.key()] = self._enter(scenario, clock, origin=origin)
@@ -169,8 +189,14 @@ class Explorer:
                 if not self.nightly:
                     raise
 
-        list(pool.map(lambda pair: run(*pair), drawn))
-        return bool(drawn) and self._overtime() > 0
+        runs = [
+            pool.submit(run, batch, scenario)
+            for batch in batches
+            for scenario in self._possible(
+                draw(batch.source, seed=batch.seed, count=batch.count, skip=skip)
+            )
+        ]
+        return _Round(batches, runs)
 
     def _enter(
         self, scenario: Scenario, clock: Clock | None = None, *, origin: Origin = "other"
