@@ -153,7 +153,7 @@ def _answer(
         history = lab.run(replay.scenario, on_step=on_step)
         control.annotate(history)
         trial = judge(history, [contract], {contract.id}, lambda *_: False)
-        if obstacle := control.obstacle(contract.behind):
+        if obstacle := control.quick_obstacle(contract.behind):
             return 2, obstacle
         if violation := trial.violations.get((replay.violation, replay.place)):
             return 1, violation.message

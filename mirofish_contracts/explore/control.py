@@ -14,6 +14,7 @@ from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.script import MARKER, Script
 from mirofish_contracts.model.steps import (
     PREPARED,
+    AwaitAgents,
     AwaitEnd,
     Build,
     Chat,
@@ -96,6 +97,13 @@ class Control:
         if milestone not in self.obstacles:
             self._walked(next(walk for walk, steps in _STEPS.items() if milestone in steps))
         return self.obstacles[milestone]
+
+    def quick_obstacle(self, milestone: Milestone) -> str:
+        """As `obstacle`, but a first agent call will do for a run."""
+        if milestone == "run" and milestone not in self.obstacles and not self.obstacle("prepare"):
+            steps = (*PREPARED, Start(max_rounds=2), AwaitAgents())
+            self.annotate(self._lab.run(_HAPPY.model_copy(update={"steps": steps})))
+        return self.obstacle(milestone)
 
     def _walked(self, walk: str) -> Healthy:
         with self._locks[walk]:
