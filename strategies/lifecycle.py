@@ -29,6 +29,8 @@ from mirofish_contracts.model.world_steps import ShutDownBackend
 # Slow calls make a run outlast every wait for its halt, at no cost in CPU time. The cap
 # ends a runner that a running stack has lost hold of.
 _SCRIPT = Script(agents=1, pace=1.0)
+# Dozens of sequences are watched at once, and each agent call takes CPU time from the others.
+_SEQUENCE_SCRIPT = Script(agents=1, pace=2.5)
 START = Start(max_rounds=45)
 FORCED_START = Start(max_rounds=45, force=True)
 CONCURRENT_STARTS = Together(steps=(START, START))
@@ -93,7 +95,7 @@ def shutdown_moments() -> st.SearchStrategy[Scenario]:
 
 def checked(*steps: Step) -> Scenario:
     """Ends as every sequence must be able to: with a status that matches, and a stop that halts."""
-    return sequence(*steps, Watch(), Stop())
+    return sequence(*steps, Watch(), Stop()).model_copy(update={"script": _SEQUENCE_SCRIPT})
 
 
 _STARTS = (START, FORCED_START)

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 
 # Lower-case letters and digits survive user names, Markdown and case folding.
-_MARKER = re.compile(r"mfc[0-9a-f]{10}", re.IGNORECASE)
+_MARKER = re.compile(r"mfc[0-9a-f]{10}")
 _RESIDENT = re.compile(r"resident(\d+)mfc", re.IGNORECASE)
 
 
@@ -14,7 +14,7 @@ def new_marker() -> str:
 
 
 def each_marker(text: str) -> Iterator[str]:
-    return (found[0].lower() for found in _MARKER.finditer(text))
+    return (found[0] for found in _MARKER.finditer(text.lower()))
 
 
 def markers_in(text: str) -> list[str]:

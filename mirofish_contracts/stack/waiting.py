@@ -9,17 +9,21 @@ _FIRST_PAUSE = 0.02
 _USUAL_PAUSE = 0.4
 # Asking costs the stack CPU time, so a long wait asks less often.
 _LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
+# A slow answer means a busy stack, which is left alone for so many times as long.
+_RESPITE = 6
 
 
 def until(condition: Callable[[], object], seconds: float) -> bool:
     """Whether the condition came true in time. It is always asked once more at the deadline."""
-    began = time.monotonic()
+    began = asked_at = time.monotonic()
     pause = _FIRST_PAUSE
     while not condition():
-        waited = time.monotonic() - began
-        if waited >= seconds:
+        now = time.monotonic()
+        if (waited := now - began) >= seconds:
             return False
-        time.sleep(min(pause, seconds - waited))
+        respite = min(_RESPITE * (now - asked_at), _LONGEST_PAUSE)
+        time.sleep(min(max(pause, respite), seconds - waited))
+        asked_at = time.monotonic()
         pause = min(pause * 1.4, _LONGEST_PAUSE if waited > _LONG_WAIT else _USUAL_PAUSE)
     return True
 

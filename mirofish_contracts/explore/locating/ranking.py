@@ -73,13 +73,14 @@ class Signs:
         self._notes = [(note, weight) for note, weight in weighed if weight]
         self._lines: dict[Line, float] = {}
         """Each line that ran, and how near to the deciding step."""
+        blocks: dict[tuple[Line, ...], float] = {}
         for note, weight in self._of("ran"):
-            (file, first), (_, last) = note.frames
+            blocks[note.frames] = max(weight, blocks.get(note.frames, 0))
+        for ((file, first), (_, last)), weight in blocks.items():
             for number in range(first, last + 1):
                 self._lines[file, number] = max(weight, self._lines.get((file, number), 0))
-        for note, weight in self._of("ran"):
+        for ((file, first), _), weight in blocks.items():
             # A default in the signature is a part of the function too.
-            file, first = note.frames[0]
             heading = file, sources[file].heading_of(first)
             self._lines[heading] = max(weight, self._lines.get(heading, 0))
 

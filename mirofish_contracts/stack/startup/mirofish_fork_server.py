@@ -21,6 +21,7 @@ import socket
 import sys
 import threading
 import types
+import weakref
 from typing import Any
 
 from mirofish_fork_client import interpreter, socket_address
@@ -38,6 +39,8 @@ _ALSO_IMPORTED = (
     "transformers.models.auto.tokenization_auto",
     "openai.resources.chat",
     "camel.models.openai_model",
+    "anyio._backends._asyncio",
+    "httpcore",
 )
 
 
@@ -60,6 +63,9 @@ def preload() -> None:
     for logger in logging.root.manager.loggerDict.values():
         if isinstance(logger, logging.Logger):
             logger.handlers = [h for h in logger.handlers if not isinstance(h, logging.FileHandler)]
+    # What the libraries would clear up at exit belongs to the server, and not to each runner.
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
     gc.freeze()
     gc.enable()
 
