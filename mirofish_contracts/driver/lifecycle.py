@@ -186,7 +186,7 @@ def _watch(session: Session, _: Watch, act: Act) -> None:
         act.note(Watched(disagreed_for=0 if agrees else session.now() - since))
         return agrees and session.now() - since >= timing.quiet
 
-    session.until(agreed, timing.halt + timing.quiet)
+    session.until(agreed, timing.halt + timing.quiet, soon=False)
 
 
 @performs(Stop)
@@ -214,7 +214,7 @@ def _stop(session: Session, _: Stop, act: Act) -> None:
         loading = session.last_call_at("agent") <= started
         return loading or session.state() == "stopping"
 
-    if not session.until(halted, timing.halt + quiet):
+    if not session.until(halted, timing.halt + quiet, soon=False):
         session.until(lambda: halted() or not undecided(), timing.request)
     if answer.accepted and halted() and len(session.history.acts_of(Start)) == 1:
         session.until(lambda: session.state(routes.SIMULATION) not in LIVE, timing.halt)

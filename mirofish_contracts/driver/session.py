@@ -166,12 +166,12 @@ class Session:
             earlier.retried = True
         return tries[-1]
 
-    def until(self, condition: Callable[[], object], seconds: float) -> bool:
+    def until(self, condition: Callable[[], object], seconds: float, *, soon: bool = True) -> bool:
         def met() -> object:
             self._check_time()
             return condition()
 
-        return waiting.until(met, seconds)
+        return waiting.until(met, seconds, soon=soon)
 
     def while_at_work(self, condition: Callable[[], object], seconds: float) -> bool:
         """As `until`, but work that still calls the provider gets up to three times as long."""

@@ -1,13 +1,13 @@
 """The `explore` fixture: one property's scenarios, and the evidence that they give."""
 
 import contextlib
-import itertools
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NamedTuple, NoReturn
+from functools import partial
+from typing import NoReturn
 
 import pytest
 
@@ -18,20 +18,16 @@ from mirofish_contracts.explore.lab import Clock
 from mirofish_contracts.explore.record import PropertyRecord
 from mirofish_contracts.explore.shrinking import Batch
 from mirofish_contracts.explore.trial import Key, Origin, Trial
+from mirofish_contracts.explore.waves import Wave, as_they_end
 from mirofish_contracts.model.errors import OutOfTime
 from mirofish_contracts.model.scenario import Scenario
 
 # Scenarios with a runner mostly wait. The lab bounds those by the machine's memory.
 _SCENARIOS_AT_ONCE = 8
-_SEQUENCES_AT_ONCE = 24
+_SEQUENCES_AT_ONCE = 32
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
-
-
-class _Round(NamedTuple):
-    batches: list[Batch]
-    runs: list[Future[None]]
 
 
 class Explorer:
@@ -86,34 +82,23 @@ class Explorer:
             if tries and self.settings.shrink:
                 self._follow_up.shrink(batch, tries, clock, each_place=is_machine)
 
-        with self._pool(_SEQUENCES_AT_ONCE if is_machine else _SCENARIOS_AT_ONCE) as pool:
+        at_once = _SEQUENCES_AT_ONCE if is_machine else _SCENARIOS_AT_ONCE
+        with self._pool(at_once) as pool:
             waiting = [pool.submit(self._enter, each, origin="fixed") for each in fixed]
             waiting += [pool.submit(self._enter, each) for each in self._record.saved_examples()]
-            skip = {each.key() for each in fixed}
+            skip, may_go_on = {each.key() for each in fixed}, partial(self._may_go_on, waiting)
 
-            def begin(number: int) -> _Round:
+            def begin(number: int) -> Wave:
                 batches = [Batch(each, self.seed + number, count, {}) for each in sources]
-                return self._begin_round(
-                    pool, batches, origin, skip, lambda: not number or self._may_go_on(waiting)
-                )
+                return self._begin(pool, batches, origin, skip, lambda: not number or may_go_on())
 
-            ahead = begin(0)
-            for number in itertools.count(1):
-                current = ahead
-                if self.nightly:
-                    # It takes each place that falls free, so nothing waits for the slowest.
-                    ahead = begin(number)
-                for run in current.runs:
-                    run.result()
+            for wave in as_they_end(begin, may_go_on, in_hand=2 * at_once):
                 if not self.nightly:
                     wait(waiting)
-                for batch in current.batches:
+                for batch in wave.batches:
                     shrink(batch)
-                if not (self.nightly and current.runs and self._may_go_on(waiting)):
-                    break
-                self._follow_up.confirm()
-            for run in ahead.runs:
-                run.result()
+                if may_go_on():
+                    self._follow_up.confirm()
             for each in waiting:
                 each.result()
         shrink(None)
@@ -166,16 +151,17 @@ class Explorer:
 
     def _may_go_on(self, waiting: list[Future[Trial]]) -> bool:
         busy = not all(each.done() for each in waiting)
-        return min(self._lab.time_left(), self._overtime()) > 0 and (busy or self.has_time())
+        left = min(self._lab.time_left(), self._overtime())
+        return self.nightly and left > 0 and (busy or self.has_time())
 
-    def _begin_round(
+    def _begin(
         self,
         pool: ThreadPoolExecutor,
         batches: list[Batch],
         origin: Origin,
         skip: set[str],
         is_wanted: Callable[[], bool],
-    ) -> _Round:
+    ) -> Wave:
         """A scenario runs if it `is_wanted` still when its turn comes."""
 
         def run(batch: Batch, scenario: Scenario) -> None:
@@ -196,7 +182,7 @@ class Explorer:
                 draw(batch.source, seed=batch.seed, count=batch.count, skip=skip)
             )
         ]
-        return _Round(batches, runs)
+        return Wave(batches, runs)
 
     def _enter(
         self, scenario: Scenario, clock: Clock | None = None, *, origin: Origin = "other"

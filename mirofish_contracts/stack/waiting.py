@@ -13,10 +13,13 @@ _LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
 _RESPITE = 6
 
 
-def until(condition: Callable[[], object], seconds: float) -> bool:
-    """Whether the condition came true in time. It is always asked once more at the deadline."""
+def until(condition: Callable[[], object], seconds: float, *, soon: bool = True) -> bool:
+    """Whether the condition came true in time. It is always asked once more at the deadline.
+
+    One that cannot come true `soon` is not asked in quick succession at first.
+    """
     began = asked_at = time.monotonic()
-    pause = _FIRST_PAUSE
+    pause = _FIRST_PAUSE if soon else _USUAL_PAUSE
     while not condition():
         now = time.monotonic()
         if (waited := now - began) >= seconds:

@@ -41,6 +41,7 @@ _ALSO_IMPORTED = (
     "camel.models.openai_model",
     "anyio._backends._asyncio",
     "httpcore",
+    "tabulate",
 )
 
 
