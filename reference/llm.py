@@ -1,6 +1,7 @@
 """Calls to the model. What comes back is usable, or an error that names the cause."""
 
 import functools
+import itertools
 import json
 import math
 import re
@@ -8,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import openai
+import httpx
 
 from reference import config
 from reference.defects import active
@@ -19,31 +20,34 @@ Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 20
 ATTEMPTS = 3
-LIMITS_WAITED_OUT = 5
+RETRIES = 2
+LIMITS_WAITED_OUT = 15
 LONGEST_WAIT = 60
 SHORTENINGS = 8
 
 
 @functools.cache
-def client() -> Any:
-    # Raw responses, because the client's own parsing accepts a reply of any shape.
-    return openai.OpenAI(
+def client() -> httpx.Client:
+    # Not the openai package: loading it would take a quarter of a short run's time.
+    return httpx.Client(
         base_url=config.provider_url(),
-        api_key=config.provider_key(),
+        headers={"Authorization": f"Bearer {config.provider_key()}"},
         timeout=None if active("no-provider-timeout") else TIMEOUT_SECONDS,
-        max_retries=0 if active("no-retries") else openai.DEFAULT_MAX_RETRIES,
-    ).chat.completions.with_raw_response
+    )
 
 
 def send(messages: list[Json], **options: Any) -> Json:
     """The message of one completion."""
     try:
-        answer = _patiently(model=config.model_name(), messages=messages, **options)
-    except openai.APIError as error:
-        text = error.message.replace(config.provider_key(), "[key]")[:1000]
+        answer = _patiently({"model": config.model_name(), "messages": messages, **options})
+    except httpx.TransportError as error:
+        raise ProviderError(f"The LLM provider failed: {type(error).__name__}: {error}") from None
+    if not answer.is_success:
+        text = f"Error code: {answer.status_code} - {answer.text}"
+        text = text.replace(config.provider_key(), "[key]")[:1000]
         if re.search(r"context.(length|window)", text, re.IGNORECASE):
-            raise ContextOverflow(f"The model's context window is too small: {text}") from None
-        raise ProviderError(f"The LLM provider failed: {text}") from None
+            raise ContextOverflow(f"The model's context window is too small: {text}")
+        raise ProviderError(f"The LLM provider failed: {text}")
     try:
         choice = json.loads(answer.content)["choices"][0]
         message = dict(choice["message"])
@@ -56,18 +60,26 @@ def send(messages: list[Json], **options: Any) -> Json:
     return message
 
 
-def _patiently(**request: Any) -> Any:
-    """Waits out a limit that outlasts the client's own tries, if it says for how long."""
-    impatient = active("gives-up-on-limits") or active("no-retries")
-    for _ in range(0 if impatient else LIMITS_WAITED_OUT):
+def _patiently(request: Json) -> httpx.Response:
+    """Repeats a call that may work later, and more often for a limit that says when it ends."""
+    retries = 0 if active("no-retries") else RETRIES
+    limits = retries if active("gives-up-on-limits") or not retries else LIMITS_WAITED_OUT
+    for failures in itertools.count():
+        pause, most = 0.4 * 2**failures, retries
         try:
-            return client().create(**request)
-        except openai.RateLimitError as error:
-            wait = number(error.response.headers.get("retry-after"))
-            if wait is None or not 0 <= wait <= LONGEST_WAIT:
+            answer = client().post("chat/completions", json=request)
+        except httpx.TransportError:
+            if failures >= most:
                 raise
-            time.sleep(wait)
-    return client().create(**request)
+        else:
+            asked = number(answer.headers.get("retry-after"))
+            if asked is not None and 0 <= asked <= LONGEST_WAIT:
+                pause, most = asked, limits if answer.status_code == 429 else retries
+            may_pass = answer.is_server_error or answer.status_code in (408, 429)
+            if not may_pass or failures >= most:
+                break
+        time.sleep(pause)
+    return answer
 
 
 def _was_cut(messages: list[Json], completion: Json) -> bool:
@@ -92,7 +104,7 @@ def _send_what_fits(messages: list[Json], **options: Any) -> Json:
 
 
 def ask(what: str, messages: list[Json], read: Callable[[Json], Result], **options: Any) -> Result:
-    """Asks again while `read` finds the reply unusable. The client repeats failed calls itself."""
+    """Asks again while `read` finds the reply unusable. Failed calls are repeated by `send`."""
     for _ in range(1 if active("no-retries") else ATTEMPTS):
         try:
             return read(_send_what_fits(messages, **options))

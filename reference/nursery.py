@@ -1,4 +1,4 @@
-"""Forks runners from a process that has already loaded `openai`, which takes over a second.
+"""Forks runners from a process that has already loaded their code, so that they start at once.
 
 The backend cannot fork them itself: its threads hold locks and sockets that a child would inherit.
 """

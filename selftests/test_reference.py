@@ -93,7 +93,7 @@ def test_it_imports_nothing_from_the_suite():
             imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             imported.add(node.module.partition(".")[0])
-    assert "openai" in imported
+    assert "httpx" in imported
     assert not imported & {"mirofish_contracts", "contracts", "strategies", "tests"}
 
 
