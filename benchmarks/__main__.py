@@ -58,7 +58,7 @@ class Benchmark:
         yield f"--cold: {cold.seconds:.0f} s, {_differences(self._gate, cold)}"
 
     def sequences(self) -> Iterator[str]:
-        nightly = ("--profile=nightly", "--seed=1", "--budget=2m", "-k", "test_lifecycle_sequences")
+        nightly = ("--profile=nightly", "--seed=1", "--budget=4m", "-k", "test_lifecycle_sequences")
         for name, mode in (("warm", ()), ("cold", ("--cold",))):
             run = self._run(f"sequences-{name}", *nightly, f"--baseline={self._known}", *mode)
             rate = 60 * run.report.contracts["stop.any-sequence"].generated / run.seconds
