@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(args.run(args))
     except SuiteError as error:
         # Imported only now, so that `--help` is quick.
-        from mirofish_contracts.reporting.redaction import redact
+        from mirofish_contracts.model.redaction import redact
         from mirofish_contracts.reporting.text import line
 
         for each in redact(f"mirofish-contracts: {error}").splitlines():

@@ -1,8 +1,14 @@
 import pytest
 
+from mirofish_contracts.model import redaction
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_other_tests(monkeypatch):
+    monkeypatch.setattr(redaction, "_secrets", frozenset())
 
 
 @pytest.fixture

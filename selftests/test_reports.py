@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from sample_reports import full_report, report_of, result, violation
 
 from mirofish_contracts.explore.suite import load_contracts
+from mirofish_contracts.model.redaction import redact, register
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import charts, junit, markdown, write_reports
 from mirofish_contracts.reporting.loading import load_report
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.schema import report_schema
 from mirofish_contracts.reporting.sorting import Known, sort_against
 from mirofish_contracts.reporting.terminal import describe, summary_lines
@@ -32,8 +32,8 @@ AWKWARD = [
 ]
 
 
-def written(report, folder, **options):
-    write_reports(report, folder, **options)
+def written(report, folder):
+    write_reports(report, folder)
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.iterdir())}
 
 
@@ -100,7 +100,8 @@ def test_no_text_leaves_its_markdown_code_span(text):
     ],
 )
 def test_keys_reach_no_file(text, tmp_path):
-    for name, content in written(full_report(text), tmp_path, secrets=["my SECRET/1"]).items():
+    register(["my SECRET/1"])
+    for name, content in written(full_report(text), tmp_path).items():
         assert "SECRET" not in content, name
         assert "[redacted" in content, name
 
@@ -109,12 +110,14 @@ def test_keys_reach_no_file(text, tmp_path):
     "text", ["163840 tokens: too many", "max_tokens=4096", "the task-status view", "a bearer token"]
 )
 def test_ordinary_text_is_not_redacted(text):
-    assert redact(text, ["1"]) == text
+    register(["1"])
+    assert redact(text) == text
 
 
 def test_a_secret_never_changes_a_violations_identity(tmp_path):
     report = report_of({"stop.halts": result(violation("stop.halts/calls", "stop"))})
-    (kept,) = write_reports(report, tmp_path, secrets=["stop"]).contracts["stop.halts"].violations
+    register(["stop"])
+    (kept,) = write_reports(report, tmp_path).contracts["stop.halts"].violations
     assert (kept.id, list(kept.places)) == ("stop.halts/calls", ["stop"])
 
 

@@ -73,7 +73,7 @@ def test_the_manual_names_every_key_and_its_examples_load(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('contracts = "stop.*"', r'must be a list. Put it in brackets: \["stop.\*"\]'),
+        ('contracts = "stop.*"', r"must be a list. Put it in brackets"),
         ('[disabled]\nstop.halts = "slow"', 'needs quotes: "stop.halts"'),
         ('[disabled]\nui.* = "slow"', "needs quotes"),
         (

@@ -17,6 +17,6 @@ def run(args: argparse.Namespace) -> int:
     settings = make_plan(settings_from(args)).settings
     status = 0
     for check in examine(settings):
-        show(check, settings)
+        show(check)
         status = 2 if check.outcome == "missing" else status
     return status

@@ -20,6 +20,7 @@ from mirofish_contracts.explore.estimating.relay import Endpoint
 from mirofish_contracts.explore.gathering import Run, publish
 from mirofish_contracts.explore.journal import discard_histories
 from mirofish_contracts.model.errors import InputError, SetupError
+from mirofish_contracts.model.redaction import redact, register
 from mirofish_contracts.model.results import RunReport, StackInfo
 from mirofish_contracts.model.scenario import Document
 from mirofish_contracts.model.script import PREPARE_STAGES, Script
@@ -35,7 +36,6 @@ from mirofish_contracts.plugin.planning import is_loopback, make_plan
 from mirofish_contracts.plugin.preflight import identify_stack
 from mirofish_contracts.reporting import estimates
 from mirofish_contracts.reporting.files import MEGABYTE, require_writable, write_atomically
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line, printable
 
 # MiroFish's own limit for an upload.
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     question = None if args.folder else _question(args, start)
     stack = identify_stack(settings) if question else _stored(args, settings)
     key = question.endpoint.key if question and question.endpoint else ""
-    secrets = {key, *settings.secrets()}
+    register([key])
     if key and any(key in value for value in settings.launch.env.values()) and len(key) > 8:
         raise InputError("The stack's environment holds the model's key. Take it out of there.")
     require_writable(settings.report_dir)
@@ -88,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
     report = RunReport(stack=stack, profile="estimate", started=now)
 
     def say(text: str) -> None:
-        progress = f"[{time.monotonic() - began:4.0f} s] {redact(text, secrets)}"
+        progress = f"[{time.monotonic() - began:4.0f} s] {redact(text)}"
         print(f"{line(progress, limit=160)}\n", end="", file=sys.stderr)
 
     estimator = Estimator(settings, say)
@@ -104,11 +104,11 @@ def run(args: argparse.Namespace) -> int:
     conclude(estimator, report, prices)
     report.seconds = time.monotonic() - began
     again = ["mirofish-contracts", "estimate", str(args.folder)]
-    options = stack_arguments(args, secrets)
+    options = stack_arguments(args)
     command = options if question else f"{shlex.join(again)} {options}".strip()
     discard_histories(settings.report_dir)
     stored = Run(heading=report, contracts=[], command=command)
-    report = publish(stored, report, settings.report_dir, None, secrets | estimator.secrets)
+    report = publish(stored, report, settings.report_dir, None)
     page = settings.report_dir / "estimate.html"
     write_atomically(page, estimates.page(report))
     print(*estimates.summary_lines(report, page), sep="\n")

@@ -11,9 +11,9 @@ from mirofish_contracts.driver.browser import frontend
 from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.lab import Lab
 from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.plugin.preflight import prove_running_stack
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
@@ -65,8 +65,8 @@ def examine(settings: Settings) -> Iterator[Check]:
         yield Check("note", "setting", each.why, each)
 
 
-def show(check: Check, settings: Settings) -> None:
-    first, *rest = redact(check.detail, settings.secrets()).splitlines() or [""]
+def show(check: Check) -> None:
+    first, *rest = redact(check.detail).splitlines() or [""]
     print(f"{check.outcome:<8}{check.subject:<16}{line(first)}")
     for each in (*rest, *(check.proposal.toml.splitlines() if check.proposal else ())):
         print(f"{'':<24}{line(each)}".rstrip())

@@ -72,7 +72,7 @@ def _set_up(keys: dict[str, object], args: argparse.Namespace) -> int:
         settings = _settings()
         checks = []
         for check in examine(settings):
-            show(check, settings)
+            show(check)
             checks.append(check)
         usable = [c.proposal.toml for c in checks if c.proposal and c.proposal.is_complete]
         if not (is_ours and (new := [each for each in usable if each not in tables])):

@@ -38,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
     words = ["mirofish-contracts", "inspect", str(args.folder)]
     stored.command = shlex.join(words + [f"--settings={args.settings}"] * bool(args.settings))
     stored.save(report_dir)
-    print(*summary_lines(publish(stored, report, report_dir, None, settings.secrets())), sep="\n")
+    print(*summary_lines(publish(stored, report, report_dir, None)), sep="\n")
     return report.exit_status()

@@ -9,6 +9,7 @@ from mirofish_contracts.explore import journal
 from mirofish_contracts.explore.gathering import load_run, publish
 from mirofish_contracts.explore.rejudging import judge_again
 from mirofish_contracts.explore.suite import load_contracts
+from mirofish_contracts.model.redaction import register
 from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.files import require_writable
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
     target = args.report_dir or settings.report_dir
+    register(STAND_INS)
     stored = load_run(args.folder)
     require_writable(target)
     load_contracts(settings.extensions)
@@ -37,6 +39,6 @@ def run(args: argparse.Namespace) -> int:
     if target.resolve() != args.folder.resolve():
         journal.discard_histories(target)
         shutil.copytree(args.folder / journal.FOLDER, target / journal.FOLDER, dirs_exist_ok=True)
-    report = publish(stored, report, target, baseline, STAND_INS)
+    report = publish(stored, report, target, baseline)
     print(*summary_lines(report), sep="\n")
     return report.exit_status()

@@ -14,6 +14,7 @@ from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
 from mirofish_contracts.explore.trial import judge
 from mirofish_contracts.model.errors import InputError, SetupError
 from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import ContractResult, StackKind
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import Step
@@ -22,7 +23,6 @@ from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.plugin.preflight import identify_stack, prove_running_stack
 from mirofish_contracts.reporting.loading import load_report
 from mirofish_contracts.reporting.outline import stack_name
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.sorting import require_same_kind
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
@@ -106,7 +106,7 @@ def _replay_all(replays: dict[Path, Replay], lab: Lab, *, shows_steps: bool) -> 
             ):
                 statuses.add(status)
                 print(line(f"{_ANSWERS[status]}: {replay.violation}"))
-                print(f"  {line(redact(detail, lab.secrets | lab.settings.secrets()))}")
+                print(f"  {line(redact(detail))}")
         except BaseException:
             lab.close()
             raise

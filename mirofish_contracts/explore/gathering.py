@@ -1,7 +1,6 @@
 """Turns the evidence of a run's properties into its reports."""
 
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -33,8 +32,8 @@ class Run(Record):
     command: str = ""
     """The options that select the same stack again, or the command that inspects it."""
 
-    def save(self, report_dir: Path, secrets: Iterable[str] = ()) -> None:
-        stored = self.model_copy(update={"heading": redact_report(self.heading, secrets)})
+    def save(self, report_dir: Path) -> None:
+        stored = self.model_copy(update={"heading": redact_report(self.heading)})
         path = report_dir / journal.FOLDER / journal.RUN_FILE
         write_atomically(path, f"{stored.model_dump_json(indent=1)}\n")
 
@@ -82,9 +81,7 @@ def gather(run: Run, evidence: RunReport) -> RunReport:
     return report
 
 
-def publish(
-    run: Run, report: RunReport, folder: Path, baseline: Baseline | None, secrets: Iterable[str]
-) -> RunReport:
+def publish(run: Run, report: RunReport, folder: Path, baseline: Baseline | None) -> RunReport:
     """Writes the replay files and the reports, and returns the redacted report."""
     if baseline:
         baseline.apply(report)
@@ -98,4 +95,4 @@ def publish(
                 path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
                 command = f"mirofish-contracts replay {shlex.quote(str(path))} {run.command}"
                 violation.reproduce = command.strip()
-    return write_reports(report, folder, secrets=secrets)
+    return write_reports(report, folder)

@@ -45,7 +45,7 @@ def inspect_folder(root: Path, settings: Settings) -> tuple[Run, RunReport]:
             "which has simulations/ID/state.json in it."
         )
     discard_histories(settings.report_dir)
-    journal = Journal(settings.report_dir, Begun(property="inspect"), settings.secrets)
+    journal = Journal(settings.report_dir, Begun(property="inspect"))
 
     def stored() -> Iterator[tuple[str, History]]:
         try:

@@ -9,7 +9,7 @@ import json
 import re
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,7 +23,7 @@ from mirofish_contracts.model.history import Healthy, History
 from mirofish_contracts.model.results import Evidence, Location
 from mirofish_contracts.model.wording import explain
 from mirofish_contracts.reporting.files import check_format
-from mirofish_contracts.reporting.redaction import masked
+from mirofish_contracts.reporting.redaction import redact_stored
 
 FORMAT = 1
 FOLDER = "histories"
@@ -92,13 +92,11 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="e
 
 
 class Journal:
-    def __init__(
-        self, report_dir: Path, begun: Begun, secrets: Callable[[], Iterable[str]] = tuple
-    ) -> None:
+    def __init__(self, report_dir: Path, begun: Begun) -> None:
         name = re.sub(r"\W+", "-", begun.property)[:100]
         digest = zlib.crc32(begun.property.encode(errors="replace"))
         self._path = report_dir / FOLDER / f"{name}-{digest:08x}{_SUFFIX}"
-        self._secrets = secrets
+        self._own_secrets = frozenset[str]()
         self._histories = 0
         self._healthy = Healthy()
         self._lock = threading.RLock()
@@ -108,6 +106,8 @@ class Journal:
 
     def store(self, history: History, *, origin: Origin = "other", place: str = "") -> int:
         """Returns the history's number."""
+        with self._lock:
+            self._own_secrets |= {*history.secrets}
         bare = history.model_copy(update={"healthy": Healthy()})
         line = self._compressed(Ran(history=bare, origin=origin, place=place))
         with self._lock:
@@ -127,7 +127,7 @@ class Journal:
         if not isinstance(entry, Begun | Entered | Amended):
             # A violation's key must stay as it is, whatever the secrets are.
             key = {"key": entry.key} if isinstance(entry, Located) else {}
-            content = masked(content, self._secrets()) | key
+            content = redact_stored(content, self._own_secrets) | key
         return gzip.compress(f"{json.dumps(content, default=str)}\n".encode(), compresslevel=3)
 
     def _append(self, member: bytes) -> None:

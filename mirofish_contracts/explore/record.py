@@ -53,7 +53,6 @@ class PropertyRecord:
         self._journal = Journal(
             plan.settings.report_dir,
             Begun(property=name, intended=sorted(intended)),
-            lambda: lab.secrets | plan.settings.secrets(),
         )
         self._control = control
         self._save = save

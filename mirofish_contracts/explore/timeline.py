@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, History
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import Event
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Start, Stop
+from mirofish_contracts.model.wording import brief
 
 _MOST_EVENTS = 80
 _CLAIMS = {
@@ -46,7 +48,7 @@ def _alike(one: Event, other: Event) -> bool:
 
 def _user_event(act: Act) -> Event:
     outcome = "" if act.outcome == "done" else f" ({act.outcome}: {act.detail})"
-    return Event(at=act.began, lane="user", text=f"{act.step}{outcome}"[:300])
+    return Event(at=act.began, lane="user", text=redact(f"{act.step}{outcome}")[:300])
 
 
 def _claims(acts: list[Act]) -> Iterator[Event]:
@@ -56,7 +58,7 @@ def _claims(acts: list[Act]) -> Iterator[Event]:
         status = exchange.data.get(field)
         if status and said.get(subject) != status:
             said[subject] = status
-            yield Event(at=exchange.ended, lane="status", text=f"{subject}: {status}"[:100])
+            yield Event(at=exchange.ended, lane="status", text=brief(f"{subject}: {status}", 100))
 
 
 def _calls(history: History) -> Iterator[Event]:

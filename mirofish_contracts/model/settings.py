@@ -160,12 +160,3 @@ class Settings(Value):
     @property
     def stack_kind(self) -> StackKind:
         return "running" if self.stack_url else "checkout" if self.stack else "reference"
-
-    def secrets(self) -> set[str]:
-        """What the user gave us that must not appear in a report."""
-        private = re.compile("key|token|secret|pass|auth|cookie", re.IGNORECASE)
-        sent = self.login.body if self.login else {}
-        named = self.launch.env | self.headers | {name: str(sent[name]) for name in sent}
-        values = {value for name, value in named.items() if private.search(name)}
-        values |= {value.rpartition(" ")[2] for value in values}
-        return values | ({self.neo4j.password} if self.neo4j else set())

@@ -7,10 +7,15 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from mirofish_contracts.model.redaction import redact
+
 
 def brief(text: str, limit: int = 200) -> str:
-    """One line. The middle is what goes, since a traceback names its exception last."""
-    text = " ".join(text.split())
+    """Redacts the text, and shortens it to one line.
+
+    The middle is what goes, since a traceback names its exception last.
+    """
+    text = " ".join(redact(text).split())
     head = limit * 3 // 10
     return text if len(text) <= limit else f"{text[:head]} ... {text[head + 5 - limit :]}"
 
@@ -23,7 +28,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """A model's complaints in a user's words, with a suggestion for each misspelt key."""
+    """A model's complaints in a user's words, with a suggestion for each misspelt key.
+
+    No value is quoted, since any may be a secret.
+    """
     sentences = []
     for problem in error.errors()[:10]:
         key = ".".join(map(str, problem["loc"]))
@@ -33,20 +41,18 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
         elif problem["type"] == "missing":
             sentences.append(f"{key!r} is missing. Add it.")
         elif problem["type"] == "tuple_type" and isinstance(problem["input"], str):
-            sentences.append(
-                f"{key!r} must be a list. Put it in brackets: [{json.dumps(problem['input']):.80}]."
-            )
+            sentences.append(f'{key!r} must be a list. Put it in brackets: ["..."].')
         elif problem["type"] == "string_type" and isinstance(problem["input"], dict):
             dotted = f"{problem['loc'][-1]}.{next(iter(problem['input']), '')}"
             sentences.append(
                 f"{key!r} is a table, and must be text. "
                 f"A key with a dot needs quotes: {json.dumps(dotted):.80}."
             )
+        elif problem["type"] == "string_type":
+            sentences.append(f"{key!r} must be text. Put it in quotes.")
         else:
             complaint = problem["msg"].removeprefix("Value error, ").rstrip(".")
-            # A whole table may hold secrets.
-            given = "" if isinstance(problem["input"], dict) else f" is {problem['input']!r:.80}"
-            sentences.append(f"{key!r}{given}: {complaint}.")
+            sentences.append(f"{key!r}: {complaint}.")
     return "\n  ".join(sentences)
 
 

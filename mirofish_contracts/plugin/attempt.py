@@ -11,7 +11,6 @@ from mirofish_contracts.explore.record import Blocked, PropertyRecord
 from mirofish_contracts.model.errors import OutOfTime, SuiteError
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.plugin.board import Board
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.text import line
 
 
@@ -39,7 +38,7 @@ class Attempt:
         if violations := record.new_violations():
             pytest.fail(f"violated: {', '.join(violations)}", pytrace=False)
         if doubts := record.doubts():
-            reason = line(brief(redact(doubts[0], record.lab.secrets)))
+            reason = line(brief(doubts[0]))
             pytest.fail(f"inconclusive: {reason}", pytrace=False)
         if record.ending.skipped and not any(
             each.examples for each in record.evidence.contracts.values()

@@ -6,12 +6,12 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from mirofish_contracts.model import redaction
 from mirofish_contracts.model.plan import Property
 from mirofish_contracts.model.results import RunReport
 
@@ -73,17 +73,17 @@ class Board:
             return True
         return False
 
-    def post_evidence(self, name: str, evidence: RunReport, secrets: Iterable[str]) -> None:
-        part = [name, evidence.model_dump(exclude_defaults=True), sorted(secrets)]
+    def post_evidence(self, name: str, evidence: RunReport) -> None:
+        part = [name, evidence.model_dump(exclude_defaults=True), sorted(redaction.registered())]
         self._write(f"part-{_digest(name)}", json.dumps(part, default=str))
 
-    def evidence(self) -> tuple[RunReport, set[str]]:
-        """Everything so far, and the secrets that it may hold."""
-        whole, secrets = RunReport(), set()
-        for _, part, own_secrets in sorted(self._read("part-*")):
+    def evidence(self) -> RunReport:
+        """Everything so far. The secrets that the workers have met are registered here too."""
+        whole = RunReport()
+        for _, part, secrets in sorted(self._read("part-*")):
             whole.absorb(RunReport.model_validate(part))
-            secrets.update(own_secrets)
-        return whole, secrets
+            redaction.register(secrets)
+        return whole
 
     def _write(self, name: str, text: str) -> None:
         # A killed controller's folder is being removed, and must not be made again.

@@ -20,6 +20,7 @@ from mirofish_contracts.explore.locating import sources_of
 from mirofish_contracts.explore.replays import load_replay, replay_files
 from mirofish_contracts.model.errors import InputError, SuiteError
 from mirofish_contracts.model.judging import CONTRACTS
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.model.settings import FILE_NAME
 from mirofish_contracts.model.wording import brief
@@ -33,7 +34,6 @@ from mirofish_contracts.plugin.progress import Progress
 from mirofish_contracts.reporting import COVERAGE_FILE, write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.outline import stack_name
-from mirofish_contracts.reporting.redaction import redact
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.changes import changed_lines
@@ -136,7 +136,7 @@ class Controller:
             contracts=list(plan.contracts),
             switched_off=plan.switched_off,
             baseline=settings.baseline,
-            command=stack_arguments(options, settings.secrets()),
+            command=stack_arguments(options),
         )
 
     @pytest.hookimpl(optionalhook=True)
@@ -163,7 +163,7 @@ class Controller:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors.append(
-                f"{report.nodeid} could not be loaded:\n{report.longreprtext[-600:]}"
+                f"{report.nodeid} could not be loaded:\n{redact(report.longreprtext)[-600:]}"
             )
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -175,7 +175,7 @@ class Controller:
             )
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._errors.append(f"The suite itself failed: {str(excinfo.value)[-600:]}")
+        self._errors.append(f"The suite itself failed: {redact(str(excinfo.value))[-600:]}")
 
     def pytest_keyboard_interrupt(self) -> None:
         if not self._errors:
@@ -216,8 +216,7 @@ class Controller:
 
     def _publish(self) -> RunReport:
         settings, run = self.plan.settings, self._run
-        evidence, secrets = self.board.evidence()
-        secrets |= settings.secrets()
+        evidence = self.board.evidence()
         run.properties = self.board.properties()
         run.heading.seconds = round(time.monotonic() - self._began, 1)
         run.heading.interrupted = self.board.interrupted
@@ -237,8 +236,8 @@ class Controller:
                 run.heading.changed = behaviour.changes_between(self._base, settings.report_dir)
             except InputError as error:
                 run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
-        run.save(settings.report_dir, secrets)
-        return publish(run, gather(run, evidence), settings.report_dir, self._baseline, secrets)
+        run.save(settings.report_dir)
+        return publish(run, gather(run, evidence), settings.report_dir, self._baseline)
 
     def _show_progress(self) -> None:
         """A terminal has one line that is rewritten. A log gets a new one now and then."""

@@ -2,15 +2,17 @@
 
 import argparse
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.plugin.settings_file import load_settings
-from mirofish_contracts.reporting.redaction import redact
+from mirofish_contracts.reporting.secrets import register_secrets
 
 STACK_OPTIONS: dict[str, dict[str, Any]] = {
     "--stack": {
@@ -24,7 +26,7 @@ STACK_OPTIONS: dict[str, dict[str, Any]] = {
     "--stack-env": {
         "metavar": "KEY=VALUE",
         "action": "append",
-        "help": "extra environment for the stack; repeatable",
+        "help": "extra environment for the stack, or KEY alone to pass yours on; repeatable",
     },
     "--defect": {
         "metavar": "NAME",
@@ -109,7 +111,9 @@ def settings_from(args: argparse.Namespace) -> Settings:
         changes["profile"] = given["profile"]
     env = settings.launch.env | _pairs(given.get("stack_env", ()))
     changes["launch"] = settings.launch.model_copy(update={"env": env})
-    return settings.model_copy(update=changes)
+    settings = settings.model_copy(update=changes)
+    register_secrets(settings)
+    return settings
 
 
 def whole_number(flag: str, text: str) -> int:
@@ -119,24 +123,32 @@ def whole_number(flag: str, text: str) -> int:
         raise InputError(f"{flag} is {text!r}. Give a whole number.") from None
 
 
-def stack_arguments(args: argparse.Namespace, secrets: Iterable[str]) -> str:
-    """The options that select the same stack again, for a shell."""
+def stack_arguments(args: argparse.Namespace) -> str:
+    """The options that select the same stack again, for a shell. They hold no secret."""
     words = []
     for flag in STACK_OPTIONS:
         value = getattr(args, flag[2:].replace("-", "_"), None)
         for each in value if isinstance(value, list) else [value] if value else []:
-            # A path may look like a key, so only what can hold one is redacted.
-            private = flag == "--stack-env" or "://" in str(each)
-            text = redact(each, secrets) if private else each
-            words.append(flag if each is True else f"{flag}={text}")
+            if each is True:
+                words.append(flag)
+            elif flag == "--stack-env" and redact(each) != each:
+                words.append(f"{flag}={each.partition('=')[0]}")
+            else:
+                # A path may look like a key, so only an address is redacted.
+                words.append(f"{flag}={redact(each) if '://' in each else each}")
     return shlex.join(words)
 
 
 def _pairs(texts: Iterable[str]) -> dict[str, str]:
+    """A name by itself takes its value from our own environment."""
     pairs = {}
     for text in texts:
         name, equals, value = text.partition("=")
-        if not name or not equals:
-            raise InputError(f"--stack-env is {text!r}. Write it as KEY=VALUE.")
-        pairs[name] = value
+        if not name or not (equals or name in os.environ):
+            # Anything else may be a secret.
+            shown = f" {text}" if re.fullmatch(r"[A-Z_]+\d?", text) else ""
+            raise InputError(
+                f"--stack-env{shown} has no value. Write it as KEY=VALUE, or export KEY."
+            )
+        pairs[name] = value if equals else os.environ[name]
     return pairs

@@ -13,7 +13,7 @@ class Progress:
         self._begun_at: dict[str, float] = {}
 
     def line(self, elapsed: float) -> str:
-        evidence, _ = self._board.evidence()
+        evidence = self._board.evidence()
         selected = [each for each in self._board.properties() if each.selected]
         running = {
             name: elapsed - self._begun_at.setdefault(name, elapsed)

@@ -11,6 +11,7 @@ from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.settings import FILE_NAME, FORMAT, Settings
 from mirofish_contracts.model.wording import explain
 from mirofish_contracts.reporting.files import check_format, read_text, refuse_conflict_markers
+from mirofish_contracts.reporting.secrets import register_secrets
 
 # The parser takes quadratic time over one.
 _ENDLESS_KEY = re.compile(r"""\.(?:[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.){100}""")
@@ -40,9 +41,11 @@ def load_settings(path: Path | None) -> Settings:
         content["stack"] = str(path.parent / Path(os.path.expanduser(stack)))
     places = {key: Settings.model_fields[key].default for key in ("pins", "example_database")}
     try:
-        return Settings.model_validate(places | content, context={"folder": path.parent})
+        settings = Settings.model_validate(places | content, context={"folder": path.parent})
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error, Settings)}") from None
+    register_secrets(settings)
+    return settings
 
 
 def _refuse_near_miss() -> None:

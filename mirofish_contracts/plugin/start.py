@@ -10,6 +10,7 @@ from mirofish_contracts.model.plan import Plan
 from mirofish_contracts.plugin.board import Board
 from mirofish_contracts.plugin.controller import WORKER_INPUT, Controller, refuse
 from mirofish_contracts.plugin.worker import Worker
+from mirofish_contracts.reporting.secrets import register_secrets
 
 
 def start(config: pytest.Config) -> None:
@@ -20,6 +21,7 @@ def start(config: pytest.Config) -> None:
         return
     if inherited := getattr(config, "workerinput", {}).get(WORKER_INPUT):
         plan = Plan.model_validate_json(inherited["plan"])
+        register_secrets(plan.settings)
         suite.load_contracts(plan.settings.extensions)
         board = Board(Path(inherited["board"]), plan.deadline)
     else:

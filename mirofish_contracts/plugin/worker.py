@@ -184,7 +184,7 @@ class Worker:
             lab, control = self._bench
 
         def save(evidence: RunReport) -> None:
-            self._board.post_evidence(current.name, evidence, lab.secrets)
+            self._board.post_evidence(current.name, evidence)
 
         record = PropertyRecord(
             current.name,

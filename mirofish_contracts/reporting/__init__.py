@@ -1,7 +1,6 @@
 """Turns a `RunReport` into the files that people and CI systems read."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 from mirofish_contracts.model.judging import help_for
@@ -16,9 +15,9 @@ __all__ = ["COVERAGE_FILE", "write_reports"]
 COVERAGE_FILE = "coverage.xml"
 
 
-def write_reports(report: RunReport, folder: Path, *, secrets: Iterable[str] = ()) -> RunReport:
+def write_reports(report: RunReport, folder: Path) -> RunReport:
     """Writes every format, and returns the redacted copy that they show."""
-    report = redact_report(report, secrets)
+    report = redact_report(report)
     for result in report.contracts.values():
         for violation in result.violations:
             violation.promised = violation.promised or result.promise

@@ -1,167 +1,98 @@
-"""Takes keys, tokens and passwords out of text and reports."""
+"""Redacts whole reports and histories, and leaves their structure as it is."""
 
 import functools
-import json
 import math
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import quote
 
+from mirofish_contracts.model.redaction import MASK, redact
 from mirofish_contracts.model.results import RunReport
 
-MASK = "[redacted]"
-# A shorter value, such as `1`, would be masked all over the text and hide nothing.
-SHORTEST_SECRET = 4
 STAND_INS = (f"{MASK}#key", f"/{MASK}#folder")
-"""For the given secrets in a stored history, where a contract must still see which kind leaked."""
-
-_QUOTE = r"""\\{0,3}["']?"""
-# Group 1 is kept. Repeats before a required suffix are bounded, so that time stays linear.
-_SHAPES = tuple(
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
-        r"(?i)(\bbearer\s+)(?=[\w.~+/=-]{0,200}[\d_-]|[a-z]{20})[\w.~+/=-]{6,}",
-        rf"(?i)(authorization{_QUOTE}[:=] ?{_QUOTE}(?:basic|token|api-key) )[\w.+/=-]+",
-        # Short words and numbers between hyphens are a name, as in `sk-hynix-forecast-2026`.
-        r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)"
-        r"(?!(?:(?:[a-z]{1,14}|[a-z]?\d{1,8})[-_]){1,12}(?:[a-z]{1,14}|[a-z]?\d{1,8})(?![\w-]))[\w-]{12,}",
-        r"()\bAKIA[A-Z0-9]{16}\b",
-        r"()\bz_[\w-]{20,}\.[\w.-]{20,}",
-        r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        rf"(?i)((?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token){_QUOTE}"
-        r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
-    )
-)
-# Every shape holds one of these. Looking for them first spares most text the shapes.
-_HINTS = (
-    *(
-        "@",
-        "bearer",
-        "authorization",
-        "sk-",
-        "gsk_",
-        "hf_",
-        "ghp_",
-        "gho_",
-        "ghu_",
-        "ghs_",
-        "ghr_",
-        "github_pat_",
-        "xai-",
-        "xox",
-    ),
-    *("aiza", "akia", "z_", "eyj", "api", "secret", "passw", "token"),
-)
-_SURROGATE = re.compile("[\ud800-\udfff]")
+"""For the suite's own key and folder in a history, where a contract must still see which leaked."""
+# A shorter number that equals a secret is more likely a count.
+_SHORTEST_SECRET_NUMBER = 6
 
 # What identifies a violation must be the same in every run, whatever that run's secrets are.
 _IDENTITY = frozenset(
-    {
-        "id",
-        "ids",
-        "place",
-        "extents",
-        "new_places",
-        "checked",
-        "gate",
-        "properties_run",
-        "properties_left",
-    }
+    (
+        *("id", "ids", "place", "extents", "new_places", "checked"),
+        *("properties_run", "properties_left"),
+    )
 )
+# `reproduce` is put together from redacted options, and any further change would break it.
 _NOT_PROSE = frozenset(
-    {
-        "verdict",
-        "lane",
-        "kind",
-        "boundary",
-        "commit",
-        "screenshot",
-        "harm",
-        "file",
-        "folder",
-        "coverage",
-    }
+    (
+        *("verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"),
+        *("file", "folder", "coverage", "reproduce"),
+    )
 )
-_FREE_FORM = frozenset({"tables", "scenario"})
+_FREE_FORM = frozenset(("tables", "scenario"))
 
 
-def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """The text without the given secrets, and without anything shaped like one."""
-    return _redactor(secrets)(text)
+def redact_report(report: RunReport) -> RunReport:
+    return RunReport.model_validate(_field("", report.model_dump()))
 
 
-def redact_report(report: RunReport, secrets: Iterable[str] = ()) -> RunReport:
-    secrets = set(secrets)
-    clean = _redactor(secrets)
-
-    def data(value: Any) -> Any:
-        if isinstance(value, dict):
-            cleaned: dict[str, Any] = {}
-            for key, each in value.items():
-                name = clean(str(key))
-                while name in cleaned:
-                    name += "'"
-                cleaned[name] = data(each)
-            return cleaned
-        if isinstance(value, list | tuple):
-            return [data(each) for each in value]
-        if isinstance(value, float) and not math.isfinite(value):
-            return str(value)  # JSON has no such number.
-        return value if isinstance(value, int | float | None) else clean(str(value))
-
-    def field(name: str, value: Any) -> Any:
-        if name in _IDENTITY or name in _NOT_PROSE:
-            return value
-        # It was put together from redacted options, and any further change would break it.
-        if name == "reproduce":
-            return _redactor(secrets, shapes=_SHAPES[:1])(value)
-        if name in _FREE_FORM:
-            return data(value)
-        if isinstance(value, dict):
-            keyed = name in ("contracts", "places", "inputs", "elsewhere")
-            return {key: field("" if keyed else key, each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [field(name, each) for each in value]
-        return clean(value) if isinstance(value, str) else value
-
-    return RunReport.model_validate(field("", report.model_dump()))
+def _field(name: str, value: Any) -> Any:
+    if name in _IDENTITY or name in _NOT_PROSE:
+        return value
+    if name in _FREE_FORM:
+        return _free_form(value)
+    if isinstance(value, dict):
+        keyed = name in ("contracts", "places", "inputs", "elsewhere")
+        return {key: _field("" if keyed else key, each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_field(name, each) for each in value]
+    # A pair of an id and a place is a tuple, and stays too.
+    return redact(value) if isinstance(value, str) else value
 
 
-def masked(data: Any, secrets: Iterable[str]) -> Any:
-    """Redacts the text in plain data, and leaves its shape as it is."""
-    clean = _redactor(secrets, mask=lambda secret: STAND_INS[secret[0] == "/"])
-    return _cleaned(data, functools.cache(clean))
+def _free_form(value: Any) -> Any:
+    if isinstance(value, dict):
+        cleaned: dict[str, Any] = {}
+        for key, each in value.items():
+            name = redact(str(key))
+            while name in cleaned:
+                name += "'"
+            cleaned[name] = _free_form(each)
+        return cleaned
+    if isinstance(value, list | tuple):
+        return [_free_form(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no such number.
+    return _number(value) if isinstance(value, int | float | None) else redact(str(value))
 
 
-def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+def redact_stored(data: Any, own_secrets: Iterable[str] = ()) -> Any:
+    """Redacts a history or another entry of a journal. `own_secrets` become `STAND_INS`."""
+    stand_ins = {each: STAND_INS[each.startswith("/")] for each in own_secrets}
+
+    @functools.cache
+    def clean(text: str) -> str:
+        for secret, stand_in in stand_ins.items():
+            text = text.replace(secret, stand_in)
+        return redact(text)
+
+    return _cleaned(data, clean, is_body=False)
+
+
+def _cleaned(value: Any, clean: Callable[[str], str], *, is_body: bool) -> Any:
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, dict):
-        return {clean(k): v if k == "screenshot" else _cleaned(v, clean) for k, v in value.items()}
-    return [_cleaned(each, clean) for each in value] if isinstance(value, list | tuple) else value
+        return {
+            clean(str(key)): each
+            if key == "screenshot" and not is_body
+            else _cleaned(each, clean, is_body=is_body or key in ("body", "answers"))
+            for key, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_cleaned(each, clean, is_body=is_body) for each in value]
+    return _number(value) if is_body else value
 
 
-def _redactor(
-    secrets: Iterable[str],
-    *,
-    shapes: Iterable[re.Pattern[str]] = _SHAPES,
-    mask: Callable[[str], str] = lambda _: MASK,
-) -> Callable[[str], str]:
-    masks = {MASK: MASK} | {
-        spelling: mask(secret)
-        for secret in secrets
-        if len(secret) >= SHORTEST_SECRET
-        for spelling in (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1])
-    }
-    given = re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
-
-    def clean(text: str) -> str:
-        text = given.sub(lambda found: masks[found[0]], text)
-        lowered = text.lower()
-        for shape in shapes if any(hint in lowered for hint in _HINTS) else ():
-            text = shape.sub(rf"\1{MASK}", text)
-        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-
-    return clean
+def _number(value: Any) -> Any:
+    """A stack may parse a secret of digits, and echo it as a number."""
+    is_long = type(value) is int and 10 ** (_SHORTEST_SECRET_NUMBER - 1) <= value < 10**100
+    return MASK if is_long and redact(str(value)) == MASK else value

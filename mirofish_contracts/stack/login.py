@@ -7,10 +7,12 @@ import httpx
 
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.redaction import register
 from mirofish_contracts.model.settings import Login
 from mirofish_contracts.model.wording import brief
 
 _TOKENS = ("access_token", "accessToken", "token", "jwt")
+_SHORTEST_TOKEN = 8
 
 
 class Credentials(NamedTuple):
@@ -47,7 +49,10 @@ def log_in(http: httpx.Client, url: str, login: Login, seconds: float) -> Creden
             f"The login at {login.path} gave no cookie and no token. Say what to send in "
             f"login.headers. Its answer has the fields: {', '.join(known) or 'none'}."
         )
-    return Credentials(headers, _filled(login.storage, known))
+    storage = _filled(login.storage, known)
+    sent_back = " ".join([*headers.values(), *storage.values()])
+    register(each for each in known.values() if len(each) >= _SHORTEST_TOKEN and each in sent_back)
+    return Credentials(headers, storage)
 
 
 def _fields_of(answer: httpx.Response) -> dict[str, str]:

@@ -67,7 +67,6 @@ class Estimator:
     memory: Memory | None = None
     errors: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
-    secrets: set[str] = field(default_factory=set)
     oddities: dict[str, list[str]] = field(default_factory=dict)
 
     def ask(self, question: Question) -> None:
@@ -199,4 +198,3 @@ class Estimator:
                 yield lab
             finally:
                 self.notes |= lab.notes
-                self.secrets |= lab.secrets

@@ -11,10 +11,10 @@ import httpx
 
 from mirofish_contracts.model.estimates import Answer
 from mirofish_contracts.model.markers import markers_in
+from mirofish_contracts.model.redaction import MASK, redact
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.provider.reply import Failure, Reply, ToolCall
 from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
-from mirofish_contracts.reporting.redaction import redact
 
 _NEVER_FORWARDED = ("agent", "interview")
 _CONNECT_SECONDS = 15
@@ -103,8 +103,8 @@ class Relay:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             return self._stop(f"Cannot reach {url}: {error}. Start the server, or fix --model-url.")
         except (httpx.HTTPError, RuntimeError) as error:
-            return Failure(self._clean(f"the call failed: {error!r}"), 502)
-        status, said = response.status_code, brief(self._clean(response.text), 300)
+            return Failure(redact(f"the call failed: {error!r}"), 502)
+        status, said = response.status_code, brief(response.text, 300)
         if status in _REMEDIES or response.is_redirect:
             return self._stop(f"{url} answered {status}: {said} {_REMEDIES.get(status, _NO_MODEL)}")
         if response.is_error:
@@ -119,16 +119,13 @@ class Relay:
             return self._stop(f"{url} answered with no chat completion: {said} {_NO_MODEL}")
 
     def _stop(self, reason: str) -> Failure:
-        self.stopped = self.stopped or self._clean(reason)
+        self.stopped = self.stopped or redact(reason)
         return Failure("the estimate has stopped", 403)
-
-    def _clean(self, text: str) -> str:
-        return redact(text, [self._endpoint.key])
 
     def _without_key(self, text: str) -> str:
         """A server may echo the key. One such as `ollama` is a word, and no secret."""
         key = self._endpoint.key
-        return text.replace(key, self._clean(key)) if len(key) > 8 else text
+        return text.replace(key, MASK) if len(key) > 8 else text
 
 
 def _read(content: dict[str, Any], chat: ChatRequest, answer: Answer) -> Reply:

@@ -5,6 +5,7 @@ from typing import Any
 
 from mirofish_contracts.explore.locating.focus import Focus
 from mirofish_contracts.explore.locating.trace import Note
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import Evidence
 
 _LONGEST_TEXT = 1200
@@ -34,6 +35,7 @@ def _body(content: Any, focus: Focus) -> str:
 
 def _excerpt(text: str, focus: Focus) -> str:
     """Its beginning, and the part about the field in question or else its end."""
+    text = redact(text)
     if len(text) <= _LONGEST_TEXT:
         return text
     head = _LONGEST_TEXT // 3
@@ -41,7 +43,6 @@ def _excerpt(text: str, focus: Focus) -> str:
     mentions = (text.rfind(word) for word in (*focus.fields, *focus.clues))
     at = next((each - rest // 2 for each in mentions if each >= 0), len(text))
     at = max(head, min(at, len(text) - rest))
-    # Cut between words, since half a secret would not be recognised and redacted.
     beginning = text[:head].rpartition(" ")[0]
     later = text[at : at + rest].partition(" ")[2]
     if at + rest < len(text):

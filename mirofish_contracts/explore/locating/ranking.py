@@ -10,6 +10,7 @@ from mirofish_contracts.explore.locating.focus import Focus, quotes
 from mirofish_contracts.explore.locating.sources import Sources
 from mirofish_contracts.explore.locating.trace import Line, Note, shape_of
 from mirofish_contracts.model.api_steps import Request
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import Location
 
 MOST_LOCATIONS = 5
@@ -48,7 +49,7 @@ def location(line: Line, why: str, sources: Sources) -> Location:
         line=number,
         function=file.function_at(number),
         why=why,
-        code=file.line(number)[:200],
+        code=redact(file.line(number))[:200],
     )
 
 

@@ -1,0 +1,135 @@
+"""Takes secrets out of text.
+
+Secrets are registered once for the whole process, so that any code can redact text before it
+shortens it: what is left of a secret after a cut may no longer be recognised.
+"""
+
+import base64
+import functools
+import html
+import itertools
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+MASK = "[redacted]"
+# A shorter value, such as `1`, would be masked all over the text and hide nothing.
+SHORTEST_SECRET = 4
+# A stack may print only a part of a secret. A part counts from the first length if it mixes
+# letters and digits, and from the second in any case. A shorter one may be an ordinary word.
+_SHORTEST_MIXED_PART, _SHORTEST_PART = 8, 16
+
+_QUOTE = r"""\\{0,3}["']?"""
+# Group 1 is kept. Repeats before a required suffix are bounded, so that time stays linear.
+_SHAPES = tuple(
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
+        r"(?i)(\bbearer\s+)(?=[\w.~+/=-]{0,200}[\d_-]|[a-z]{20})[\w.~+/=-]{6,}",
+        rf"(?i)(authorization{_QUOTE}[:=] ?{_QUOTE}(?:basic|token|api-key) )[\w.+/=-]+",
+        # Short words and numbers between hyphens are a name, as in `sk-hynix-forecast-2026`.
+        r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)"
+        r"(?!(?:(?:[a-z]{1,14}|[a-z]?\d{1,8})[-_]){1,12}(?:[a-z]{1,14}|[a-z]?\d{1,8})(?![\w-]))[\w-]{12,}",
+        r"()\bAKIA[A-Z0-9]{16}\b",
+        r"()\bz_[\w-]{20,}\.[\w.-]{20,}",
+        r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+        rf"(?i)((?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|pwd|token){_QUOTE}"
+        r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
+    )
+)
+# Every shape holds one of these. Looking for them first spares most text the shapes.
+_HINTS = (
+    *("@", "bearer", "authorization", "sk-", "gsk_", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
+    *("github_pat_", "xai-", "xox", "aiza", "akia", "z_", "eyj"),
+    *("api", "secret", "passw", "pwd", "token"),
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_secrets: frozenset[str] = frozenset()
+_lock = threading.Lock()
+
+
+def register(secrets: Iterable[str]) -> None:
+    """Has `redact` mask these values from now on."""
+    global _secrets
+    with _lock:
+        _secrets |= {each for each in secrets if len(each) >= SHORTEST_SECRET}
+
+
+def registered() -> frozenset[str]:
+    return _secrets
+
+
+def redact(text: str) -> str:
+    """The text without the registered secrets, and without anything shaped like a key."""
+    spellings, long_secrets = _prepared(_secrets)
+    text = spellings.sub(MASK, text)
+    if long_secrets:
+        text = _masked(text, (span for each in long_secrets for span in _parts(text, each)))
+    lowered = text.lower()
+    for shape in _SHAPES if any(hint in lowered for hint in _HINTS) else ():
+        text = shape.sub(rf"\1{MASK}", text)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+@functools.lru_cache(maxsize=1)
+def _prepared(secrets: frozenset[str]) -> tuple[re.Pattern[str], list[str]]:
+    """Every spelling to look for, and the secrets whose parts are looked for too."""
+    # The mask is among them, so that text can be redacted twice.
+    spellings = {MASK, *(spelling for each in secrets for spelling in _spellings(each))}
+    pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+    # A part of a path or an address is no secret.
+    long_secrets = [
+        each for each in secrets if len(each) >= _SHORTEST_PART and not re.search("^/|://", each)
+    ]
+    return re.compile(pattern), long_secrets
+
+
+def _spellings(secret: str) -> set[str]:
+    """The ways in which logs, JSON, URLs, pages and headers write it."""
+    raw = secret.encode(errors="replace")
+    spellings = {
+        *(secret, " ".join(secret.split()), repr(secret)[1:-1], html.escape(secret)),
+        *(json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]),
+        *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
+    }
+    if len(secret) >= _SHORTEST_MIXED_PART and not secret.startswith("/"):
+        spellings.add(base64.b64encode(raw).decode().rstrip("="))
+    return {each for each in spellings if len(each) >= SHORTEST_SECRET}
+
+
+def _occurrences(text: str, word: str) -> Iterator[int]:
+    at = text.find(word)
+    while at >= 0:
+        yield at
+        at = text.find(word, at + 1)
+
+
+def _parts(text: str, secret: str) -> Iterator[tuple[int, int]]:
+    """The spans of the text that are a telling part of the secret."""
+    # Each part that is long enough covers one of these blocks.
+    size = _SHORTEST_MIXED_PART // 2
+    for offset in range(0, len(secret) - size + 1, size):
+        for at in _occurrences(text, secret[offset : offset + size]):
+            first = at - _shared(text[max(0, at - offset) : at][::-1], secret[:offset][::-1])
+            part = text[first : at + _shared(text[at : at + len(secret)], secret[offset:])]
+            is_mixed = any(map(str.isdigit, part)) and any(map(str.isalpha, part))
+            if len(part) >= (_SHORTEST_MIXED_PART if is_mixed else _SHORTEST_PART):
+                yield first, first + len(part)
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of their common beginning."""
+    return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _masked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Spans that overlap become one mask."""
+    pieces, end = [], 0
+    for first, last in sorted(spans):
+        if first >= end:
+            pieces += [text[end:first], MASK]
+        end = max(end, last)
+    return "".join([*pieces, text[end:]])
