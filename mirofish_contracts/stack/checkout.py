@@ -1,6 +1,7 @@
 """The user's installed checkout. It is only ever read."""
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -10,8 +11,15 @@ from pathlib import Path
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 
-# The user's data, and what is large or rebuilt.
-_NEVER_COPIED = {".git", ".venv", "venv", "node_modules", "uploads", "logs", "__pycache__"}
+_NEVER_COPIED = {".git", ".venv", "node_modules", "__pycache__"}
+# These usually hold the user's data or packages, but a fork may give its source such a name.
+_DATA_FOLDERS = {"uploads", "logs", "venv"}
+# What MiroFish stores under `uploads`. Some forks have committed theirs.
+_RECORDS = {"projects", "simulations", "reports"}
+_CODE = {".py", ".pyi", ".so", ".sh", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue"}
+_CODE |= {".css", ".scss", ".less"}
+_RESOURCES = {".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sql", ".cypher"}
+_RESOURCES |= {".html", ".svg", ".j2", ".jinja", ".jinja2"}
 _INTERPRETERS = (".venv", "backend/.venv", "venv", "backend/venv")
 
 
@@ -24,10 +32,37 @@ class Checkout:
     command: tuple[str, ...]
 
     def files(self) -> list[Path]:
-        """The stack's own files, relative to `path`: those that git does not ignore."""
-        listed = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        tops = [Path(name) for name in listed.split("\0") if name] if listed else [Path()]
-        return [file for top in dict.fromkeys(tops) for file in self._files_under(top)]
+        """The stack's own files, relative to `path`, without what git ignores or users stored."""
+        tracked = self._listed("--cached")
+        tops = [*tracked, *self._listed("--others", "--exclude-standard")] or [Path()]
+        is_left_out = functools.cache(self._is_left_out)
+        found = (
+            file
+            for top in dict.fromkeys(tops)
+            if not any(map(is_left_out, top.parents[:-1]))
+            for file in self._files_under(top)
+        )
+        return [file for file in found if file in tracked or not self._may_be_data(file)]
+
+    def _listed(self, *options: str) -> dict[Path, None]:
+        names = self._git("ls-files", "-z", *options).split("\0")
+        return dict.fromkeys(Path(name) for name in names if name)
+
+    def _is_left_out(self, folder: Path) -> bool:
+        """Whether nothing in the folder is copied, even if git tracks it."""
+        path = self.path / folder
+        if folder.name in _NEVER_COPIED or _is_python_environment(path):
+            return True
+        stores = (Path("uploads"), Path("backend/uploads"), self.directory / "uploads")
+        return folder.parent in stores and folder.name in _RECORDS and not _is_package(path)
+
+    def _may_be_data(self, file: Path) -> bool:
+        """In a folder that is named like a data folder, only code and its resources are source."""
+        folder = next((each for each in file.parents if each.name in _DATA_FOLDERS), None)
+        if folder is None or file.suffix in _CODE:
+            return False
+        is_source = _is_package(self.path / folder) or "src" in folder.parts
+        return not (is_source and file.suffix in _RESOURCES)
 
     def modification_times(self) -> dict[Path, int]:
         times = {}
@@ -39,12 +74,12 @@ class Checkout:
 
     def _files_under(self, relative: Path) -> list[Path]:
         path = self.path / relative
-        if _NEVER_COPIED.intersection(relative.parts) or _is_private(relative.name):
+        if relative.name in _NEVER_COPIED or _is_private(relative.name):
             return []
         if not path.is_dir():
             return [relative] if path.is_file() else []
         is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
-        if is_loop or (path / "pyvenv.cfg").exists():
+        if is_loop or self._is_left_out(relative):
             return []
         names = sorted(os.listdir(path))
         return [file for name in names for file in self._files_under(relative / name)]
@@ -82,6 +117,17 @@ def git(folder: Path, *arguments: str) -> str | None:
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     result = subprocess.run(command, capture_output=True, env=env, check=False)
     return os.fsdecode(result.stdout) if result.returncode == 0 else None
+
+
+def _is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")
+
+
+def _is_python_environment(folder: Path) -> bool:
+    signs = ["pyvenv.cfg", "conda-meta"]
+    if folder.name == "venv":
+        signs += ["bin/python", "bin/activate"]
+    return any(os.path.lexists(folder / sign) for sign in signs)
 
 
 def _is_private(name: str) -> bool:
