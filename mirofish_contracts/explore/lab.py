@@ -146,6 +146,8 @@ class Lab:
                 resources.callback(self._close_stack, stack)
             else:
                 stack = self.shared_stack()
+            if isinstance(stack, OwnedStack):
+                resources.callback(stack.report_refusals)
             restarts = self.restarts
             queue = self._wait_for_turn if scenario.loads_a_runner else None
             queue = self._wait_for_fork_server if forked else queue
@@ -195,9 +197,17 @@ class Lab:
     def _new_stack(self, *, own_database: bool = False) -> Stack:
         if self._server:
             database = None if own_database else self._database
-            stack: Stack = OwnedStack(
-                self.settings, self._server.url, self._fork_server, database, self._tracing
-            )
+            try:
+                stack: Stack = OwnedStack(
+                    self.settings,
+                    self._server.url,
+                    self._fork_server,
+                    database,
+                    self._tracing,
+                    self._server.model.note_refused,
+                )
+            except SetupError as error:
+                raise self.naming_refusals(error) from None
         else:
             stack = Stack(self.settings, self.settings.stack_url or "")
         self._stacks.append(stack)
@@ -207,6 +217,15 @@ class Lab:
         self.notes.update(stack.notes)
         self.secrets.update(stack.secrets)
         return stack
+
+    def naming_refusals(self, error: SetupError) -> SetupError:
+        """The error, preceded by the addresses that the stack was kept from, if there are any."""
+        if not (self._server and (refused := self.provider.oddities()["refused_outbound"])):
+            return error
+        return SetupError(
+            f"The stack tried to reach {', '.join(refused)}, which was refused. If it needs such a "
+            f"service, give its address with --stack-env NAME=URL. {error}"
+        )
 
     def _close_stack(self, stack: Stack) -> None:
         with contextlib.suppress(ValueError):
@@ -254,4 +273,6 @@ class Lab:
                 raise SetupError(f"Gave up after {_MOST_RESTARTS} restarts: {error}")
             stack.restart()
         except SetupError as error:
-            self._failure = error
+            if isinstance(stack, OwnedStack):
+                stack.report_refusals()
+            self._failure = self.naming_refusals(error)

@@ -3,9 +3,11 @@
 import os
 import re
 import ssl
+from collections.abc import Iterable
 from pathlib import Path
 
 from mirofish_contracts.provider.wire.envelopes import MODEL
+from mirofish_contracts.stack.startup.mirofish_network import ANY_PORT, Service, is_loopback
 
 API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
 STARTUP = Path(__file__).parent / "startup"
@@ -28,10 +30,14 @@ def provider_settings(provider_url: str) -> dict[str, str]:
     }
 
 
-def confinement(provider_url: str, port: int) -> dict[str, str]:
-    """Binds to loopback, and sends all HTTP through the provider, which refuses other addresses."""
+def confinement(provider_url: str, port: int, services: Iterable[Service] = ()) -> dict[str, str]:
+    """Binds to loopback, and sends HTTP through the provider, which refuses other addresses.
+
+    Requests to the `services` go directly.
+    """
     proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), provider_url)
-    proxies["no_proxy"] = f"127.0.0.1:{port},localhost:{port}"
+    direct = [("127.0.0.1", port), ("localhost", port), *sorted(services)]
+    proxies["no_proxy"] = ",".join(_no_proxy_entry(*each) for each in direct)
     return {
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
@@ -39,6 +45,13 @@ def confinement(provider_url: str, port: int) -> dict[str, str]:
         "FLASK_PORT": str(port),
         "FLASK_DEBUG": "false",
     }
+
+
+def _no_proxy_entry(host: str, port: int) -> str:
+    """The port keeps the stack from other servers on loopback. Elsewhere the policy checks it."""
+    # HTTP clients match neither a default port nor one after an IPv6 address.
+    has_port = is_loopback(host) and port not in (ANY_PORT, 80, 443) and ":" not in host
+    return f"{host}:{port}" if has_port else host
 
 
 def libraries(python: Path) -> list[Path]:

@@ -14,7 +14,7 @@ from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.provider.bolt import PREFIX
-from mirofish_contracts.stack import environment, tracing
+from mirofish_contracts.stack import environment, network, tracing
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.needs import needs_of
@@ -39,14 +39,21 @@ class OwnedStack(Stack):
         fork_server: ForkServer | None = None,
         store: Database | None = None,
         traced: Tracing | None = None,
+        on_refusal: Callable[[str], None] = lambda address: None,
     ) -> None:
-        """Without a `store`, it gets a graph database of its own if it needs one."""
+        """Without a `store`, it gets a graph database of its own if it needs one.
+
+        `on_refusal` is told of each address that it was kept from.
+        """
         port = free_port()
         super().__init__(settings, f"http://127.0.0.1:{port}")
         self.fork_server, self._store = fork_server, store
         self.secrets.append(str(self.workspace.folder))
         self.env = environment.provider_settings(provider_url)
-        self.env |= environment.confinement(provider_url, port)
+        self.env |= environment.confinement(provider_url, port, network.named_services(settings))
+        self.workspace.allow_services(settings)
+        self.notes += network.notes(settings)
+        self._on_refusal = on_refusal
         self._provider_url, self._store_faults = provider_url, self.workspace.folder / "faults"
         self._store_faults.mkdir()
         self.env["MIROFISH_CONTRACTS_STORE_FAULTS"] = str(self._store_faults)
@@ -77,9 +84,7 @@ class OwnedStack(Stack):
         self.traces.mkdir()
         code = self.root or SUITE_ROOT / "reference"
         self.env |= traced.environment(self.root or SUITE_ROOT, code, self.traces)
-        if not self.root:
-            self.env["PYTHONPATH"] += f"{os.pathsep}{environment.STARTUP}"
-        elif self.settings.launch.env.get(tracing.VARIABLE) != "":
+        if self.root and self.settings.launch.env.get(tracing.VARIABLE) != "":
             self.notes.append(tracing.NOTE)
         self.http.event_hooks["request"].append(tracing.name_the_step)
 
@@ -164,6 +169,17 @@ class OwnedStack(Stack):
 
     def log_tail(self) -> str:
         return self._backend.log_tail(8)
+
+    def report_refusals(self) -> None:
+        refused = self.workspace.policy.refusals()
+        if self.fork_server:
+            refused |= self.fork_server.policy.refusals()
+        for address in sorted(refused):
+            self._on_refusal(address)
+
+    def close(self) -> None:
+        self.report_refusals()
+        super().close()
 
 
 def _filled(text: str, places: dict[str, str]) -> str:

@@ -17,7 +17,10 @@ from pathlib import Path
 import psutil
 
 from mirofish_contracts.model.errors import SetupError
-from mirofish_contracts.stack import reaper
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.stack import network, reaper, seccomp
+from mirofish_contracts.stack.environment import STARTUP
+from mirofish_contracts.stack.startup import mirofish_network
 
 # Everything else stays out, above all the user's keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
@@ -61,6 +64,8 @@ class Workspace:
         self.folder = Path(tempfile.mkdtemp(prefix="mirofish-contracts-")).resolve()
         for name in ("home", "tmp"):
             (self.folder / name).mkdir()
+        self.policy = mirofish_network.Policy(str(self.folder))
+        self._settings = Settings()
         self._tag = uuid.uuid4().hex
         self._children: list[Child] = []
         self._settled: set[int] = set()
@@ -86,26 +91,43 @@ class Workspace:
             reaper.TAG_VARIABLE: self._tag,
         }
 
+    def allow_services(self, settings: Settings) -> None:
+        """Lets its processes reach the services that the settings name, beside loopback."""
+        self._settings = settings
+        self.policy.allow(network.named_services(settings))
+
     def spawn(
         self,
         command: Sequence[str | Path],
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        confined: bool = True,
     ) -> Child:
+        """Starts a process. If `confined`, it and its descendants are held to `self.policy`."""
+        env = self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self._tag}
+        if confined:
+            search = [*filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), str(STARTUP)]
+            env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(search))
+            env[mirofish_network.VARIABLE] = f"{os.getpid()} {self.folder}"
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                command,
+                cwd=cwd or self.folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+        is_filtered = confined and not network.why_unfiltered(self._settings)
         with self._lock:
             if self._closed:
                 raise SetupError("The run is over, so nothing more is started.")
             try:
-                process = subprocess.Popen(
-                    command,
-                    cwd=cwd or self.folder,
-                    env=self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self._tag},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
+                process = seccomp.confined(start, self.policy) if is_filtered else start()
             except OSError as error:
                 raise SetupError(
                     f"Cannot run {command[0]}: {error.strerror}. Check that it is installed."

@@ -69,6 +69,8 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
             *("-cp", package / "jars/*", "com.arcadedb.server.ArcadeDBServer"),
         ],
         cwd=root,
+        # It is not the stack's code, so its look-ups do not belong in the report.
+        confined=False,
     )
     # The Bolt port opens before the default database exists.
     until(lambda: not server.alive or "Server started" in server.log_tail(), seconds)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.stack import environment
+from mirofish_contracts.stack import environment, network
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.services import recommender, tokenizer
 from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stack.startup.mirofish_network import Policy
 from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace, free_port
 
@@ -38,6 +39,8 @@ class ForkServer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.policy = Policy(str(folder))
+        """Forked runners are held to this one, and not to their stack's."""
 
     def is_ready(self) -> bool:
         """Whether it has loaded, or never will. Asking makes it begin."""
@@ -89,8 +92,10 @@ def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
 
 def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None:
     folder = workspace.folder
+    workspace.allow_services(settings)
     # Nothing listens there: no import has any business on the network.
-    env = environment.confinement(f"http://127.0.0.1:{free_port()}", 0) | settings.launch.env
+    proxy = f"http://127.0.0.1:{free_port()}"
+    env = environment.confinement(proxy, 0, network.named_services(settings)) | settings.launch.env
     env = environment.python_settings(checkout.python) | env | supply(checkout, settings, folder)[0]
     modules = (file.with_suffix("") for file in checkout.files() if file.suffix == ".py")
     own_names = sorted({part for module in modules for part in module.parts[:3]})

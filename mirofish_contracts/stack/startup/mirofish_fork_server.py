@@ -30,6 +30,7 @@ DECLINED = "declined"
 """A file with the reason why nothing is forked."""
 WANTED, READY = "wanted", "ready"
 _OUR_TAG = "MIROFISH_CONTRACTS_WORKSPACE"
+_NETWORK = "MIROFISH_CONTRACTS_NETWORK"
 _TRACE = "MIROFISH_CONTRACTS_TRACE"
 _MOST_FILES = 200
 # A runner imports these on first use.
@@ -155,7 +156,7 @@ def become(order: dict[str, Any]) -> None:
     os.chdir(order["cwd"])
     os.umask(order["umask"])
     # With our own tag, the runner's helpers are not counted as further runners.
-    env = order["env"] | {_OUR_TAG: os.environ[_OUR_TAG]}
+    env = order["env"] | {name: os.environ[name] for name in (_OUR_TAG, _NETWORK)}
     os.environ.clear()
     os.environ.update(env)
     for number in order["ignored"]:

@@ -8,7 +8,11 @@ if _engine := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
 
     hand_over(_engine)
 
-import mirofish_libraries  # noqa: F401
+import mirofish_network
+
+mirofish_network.install()
+
+import mirofish_libraries  # noqa: E402, F401
 
 if os.environ.get("MIROFISH_CONTRACTS_TRACE"):
     import mirofish_trace  # noqa: F401
