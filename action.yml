@@ -31,8 +31,8 @@ inputs:
   args:
     description: Further arguments, one a line, such as --contract=stop.*
   browser:
-    description: Whether to install Playwright for the ui contracts. Chromium must be on PATH.
-    default: "false"
+    description: Whether to install Playwright for the ui contracts. They also need Chromium or Chrome on PATH, as on GitHub's runners, and the frontend's dependencies.
+    default: "true"
   merge:
     description: A folder with a report folder for each shard. They are joined, and nothing is run.
   report-dir:

@@ -21,8 +21,9 @@ from mirofish_contracts.explore.locating.sources import File
 from mirofish_contracts.model.errors import SuiteError
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.reporting import COVERAGE_FILE, outline
+from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.baseline import Baseline
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE
 from mirofish_contracts.stack.checkout import Checkout, find_checkout, git
 
 # Slips that a person makes. Most of the library's other operators only crash.

@@ -21,6 +21,7 @@ _TOKENS_OF_GRACE = 200
     boundary="model -> api",
     behind="prepare",
     causes=("cannot-finish", "answers-lost"),
+    louder={"answers-lost": ("cannot-finish",)},
 )
 def works_with(history: History) -> Iterator[Finding]:
     script = history.scenario.script

@@ -5,10 +5,11 @@ import importlib
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from mirofish_contracts.model.errors import SuiteError
+from mirofish_contracts.model.errors import SuiteError, describe
 
 COMMANDS = {
     "run": "run the suite against a stack; any other option goes to pytest",
@@ -33,26 +34,44 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _run(arguments)
+    except SystemExit as ending:  # From argparse, which has said why.
+        if ending.code:
+            _refuse(arguments, None)
+        raise
+    except BrokenPipeError:
+        sys.stdout = io.StringIO()
+    except (SuiteError, OSError) as error:
+        _refuse(arguments, describe(error))
+    except KeyboardInterrupt:
+        _refuse(arguments, "interrupted")
+    except Exception:
+        # Python's own exit status would be 1, which means a regression.
+        _refuse(arguments, f"the suite itself failed. Please report it.\n{traceback.format_exc()}")
+    return 2
+
+
+def _run(arguments: list[str]) -> int:
     parser = _parser(arguments[:1])
     args, unknown = parser.parse_known_args(arguments)
     if args.command == "run":
         args.pytest_arguments = arguments[1:]
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    try:
-        return int(args.run(args))
-    except SuiteError as error:
-        # Imported only now, so that `--help` is quick.
-        from mirofish_contracts.model.redaction import redact
-        from mirofish_contracts.reporting.text import line
+    return int(args.run(args))
 
-        for each in redact(f"mirofish-contracts: {error}").splitlines():
-            print(line(each, limit=None), file=sys.stderr)
-    except KeyboardInterrupt:
-        print("mirofish-contracts: interrupted", file=sys.stderr)
-    except BrokenPipeError:
-        sys.stdout = io.StringIO()
-    return 2
+
+def _refuse(arguments: list[str], reason: str | None) -> None:
+    # Imported only now, so that `--help` is quick.
+    from mirofish_contracts.model.redaction import redact
+    from mirofish_contracts.plugin.refusal import NOT_BEGUN, record_refusal
+    from mirofish_contracts.reporting.text import line
+
+    for each in redact(f"mirofish-contracts: {reason}").splitlines() if reason else ():
+        print(line(each, limit=None), file=sys.stderr)
+    if arguments:
+        record_refusal(arguments[0], arguments[1:], reason or NOT_BEGUN)
 
 
 def _parser(first: list[str]) -> argparse.ArgumentParser:

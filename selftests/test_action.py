@@ -58,6 +58,18 @@ def test_inputs_arrive_as_arguments_and_the_log_is_fenced(tmp_path):
     assert "no report" in summary
 
 
+def test_an_earlier_or_foreign_summary_is_neither_published_nor_removed(tmp_path):
+    (tmp_path / "mirofish-reports").mkdir()
+    (tmp_path / "mirofish-reports/report.md").write_text("all is well")
+    _, _, summary = check(tmp_path, "sys.exit(2)")
+    assert "no report" in summary
+    assert (tmp_path / "mirofish-reports/report.md").read_text() == "all is well"
+
+
+def test_the_browser_is_on_by_default():
+    assert ACTION["inputs"]["browser"]["default"] == "true"
+
+
 def test_merged_shards_reach_the_job_summary(tmp_path):
     for index, found in enumerate(([], [violation("api.unknown-id/found")]), start=1):
         report = report_of({"api.unknown-id": result(*found)}, shard=(index, 2))

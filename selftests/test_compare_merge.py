@@ -3,6 +3,7 @@ import json
 import pytest
 from sample_reports import command, minimal, report_of, result, save, violation
 
+from mirofish_contracts.explore.replays import load_replay
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.results import RunReport, StackInfo
 from mirofish_contracts.reporting.loading import load_report
@@ -120,19 +121,16 @@ def test_a_shard_that_could_not_begin_costs_only_its_own_part(tmp_path):
     assert "no interpreter" in merged(tmp_path).errors
 
 
-def test_the_replay_file_of_the_kept_example_comes_along(tmp_path):
-    name = "api.unknown-id-found.json"
-    folders = []
-    for size in (1, 2):
-        again = f"mirofish-contracts replay 'far away/replays/{name}' --stack=."
-        found = violation(FOUND, size=size, scenario={"size": size}, reproduce=again)
-        folders.append(shard(tmp_path, size, found))
-        (folders[-1] / "replays").mkdir()
-        (folders[-1] / "replays" / name).write_text(f"size {size}")
-    command("merge", *folders)
+def test_the_merged_replay_file_has_every_shard_s_places(tmp_path):
+    again = "mirofish-contracts replay 'far away/replays/found.json' --stack=."
+    found = [
+        violation(FOUND, place, scenario={"request": place}, reproduce=again) for place in "ab"
+    ]
+    command("merge", shard(tmp_path, 1, found[0]), shard(tmp_path, 2, found[1]))
     (kept,) = merged(tmp_path).contracts["api.unknown-id"].violations
-    assert kept.reproduce == f"mirofish-contracts replay reports/replays/{name} --stack=."
-    assert (tmp_path / "reports/replays" / name).read_text() == "size 1"
+    [file] = (tmp_path / "reports/replays").iterdir()
+    assert kept.reproduce == f"mirofish-contracts replay reports/replays/{file.name} --stack=."
+    assert [each.scenario.request for each in load_replay(file).cases] == ["a", "b"]
 
 
 def test_an_interrupted_shard_marks_the_whole(tmp_path):

@@ -42,7 +42,7 @@ def test_the_baseline_keeps_its_entries_when_it_is_saved(tmp_path):
     copy = Path(shutil.copy(SAMPLES / "baseline.json", tmp_path))
     before = json.loads(copy.read_bytes())
     load_baseline(copy).save()
-    assert holds(json.loads(copy.read_bytes()), before | {"format": 2})
+    assert holds(json.loads(copy.read_bytes()), before | {"format": 3})
 
 
 def test_the_settings_load():

@@ -45,7 +45,7 @@ def gated(base, head, capsys):
         ({"above": 4}, 0, "No new violation"),
         ({"above": 1}, 0, "No new violation"),
         ({"above": 1992}, 1, "above: 1992, and was 4"),
-        ({"above": 4, "below": 1}, 1, "now also below"),
+        ({"above": 4, "below": 1}, 1, "below: 1, and was 0"),
     ],
 )
 def test_a_known_violation_that_grows_is_new(now, status, words, capsys):

@@ -2,4 +2,4 @@
 
 
 def test_pin(explore, pin):
-    explore.replay(pin.scenario, pin.runs_needed)
+    explore.replay(pin.plays())

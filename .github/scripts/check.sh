@@ -41,8 +41,9 @@ while read -r argument; do
   if [[ -n $argument ]]; then arguments+=("$argument"); fi
 done <<<"${INPUT_ARGS:-}"
 
-# An earlier step's summary must not pass for this run's.
-rm -f "$INPUT_REPORT_DIR/report.md" "$INPUT_REPORT_DIR/annotations.txt"
+# Only files that are newer than this one are this run's.
+began=$(mktemp)
+trap 'rm -f "$began"' EXIT
 
 # The log may quote the stack, so the runner is told to obey nothing in it.
 token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
@@ -51,10 +52,10 @@ status=0
 "$1" "${arguments[@]}" 2>&1 || status=$?
 printf '\n::%s::\n' "$token"
 # The suite has escaped the stack's text in these.
-if [[ -f $INPUT_REPORT_DIR/annotations.txt ]]; then cat "$INPUT_REPORT_DIR/annotations.txt"; fi
+if [[ $INPUT_REPORT_DIR/annotations.txt -nt $began ]]; then cat "$INPUT_REPORT_DIR/annotations.txt"; fi
 
 echo "status=$status" >>"$GITHUB_OUTPUT"
-if [[ -f $INPUT_REPORT_DIR/report.md ]]; then
+if [[ $INPUT_REPORT_DIR/report.md -nt $began ]]; then
   cat "$INPUT_REPORT_DIR/report.md"
 else
   echo "## MiroFish contracts: no report. The job's log has the cause."

@@ -22,7 +22,7 @@ jobs:
         with:
           persist-credentials: false
 
-      # Your fork's own install steps go here.
+      # Your fork's own install steps go here. The ui contracts need the frontend's dependencies too.
 
       - uses: actions/cache/restore@v5
         id: examples

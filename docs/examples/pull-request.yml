@@ -25,7 +25,7 @@ jobs:
           # With its base, so that an edit to the baseline or the settings is flagged.
           fetch-depth: 2
 
-      # Your fork's own install steps go here.
+      # Your fork's own install steps go here. The ui contracts need the frontend's dependencies too.
 
       # The base commit's run, to show how a pull request changes the stack's behaviour.
       - if: github.event_name == 'pull_request'

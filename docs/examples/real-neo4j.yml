@@ -26,7 +26,7 @@ jobs:
           persist-credentials: false
           fetch-depth: 2
 
-      # Your fork's own install steps go here.
+      # Your fork's own install steps go here. The ui contracts need the frontend's dependencies too.
 
       - name: Point the suite at the service
         run: |

@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
     baseline.apply(report)
     for refusal in report.errors[errors:]:
         raise InputError(refusal)
+    assert report.gate
+    improved = report.gate.improved
     recorded = [] if args.prune else baseline.record(report, reason=args.reason, expires=expires)
     baseline.apply(report)
     assert report.gate
@@ -78,6 +80,10 @@ def run(args: argparse.Namespace) -> int:
     news = {
         "Recorded": by_id(recorded),
         fixed: by_id(report.gate.fixed),
+        "Now reported by the stack, so their entries were renamed": by_id(improved),
+        "Kept, since one quiet run does not show a race fixed (remove them by hand)": by_id(
+            report.gate.not_recurred
+        ),
         "Expired, and still violated (renew them with --expires)": by_id(report.gate.expired),
         "New, and not recorded": by_id(set(report.gate.new) - set(report.gate.expired)),
         "Kept, since this run did not check them": by_id(report.gate.not_checked),

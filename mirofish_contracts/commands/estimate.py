@@ -18,7 +18,6 @@ from mirofish_contracts.explore.estimating.estimator import Estimator, Question
 from mirofish_contracts.explore.estimating.projection import Prices
 from mirofish_contracts.explore.estimating.relay import Endpoint
 from mirofish_contracts.explore.gathering import Run, publish
-from mirofish_contracts.explore.journal import discard_histories
 from mirofish_contracts.model.errors import InputError, SetupError
 from mirofish_contracts.model.redaction import redact, register
 from mirofish_contracts.model.results import RunReport, StackInfo
@@ -35,7 +34,9 @@ from mirofish_contracts.plugin.options import (
 from mirofish_contracts.plugin.planning import is_loopback, make_plan
 from mirofish_contracts.plugin.preflight import identify_stack
 from mirofish_contracts.reporting import estimates
-from mirofish_contracts.reporting.files import MEGABYTE, require_writable, write_atomically
+from mirofish_contracts.reporting.files import MEGABYTE, write_atomically
+from mirofish_contracts.reporting.folder import ReportFolder, default_folder
+from mirofish_contracts.reporting.ownership import ESTIMATE_FILE
 from mirofish_contracts.reporting.text import line, printable
 
 # MiroFish's own limit for an upload.
@@ -74,7 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    began, prices = time.monotonic(), _prices(args)
+    prices = _prices(args)
     start = Start(max_rounds=args.max_rounds, platform=args.platform)
     settings = _settings(args)
     question = None if args.folder else _question(args, start)
@@ -83,7 +84,30 @@ def run(args: argparse.Namespace) -> int:
     register([key])
     if key and any(key in value for value in settings.launch.env.values()) and len(key) > 8:
         raise InputError("The stack's environment holds the model's key. Take it out of there.")
-    require_writable(settings.report_dir)
+    folder = ReportFolder(settings.report_dir, also=[ESTIMATE_FILE])
+    with folder.claimed(checkout=settings.stack):
+        folder.set_aside_reports()
+        report = _estimate(settings, stack, question or (args.folder, start), prices)
+        again = ["mirofish-contracts", "estimate", str(args.folder)]
+        options = stack_arguments(args)
+        command = options if question else f"{shlex.join(again)} {options}".strip()
+        folder.set_aside_histories()
+        stored = Run(heading=report, contracts=[], command=command)
+        report = publish(stored, report, folder.path, None)
+        write_atomically(folder.path / ESTIMATE_FILE, estimates.page(report))
+        folder.discard_previous(report)
+    print(*estimates.summary_lines(report, folder.path / ESTIMATE_FILE), sep="\n")
+    return report.exit_status()
+
+
+def _estimate(
+    settings: Settings,
+    stack: StackInfo,
+    subject: Question | tuple[Path, Start],
+    prices: Prices | None,
+) -> RunReport:
+    """`subject` is a question, or a prepared folder and how it would be started."""
+    began = time.monotonic()
     now = datetime.now(UTC).isoformat(timespec="seconds")
     report = RunReport(stack=stack, profile="estimate", started=now)
 
@@ -93,7 +117,7 @@ def run(args: argparse.Namespace) -> int:
 
     estimator = Estimator(settings, say)
     try:
-        estimator.ask(question) if question else estimator.read(args.folder, start)
+        estimator.ask(subject) if isinstance(subject, Question) else estimator.read(*subject)
     except KeyboardInterrupt:
         report.interrupted = True
     except SetupError as error:
@@ -103,16 +127,7 @@ def run(args: argparse.Namespace) -> int:
         estimator.errors.append(str(error))
     conclude(estimator, report, prices)
     report.seconds = time.monotonic() - began
-    again = ["mirofish-contracts", "estimate", str(args.folder)]
-    options = stack_arguments(args)
-    command = options if question else f"{shlex.join(again)} {options}".strip()
-    discard_histories(settings.report_dir)
-    stored = Run(heading=report, contracts=[], command=command)
-    report = publish(stored, report, settings.report_dir, None)
-    page = settings.report_dir / "estimate.html"
-    write_atomically(page, estimates.page(report))
-    print(*estimates.summary_lines(report, page), sep="\n")
-    return report.exit_status()
+    return report
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -127,6 +142,7 @@ def _settings(args: argparse.Namespace) -> Settings:
     )
     window = {"context_window": args.window} if args.window else {}
     changes = {
+        "report_dir": args.report_dir or default_folder(settings.report_dir, "estimate"),
         "launch": settings.launch.model_copy(update={"env": named | settings.launch.env}),
         "limits": settings.limits.model_copy(update=window),
     }

@@ -17,12 +17,14 @@ from mirofish_contracts.plugin.planning import make_plan
 from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting import baseline
 from mirofish_contracts.reporting.files import write_atomically
+from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.loading import load_report
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.checkout import find_checkout
 
 _WORKFLOW = Path(".github/workflows/mirofish-contracts.yml")
 _PLACEHOLDER = "OWNER/mirofish-contracts@main"
+_OWN_REPORT_DIR = "mirofish-reports"
 # Each setting may let the happy path get far enough to show the next that is missing.
 _ROUNDS = 4
 
@@ -42,6 +44,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--action is {args.action!r}. Write it as OWNER/REPO@REF.")
     root = Path(os.path.expanduser(args.stack or args.path or ".")).resolve()
     keys = {"format": FORMAT, "stack": ".", "contracts": args.contract}
+    if ReportFolder(root / Settings().report_dir).is_shared():
+        keys["report_dir"] = _OWN_REPORT_DIR
     if args.stack_python:
         keys["stack_python"] = os.path.relpath(args.stack_python.absolute(), root)
     if not (root / FILE_NAME).exists():
@@ -109,7 +113,9 @@ def _settings() -> Settings:
 def _ignore(settings: Settings) -> None:
     file = Path(".gitignore")
     there = file.read_bytes() if file.exists() else b""
-    folders = (settings.report_dir.as_posix(), settings.example_database.parts[0])
+    folders = [settings.example_database.parts[0]]
+    if not ReportFolder(settings.report_dir).is_shared():
+        folders.insert(0, settings.report_dir.as_posix())
     listed = {each.strip().strip(b"/") for each in there.splitlines()}
     if new := [each for each in map(os.fsencode, folders) if each not in listed]:
         ending = b"\r\n" if b"\r\n" in there else b"\n"
@@ -131,6 +137,9 @@ def _write_workflow(known: Path, action: str | None) -> None:
 
 def _record(known: Path, settings: Settings, workers: str) -> int:
     """Runs the gate, and takes what it finds as known."""
+    with ReportFolder(settings.report_dir).claimed(checkout=settings.stack) as folder:
+        # The baseline must not come from an earlier report.
+        folder.set_aside_reports()
     print("Running the gate for the baseline. On a real stack this takes several minutes.")
     recorded = baseline.Baseline(known)
     if settings.baseline:

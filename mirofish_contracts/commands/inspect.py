@@ -10,7 +10,7 @@ from mirofish_contracts.explore.inspecting import inspect_folder
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.plugin.settings_file import load_settings
-from mirofish_contracts.reporting.files import require_writable
+from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.terminal import summary_lines
 
 
@@ -24,19 +24,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
-    report_dir = args.report_dir or settings.report_dir
-    if report_dir.resolve().is_relative_to(args.folder.resolve()):
+    target = args.report_dir or default_folder(settings.report_dir, "inspect")
+    if target.resolve().is_relative_to(args.folder.resolve()):
         raise InputError(
-            f"The report folder {report_dir} is inside {args.folder}, which inspect only reads. "
+            f"The report folder {target} is inside {args.folder}, which inspect only reads. "
             "Name another with --report-dir."
         )
     load_contracts(settings.extensions)
-    require_writable(report_dir)
-    stored, report = inspect_folder(
-        args.folder, settings.model_copy(update={"report_dir": report_dir})
-    )
-    words = ["mirofish-contracts", "inspect", str(args.folder)]
-    stored.command = shlex.join(words + [f"--settings={args.settings}"] * bool(args.settings))
-    stored.save(report_dir)
-    print(*summary_lines(publish(stored, report, report_dir, None)), sep="\n")
+    with ReportFolder(target).claimed() as folder:
+        stored, report = inspect_folder(args.folder, settings, folder)
+        options = [f"--settings={args.settings}"] if args.settings else []
+        stored.command = shlex.join(["mirofish-contracts", "inspect", str(args.folder), *options])
+        stored.save(target)
+        report = publish(stored, report, target, None)
+        folder.discard_previous(report)
+    print(*summary_lines(report, target), sep="\n")
     return report.exit_status()

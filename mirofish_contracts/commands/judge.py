@@ -5,14 +5,15 @@ import shutil
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.explore import journal
 from mirofish_contracts.explore.gathering import load_run, publish
+from mirofish_contracts.explore.journal import journals_in
 from mirofish_contracts.explore.rejudging import judge_again
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.redaction import register
 from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.reporting.files import require_writable
+from mirofish_contracts.reporting.folder import ReportFolder, default_folder
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE, HISTORIES
 from mirofish_contracts.reporting.redaction import STAND_INS
 from mirofish_contracts.reporting.terminal import summary_lines
 
@@ -28,17 +29,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
+    source = args.folder.resolve()
     target = args.report_dir or settings.report_dir
+    if not args.report_dir and target.resolve() != source:
+        target = default_folder(target, "judge")
     register(STAND_INS)
-    stored = load_run(args.folder)
-    require_writable(target)
     load_contracts(settings.extensions)
+    stored = load_run(args.folder)
     file = args.baseline or stored.baseline
     baseline = load_baseline(file) if file else None
-    report = judge_again(stored, args.folder, baseline.knows if baseline else lambda *_: False)
-    if target.resolve() != args.folder.resolve():
-        journal.discard_histories(target)
-        shutil.copytree(args.folder / journal.FOLDER, target / journal.FOLDER, dirs_exist_ok=True)
-    report = publish(stored, report, target, baseline)
-    print(*summary_lines(report), sep="\n")
+    with ReportFolder(target).claimed() as folder:
+        report = judge_again(stored, args.folder, baseline.knows if baseline else lambda *_: False)
+        if target.resolve() == source:
+            folder.set_aside_reports(keep=[COVERAGE_FILE])
+        else:
+            folder.set_aside_reports()
+            folder.set_aside_histories()
+            stored.model_copy(update={"rejudged": True}).save(target)
+            for path in journals_in(args.folder):
+                shutil.copyfile(path, target / HISTORIES / path.name)
+        report = publish(stored, report, target, baseline)
+        folder.discard_previous(report)
+    print(*summary_lines(report, target), sep="\n")
     return report.exit_status()

@@ -2,22 +2,23 @@
 
 import argparse
 import re
-import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.explore.journal import discard_histories
+from mirofish_contracts.explore.gathering import write_replays
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.plugin.settings_file import load_settings
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.reporting.files import read_text, write_atomically
+from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.loading import load_report, report_file
 from mirofish_contracts.reporting.merging import merge
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE
 from mirofish_contracts.reporting.terminal import summary_lines
 
-_REPLAY_FILE = re.compile(r"replays/([\w.-]+\.json)'?")
+_AFTER_THE_FILE = re.compile(r"replays/[\w.-]+\.json'? (.*)")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,31 +36,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
-    folder = args.report_dir or settings.report_dir
+    target = args.report_dir or settings.report_dir
     paths = {report_file(each).resolve(): report_file(each) for each in args.reports}
     parts = {path: load_report(path) for path in paths.values()}
     load_contracts(settings.extensions)
     report = merge(parts)
     if baseline := args.baseline or settings.baseline:
         load_baseline(baseline, other_contracts=report.contracts).apply(report)
-    if all(folder.resolve() != path.parent.resolve() for path in parts):
-        discard_histories(folder)
-    _gather_replays(parts, report, folder / "replays")
-    print(*summary_lines(write_reports(report, folder)), sep="\n")
+    with ReportFolder(target).claimed() as folder:
+        if target.resolve() in (path.parent for path in paths):
+            folder.set_aside_reports(keep=[COVERAGE_FILE])
+        else:
+            folder.set_aside_reports()
+            folder.set_aside_histories()
+        write_replays(report, target, _stack_options(parts.values()))
+        report = write_reports(report, target)
+        folder.discard_previous(report)
+    print(*summary_lines(report, target), sep="\n")
     return report.exit_status()
 
 
-def _gather_replays(parts: dict[Path, RunReport], merged: RunReport, target: Path) -> None:
-    """Copies the replay file of each example that was kept, and points its command there."""
-    kept = {each.id: each for result in merged.contracts.values() for each in result.violations}
-    for path, part in parts.items():
-        for own in (each for result in part.contracts.values() for each in result.violations):
-            best = kept[own.id]
-            if (own.place, own.scenario, own.tries) != (best.place, best.scenario, best.tries):
-                continue
-            named = _REPLAY_FILE.search(own.reproduce)
-            if named and (file := path.parent / "replays" / named[1]).is_file():
-                copy = target / file.name
-                write_atomically(copy, read_text(file, what="replay file", megabytes=20))
-                options = own.reproduce[named.end() :]
-                best.reproduce = f"mirofish-contracts replay {shlex.quote(str(copy))}{options}"
+def _stack_options(parts: Iterable[RunReport]) -> str:
+    """What follows the file in the shards' `replay` commands."""
+    results = (result for part in parts for result in part.contracts.values())
+    commands = (violation.reproduce for result in results for violation in result.violations)
+    return next((found[1] for each in commands if (found := _AFTER_THE_FILE.search(each))), "")

@@ -4,18 +4,16 @@ import argparse
 import contextlib
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mirofish_contracts.explore.control import Control
 from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.explore.replays import Replay, load_replay, replay_files
-from mirofish_contracts.explore.trial import judge
+from mirofish_contracts.explore.replayer import FAILING, FIXED, UNSURE, Answer, Replayer
+from mirofish_contracts.explore.replays import FORMAT, Replay, load_replay, replay_files
 from mirofish_contracts.model.errors import InputError, SetupError
-from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.redaction import redact
-from mirofish_contracts.model.results import ContractResult, StackKind
+from mirofish_contracts.model.results import ContractResult
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import Step
 from mirofish_contracts.plugin.options import STACK_OPTIONS, add_options, settings_from
@@ -85,33 +83,45 @@ def _await_change(checkout: Checkout, before: dict[Path, int]) -> None:
 
 
 def _replay_all(replays: dict[Path, Replay], lab: Lab, *, shows_steps: bool) -> int:
-    control, stack, statuses = Control(lab), identify_stack(lab.settings), set()
+    stack, statuses = identify_stack(lab.settings), set()
 
-    def answer(path: Path) -> tuple[int, str]:
-        replay = replays[path]
+    def show(violation_id: str, step: Step) -> None:
+        print(line(f"  {violation_id}: {step}", limit=160), file=sys.stderr)
 
-        def show(step: Step) -> None:
-            print(line(f"  {replay.violation}: {step}", limit=160), file=sys.stderr)
-
-        status, detail = _answer(replay, lab, control, show if shows_steps else None)
-        if status == 0 and (replay.stack, stack.kind) == ("unknown", "reference"):
-            remedy = 'Name yours with --stack, or add "stack": "reference" to the file'
-            return 2, f"{path} does not say which stack it came from. {remedy}"
-        return status, detail
-
+    replayer = Replayer(lab, show if shows_steps else None)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
-            for replay, (status, detail) in zip(
-                replays.values(), pool.map(answer, replays), strict=True
-            ):
-                statuses.add(status)
-                print(line(f"{_ANSWERS[status]}: {replay.violation}"))
-                print(f"  {line(redact(detail))}")
+            asked = {
+                path: [pool.submit(replayer.answer, replay, case) for case in replay.cases]
+                for path, replay in replays.items()
+            }
+            for path, replay in replays.items():
+                answers = [each.result() for each in asked[path]]
+                is_unnamed = (replay.stack, stack.kind) == ("unknown", "reference")
+                if is_unnamed and _worst(each.status for each in answers) == FIXED:
+                    remedy = 'Name yours with --stack, or add "stack": "reference" to the file'
+                    doubt = f"{path} does not say which stack it came from. {remedy}"
+                    answers = [Answer(UNSURE, doubt)]
+                statuses.add(_tell(replay.violation, answers))
         except BaseException:
             lab.close()
             raise
     print(line(redact(f"Stack: {stack_name(stack)}")))
-    return 1 if 1 in statuses else max(statuses)
+    return _worst(statuses)
+
+
+def _tell(violation_id: str, answers: list[Answer]) -> int:
+    """Prints what became of a violation at each of its places, and returns its status."""
+    status = _worst(each.status for each in answers)
+    print(line(f"{_ANSWERS[status]}: {violation_id}"))
+    for each in sorted(answers, key=lambda each: each.status == FIXED):
+        where = f"{_ANSWERS[each.status]} at {each.place or '(general)'}: " if answers[1:] else ""
+        print(f"  {line(redact(where + each.detail))}")
+    return status
+
+
+def _worst(statuses: Iterable[int]) -> int:
+    return max(statuses, key=(FIXED, UNSURE, FAILING).index)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -125,42 +135,24 @@ def _files_in(path: Path) -> list[Path]:
 
 def _load(path: Path, settings: Settings) -> Replay:
     replay = load_replay(path)
-    if replay.stack == "unknown":
-        replay = replay.model_copy(update={"stack": _kind_of_its_report(path)})
+    if replay.format < FORMAT:
+        replay = _completed_from_its_report(replay, path)
     if settings.stack_kind == "reference":
         require_same_kind(str(path), replay.stack, settings.stack_kind)
     return replay
 
 
-def _kind_of_its_report(file: Path) -> StackKind:
-    """A file of format 1 names no stack, but may still lie in its report's folder."""
+def _completed_from_its_report(replay: Replay, file: Path) -> Replay:
+    """Adds what earlier formats lack, if the file still lies in its report's folder."""
+    if file.resolve().parent.name != "replays":
+        return replay
     with contextlib.suppress(InputError):
-        if file.resolve().parent.name == "replays":
-            return load_report(file.resolve().parents[1] / "report.json").stack.kind
-    return "unknown"
-
-
-def _answer(
-    replay: Replay, lab: Lab, control: Control, on_step: Callable[[Step], None] | None
-) -> tuple[int, str]:
-    if replay.scenario.needs_processes and lab.settings.stack_url:
-        return 2, "it must own the stack's processes: pass --stack a checkout instead of a URL"
-    contract = CONTRACTS[replay.contract]
-    result, others = ContractResult(), []
-    for _ in range(replay.runs_needed):
-        if obstacle := control.known_obstacle(contract.behind):
-            return 2, obstacle
-        history = lab.run(replay.scenario, on_step=on_step)
-        control.annotate(history)
-        trial = judge(history, [contract], {contract.id}, lambda *_: False)
-        if obstacle := control.quick_obstacle(contract.behind):
-            return 2, obstacle
-        if violation := trial.violations.get((replay.violation, replay.place)):
-            return 1, violation.message
-        others += [each for (_, place), each in trial.violations.items() if place == replay.place]
-        result.absorb(trial.evidence.contracts.get(contract.id, ContractResult()))
-    if others:
-        return 1, f"it now fails as {others[0].id}: {others[0].message}"
-    if result.doubts or not result.checked:
-        return 2, result.doubts[0] if result.doubts else history.obstacle()
-    return 0, f"{contract.id} held there in {replay.runs_needed} run(s) of: {replay.scenario}"
+        report = load_report(file.resolve().parents[1] / "report.json")
+        if replay.stack == "unknown":
+            replay = replay.model_copy(update={"stack": report.stack.kind})
+        for violation in report.contracts.get(replay.contract, ContractResult()).violations:
+            if violation.id == replay.violation and violation.scenario is not None:
+                cases = Replay.of(violation, replay.stack).cases
+                others = tuple(each for each in cases if each.place != replay.place)
+                replay = replay.model_copy(update={"elsewhere": others})
+    return replay

@@ -8,12 +8,15 @@ import pytest
 
 from mirofish_contracts.explore import suite
 from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.plugin.addopts import check_addopts
 from mirofish_contracts.plugin.options import (
     RUN_OPTIONS,
     STACK_OPTIONS,
     add_options,
     with_values_joined,
 )
+from mirofish_contracts.plugin.refusal import NOT_BEGUN
+from mirofish_contracts.plugin.start import CONTROLLER
 
 # The options of pytest and xdist whose value may be the name of a folder.
 _TAKE_A_FOLDER = (
@@ -47,7 +50,22 @@ def run(args: argparse.Namespace) -> int:
     if len(stacks) + bool(args.stack) > 1:
         raise InputError(f"{stacks[-1]} is a second stack. Name one.")
     given = [f"--stack={each}" if each in stacks else each for each in given]
-    return min(2, int(pytest.main([*own, *given])))
+    check_addopts()
+    witness = _Witness()
+    status = pytest.main([*own, *given], plugins=[witness])
+    # A refusal by the suite exits with 2, and is recorded already.
+    if not witness.has_begun and status not in (0, 2):
+        raise InputError(NOT_BEGUN)
+    return min(2, int(status))
+
+
+class _Witness:
+    """Notes whether pytest got as far as running the suite."""
+
+    has_begun = False
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.has_begun = session.config.pluginmanager.has_plugin(CONTROLLER)
 
 
 def _is_stack(before: str, word: str) -> bool:

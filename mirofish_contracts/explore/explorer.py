@@ -115,11 +115,11 @@ class Explorer:
         trial = self._record.judge(session.history)
         self._record.enter(trial, without=trial.tentative)
 
-    def replay(self, scenario: Scenario, times: int) -> None:
-        """For a user's own example, which says nothing of a known violation's extent."""
+    def replay(self, scenarios: Sequence[Scenario]) -> None:
+        """For a user's own examples, which say nothing of a known violation's extent."""
         self._record.require_happy_path()
         with self._pool() as pool:
-            list(pool.map(self._enter, self._possible([scenario] * times)))
+            list(pool.map(self._enter, self._possible(scenarios)))
         self._follow_up.confirm()
 
     def skip(self, reason: str) -> NoReturn:

@@ -16,6 +16,7 @@ from mirofish_contracts.model.wording import explain
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.files import read_versioned_json, write_atomically
+from mirofish_contracts.reporting.ownership import HISTORIES, RUN_FILE
 from mirofish_contracts.reporting.redaction import redact_report
 
 
@@ -23,6 +24,8 @@ class Run(Record):
     """What a report needs beside the histories. It is stored with them."""
 
     format: int = journal.FORMAT
+    rejudged: bool = False
+    """Whether `judge` copied it here from the folder of the run."""
     heading: RunReport
     """The report before any evidence."""
     contracts: list[str]
@@ -34,12 +37,12 @@ class Run(Record):
 
     def save(self, report_dir: Path) -> None:
         stored = self.model_copy(update={"heading": redact_report(self.heading)})
-        path = report_dir / journal.FOLDER / journal.RUN_FILE
+        path = report_dir / HISTORIES / RUN_FILE
         write_atomically(path, f"{stored.model_dump_json(indent=1)}\n")
 
 
 def load_run(report_dir: Path) -> Run:
-    path = report_dir / journal.FOLDER / journal.RUN_FILE
+    path = report_dir / HISTORIES / RUN_FILE
     if not path.is_file():
         raise InputError(
             f"{report_dir} holds no stored histories. Name the report folder of a run or of "
@@ -85,14 +88,18 @@ def publish(run: Run, report: RunReport, folder: Path, baseline: Baseline | None
     """Writes the replay files and the reports, and returns the redacted report."""
     if baseline:
         baseline.apply(report)
-    for contract_id, result in report.contracts.items():
+    for result in report.contracts.values():
         for violation in result.violations:
             violation.reproduce = run.command
-            for other in violation.elsewhere.values():
-                again = f"mirofish-contracts run --contract={shlex.quote(contract_id)} "
-                other.reproduce = (again * (other.scenario is not None) + run.command).strip()
-            if violation.scenario is not None:
-                path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
-                command = f"mirofish-contracts replay {shlex.quote(str(path))} {run.command}"
-                violation.reproduce = command.strip()
+    write_replays(report, folder, run.command)
     return write_reports(report, folder)
+
+
+def write_replays(report: RunReport, folder: Path, options: str) -> None:
+    """Writes one file for each violation, with all its places, and points `reproduce` at it."""
+    for violation in (each for result in report.contracts.values() for each in result.violations):
+        if violation.scenario is not None:
+            path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
+            command = f"mirofish-contracts replay {shlex.quote(str(path))} {options}"
+            for example in (violation, *violation.elsewhere.values()):
+                example.reproduce = command.strip()

@@ -11,7 +11,7 @@ from mirofish_contracts.driver.stored.finding import stored_folders
 from mirofish_contracts.driver.stored.folder import Folder
 from mirofish_contracts.driver.stored.histories import report_history, run_history
 from mirofish_contracts.explore.gathering import Run, blank_result
-from mirofish_contracts.explore.journal import Begun, Journal, discard_histories
+from mirofish_contracts.explore.journal import Begun, Journal
 from mirofish_contracts.explore.trial import contract_of, judge
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError
@@ -21,6 +21,7 @@ from mirofish_contracts.model.observations import Work
 from mirofish_contracts.model.results import MOST_REASONS, RunReport, StackInfo, Violation
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import AwaitEnd
+from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.outline import RUNS_TABLE
 from mirofish_contracts.reporting.text import number, printable
 
@@ -28,7 +29,7 @@ _HEALTHY_RUNS = 2
 _SEARCHED_FOR_THEM = 50
 
 
-def inspect_folder(root: Path, settings: Settings) -> tuple[Run, RunReport]:
+def inspect_folder(root: Path, settings: Settings, folder: ReportFolder) -> tuple[Run, RunReport]:
     """A violation's places are the folders in which it shows."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Name the stack's uploads folder.")
@@ -44,8 +45,9 @@ def inspect_folder(root: Path, settings: Settings) -> tuple[Run, RunReport]:
             f"{root} holds no stored simulation or report. Name the stack's uploads folder, "
             "which has simulations/ID/state.json in it."
         )
-    discard_histories(settings.report_dir)
-    journal = Journal(settings.report_dir, Begun(property="inspect"))
+    folder.set_aside_reports()
+    folder.set_aside_histories()
+    journal = Journal(folder.path, Begun(property="inspect"))
 
     def stored() -> Iterator[tuple[str, History]]:
         try:

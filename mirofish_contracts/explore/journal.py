@@ -3,7 +3,6 @@
 Beside its histories, a journal says what was done with each, so that it can be judged again.
 """
 
-import contextlib
 import gzip
 import json
 import re
@@ -22,13 +21,12 @@ from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.history import Healthy, History
 from mirofish_contracts.model.results import Evidence, Location
 from mirofish_contracts.model.wording import explain
-from mirofish_contracts.reporting.files import check_format
+from mirofish_contracts.reporting.files import MEGABYTE, check_format
+from mirofish_contracts.reporting.ownership import HISTORIES, JOURNAL_SUFFIX
 from mirofish_contracts.reporting.redaction import redact_stored
 
 FORMAT = 1
-FOLDER = "histories"
-RUN_FILE = "run.json"
-_SUFFIX = ".jsonl.gz"
+LINE_MEGABYTES = 256
 
 
 class Begun(Record):
@@ -95,7 +93,7 @@ class Journal:
     def __init__(self, report_dir: Path, begun: Begun) -> None:
         name = re.sub(r"\W+", "-", begun.property)[:100]
         digest = zlib.crc32(begun.property.encode(errors="replace"))
-        self._path = report_dir / FOLDER / f"{name}-{digest:08x}{_SUFFIX}"
+        self._path = report_dir / HISTORIES / f"{name}-{digest:08x}{JOURNAL_SUFFIX}"
         self._own_secrets = frozenset[str]()
         self._histories = 0
         self._healthy = Healthy()
@@ -136,21 +134,20 @@ class Journal:
 
 
 def journals_in(report_dir: Path) -> list[Path]:
-    return sorted((report_dir / FOLDER).glob(f"*{_SUFFIX}"))
-
-
-def discard_histories(report_dir: Path) -> None:
-    """An earlier run's histories must not pass for those of the next report."""
-    for path in (*journals_in(report_dir), report_dir / FOLDER / RUN_FILE):
-        with contextlib.suppress(OSError):
-            path.unlink()
+    return sorted((report_dir / HISTORIES).glob(f"*{JOURNAL_SUFFIX}"))
 
 
 def read_journal(path: Path) -> Iterator[Entry]:
     healthy = Healthy()
     try:
-        with gzip.open(path) as lines:
-            for number, line in enumerate(lines):
+        with gzip.open(path) as file:
+            longest = LINE_MEGABYTES * MEGABYTE
+            for number, line in enumerate(iter(lambda: file.readline(longest + 1), b"")):
+                if len(line) > longest:
+                    raise InputError(
+                        f"Line {number + 1} of the histories in {path} is over the limit of "
+                        f"{LINE_MEGABYTES} MB. Check that it is the right file, or run again."
+                    )
                 content = json.loads(line)
                 if not number:
                     version = content.get("format") if isinstance(content, dict) else None

@@ -10,6 +10,8 @@ import coverage
 
 from mirofish_contracts.explore.locating.sources import Sources
 from mirofish_contracts.model.results import FileCoverage
+from mirofish_contracts.reporting.files import write_atomically
+from mirofish_contracts.reporting.ownership import COVERAGE_MARK
 
 FOLDER = "coverage"
 
@@ -31,6 +33,8 @@ def measure(
     measurer.set_option("run:disable_warnings", ["couldnt-parse"])
     measurer.get_data().add_lines(files)
     measurer.xml_report(list(files), outfile=str(target), ignore_errors=True)
+    declaration, _, rest = target.read_text(encoding="utf-8").partition("\n")
+    write_atomically(target, f"{declaration}\n{COVERAGE_MARK}\n{rest}")
     measured = {}
     for file in ElementTree.parse(target).iter("class"):
         name = file.attrib["filename"]

@@ -160,7 +160,8 @@ class PropertyRecord:
     def _update_database(self, before: dict[Path, Replay]) -> None:
         kind = self.plan.settings.stack_kind
         kept = {
-            Replay.of(violation, kind).save_in(self._database)
+            # Each place comes and goes by itself.
+            Replay.of(violation.model_copy(update={"elsewhere": {}}), kind).save_in(self._database)
             for each in self.intended
             for violation in self._result(each).violations
             if violation.scenario is not None and not self.knows(violation.id, violation.place)
@@ -170,6 +171,6 @@ class PropertyRecord:
             seen = any(
                 v.id == replay.violation and replay.place in v.places for v in result.violations
             )
-            gone = replay.runs_needed == 1 and result.clears(replay.place) and not seen
+            gone = len(replay.plays()) == 1 and result.clears(replay.place) and not seen
             if gone and replay.is_about(kind) and path not in kept:
                 path.unlink(missing_ok=True)

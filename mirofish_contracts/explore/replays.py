@@ -8,13 +8,34 @@ from pydantic import ValidationError
 
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import CONTRACTS
-from mirofish_contracts.model.results import StackKind, Violation, are_comparable
+from mirofish_contracts.model.judging import CONTRACTS, is_race
+from mirofish_contracts.model.results import Example, StackKind, Violation, are_comparable
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.wording import explain, suggestion
-from mirofish_contracts.reporting.files import read_versioned_json, write_atomically
+from mirofish_contracts.reporting.files import named_values, read_versioned_json, write_atomically
+from mirofish_contracts.reporting.ownership import is_ours
 
-FORMAT = 2
+FORMAT = 3
+_RUNS_FOR_A_RACE, _MOST_RUNS = 3, 12
+
+
+class Case(Value):
+    """The scenario that shows a violation at one place."""
+
+    place: str = ""
+    hits: int = 1
+    tries: int = 1
+    scenario: Scenario
+
+    @classmethod
+    def of(cls, place: str, example: Example) -> "Case":
+        try:
+            scenario = Scenario.model_validate(example.scenario)
+        except ValidationError as error:
+            raise InputError(
+                f"A report's scenario is damaged: {explain(error, Scenario)}"
+            ) from None
+        return cls(place=place, hits=example.hits, tries=example.tries, scenario=scenario)
 
 
 class Replay(Value):
@@ -26,16 +47,20 @@ class Replay(Value):
     hits: int = 1
     tries: int = 1
     scenario: Scenario
+    elsewhere: tuple[Case, ...] = ()
+    """The violation's other places. Formats 1 and 2 have only one."""
 
     @classmethod
     def of(cls, violation: Violation, stack: StackKind) -> "Replay":
         return cls(
             stack=stack,
             violation=violation.id,
-            place=violation.place,
-            hits=violation.hits,
-            tries=violation.tries,
-            scenario=Scenario.model_validate(violation.scenario),
+            **dict(Case.of(violation.place, violation)),
+            elsewhere=tuple(
+                Case.of(place, example)
+                for place, example in violation.elsewhere.items()
+                if example.scenario is not None
+            ),
         )
 
     @property
@@ -43,9 +68,20 @@ class Replay(Value):
         return self.violation.partition("/")[0]
 
     @property
-    def runs_needed(self) -> int:
-        """How often it must pass before a race is believed gone."""
-        return 1 if self.hits >= self.tries else min(12, 3 * self.tries // max(self.hits, 1))
+    def cases(self) -> list[Case]:
+        first = Case(place=self.place, hits=self.hits, tries=self.tries, scenario=self.scenario)
+        return [first, *self.elsewhere]
+
+    def runs_needed(self, case: Case) -> int:
+        """How often it must pass before it is believed gone: more than once, for a race."""
+        if case.hits < case.tries:
+            return max(1, min(_MOST_RUNS, 3 * case.tries // max(case.hits, 1)))
+        return _RUNS_FOR_A_RACE if is_race(self.violation, case.place) else 1
+
+    def plays(self) -> list[Scenario]:
+        """Each of its scenarios, as often as it must pass."""
+        cases = {case.scenario.key(): case for case in sorted(self.cases, key=self.runs_needed)}
+        return [case.scenario for case in cases.values() for _ in range(self.runs_needed(case))]
 
     def is_about(self, kind: StackKind) -> bool:
         return are_comparable(self.stack, kind)
@@ -56,7 +92,8 @@ class Replay(Value):
         path = folder / f"{name}{place}.json"
         # Every field is written, so a later change of defaults cannot alter what is replayed.
         text = f"{self.model_copy(update={'format': FORMAT}).model_dump_json(indent=1)}\n"
-        if not replace and path.exists() and path.read_bytes() != text.encode():
+        may_replace = replace and is_ours(path)
+        if path.exists() and not may_replace and path.read_bytes() != text.encode():
             path = path.with_stem(f"{path.stem}-{zlib.crc32(text.encode()):08x}")
         write_atomically(path, text)
         return path
@@ -64,6 +101,12 @@ class Replay(Value):
 
 def load_replay(path: Path) -> Replay:
     content = read_versioned_json(path, what="replay file", megabytes=20, newest=FORMAT)
+    for where, value in named_values(content):
+        if re.search("[\\ud800-\\udfff]", f"{where}{value}"):
+            raise InputError(
+                f"The replay file {path} has half of a surrogate pair in {where!r}, which is no "
+                "character. Retype the text there."
+            )
     try:
         replay = Replay.model_validate(content)
     except ValidationError as error:

@@ -21,3 +21,10 @@ class SetupError(SuiteError):
 
 class OutOfTime(SuiteError):
     pass
+
+
+def describe(error: SuiteError | OSError) -> str:
+    """The message for the user. One from the operating system gets a remedy."""
+    if isinstance(error, SuiteError):
+        return str(error)
+    return f"{error}. Check the path, its permissions and the free space."

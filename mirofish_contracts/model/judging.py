@@ -1,5 +1,6 @@
 """Contracts: pure functions from a history to findings. The harness knows no particular one."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -105,12 +106,18 @@ class Contract:
     must_reach: tuple[str, ...] = ()
     judges_stored: bool = False
     one_fault_a_place: bool = False
+    races: tuple[str, ...] = ()
+    louder: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    steady_places: bool = False
+    nightly_only: bool = False
 
     def __call__(self, history: History) -> list[Finding]:
         findings = list(self.check(history))
         for each in findings:
             if isinstance(each, Broken) and self.causes and each.cause not in self.causes:
                 raise ValueError(f"{self.id} does not declare the cause {each.cause!r}")
+            if isinstance(each, Broken) and not all(map(math.isfinite, each.extent.values())):
+                raise ValueError(f"{self.id} gave an extent that is no finite number")
         return findings
 
 
@@ -130,6 +137,10 @@ def contract(
     must_reach: Iterable[str] = (),
     judges_stored: bool = False,
     one_fault_a_place: bool = False,
+    races: Iterable[str] = (),
+    louder: Mapping[str, tuple[str, ...]] | None = None,
+    steady_places: bool = False,
+    nightly_only: bool = False,
     help: Help | None = None,
 ) -> Callable[[Check], Contract]:
     """Registers a check. It sees every history, and yields nothing for those it cannot judge.
@@ -139,6 +150,10 @@ def contract(
     `causes`, if given, are all that it can find. It is held only once it was tested at each place
     in `must_reach`. With `judges_stored`, `inspect` gives it the histories of past runs.
     With `one_fault_a_place`, a race decides which cause shows, so a baseline's entry covers all.
+    `races` are the causes and places that show only by chance, so one quiet run is no fix.
+    `louder` maps a silent cause to those that report the same fault, which are an improvement.
+    With `steady_places`, every run tests the same places, so a run that misses one is not green.
+    A `nightly_only` contract is not missed in the gate.
     `help` is for an extension: the suite's own contracts have theirs in `contracts/help/`.
     """
 
@@ -155,12 +170,22 @@ def contract(
             tuple(must_reach),
             judges_stored,
             one_fault_a_place,
+            tuple(races),
+            louder or {},
+            steady_places,
+            nightly_only,
         )
         if help:
             HELP[contract_id] = help
         return CONTRACTS[contract_id]
 
     return register
+
+
+def is_race(violation_id: str, place: str) -> bool:
+    """Whether its contract says that it shows only by chance."""
+    contract_id, _, cause = violation_id.partition("/")
+    return contract_id in CONTRACTS and not {cause, place}.isdisjoint(CONTRACTS[contract_id].races)
 
 
 Tables = dict[str, dict[str, dict[str, Any]]]

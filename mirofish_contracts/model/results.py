@@ -13,6 +13,7 @@ MOST_ROWS = 400
 MOST_SHARDS = 1000
 RANGES_TABLE = "ranges"
 FLOWS_TABLE = "flows"
+OPERATIONS_TABLE = "operations"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
 StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
@@ -175,10 +176,14 @@ class ContractResult(Record):
         else:
             self.verdict = "held"
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of its properties ran, and left no doubt."""
+        return bool(self.properties_run) and not self.properties_left and not self.doubts
+
     def clears(self, place: str) -> bool:
         """Whether the absence of a violation at this place shows that it is gone."""
-        thorough = self.properties_run and not self.properties_left and not self.doubts
-        return bool(thorough) and place in self.checked
+        return self.is_whole and place in self.checked
 
     def absorb(self, other: "ContractResult") -> None:
         self.examples += other.examples
@@ -250,8 +255,14 @@ class Gate(Record):
     fixed: list[tuple[str, str]] = []
     not_checked: list[tuple[str, str]] = []
     expired: list[tuple[str, str]] = []
+    improved: list[tuple[str, str]] = []
+    """Faults that were silent, and that the stack now reports."""
+    not_recurred: list[tuple[str, str]] = []
+    """Races that were tried, and did not show this time."""
+    lost_checks: list[str] = []
+    """What the earlier run checked and this one could not, with the reason."""
     lost_ground: list[str] = []
-    """Steps and flows of the happy path that worked, and no longer do."""
+    """Steps, flows and routes that worked, and no longer do."""
     widened: list[str] = []
     """Documented ranges that now allow more."""
 
@@ -355,6 +366,7 @@ class RunReport(Record):
             return 1
         # A known violation must not hide that the rest of its contract went untested.
         doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
+        doubted |= bool(gate and gate.lost_checks)
         return 2 if doubted or self.errors or self.interrupted or not self.judged else 0
 
 

@@ -15,10 +15,9 @@ import pytest
 
 from mirofish_contracts.explore import behaviour, measuring
 from mirofish_contracts.explore.gathering import Run, gather, publish
-from mirofish_contracts.explore.journal import discard_histories
 from mirofish_contracts.explore.locating import sources_of
 from mirofish_contracts.explore.replays import load_replay, replay_files
-from mirofish_contracts.model.errors import InputError, SuiteError
+from mirofish_contracts.model.errors import InputError, SuiteError, describe
 from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.results import RunReport
@@ -29,11 +28,19 @@ from mirofish_contracts.plugin.dealing import Dealer
 from mirofish_contracts.plugin.options import settings_from, stack_arguments, whole_number
 from mirofish_contracts.plugin.overlap import may_overlap
 from mirofish_contracts.plugin.planning import make_plan
-from mirofish_contracts.plugin.preflight import edits_since, identify_stack, prove_running_stack
+from mirofish_contracts.plugin.preflight import (
+    edits_since,
+    identify_stack,
+    prove_running_stack,
+    was_deleted,
+)
 from mirofish_contracts.plugin.progress import Progress
-from mirofish_contracts.reporting import COVERAGE_FILE, write_reports
+from mirofish_contracts.plugin.refusal import record_refusal
+from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
+from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.outline import stack_name
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.reporting.text import line
 from mirofish_contracts.stack.changes import changed_lines
@@ -47,15 +54,10 @@ _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_REDRAWS = 3
 
 
-def refuse(config: pytest.Config, error: SuiteError) -> NoReturn:
-    """Ends a run that cannot begin. An earlier run's report must not pass for this one's."""
-    folder = Path(config.option.report_dir or "reports")
-    with contextlib.suppress(SuiteError):
-        folder = settings_from(config.option).report_dir
-    with contextlib.suppress(SuiteError):
-        write_reports(RunReport(errors=[str(error)]), folder)
-        discard_histories(folder)
-    pytest.exit("\n".join(map(_plain, redact(str(error)).splitlines())), returncode=2)
+def refuse(config: pytest.Config, reason: str) -> NoReturn:
+    """Ends a run that cannot begin."""
+    record_refusal("run", config.invocation_params.args, reason)
+    pytest.exit("\n".join(map(_plain, redact(reason).splitlines())), returncode=2)
 
 
 class Controller:
@@ -88,21 +90,14 @@ class Controller:
                 "histories. Name the report folder of an earlier run."
             )
         self._run = self._describe_run()
-        if not options.collectonly:
-            # If the run is killed, an earlier one's report must not pass for its own.
-            unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
-            write_reports(
-                self._run.heading.model_copy(update={"errors": unfinished}), settings.report_dir
-            )
-            discard_histories(settings.report_dir)
-            if settings.stack_url:
-                prove_running_stack(settings)
-        self._resources = contextlib.ExitStack()
-        workspace = self._resources.enter_context(contextlib.closing(Workspace()))
-        if not options.collectonly and (
-            server := self._resources.enter_context(fork_server(settings))
-        ):
-            self.plan = self.plan.model_copy(update={"fork_server": server.folder})
+        self._folder = ReportFolder(
+            settings.report_dir, also=[COVERAGE_FILE] if settings.coverage else []
+        )
+        with contextlib.ExitStack() as resources:
+            if not options.collectonly:
+                self._begin(resources)
+            workspace = resources.enter_context(contextlib.closing(Workspace()))
+            self._resources = resources.pop_all()
         self.board = Board(workspace.folder, self.plan.deadline)
         self.board.open()
         (self.board.folder / measuring.FOLDER).mkdir()
@@ -110,13 +105,22 @@ class Controller:
         self._summary: list[str] = []
         self._over = threading.Event()
 
+    def _begin(self, resources: contextlib.ExitStack) -> None:
+        """Takes the report folder over, and starts what all workers share."""
+        settings, folder = self.plan.settings, self._folder
+        resources.enter_context(folder.claimed(checkout=settings.stack))
+        folder.set_aside_reports()
+        unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
+        write_reports(self._run.heading.model_copy(update={"errors": unfinished}), folder.path)
+        if settings.stack_url:
+            prove_running_stack(settings)
+        if server := resources.enter_context(fork_server(settings)):
+            self.plan = self.plan.model_copy(update={"fork_server": server.folder})
+        folder.set_aside_histories()
+
     def _describe_run(self) -> Run:
         plan, settings, options = self.plan, self.plan.settings, self._config.option
-        own_files = (
-            settings.baseline,
-            settings.openapi_overlay,
-            Path(options.settings or FILE_NAME),
-        )
+        settings_file = Path(os.path.expanduser(options.settings or FILE_NAME))
         heading = RunReport(
             stack=identify_stack(settings),
             seed=plan.seed,
@@ -129,8 +133,15 @@ class Controller:
             prefix = git(self._sources.root, "rev-parse", "--show-prefix") or ""
             heading.stack.folder = prefix.rstrip("/\n")
         if options.diff_base:
-            files = [each for each in own_files if each and each.exists()]
-            heading.flags = edits_since(options.diff_base, files)
+            files = (settings_file, settings.baseline, settings.openapi_overlay, settings.pins)
+            own = [each for each in (*files, *settings.extensions) if each]
+            heading.flags = edits_since(options.diff_base, own)
+        if was_deleted(settings_file, options.diff_base):
+            heading.flags = sorted({*heading.flags, f"The change deletes {settings_file}."})
+            heading.errors.append(
+                f"The change deletes {settings_file}, so the contracts and limits that it named "
+                "were not checked. Restore it, or leave an empty one if that is meant."
+            )
         return Run(
             heading=heading,
             contracts=list(plan.contracts),
@@ -189,8 +200,8 @@ class Controller:
             return
         try:
             report = self._publish()
-        except SuiteError as error:
-            self._summary, session.exitstatus = [line(str(error))], 2
+        except (SuiteError, OSError) as error:
+            self._summary, session.exitstatus = [line(redact(describe(error)))], 2
             return
         judged = any(result.examples for result in report.contracts.values())
         if report.errors and not judged and report.exit_status() == 2:
@@ -237,7 +248,9 @@ class Controller:
             except InputError as error:
                 run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
         run.save(settings.report_dir)
-        return publish(run, gather(run, evidence), settings.report_dir, self._baseline)
+        report = publish(run, gather(run, evidence), settings.report_dir, self._baseline)
+        self._folder.discard_previous(report)
+        return report
 
     def _show_progress(self) -> None:
         """A terminal has one line that is rewritten. A log gets a new one now and then."""

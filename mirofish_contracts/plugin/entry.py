@@ -10,6 +10,21 @@ import pytest
 from mirofish_contracts import SUITE_ROOT
 
 
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest has no hook for options that it refuses, but it does clean up after them.
+    config = pluginmanager.get_plugin("pytestconfig")
+    assert isinstance(config, pytest.Config)
+    given = list(config.invocation_params.args)
+
+    def note_usage_error() -> None:
+        if isinstance(sys.exception(), pytest.UsageError) and _is_our_suite(given):
+            from mirofish_contracts.plugin.refusal import NOT_BEGUN, record_refusal
+
+            record_refusal("run", given, NOT_BEGUN)
+
+    config.add_cleanup(note_usage_error)
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     # By now pytest has taken the path in `--stack PATH` for a test path, and has chosen its root

@@ -1,5 +1,6 @@
 """What is checked once, before any worker starts."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,8 +19,6 @@ def identify_stack(settings: Settings) -> StackInfo:
     if not settings.stack:
         return StackInfo(kind="reference", name="reference", defects=sorted(settings.defects))
     checkout = find_checkout(settings)
-    if settings.report_dir.resolve() == checkout.path:
-        raise InputError("--report-dir is the checkout itself. Name a folder for the reports.")
     commit, modified = checkout.commit()
     return StackInfo(kind="checkout", name=checkout.path.name, commit=commit, modified=modified)
 
@@ -40,19 +39,33 @@ def prove_running_stack(settings: Settings) -> None:
         lab.close()
 
 
-def edits_since(ref: str, files: Iterable[Path]) -> list[str]:
-    """A sentence for each of the gate's own files that differs from that commit's."""
+def edits_since(ref: str, paths: Iterable[Path]) -> list[str]:
+    """A sentence for each of the gate's own files and folders that differs from that commit's."""
     edits = []
-    for file in files:
-        if git(file.resolve().parent, "rev-parse", "--git-dir") is None:
+    for path in paths:
+        folder = path.resolve().parent
+        if git(folder, "rev-parse", "--git-dir") is None:
             continue  # No change can edit a file that lies outside every repository.
-        arguments = ("diff", "--numstat", "--end-of-options", ref, "--", file.name)
-        if (counts := git(file.resolve().parent, *arguments)) is None:
+        arguments = ("diff", "--numstat", "--end-of-options", ref, "--", path.resolve().name)
+        if (listing := git(folder, *arguments)) is None:
             raise InputError(
-                f"git cannot compare {file} with {ref!r}. Give --diff-base a commit that the "
+                f"git cannot compare {path} with {ref!r}. Give --diff-base a commit that the "
                 "repository of that file has fetched."
             )
-        if counts:
-            added, removed = counts.split()[:2]
-            edits.append(f"The change edits {file}: lines added {added}, removed {removed}.")
+        if listing and not path.exists():
+            edits.append(f"The change deletes {path}.")
+        elif listing:
+            # git gives no counts for a file that it takes for binary, as it does UTF-16.
+            counts = re.findall(r"(?m)^(\d+)\t(\d+)\t", listing)
+            added, removed = (sum(int(each[side]) for each in counts) for side in (0, 1))
+            lines = f": lines added {added}, removed {removed}" if counts else ""
+            edits.append(f"The change edits {path}{lines}.")
     return edits
+
+
+def was_deleted(file: Path, ref: str | None) -> bool:
+    """Whether a file is missing, and is in that commit, or else in the last one."""
+    if file.exists():
+        return False
+    entry = f"{ref or 'HEAD'}:./{file.name}"
+    return git(file.resolve().parent, "cat-file", "-e", "--end-of-options", entry) is not None

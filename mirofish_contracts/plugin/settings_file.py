@@ -10,7 +10,14 @@ from pydantic import ValidationError
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.settings import FILE_NAME, FORMAT, Settings
 from mirofish_contracts.model.wording import explain
-from mirofish_contracts.reporting.files import check_format, read_text, refuse_conflict_markers
+from mirofish_contracts.reporting.files import (
+    DEEPEST,
+    check_format,
+    check_values,
+    named_values,
+    read_text,
+    refuse_conflict_markers,
+)
 from mirofish_contracts.reporting.secrets import register_secrets
 
 # The parser takes quadratic time over one.
@@ -32,11 +39,18 @@ def load_settings(path: Path | None) -> Settings:
         )
     try:
         content = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path} is nested more than {DEEPEST} deep. Flatten it.") from None
+    except ValueError as error:
         refuse_conflict_markers(text, str(path))
         hint = ' A key with a dot or a star needs quotes: "stop.*".' * bool(_BARE_GLOB.search(text))
         raise InputError(f"{path} is not valid TOML: {error}. Fix it there.{hint}") from None
     check_format(content.get("format", FORMAT), path, what="settings file", newest=FORMAT)
+    check_values(content, str(path))
+    for where, value in named_values(content):
+        # A scripted reply may hold anything.
+        if "\0" in f"{where}{value}" and not where.startswith(("replies.", "stages.")):
+            raise InputError(f"{path} has a NUL character in {where!r}. Remove it.")
     if isinstance(stack := content.get("stack"), str) and "://" not in stack:
         content["stack"] = str(path.parent / Path(os.path.expanduser(stack)))
     places = {key: Settings.model_fields[key].default for key in ("pins", "example_database")}

@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -16,23 +17,23 @@ from mirofish_contracts.model.judging import CONTRACTS
 from mirofish_contracts.model.results import Extent, RunReport, StackKind
 from mirofish_contracts.model.wording import explain, suggestion
 from mirofish_contracts.reporting.files import MEGABYTE, read_versioned_json, write_atomically
+from mirofish_contracts.reporting.measured import Measured, measure, unreached
 from mirofish_contracts.reporting.sorting import (
     Key,
     Known,
-    Measured,
     extents_in,
+    flaky_in,
     growth_of,
     is_covered,
-    measure,
+    louder_forms,
     renamed,
     require_same_kind,
     sort_against,
-    unreached,
     violations_in,
 )
 
 FILE_NAME = "mirofish-baseline.json"
-FORMAT = 2
+FORMAT = 3
 MEGABYTES = 5
 
 _FILE_KEYS = ("format", "violations")
@@ -68,6 +69,7 @@ class Baseline:
             self.measured,
             {key: extent for key, entry in self.entries.items() if (extent := _extent_of(entry))},
             set(filter(self._has_expired, self.entries)),
+            {key for key, entry in self.entries.items() if entry.get("flaky") is True},
         )
         sort_against(report, known)
         gate = report.gate
@@ -90,7 +92,8 @@ class Baseline:
             renamed(key): entry | {"id": renamed(key)[0]} if renamed(key) != key else entry
             for key, entry in self.entries.items()
         }
-        extents, recorded = extents_in(report), []
+        self._rename_improved(report)
+        extents, flaky, recorded = extents_in(report), flaky_in(report), []
         for key, contract_id in sorted(violations_in(report).items()):
             is_due = key not in self.entries or (expires and self._has_expired(key))
             entry = self.entries.setdefault(key, {"id": key[0]})
@@ -102,22 +105,45 @@ class Baseline:
                 "contract": contract_id if contract_id != _contract_of(entry) else None,
                 "reason": entry.get("reason") or reason,
                 "expires": is_due and expires and expires.isoformat(),
+                "flaky": key in flaky and "flaky" not in entry,
             }
             entry |= {name: value for name, value in values.items() if value}
             _set_extent(entry, (_extent_of(entry) or {}) | extents.get(key, {}))
             recorded.append(key)
-        now = measure(report)
+        now, gone = measure(report), {*unreached(report)}
         self.measured = Measured(
             stack=now.stack,
-            reaches=sorted({*self.measured.reaches, *now.reaches} - {*unreached(report)}),
+            reaches=sorted({*self.measured.reaches, *now.reaches} - gone),
+            routes=sorted({*self.measured.routes, *now.routes} - gone),
+            checked=self._checked_with(report, now),
             ranges=self.measured.ranges | now.ranges,
             disabled=sorted({*now.disabled, *({*self.measured.disabled} & {*report.left_out})}),
         )
         return recorded
 
+    def _checked_with(self, report: RunReport, now: Measured) -> dict[str, list[str]]:
+        """Adds what the run checked. A machine without a browser must drop no contract."""
+        if report.profile != "gate":
+            return self.measured.checked
+        loaded = {*report.contracts, *report.left_out}
+        before = self.measured.checked or {_contract_of(each): [] for each in self.entries.values()}
+        checked = {name: places for name, places in before.items() if name in loaded}
+        for name, places in now.checked.items():
+            kept = [] if report.contracts[name].is_whole else checked.get(name, [])
+            checked[name] = sorted({*kept, *places})
+        return dict(sorted(checked.items()))
+
+    def _rename_improved(self, report: RunReport) -> None:
+        """Gives a silent fault's entry its loud id, so that going silent again is a regression."""
+        found = violations_in(report)
+        for key in self.entries.keys() & (report.gate.improved if report.gate else ()):
+            loud = next(each for each in louder_forms(key) if each in found)
+            self.entries.setdefault(loud, self.entries.pop(key) | {"id": loud[0]})
+
     def prune(self, report: RunReport) -> None:
         """Removes what is fixed, and notes what has shrunk, so that it cannot grow back."""
         assert report.gate
+        self._rename_improved(report)
         fixed, extents = set(report.gate.fixed), extents_in(report)
         self.entries = {
             key: each for key, each in self.entries.items() if renamed(key) not in fixed
@@ -127,8 +153,9 @@ class Baseline:
                 _set_extent(self.entries[key], extents.get(key))
 
     def save(self) -> None:
-        head = {"format": FORMAT, _MEASURED: self.measured.model_dump()} | self.other_keys
-        lines = [f"  {_json(name)}: {_json(value)}," for name, value in head.items()]
+        measured = (f"    {_json(name)}: {_json(value)}" for name, value in self.measured)
+        lines = [f'  "format": {FORMAT},', f'  "{_MEASURED}": {{', ",\n".join(measured), "  },"]
+        lines += [f"  {_json(name)}: {_json(value)}," for name, value in self.other_keys.items()]
         rows = ",\n".join(f"    {_json(self.entries[key])}" for key in sorted(self.entries))
         lines.append(f'  "violations": [\n{rows}\n  ]' if rows else '  "violations": []')
         text = "\n".join(["{", *lines, "}\n"])
@@ -192,6 +219,8 @@ def _check(entry: object, contracts: Collection[str]) -> Key:
             raise InputError(f"{name!r} is {entry[name]!r:.40}. It must be text, in quotes.")
     if not entry.get("id"):
         raise InputError("it has no `id`. Copy the violation's id from the report.")
+    if any(abs(size) > sys.float_info.max for size in (_extent_of(entry) or {}).values()):
+        raise InputError("its `extent` is no finite number. Remove it, and run `baseline`.")
     if entry.get("expires"):
         parse_date(entry["expires"])
     if contracts and (contract_id := _contract_of(entry)) not in contracts:

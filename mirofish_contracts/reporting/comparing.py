@@ -3,12 +3,13 @@
 from typing import Any
 
 from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
+from mirofish_contracts.reporting.measured import measure
 from mirofish_contracts.reporting.outline import by_id
 from mirofish_contracts.reporting.sorting import (
     Key,
     Known,
     extents_in,
-    measure,
+    flaky_in,
     places_of,
     require_same_kind,
     sort_against,
@@ -31,19 +32,12 @@ def compare(base: RunReport, head: RunReport, *, name: str) -> RunReport:
                 del before[key]
             for place in violation.places or [violation.place]:
                 before[violation_id, place] = contract_id
-    head.left_out = sorted(
-        {
-            *head.left_out,
-            *(
-                each
-                for each in base.judged
-                if head.contracts.get(each, ContractResult()).verdict == "skipped"
-            ),
-        }
-    )
     if base.gate and (added := _entries(head) - _entries(base)):
         head.flags.append(f"The change adds to its own baseline: {'; '.join(by_id(added))}.")
-    sort_against(head, Known(name, before, measure(base), extents_in(base)))
+    sort_against(head, Known(name, before, measure(base), extents_in(base), flaky=flaky_in(base)))
+    # So that the headline says that the later run is partial.
+    verdicts = {each: head.contracts.get(each, ContractResult()).verdict for each in base.judged}
+    head.left_out = sorted({*head.left_out, *(n for n in verdicts if verdicts[n] == "skipped")})
     return head
 
 
@@ -81,6 +75,9 @@ def as_data(compared: RunReport, notes: list[str]) -> dict[str, Any]:
         "fixed": [entry(*key) for key in gate.fixed],
         "changed": [each.model_dump() for each in compared.changed],
         "not_checked": [entry(*key) for key in gate.not_checked],
+        "improved": [entry(*key) for key in gate.improved],
+        "not_recurred": [entry(*key) for key in gate.not_recurred],
+        "lost_checks": gate.lost_checks,
         "lost_ground": gate.lost_ground,
         "widened": gate.widened,
         "notes": [*compared.errors, *compared.flags, *notes],
@@ -90,7 +87,7 @@ def as_data(compared: RunReport, notes: list[str]) -> dict[str, Any]:
 def _entries(report: RunReport) -> set[Key]:
     """Those of the baseline that the run was given."""
     gate = report.gate or Gate(baseline="")
-    return {*gate.known, *gate.fixed, *gate.not_checked, *gate.expired}
+    return {*gate.known, *gate.fixed, *gate.not_checked, *gate.expired, *gate.not_recurred}
 
 
 def _by_id(report: RunReport) -> dict[str, Violation]:

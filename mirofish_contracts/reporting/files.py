@@ -1,16 +1,19 @@
 """Reads the files that users edit, and writes the ones that must never be left half done."""
 
 import json
+import math
 import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.model.errors import InputError
 
 MEGABYTE = 1 << 20
+DEEPEST = 100
 
 
 def read_text(path: Path, *, what: str, megabytes: int) -> str:
@@ -55,7 +58,37 @@ def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -
         ) from None
     version = content.get("format") if isinstance(content, dict) else None
     check_format(version, path, what=what, newest=newest)
+    check_values(content, f"The {what} {path}")
     return dict(content)
+
+
+def named_values(content: object) -> Iterator[tuple[str, object]]:
+    """Each value in parsed data that holds no others, with its dotted path."""
+    return ((".".join(path), value) for path, value in _leaves(content))
+
+
+def check_values(content: object, subject: str) -> None:
+    """Refuses what a parser takes, and the code behind it cannot."""
+    for path, value in _leaves(content):
+        if len(path) > DEEPEST:
+            raise InputError(
+                f"{subject} is nested more than {DEEPEST} deep under {'.'.join(path[:3])!r}. "
+                "Flatten it there."
+            )
+        if isinstance(value, float) and math.isnan(value):
+            raise InputError(f"{subject} has NaN in {'.'.join(path)!r}. Give a number.")
+
+
+def _leaves(content: object) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Walks parsed data without recursion, to one level below `DEEPEST`."""
+    pending: list[tuple[tuple[str, ...], object]] = [((), content)]
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, dict | list) and value and len(path) <= DEEPEST:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += [((*path, str(key)), each) for key, each in items]
+        else:
+            yield path, value
 
 
 def refuse_conflict_markers(text: str, subject: str) -> None:
@@ -95,7 +128,7 @@ def write_atomically(path: Path, text: str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a writable folder."
+            f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space."
         ) from None
 
 

@@ -29,7 +29,7 @@ def render(report: RunReport) -> str:
     if failures := [*gate.lost_ground, *gate.widened, *report.failed_tests]:
         case = SubElement(suite, "testcase", classname=NAME, name="gate")
         SubElement(case, "failure", message=line(failures[0])).text = printable("\n".join(failures))
-    problems = report.errors + ["The run was interrupted."] * report.interrupted
+    problems = report.errors + gate.lost_checks + ["The run was interrupted."] * report.interrupted
     if not problems and not report.judged:
         problems = ["No contract reached a verdict."]
     if problems:

@@ -158,8 +158,9 @@ def alarms(report: RunReport) -> dict[str, list[str]]:
     """What comes before any violation, under a heading for each kind."""
     gate = report.gate or Gate(baseline="")
     sections = {
-        "Lost ground: the happy path worked, and the stack now fails it": gate.lost_ground,
+        "Lost ground: this worked, and the stack now fails it": gate.lost_ground,
         "Ranges that were widened": gate.widened,
+        "Checked before, and this run could not": gate.lost_checks,
         "Failed tests": report.failed_tests,
         "Changes to the gate itself": report.flags,
     }
@@ -273,6 +274,8 @@ def changes(report: RunReport) -> dict[str, list[str]]:
     gate = report.gate or Gate(baseline="")
     sections = {
         "Fixed": by_id(gate.fixed),
+        "Improved: the stack now reports these faults": by_id(gate.improved),
+        "Known races that did not show in this run": by_id(gate.not_recurred),
         "Expired in the baseline, so new again": by_id(gate.expired),
         "Changed behaviour": [each.message for each in report.changed],
         "Known before, and not checked in this run": by_id(gate.not_checked),

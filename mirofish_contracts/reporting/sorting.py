@@ -1,14 +1,12 @@
 """Sorts a report's violations against those that were known before."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import CONTRACTS, RENAMED, SWITCHED_OFF
+from mirofish_contracts.model.judging import CONTRACTS, RENAMED, is_race
 from mirofish_contracts.model.results import (
-    FLOWS_TABLE,
     RANGES_TABLE,
     ContractResult,
     Extent,
@@ -18,7 +16,13 @@ from mirofish_contracts.model.results import (
     Violation,
     are_comparable,
 )
-from mirofish_contracts.reporting.text import number
+from mirofish_contracts.reporting.measured import (
+    Measured,
+    lost_checks,
+    measure,
+    steps_behind,
+    unreached,
+)
 
 Key = tuple[str, str]
 """A violation id and a place."""
@@ -32,21 +36,6 @@ KINDS: dict[StackKind, str] = {
 }
 # Some extents are measured, and vary a little.
 _TOLERANCE = 1.25
-_PREPARED = ("upload", "build", "prepare")
-_LEADING_TO = {
-    **{step: _PREPARED[: index + 1] for index, step in enumerate(_PREPARED)},
-    **{step: (*_PREPARED, step) for step in ("run", "report")},
-}
-
-
-class Measured(Value):
-    """What a stack was like beside its violations."""
-
-    stack: StackKind = "unknown"
-    reaches: list[str] = []
-    """The steps and flows of the happy path that worked."""
-    ranges: dict[str, tuple[float, float]] = {}
-    disabled: list[str] = []
 
 
 def places_of(violation: Violation) -> dict[str, str]:
@@ -79,42 +68,7 @@ class Known:
     measured: Measured = field(default_factory=Measured)
     extents: dict[Key, Extent] = field(default_factory=dict)
     expired: Collection[Key] = ()
-
-
-def measure(report: RunReport) -> Measured:
-    ranges = {
-        name: (row.get("lowest"), row.get("highest"))
-        for name, row in report.tables.get(RANGES_TABLE, {}).items()
-    }
-    # Reports of the first release have only the hours, in the table of horizons.
-    for row in report.tables.get("horizons", {}).values():
-        ranges.setdefault(
-            "total_simulation_hours", (row.get("lowest_hours"), row.get("highest_hours"))
-        )
-    return Measured(
-        stack=report.stack.kind,
-        reaches=sorted(
-            {*report.reached, *_steps_behind(report.judged, report), *_flows(report, True)}
-        ),
-        ranges={
-            name: (low, high)
-            for name, (first, last) in sorted(ranges.items())
-            if (low := number(first)) is not None and (high := number(last)) is not None
-        },
-        disabled=[
-            name for name, each in report.contracts.items() if each.reason.startswith(SWITCHED_OFF)
-        ],
-    )
-
-
-def _flows(report: RunReport, arriving: bool) -> list[str]:
-    rows = report.tables.get(FLOWS_TABLE, {})
-    return [name for name, row in rows.items() if row.get("arrives") is arriving]
-
-
-def unreached(report: RunReport) -> dict[str, str]:
-    """The steps and flows that were tried in vain, and what happened."""
-    return report.refused | dict.fromkeys(_flows(report, False), "no such call holds any of it")
+    flaky: Collection[Key] = ()
 
 
 def require_same_kind(name: str, earlier: StackKind, later: StackKind) -> None:
@@ -146,11 +100,21 @@ def sort_against(report: RunReport, known: Known) -> None:
     gate.expired = sorted(expired & found.keys())
     loosened = _compare_ranges(report, gate, known.measured)
     for key in sorted(before.keys() - found.keys()):
-        result = report.contracts.get(before[key])
-        gone = not (report.interrupted or is_covered(key, found)) and _clears(result, key[1])
-        gone = gone and not any(fnmatchcase(before[key], each) for each in loosened)
-        (gate.fixed if gone else gate.not_checked).append(key)
-    worked = {*known.measured.reaches, *_steps_behind(before.values(), report)} - {*report.reached}
+        was_tried = not report.interrupted and _clears(report.contracts.get(before[key]), key[1])
+        if not was_tried or any(fnmatchcase(before[key], each) for each in loosened):
+            gate.not_checked.append(key)
+        elif found.keys() & louder_forms(key):
+            gate.improved.append(key)
+        elif key in known.flaky or is_race(*key) or is_covered(key, found):
+            gate.not_recurred.append(key)
+        else:
+            gate.fixed.append(key)
+    # Where an earlier format recorded none, the violations show what was checked and served.
+    checked = known.measured.checked or {name: [] for name in before.values()}
+    routes = known.measured.routes or [place for _, place in before if " /" in place]
+    gate.lost_checks = lost_checks(checked, report) if report.judged else []
+    steps = {*known.measured.reaches, *steps_behind(before.values(), report)}
+    worked = {*steps, *routes} - {*report.reached}
     gate.lost_ground = [
         f"{step}: {how}" for step, how in unreached(report).items() if step in worked
     ]
@@ -167,17 +131,35 @@ def renamed(key: Key) -> Key:
 
 
 def is_covered(key: Key, keys: Collection[Key]) -> bool:
-    """Whether it is among them, or is another symptom of one of them."""
+    """Whether it is among them, or is another symptom or the louder form of one of them."""
     contract = CONTRACTS.get(key[0].partition("/")[0])
     if contract and contract.one_fault_a_place:
         return any((f"{contract.id}/{cause}", key[1]) in keys for cause in contract.causes)
-    return key in keys
+    return key in keys or any(key in louder_forms(each) for each in keys if each[1] == key[1])
+
+
+def louder_forms(key: Key) -> list[Key]:
+    """The violations that a silent one becomes when the stack reports the fault."""
+    contract_id, _, cause = key[0].partition("/")
+    louder = CONTRACTS[contract_id].louder if contract_id in CONTRACTS else {}
+    return [(f"{contract_id}/{each}", key[1]) for each in louder.get(cause, ())]
+
+
+def flaky_in(report: RunReport) -> set[Key]:
+    """The violations that did not show in every try."""
+    return {
+        (violation.id, place)
+        for result in report.contracts.values()
+        for violation in result.violations
+        for place, example in violation.examples().items()
+        if example.hits < example.tries
+    }
 
 
 def growth_of(before: Extent | None, now: Extent) -> list[str]:
     """How it is worse. Without an earlier extent, there is no telling."""
     return [
-        f"{case}: {size:g}, and was {before[case]:g}" if case in before else f"now also {case}"
+        f"{case}: {size:g}, and was {before.get(case, 0):g}"
         for case, size in now.items()
         if before and size > before.get(case, 0) * _TOLERANCE
     ]
@@ -196,17 +178,6 @@ def _compare_ranges(report: RunReport, gate: Gate, before: Measured) -> set[str]
             continue
         loosened.add(str(row.get("contracts", "*")))
     return loosened
-
-
-def _steps_behind(contract_ids: Iterable[str], report: RunReport) -> set[str]:
-    """A verdict shows that the happy path got that far, in files that do not say so too."""
-    behind = {
-        CONTRACTS[name].behind
-        if name in CONTRACTS
-        else report.contracts.get(name, ContractResult()).behind
-        for name in contract_ids
-    }
-    return {step for last in behind for step in _LEADING_TO.get(last, ())}
 
 
 def _flag(report: RunReport, text: str) -> None:

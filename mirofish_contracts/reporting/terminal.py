@@ -1,13 +1,15 @@
 """A report as lines for a terminal or a CI log."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from mirofish_contracts.model.results import RunReport, Violation
 from mirofish_contracts.reporting import outline
 from mirofish_contracts.reporting.text import count, line
 
 
-def summary_lines(report: RunReport) -> list[str]:
+def summary_lines(report: RunReport, folder: Path | None = None) -> list[str]:
+    """`folder` is where the reports were written."""
     lines = [line(f"Stack: {outline.stack_name(report.stack)} ({outline.run_details(report)})"), ""]
     lines += sections(outline.alarms(report) | outline.fix_first(report))
     if report.contracts:
@@ -37,6 +39,8 @@ def summary_lines(report: RunReport) -> list[str]:
                     lines.append(f"    {line(f'{outline.label(key)}: {text}')}")
         lines.append("")
     lines += sections(outline.coverage(report) | outline.remarks(report))
+    if folder:
+        lines.append(line(f"Reports: {folder / 'report.html'}"))
     return [*lines, _verdict(report)]
 
 

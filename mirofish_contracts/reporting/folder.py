@@ -1,0 +1,157 @@
+"""The folder that a command writes its reports to.
+
+A command replaces only files that the suite wrote, and only one command at a time. It first renames
+the earlier results to `*.previous`, so that they cannot pass for its own, and removes those only
+once it has results itself.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.reporting.files import require_writable
+from mirofish_contracts.reporting.ownership import (
+    COVERAGE_FILE,
+    HISTORIES,
+    JOURNAL_SUFFIX,
+    PREVIOUS,
+    REPORT_FILE,
+    REPORT_FILES,
+    RUN_FILE,
+    head_of,
+    is_ours,
+)
+
+Purpose = Literal["gate", "judge", "inspect", "estimate"]
+
+_SUBFOLDERS: tuple[Purpose, ...] = ("judge", "inspect", "estimate")
+_REMEDY = "Name another folder with --report-dir, or with report_dir in the settings."
+# What MiroFish keeps in its uploads folder. It takes any file there for one of its own.
+_STACK_DATA = {"projects": "project.json", "simulations": "state.json", "reports": "meta.json"}
+
+
+class ReportFolder:
+    def __init__(self, path: Path, *, also: Iterable[str] = ()) -> None:
+        """`also` names the files that the command writes beside the usual reports."""
+        self.path = path
+        self._names = (*REPORT_FILES, *also)
+
+    @contextlib.contextmanager
+    def claimed(self, *, checkout: str | None = None) -> Iterator["ReportFolder"]:
+        """Holds the folder for one command, which finds out now if it cannot write there."""
+        with self.locked(checkout=checkout):
+            self.refuse_foreign_files()
+            try:
+                require_writable(self.path)
+            except InputError:
+                with contextlib.suppress(OSError):
+                    self.set_aside_reports()
+                raise
+            yield self
+
+    @contextlib.contextmanager
+    def locked(self, *, checkout: str | None = None) -> Iterator[None]:
+        """Keeps other commands out. The lock goes with the process, however that ends."""
+        self._refuse_stack_folders(checkout)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"Cannot write {self.path}: {error.strerror}. {_REMEDY}") from None
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another run is writing to {self.path}. Wait for it to end, or name another "
+                    "folder with --report-dir."
+                ) from None
+            except OSError:
+                pass  # Some network file systems cannot lock a folder.
+            yield
+        finally:
+            os.close(descriptor)
+
+    def refuse_foreign_files(self) -> None:
+        reports = [self.path / (name + end) for name in self._names for end in ("", PREVIOUS)]
+        wanted = [*reports, *self._histories(), *self._histories(PREVIOUS)]
+        if foreign := [each for each in wanted if os.path.lexists(each) and not is_ours(each)]:
+            names = ", ".join(str(each.relative_to(self.path)) for each in foreign[:5])
+            raise InputError(
+                f"{self.path} holds {names}, which the suite did not write and would replace. "
+                + _REMEDY
+            )
+
+    def is_shared(self) -> bool:
+        """Whether anything in it is not the suite's."""
+        own_folders = (HISTORIES, HISTORIES + PREVIOUS, "replays", "estimates", *_SUBFOLDERS)
+        entries = self.path.iterdir() if self.path.is_dir() else ()
+        return any(each.name not in own_folders and not is_ours(each) for each in entries)
+
+    def purpose(self) -> Purpose | None:
+        """What the report in it was made for."""
+        if not is_ours(report := self.path / REPORT_FILE):
+            return None
+        if '"rejudged": true' in (head_of(self.path / HISTORIES / RUN_FILE) or ""):
+            return "judge"
+        text = head_of(report) or ""
+        named = (each for each in _SUBFOLDERS if re.search(rf'"profile":\s*"{each}"', text))
+        return next(named, "gate")
+
+    def set_aside_reports(self, *, keep: Iterable[str] = ()) -> None:
+        """If some are set aside already, those are the last results, and these have none."""
+        files = [self.path / name for name in {*self._names, COVERAGE_FILE} - {*keep}]
+        for file in [each for each in files if is_ours(each)]:
+            previous = file.with_name(file.name + PREVIOUS)
+            if os.path.lexists(previous):
+                file.unlink()
+            else:
+                file.rename(previous)
+
+    def set_aside_histories(self) -> None:
+        has_previous = any(map(is_ours, self._histories(PREVIOUS)))
+        previous = self.path / (HISTORIES + PREVIOUS)
+        for file in filter(is_ours, self._histories()):
+            if has_previous:
+                file.unlink()
+            else:
+                previous.mkdir(exist_ok=True)
+                file.rename(previous / file.name)
+
+    def discard_previous(self, successor: RunReport) -> None:
+        """Removes what was set aside, unless its successor has no result."""
+        if not (successor.judged or successor.estimates):
+            return
+        reports = [self.path / (each + PREVIOUS) for each in (*self._names, COVERAGE_FILE)]
+        for file in [each for each in (*reports, *self._histories(PREVIOUS)) if is_ours(each)]:
+            file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            (self.path / (HISTORIES + PREVIOUS)).rmdir()
+
+    def _histories(self, ending: str = "") -> list[Path]:
+        folder = self.path / (HISTORIES + ending)
+        return [*folder.glob(f"*{JOURNAL_SUFFIX}"), folder / RUN_FILE]
+
+    def _refuse_stack_folders(self, checkout: str | None) -> None:
+        path = Path(os.path.realpath(self.path))
+        if checkout and path == Path(os.path.realpath(os.path.expanduser(checkout))):
+            raise InputError("--report-dir is the checkout itself. Name a folder for the reports.")
+        for folder in (path, *path.parents):
+            if folder.name in _STACK_DATA and _holds_stack_data(folder.parent):
+                raise InputError(f"{self.path} is among the stack's own data. {_REMEDY}")
+
+
+def default_folder(report_dir: Path, purpose: Purpose) -> Path:
+    """Where a command writes without --report-dir: in a subfolder, if another's report is there."""
+    is_free = purpose == "gate" or ReportFolder(report_dir).purpose() in (None, purpose)
+    return report_dir if is_free else report_dir / purpose
+
+
+def _holds_stack_data(folder: Path) -> bool:
+    return any(any(folder.glob(f"{name}/*/{file}")) for name, file in _STACK_DATA.items())

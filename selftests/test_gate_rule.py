@@ -1,0 +1,193 @@
+"""A run is green only if it checked what the baseline's did, and an honest fix never fails it."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from command import BRISK, make_checkout
+from command import command as run_command
+from sample_reports import command, report_of, result, save, violation
+
+from mirofish_contracts.explore.suite import load_contracts
+from mirofish_contracts.model.judging import SWITCHED_OFF
+from mirofish_contracts.reporting.baseline import load_baseline
+
+FILE = Path("mirofish-baseline.json")
+EARLIER = Path(__file__).with_name("format-2")
+PAGE, OTHER = "ui.text-stays-text", {"stop.halts": result()}
+LOST, FAILS = "provider.works-with/answers-lost", "provider.works-with/cannot-finish"
+RACE = ("stop.any-sequence/two-runners", "after concurrent calls")
+ROUTE = "POST /api/report/chat"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    load_contracts()
+
+
+def gated(base, head):
+    """The later report, on which a baseline and `compare` must agree."""
+    command("baseline", save(base, Path("base")))
+    status = command("compare", "base", save(head, Path("head")))
+    load_baseline(FILE).apply(head)
+    assert head.exit_status() == status
+    return head
+
+
+def skipped(*reasons, **fields):
+    return result(checked=[], properties_run=[], skips=list(reasons), **fields)
+
+
+def having(*violations, checked=()):
+    name = (violations[0].id if violations else checked[0]).partition("/")[0]
+    return report_of({name: result(*violations, checked=checked[1:])})
+
+
+def entries():
+    return json.loads(FILE.read_text())["violations"]
+
+
+@pytest.mark.parametrize(
+    ("now", "status", "words"),
+    [
+        ({PAGE: skipped("There is no Chromium", properties_left=["pages"])}, 2, "no Chromium"),
+        ({PAGE: skipped()}, 2, "none of its properties"),
+        ({PAGE: result(checked=["feed"])}, 2, f"{PAGE} at chat"),
+        ({PAGE: skipped(properties_left=["in another shard"])}, 0, ""),
+        ({PAGE: skipped(f"{SWITCHED_OFF}: we have no UI")}, 0, ""),
+        ({PAGE: result(checked=["chat", "feed", "survey"])}, 0, ""),
+    ],
+)
+def test_what_was_checked_before_must_be_checked_again(now, status, words):
+    base = report_of(OTHER | {PAGE: result(checked=["chat", "feed"])})
+    head = gated(base, report_of(OTHER | now))
+    assert head.exit_status() == status
+    assert words in "".join(head.gate.lost_checks)
+
+
+def test_a_fork_s_own_contract_must_still_be_loaded_until_that_is_accepted():
+    head = gated(report_of(OTHER | {"fork.own": result()}), report_of(OTHER))
+    assert (head.exit_status(), "no longer loaded" in head.gate.lost_checks[0]) == (2, True)
+    assert gated(report_of(OTHER), report_of(OTHER)).exit_status() == 0
+
+
+def test_a_contract_that_was_not_selected_or_runs_at_night_is_not_missed():
+    night = {"failure.stall-ends": result(violation("failure.stall-ends/never-ends"))}
+    base = report_of(OTHER | night | {PAGE: result()})
+    head = report_of(OTHER | {"failure.stall-ends": skipped("nightly only")}, left_out=[PAGE])
+    assert gated(base, head).exit_status() == 0
+
+
+def test_recording_without_a_browser_forgets_no_contract():
+    command("baseline", save(report_of(OTHER | {PAGE: result()}), Path("first")))
+    without = report_of(OTHER | {PAGE: skipped("There is no Chromium")})
+    command("baseline", save(without, Path("second")))
+    load_baseline(FILE).apply(without)
+    assert without.exit_status() == 2
+
+
+def test_an_earlier_baseline_tells_by_its_entries_what_was_checked():
+    known = [{"id": f"{PAGE}/markup-runs"}, {"id": "api.no-internals/path", "place": ROUTE}]
+    FILE.write_text(json.dumps({"format": 2, "violations": known}))
+    head = serving("absent", {PAGE: skipped("There is no Chromium"), "api.no-internals": result()})
+    load_baseline(FILE).apply(head)
+    assert [each.partition(":")[0] for each in head.gate.lost_checks] == [PAGE]
+    assert [each.partition(":")[0] for each in head.gate.lost_ground] == [ROUTE]
+
+
+def serving(outcome, contracts=OTHER):
+    return report_of(contracts, tables={"operations": {ROUTE: {"outcome": outcome}}})
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "status"),
+    [("succeeded", "absent", 1), ("never succeeded", "absent", 1), ("absent", "absent", 0)],
+)
+def test_a_route_that_is_gone_is_a_regression_until_it_is_accepted(before, now, status):
+    assert gated(serving(before), serving(now)).exit_status() == status
+    assert gated(serving(now), serving(now)).exit_status() == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "status"),
+    [
+        (violation(LOST, "a: build"), violation(FAILS, "a: build"), 0),
+        (violation(FAILS, "a: build"), violation(LOST, "a: build"), 1),
+        (violation(LOST, "a: build"), violation(FAILS, "a: build", "a: report"), 1),
+    ],
+    ids=["goes loud", "goes silent", "a success fails"],
+)
+def test_a_silent_fault_may_become_a_loud_one(before, now, status):
+    assert gated(having(before), having(now)).exit_status() == status
+
+
+@pytest.mark.parametrize("options", [(), ("--prune",)], ids=str)
+def test_a_fault_that_went_loud_cannot_go_silent_again(options):
+    head = gated(having(violation(LOST, "a")), having(violation(FAILS, "a")))
+    assert (head.gate.improved, head.gate.fixed) == ([(LOST, "a")], [])
+    command("baseline", "head", *options)
+    assert entries() == [{"id": FAILS, "place": "a"}]
+
+
+@pytest.mark.parametrize(
+    "race", [violation(*RACE), violation("stop.halts/still-running", "a", hits=1, tries=4)]
+)
+def test_a_race_that_did_not_recur_is_neither_unchecked_nor_fixed(race):
+    head = gated(having(race), having(checked=[race.id, race.place]))
+    gate = head.gate
+    assert (gate.not_recurred, gate.fixed, gate.not_checked) == ([(race.id, race.place)], [], [])
+    assert head.exit_status() == 0
+    command("baseline", "head", "--prune")
+    assert len(entries()) == 1
+
+
+def test_a_missing_browser_is_not_green(tmp_path):
+    FILE.write_text(
+        json.dumps({"format": 3, "measured": {"checked": {PAGE: []}}, "violations": []})
+    )
+    selected = (f"--contract={PAGE}", "--contract=failure.empty-input", f"--baseline={FILE}")
+    run = run_command(tmp_path, "run", *selected, settings='[browser]\nchromium = "missing"')
+    assert run.status == 2
+    assert "Checked before, and this run could not" in run.output
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_deleting_the_settings_is_flagged_and_not_green(committed, tmp_path):
+    def git(*words):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+        subprocess.run(["git", *identity, *words], check=True, capture_output=True)
+
+    Path("mirofish-contracts.toml").write_text('extensions = ["own.py"]')
+    for words in (("init",), ("add", "."), ("commit", "-m", "base"), ("rm", "mirofish*")):
+        git(*words)
+    if committed:
+        git("commit", "-m", "change")
+    options = ["--diff-base=HEAD^"] if committed else []
+    run = run_command(tmp_path, "run", "--contract=failure.empty-input", *options)
+    assert (run.status, run.report["flags"]) == (2, ["The change deletes mirofish-contracts.toml."])
+
+
+def test_replay_says_which_places_remain(tmp_path):
+    source = make_checkout(tmp_path / "fork") / "backend/reference"
+    broken = ("--stack=fork", "--stack-env=REFERENCE_DEFECTS=accepts-empty-input")
+    run_command(tmp_path, "run", "--contract=failure.empty-input", *broken, settings=BRISK)
+    documents = source / "documents.py"
+    documents.write_text(documents.read_text().replace('active("accepts-empty-input")', "False"))
+    replay = run_command(tmp_path, "replay", *Path("reports/replays").iterdir(), *broken)
+    assert replay.status == 1
+    assert replay.output.count("still failing at ") == 1
+    assert "still failing at a whitespace request: " in replay.output
+    assert "fixed at a 0-byte file: " in replay.output
+
+
+def test_an_earlier_release_s_files_still_gate_and_replay_every_place(tmp_path):
+    shutil.copy(EARLIER / "baseline.json", FILE)
+    assert command("judge", EARLIER / "reports", "--baseline", FILE) == 0
+    before = entries()
+    command("baseline")
+    assert entries() == before
+    replay = run_command(tmp_path, "replay", EARLIER / "reports", "--defect=accepts-empty-input")
+    assert (replay.status, replay.output.count("still failing at ")) == (1, len(before))
