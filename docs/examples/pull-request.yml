@@ -39,6 +39,7 @@ jobs:
         with:
           baseline: mirofish-baseline.json
           base: mirofish-base
+          browser: true
 
       - if: github.event_name == 'push'
         run: cp -r mirofish-reports mirofish-base

@@ -82,7 +82,9 @@ def _prepared(secrets: frozenset[str]) -> tuple[re.Pattern[str], list[str]]:
     pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
     # A part of a path or an address is no secret.
     long_secrets = [
-        each for each in secrets if len(each) >= _SHORTEST_PART and not re.search("^/|://", each)
+        each
+        for each in secrets
+        if len(each) > _SHORTEST_MIXED_PART and not re.search("^/|://", each)
     ]
     return re.compile(pattern), long_secrets
 
