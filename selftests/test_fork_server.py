@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,7 +17,8 @@ from command import BRISK, COMMAND, command, environment, make_checkout
 
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack import environment as stack_environment
-from mirofish_contracts.stack.reaper import is_alive
+from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.reaper import is_alive, kill
 from mirofish_contracts.stack.services import engine
 from mirofish_contracts.stack.waiting import until
 
@@ -69,7 +72,7 @@ def checkout(tmp_path):
     [packages] = path.glob(".venv/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     (packages / "oasis.py").write_text(OASIS)
-    (packages / "heavy.py").write_text("import openai")
+    (packages / "heavy.py").write_text("import yaml")
     (path / "backend/probe.py").write_text(PROBE)
     (path / "backend/neighbour.py").touch()
     return path
@@ -134,6 +137,151 @@ def test_a_forked_runner_behaves_as_an_ordinary_one(checkout, ending, sent):
     assert outcomes[True] == outcomes[False]
 
 
+# What camel-ai and torch do to the process as they are imported.
+LIBRARIES = {
+    "heavy.py": """
+import logging, multiprocessing, os, random, sys, tempfile, torch
+logging.basicConfig(level="ERROR", format="library: %(message)s", stream=sys.stdout)
+os.environ.setdefault("SET_BY_A_LIBRARY", "1")
+tempfile.gettempdir()
+""",
+    "torch.py": """
+import random
+default_generator = random.Random()
+rand = lambda size: default_generator.random()
+""",
+}
+STATE = Path(__file__).with_name("runner_state.py")
+
+
+@pytest.fixture
+def start(checkout):
+    """Starts a script as a runner, cold or warm. Its libraries are small, and load at once."""
+    python, folder = checkout / ".venv/bin/python", checkout.parent / "sim_1"
+    (folder / "tmp").mkdir(parents=True)
+    [packages] = checkout.glob(".venv/lib/*/site-packages")
+    for name, text in LIBRARIES.items():
+        (packages / name).write_text(text)
+    env = stack_environment.python_settings(python) | {"PYTHONUTF8": "1", "TZ": "XYZ-7"}
+    env |= {"TMPDIR": str(folder / "tmp"), "PYTHONIOENCODING": "latin-1:replace"}
+    with engine.fork_server(Settings(stack=str(checkout))) as server:
+        server.expect("sim_1")
+
+        def run(warm, script, *arguments, **options):
+            return subprocess.Popen(
+                [python.with_name("python3"), script, *arguments],
+                cwd=folder,
+                env=env | {engine.VARIABLE: str(server.folder) if warm else ""},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                **options,
+            )
+
+        yield run
+
+
+def restrict():
+    os.nice(3)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+
+
+@pytest.mark.parametrize("first", ["setpgrp", "setsid"])
+@pytest.mark.parametrize("own_session", [True, False])
+def test_a_script_sees_the_same_process_warm_and_cold(start, own_session, first):
+    def seen(warm):
+        options = {"start_new_session": own_session, "preexec_fn": restrict}
+        with start(warm, STATE, first, **options) as process:
+            *log, last = process.communicate(timeout=60)[0].splitlines()
+        state = json.loads(last)
+        assert (process.returncode, state.pop("warm")) == (0, warm)
+        return state.pop("random"), state | {"log": log}
+
+    (_, cold), (draws, warm), (later_draws, _) = seen(False), seen(True), seen(True)
+    assert warm == cold
+    assert [name for name in draws if draws[name] == later_draws[name]] == []
+
+
+WITH_A_HELPER = """
+import os, signal, subprocess, sys
+if sys.argv[1] == "setsid":
+    os.setsid()
+helper = subprocess.Popen(["cat"], start_new_session=sys.argv[1] == "detached")
+print("heavy" in sys.modules, helper.pid, flush=True)
+signal.pause()
+"""
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("how", "sends", "survives"),
+    [
+        ("plain", [os.kill], True),
+        ("plain", [os.killpg], False),
+        ("plain", [os.kill, os.killpg], False),
+        ("setsid", [os.killpg], False),
+        ("detached", [os.killpg], True),
+    ],
+)
+def test_a_signal_reaches_the_same_processes_warm_and_cold(
+    start, tmp_path, sent, how, sends, survives
+):
+    (script := tmp_path / "with_a_helper.py").write_text(WITH_A_HELPER)
+    for warm in (False, True):
+        with start(warm, script, how, start_new_session=how != "setsid", bufsize=0) as process:
+            was_warm, pid = process.stdout.readline().split()
+            helper = psutil.Process(int(pid))
+            try:
+                assert was_warm.decode() == str(warm)
+                assert until(lambda w=warm: not w or psutil.Process(process.pid).children(), 30)
+                for send in sends:
+                    send(process.pid, sent)
+                    assert process.wait(30) == -sent
+                if survives:
+                    process.stdin.write(b"still here\n")
+                    assert process.stdout.readline() == b"still here\n"
+                else:
+                    assert until(lambda h=helper: not is_alive(h), 30)
+            finally:
+                kill([helper])
+
+
+LEAVES_A_HELPER = """
+import os, signal, subprocess
+if not os.fork():
+    os.chdir("/")
+    signal.pause()
+subprocess.Popen(["sleep", "600"], cwd="/")
+print("started", flush=True)
+signal.pause()
+"""
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_helpers_count_as_runners_once_they_outlive_theirs(checkout, provider, tmp_path, warm):
+    (script := tmp_path / "leaves_a_helper.py").write_text(LEAVES_A_HELPER)
+    settings = Settings(stack=str(checkout), cold=not warm)
+    with (
+        engine.fork_server(settings) as server,
+        contextlib.closing(OwnedStack(settings, provider.url, server)) as stack,
+    ):
+        if server:
+            server.expect("sim_1")
+        runner = stack.workspace.spawn(
+            [checkout / ".venv/bin/python", script, "sim_1"], env=stack.env
+        )
+        assert until(lambda: "started" in runner.log_tail(), 60)
+        assert until(lambda: not server or server.processes("sim_1")[0], 30)
+        assert [each.pid for each in stack.runners("sim_1")] == [runner.process.pid]
+        runner.process.terminate()
+        runner.process.wait(30)
+        helpers = stack.runners("sim_1")
+        assert len(helpers) == 2
+        kill(helpers)
+        assert until(lambda: not stack.runners("sim_1"), 30)
+        assert not server or server.forget("sim_1")
+
+
 def test_no_runner_outlives_the_fork_server(checkout):
     with contextlib.ExitStack() as later:
         with engine.fork_server(Settings(stack=str(checkout))) as server:
@@ -145,7 +293,9 @@ def test_no_runner_outlives_the_fork_server(checkout):
 @pytest.mark.parametrize(
     ("file", "text", "words"),
     [
-        ("backend/openai/__init__.py", "", "under the name openai"),
+        ("backend/yaml/__init__.py", "", "under the name yaml"),
+        ("backend/ids.py", "seed = hash(name) % 99", "hash("),
+        ("backend/tree.py", "Process(pid).children(recursive=True)", ".children("),
         ("backend/tied.py", "PR_SET_PDEATHSIG = 1", "PDEATHSIG"),
         (
             None,

@@ -137,12 +137,18 @@ class OwnedStack(Stack):
         raise SetupError(f"{cause} The end of its log:\n{backend.log_tail()}")
 
     def runners(self, simulation_id: str) -> list[psutil.Process]:
+        found = self.workspace.processes(simulation_id)
+        forked: set[int] = set()
+        if self.fork_server:
+            # A forked runner is counted as the process that the stack started in its place.
+            helpers, forked = self.fork_server.processes(simulation_id)
+            found = [each for each in {*found, *helpers} if each.pid not in forked]
         parents = {}
-        for process in self.workspace.processes(simulation_id):
+        for process in found:
             with contextlib.suppress(psutil.Error, OSError):
                 parents[process] = process.ppid()
-        # A runner's own helpers are not further runners.
-        pids = {process.pid for process in parents}
+        # A runner's helpers count only once they have outlived it.
+        pids = forked | {process.pid for process in parents}
         return [process for process, parent in parents.items() if parent not in pids]
 
     def restart(self) -> None:

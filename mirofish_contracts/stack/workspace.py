@@ -20,11 +20,11 @@ from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack import network, reaper, seccomp
 from mirofish_contracts.stack.environment import STARTUP
+from mirofish_contracts.stack.processes import ProcessTable
 from mirofish_contracts.stack.startup import mirofish_network
 
 # Everything else stays out, above all the user's keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
-_SETTLING = 5
 _LOG_BLOCK = 8192
 _LOG_BLOCKS_KEPT = 256
 # A tenth of the usual share, which is still enough to exit promptly.
@@ -66,15 +66,14 @@ class Workspace:
             (self.folder / name).mkdir()
         self.policy = mirofish_network.Policy(str(self.folder))
         self._settings = Settings()
-        self._tag = uuid.uuid4().hex
+        self.tag = uuid.uuid4().hex
         self._children: list[Child] = []
-        self._settled: set[int] = set()
-        self._ours: dict[int, tuple[psutil.Process, str]] = {}
+        self._table = ProcessTable(self.tag)
         self._lock = threading.Lock()
         self._closed = False
         # Its own session keeps Ctrl-C away from it.
         self._reaper = subprocess.Popen(
-            [sys.executable, "-P", reaper.__file__, self._tag, str(self.folder)],
+            [sys.executable, "-P", reaper.__file__, self.tag, str(self.folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -88,7 +87,7 @@ class Workspace:
             "TMPDIR": str(self.folder / "tmp"),
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",
-            reaper.TAG_VARIABLE: self._tag,
+            reaper.TAG_VARIABLE: self.tag,
         }
 
     def allow_services(self, settings: Settings) -> None:
@@ -105,7 +104,7 @@ class Workspace:
         confined: bool = True,
     ) -> Child:
         """Starts a process. If `confined`, it and its descendants are held to `self.policy`."""
-        env = self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self._tag}
+        env = self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self.tag}
         if confined:
             search = [*filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), str(STARTUP)]
             env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(search))
@@ -138,31 +137,10 @@ class Workspace:
     def processes(self, naming: str = "") -> list[psutil.Process]:
         """Every live process that was started here, however it was orphaned since.
 
-        `naming` narrows them to those with that text in their command or their folder.
+        `naming` narrows them to those with that text in their command or their folder, and their
+        descendants.
         """
-        with self._lock:
-            pids = set(psutil.pids())
-            self._settled &= pids
-            self._ours = {pid: each for pid, each in self._ours.items() if pid in pids}
-            for pid in pids - self._settled:
-                with contextlib.suppress(psutil.Error, OSError):
-                    self._classify(psutil.Process(pid))
-            ours = [process for process, words in self._ours.values() if naming in words]
-        return list(filter(reaper.is_alive, ours))
-
-    def _classify(self, process: psutil.Process) -> None:
-        """A young process may still change its environment, command and folder."""
-        tag, is_settled = reaper.tag_of(process), time.time() - process.create_time() > _SETTLING
-        parent = self._ours.get(process.ppid())
-        if tag == self._tag or parent or process.pid in self._ours:
-            command = process.cmdline()
-            self._ours[process.pid] = process, " ".join([*command, process.cwd()])
-            # One that has a command of its own is past its start.
-            is_settled |= bool(parent and command and not parent[1].startswith(" ".join(command)))
-        elif tag:
-            is_settled = True
-        if is_settled:
-            self._settled.add(process.pid)
+        return self._table.find(naming)
 
     def close(self) -> None:
         known = self.processes()

@@ -1,14 +1,18 @@
 """What OASIS needs to run offline, and the fork server that spares each runner its import."""
 
 import contextlib
+import functools
 import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack import environment, network
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.processes import ProcessTable
 from mirofish_contracts.stack.services import recommender, tokenizer
 from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.startup.mirofish_network import Policy
@@ -20,8 +24,16 @@ NOTE = (
     "Most runners were forked from a process that had imported OASIS's dependencies. New "
     "violations were repeated on ordinary ones. --cold uses no others."
 )
-# Such a runner is tied to the very process that the stack started.
-_CANNOT_BE_FORKED = r"PDEATHSIG|set_pdeathsig|\bSIG(STOP|TSTP)\b|\.suspend\(\)|\bsetrlimit\b"
+_CANNOT_BE_FORKED = "|".join(
+    [
+        # Such a runner is tied to the very process that the stack started.
+        r"PDEATHSIG|set_pdeathsig|\bSIG(STOP|TSTP)\b|\.suspend\(\)|\bsetrlimit\b",
+        # The helpers of a forked runner are not that process's children.
+        r"\.children\((recursive|True|\))|\bp(kill|grep)\b.{0,20}-P\b",
+        # Forks share one hash seed. Hashing `self`, as `__hash__` does, is harmless.
+        r"(?<![\w.])hash\((?!\(?self\b)",
+    ]
+)
 
 
 def supply(
@@ -63,6 +75,28 @@ class ForkServer:
             return forked
         return False
 
+    def processes(self, simulation_id: str) -> tuple[list[psutil.Process], set[int]]:
+        """The live processes that its runners started, and the ids of those that we started."""
+        ours: set[int] = set()
+        if not (self.folder / "ready").exists():
+            return [], ours
+        with contextlib.suppress(OSError):
+            ours.update(map(int, (self.folder / "warm" / simulation_id).read_text().split()))
+        server, table = self._table
+        found = table.find(simulation_id, ours)
+        for process in found:
+            # A runner is there a moment before its id is recorded.
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.ppid() == server:
+                    ours.add(process.pid)
+        return found, ours
+
+    @functools.cached_property
+    def _table(self) -> tuple[int, ProcessTable]:
+        """The server's process id, and its processes."""
+        pid, tag = (self.folder / "server").read_text().split()
+        return int(pid), ProcessTable(tag)
+
     def why_declined(self) -> str:
         with contextlib.suppress(FileNotFoundError):
             return (self.folder / "declined").read_text()
@@ -101,6 +135,7 @@ def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None
     own_names = sorted({part for module in modules for part in module.parts[:3]})
     program = environment.STARTUP / "mirofish_fork_server.py"
     server = workspace.spawn([checkout.python, program, folder, checkout.path, *own_names], env=env)
+    (folder / "server").write_text(f"{server.process.pid} {workspace.tag}")
     until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)
 
     def note_its_end() -> None:

@@ -8,6 +8,7 @@ import atexit
 import builtins
 import contextlib
 import fcntl
+import functools
 import gc
 import importlib
 import importlib.machinery
@@ -15,21 +16,25 @@ import io
 import json
 import logging
 import os
+import resource
 import select
 import signal
 import socket
 import sys
+import tempfile
 import threading
+import time
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
+import mirofish_fork_imports
 from mirofish_fork_client import interpreter, socket_address
 
 DECLINED = "declined"
 """A file with the reason why nothing is forked."""
 WANTED, READY = "wanted", "ready"
-_OUR_TAG = "MIROFISH_CONTRACTS_WORKSPACE"
 _NETWORK = "MIROFISH_CONTRACTS_NETWORK"
 _TRACE = "MIROFISH_CONTRACTS_TRACE"
 _MOST_FILES = 200
@@ -93,30 +98,33 @@ def serve(listener: socket.socket) -> dict[str, Any]:
     """Returns only in a runner, with its order."""
     clients: dict[int, socket.socket] = {}
     gone: set[int] = set()
+    lifelines: dict[socket.socket, int] = {}
     wakeup, alarm = socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
         watched = [client for pid, client in clients.items() if pid not in gone]
-        ready = select.select([listener, wakeup, *watched], [], [])[0]
+        ready = select.select([listener, wakeup, *watched, *lifelines], [], [])[0]
+        for lifeline in lifelines.keys() & ready:
+            with lifeline, contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(lifelines.pop(lifeline), signal.SIGKILL)
         if wakeup in ready:
             wakeup.recv(4096)
         for pid, client in list(clients.items()):
             # A client says nothing after its order, so it has been killed.
             if client in ready:
                 gone.add(pid)
-                for kill in (os.kill, os.killpg):
-                    with contextlib.suppress(ProcessLookupError):
-                        kill(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 gone.discard(pid)
                 with clients.pop(pid), contextlib.suppress(OSError):
                     client.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
         if listener in ready and (order := _receive(client := listener.accept()[0])):
+            lifeline = socket.socket(fileno=order["received"].pop(0))
             if pid := os.fork():
-                clients[pid] = client
+                clients[pid], lifelines[lifeline] = client, pid
                 for number in order["received"]:
                     os.close(number)
                 continue
@@ -124,7 +132,7 @@ def serve(listener: socket.socket) -> dict[str, Any]:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.setsid()
             client.sendall(b"%d\n" % os.getpid())
-            for each in (listener, wakeup, alarm, client, *clients.values()):
+            for each in (listener, wakeup, alarm, client, lifeline, *clients.values(), *lifelines):
                 each.close()
             return order
 
@@ -150,35 +158,89 @@ def become(order: dict[str, Any]) -> None:
     copies = [fcntl.fcntl(each, fcntl.F_DUPFD, spare) for each in order["received"]]
     for number in order["received"]:
         os.close(number)
+    requests = socket.socket(fileno=copies.pop(0))
+    requests.set_inheritable(False)
     for copy, number in zip(copies, order["files"], strict=True):
         os.dup2(copy, number)
         os.close(copy)
     os.chdir(order["cwd"])
     os.umask(order["umask"])
-    # With our own tag, the runner's helpers are not counted as further runners.
-    env = order["env"] | {name: os.environ[name] for name in (_OUR_TAG, _NETWORK)}
+    # The runner stays under the server's seccomp filter, and so under its policy.
+    env = order["env"] | {_NETWORK: os.environ[_NETWORK]}
     os.environ.clear()
     os.environ.update(env)
     for number in order["ignored"]:
         signal.signal(number, signal.SIG_IGN)
-    sys.argv, sys.orig_argv = order["argv"], order["orig_argv"]
+    signal.pthread_sigmask(signal.SIG_SETMASK, order["blocked"])
+    for kind, limits in order["limits"]:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(kind, limits)
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, order["cores"])
+        os.setpriority(os.PRIO_PROCESS, 0, order["nice"])
+    streams: tuple[Any, ...] = (sys.stdin, sys.stdout, sys.stderr)
+    for stream, options in zip(streams, order["streams"], strict=True):
+        stream.reconfigure(**options or {})
+    sys.argv, sys.orig_argv, sys.executable = order["argv"], order["orig_argv"], order["executable"]
     sys.path[:] = [os.path.dirname(os.path.realpath(sys.argv[0])), *order["path"]]
+    _refresh_libraries()
+    _answer_for(order["pid"], requests)
+    mirofish_fork_imports.replay_on_import()
+
+
+def _refresh_libraries() -> None:
+    """Renews what they worked out once in the server. `random` reseeds itself in a fork."""
     importlib.invalidate_caches()
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed()
-    _answer_for(order["pid"])
+    time.tzset()
+    tempfile.tempdir = None
+    if process := sys.modules.get("multiprocessing.process"):
+        vars(process)["ORIGINAL_DIR"] = os.getcwd()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
 
 
-def _answer_for(client: int) -> None:
-    """A runner that notes its id, or watches its parent, must mean the process the stack knows."""
+def _answer_for(client: int, requests: socket.socket) -> None:
+    """Makes `os` use the client's id, parent, group and session, since the stack knows that one."""
+    real_getpid, getpgid, getsid, setpgid = os.getpid, os.getpgid, os.getsid, os.setpgid
+    runner = real_getpid()
 
     def parent() -> int:
         with open(f"/proc/{client}/stat", "rb") as stat:
             return int(stat.read().rpartition(b")")[2].split()[1])
 
-    real = {name: getattr(os, name) for name in ("getpid", "getppid")}
-    vars(os).update(getpid=lambda: client, getppid=parent)
-    os.register_at_fork(after_in_child=lambda: vars(os).update(real))
+    def move_client(group: int | None) -> None:
+        requests.sendall(f"{json.dumps(group)}\n".encode())
+        if error := int(requests.recv(16) or 0):
+            raise OSError(error, os.strerror(error))
+
+    def set_group(pid: int, group: int) -> None:
+        if pid in (0, client):
+            move_client(group)
+        else:
+            setpgid(pid, runner if group == getpgid(client) else group)
+
+    def in_runner_only(ours: Callable[..., object], real: Callable[..., object]) -> object:
+        # A child may have been handed the function, as by `preexec_fn=os.setsid`.
+        @functools.wraps(real)
+        def either(*arguments: int) -> object:
+            return (ours if real_getpid() == runner else real)(*arguments)
+
+        return either
+
+    replacements: dict[str, Callable[..., object]] = {
+        "getpid": lambda: client,
+        "getppid": parent,
+        "getpgrp": lambda: getpgid(client),
+        "getpgid": lambda pid: getpgid(pid or client),
+        "getsid": lambda pid: getsid(pid or client),
+        "setpgrp": lambda: move_client(0),
+        "setpgid": set_group,
+        "setsid": lambda: move_client(None),
+    }
+    for name, ours in replacements.items():
+        setattr(os, name, in_runner_only(ours, getattr(os, name)))
 
 
 def run_script() -> int:
@@ -220,14 +282,16 @@ def leave(status: int) -> None:
 
 def main(folder: str, checkout: str, *own_names: str) -> None:
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(socket_address(folder))
+    with socket_address(folder) as address:
+        listener.bind(address)
     listener.listen(128)
     # A run that starts no runner pays nothing.
     while not os.path.exists(os.path.join(folder, WANTED)):
         if select.select([listener], [], [], 0.1)[0]:
             break
     try:
-        preload()
+        with mirofish_fork_imports.recorded():
+            preload()
         reason = why_unfit(checkout, list(own_names))
     except Exception as error:
         reason = f"importing OASIS failed: {error!r}"
