@@ -316,6 +316,13 @@ def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, tex
         assert words in server.why_declined()
 
 
+def test_a_hash_that_no_runner_sees_does_not_turn_the_server_off(checkout):
+    (checkout / "cache.py").write_text("key = hash(question)")
+    (checkout / "backend/agent.py").write_text("def __hash__(self): return hash(self.name)")
+    with engine.fork_server(Settings(stack=str(checkout))) as server:
+        assert not server.why_declined()
+
+
 @pytest.mark.parametrize(
     ("breaks", "options", "warm_only"),
     [("True", (), [False]), ("warm", (), [True]), ("warm", ("--cold",), [])],

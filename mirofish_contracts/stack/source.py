@@ -6,6 +6,7 @@ from mirofish_contracts.stack.checkout import Checkout
 
 _NOT_THE_PRODUCT = {"test", "tests", "docs", "examples"}
 _COMMENT = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
+_IMPORT = r"^[ \t]*(?:from|import) {}\b"
 # A quoted name, as in `environ["NAME"]`, `getenv("NAME", "default")` and forks' own helpers.
 _VARIABLE = re.compile(
     r"""[(\[]\s*["']([A-Z][A-Z0-9_]+)["']\s*(?:(?:,|\)\s*or)\s*["']([^"'\n]*)["'])?"""
@@ -14,19 +15,28 @@ _VARIABLE = re.compile(
 
 class Source:
     def __init__(self, checkout: Checkout) -> None:
-        self._text = "\n".join(
-            _COMMENT.sub("", (checkout.path / file).read_text("utf-8", errors="replace"))
+        self._files = {
+            file: _COMMENT.sub("", (checkout.path / file).read_text("utf-8", errors="replace"))
             for file in checkout.files()
             if file.suffix == ".py"
             and not file.name.startswith("test_")
             and not _NOT_THE_PRODUCT.intersection(file.parts)
-        )
+        }
+        self._text = "\n".join(self._files.values())
         self._defaults: dict[str, str] = {}
         for name, default in _VARIABLE.findall(self._text):
             self._defaults[name] = self._defaults.get(name) or default
 
     def imports(self, package: str) -> bool:
-        return self.find(rf"^[ \t]*(?:from|import) {package}\b") is not None
+        return self.find(_IMPORT.format(package)) is not None
+
+    def find_beside(self, package: str, pattern: str) -> str | None:
+        """Searches only in and below the folders whose files import the package."""
+        importing = re.compile(_IMPORT.format(package), re.MULTILINE)
+        folders = {file.parent for file, text in self._files.items() if importing.search(text)}
+        near = (text for file, text in self._files.items() if folders.intersection(file.parents))
+        found = re.search(pattern, "\n".join(near), re.MULTILINE)
+        return found[0] if found else None
 
     def find(self, pattern: str) -> str | None:
         found = re.search(pattern, self._text, re.MULTILINE)

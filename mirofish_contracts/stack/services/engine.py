@@ -30,10 +30,10 @@ _CANNOT_BE_FORKED = "|".join(
         r"PDEATHSIG|set_pdeathsig|\bSIG(STOP|TSTP)\b|\.suspend\(\)|\bsetrlimit\b",
         # The helpers of a forked runner are not that process's children.
         r"\.children\((recursive|True|\))|\bp(kill|grep)\b.{0,20}-P\b",
-        # Forks share one hash seed. Hashing `self`, as `__hash__` does, is harmless.
-        r"(?<![\w.])hash\((?!\(?self\b)",
     ]
 )
+# Forks share one hash seed. Hashing `self`, as `__hash__` does, is harmless.
+_NEEDS_OWN_HASH_SEED = r"(?<![\w.])hash\((?!\(?self\b)"
 
 
 def supply(
@@ -117,7 +117,9 @@ def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
     with contextlib.closing(Workspace()) as workspace:
         folder = workspace.folder
         (folder / "warm").mkdir()
-        if sign := source.find(_CANNOT_BE_FORKED):
+        if sign := source.find(_CANNOT_BE_FORKED) or source.find_beside(
+            "oasis", _NEEDS_OWN_HASH_SEED
+        ):
             (folder / "declined").write_text(f"the stack's source uses {sign}")
         else:
             _start(checkout, settings, workspace)
