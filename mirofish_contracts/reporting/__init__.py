@@ -6,7 +6,7 @@ from pathlib import Path
 from mirofish_contracts.model.judging import help_for
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import junit, markdown, outline, page, review
-from mirofish_contracts.reporting.files import write_atomically
+from mirofish_contracts.reporting.files import write_together
 from mirofish_contracts.reporting.priorities import grouped
 from mirofish_contracts.reporting.redaction import redact_report
 
@@ -24,12 +24,13 @@ def write_reports(report: RunReport, folder: Path) -> RunReport:
             violation.harm, violation.fix = violation.harm or help.harm, violation.fix or help.fix
             violation.bug_report = markdown.bug_report(report, violation)
     report.groups = grouped(outline.violations(report, new=True))
-    write_atomically(folder / "junit.xml", junit.render(report))
-    write_atomically(folder / "report.md", markdown.render(report))
-    write_atomically(folder / "report.html", page.render(report))
-    write_atomically(folder / "report.sarif", review.sarif(report))
-    write_atomically(folder / "annotations.txt", review.annotations(report))
-    # Last, so that it says nothing better than the exit status when the disk fills up.
-    content = json.dumps(report.model_dump(), ensure_ascii=False, indent=1)
-    write_atomically(folder / "report.json", f"{content}\n")
+    texts = {
+        "report.json": f"{json.dumps(report.model_dump(), ensure_ascii=False, indent=1)}\n",
+        "junit.xml": junit.render(report),
+        "report.md": markdown.render(report),
+        "report.html": page.render(report),
+        "report.sarif": review.sarif(report),
+        "annotations.txt": review.annotations(report),
+    }
+    write_together({folder / name: text for name, text in texts.items()})
     return report

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -112,24 +112,37 @@ def check_format(version: object, path: Path, *, what: str, newest: int) -> None
 
 def write_atomically(path: Path, text: str) -> None:
     """Replaces the file in one step, so a crash leaves either the old text or the new."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    write_together({path: text})
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """Replaces no file until all are written, so a full disk leaves no mix of old and new."""
+    drafts: dict[Path, Path] = {}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
+            for given, text in texts.items():
+                path = given.resolve()
+                draft = drafts[path] = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _write(draft, text)
+                if path.exists():
+                    shutil.copymode(path, draft)
+            for path, draft in drafts.items():
+                draft.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space."
         ) from None
+
+
+def _write(path: Path, text: str) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def require_writable(folder: Path) -> None:
