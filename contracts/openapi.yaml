@@ -6,6 +6,7 @@ info:
     What a correct MiroFish backend accepts and answers, and what its web UI reads.
 
     - Any object may hold more fields than are listed.
+    - A field of an answer is required only if the web UI reads it from that route.
     - An answer with `success: false` is a `Failure`, whatever its status.
     - A client's mistake gets a 4xx. An id that names nothing gets a 404.
     - Values that a model wrote, such as a configuration's numbers, have no type here.
@@ -25,7 +26,7 @@ paths:
           description: It is up.
           content:
             application/json:
-              schema: {type: object, required: [status], properties: {status: {type: string}}}
+              schema: {type: object, properties: {status: {type: string}}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/graph/ontology/generate:
@@ -75,9 +76,9 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
-                  data: {type: array, items: {$ref: '#/components/schemas/Project'}}
+                  data: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/graph/project/{project_id}:
@@ -108,7 +109,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/project_id'
       responses:
-        '200': {$ref: '#/components/responses/Done'}
+        '200': {$ref: '#/components/responses/Unread'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/graph/project/{project_id}/reset:
@@ -123,8 +124,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Project'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
           links:
             buildGraph:
               operationId: buildGraph
@@ -200,9 +201,9 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
-                  data: {type: array, items: {$ref: '#/components/schemas/Task'}}
+                  data: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/graph/data/{graph_id}:
@@ -244,7 +245,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/graph_id'
       responses:
-        '200': {$ref: '#/components/responses/Done'}
+        '200': {$ref: '#/components/responses/Unread'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/entities/{graph_id}:
@@ -261,13 +262,12 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [entities]
                     properties:
-                      entities: {type: array, items: {$ref: '#/components/schemas/Node'}}
+                      entities: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/entities/{graph_id}/{entity_uuid}:
@@ -283,8 +283,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Node'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/entities/{graph_id}/by-type/{entity_type}:
@@ -301,13 +301,12 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [entities]
                     properties:
-                      entities: {type: array, items: {$ref: '#/components/schemas/Node'}}
+                      entities: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/create:
@@ -334,7 +333,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Simulation'}}
+                properties:
+                  data:
+                    type: object
+                    required: [simulation_id]
+                    properties:
+                      simulation_id: {$ref: '#/components/schemas/Id'}
           links:
             getSimulation:
               operationId: getSimulation
@@ -384,7 +388,6 @@ paths:
                 properties:
                   data:
                     type: object
-                    required: [simulation_id]
                     properties:
                       simulation_id: {$ref: '#/components/schemas/Id'}
                       task_id: {$ref: '#/components/schemas/OptionalId'}
@@ -438,9 +441,9 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
-                  data: {type: array, items: {$ref: '#/components/schemas/Simulation'}}
+                  data: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/history:
@@ -496,8 +499,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Profiles'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/{simulation_id}/profiles/realtime:
@@ -530,7 +533,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Config'}}
+                properties:
+                  data:
+                    type: object
+                    required: [time_config]
+                    properties:
+                      time_config: {type: object, required: [minutes_per_round]}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/{simulation_id}/config/realtime:
@@ -599,8 +607,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Profiles'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/start:
@@ -649,8 +657,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/RunState'}}
+                $ref: '#/components/schemas/Done'
           links:
             getRunStatus:
               operationId: getRunStatus
@@ -670,7 +677,7 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/RunState'}}
+                properties: {data: {$ref: '#/components/schemas/RunState', required: [runner_status]}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/{simulation_id}/run-status/detail:
@@ -690,9 +697,8 @@ paths:
                 properties:
                   data:
                     type: object
-                    required: [runner_status, all_actions]
+                    required: [all_actions]
                     properties:
-                      runner_status: {$ref: '#/components/schemas/RunnerStatus'}
                       all_actions: {type: array, items: {$ref: '#/components/schemas/Action'}}
         default: {$ref: '#/components/responses/Failure'}
 
@@ -713,13 +719,12 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [actions]
                     properties:
-                      actions: {type: array, items: {$ref: '#/components/schemas/Action'}}
+                      actions: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/{simulation_id}/timeline:
@@ -736,11 +741,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [timeline]
                     properties:
                       timeline: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
@@ -757,11 +761,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [stats]
                     properties:
                       stats: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
@@ -781,11 +784,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [posts]
                     properties:
                       posts: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
@@ -805,11 +807,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [comments]
                     properties:
                       comments: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
@@ -838,8 +839,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Answers'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/interview/batch:
@@ -892,8 +893,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Answers'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/simulation/interview/history:
@@ -919,11 +920,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [history]
                     properties:
                       history: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
@@ -1032,8 +1032,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Progress'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/list:
@@ -1049,9 +1049,9 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
-                  data: {type: array, items: {$ref: '#/components/schemas/Report'}}
+                  data: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/by-simulation/{simulation_id}:
@@ -1067,8 +1067,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Report'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/check/{simulation_id}:
@@ -1083,11 +1083,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [has_report]
                     properties:
                       has_report: {type: boolean}
                       report_id: {$ref: '#/components/schemas/OptionalId'}
@@ -1148,7 +1147,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/report_id'
       responses:
-        '200': {$ref: '#/components/responses/Done'}
+        '200': {$ref: '#/components/responses/Unread'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/{report_id}/download:
@@ -1173,8 +1172,8 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
-                properties: {data: {$ref: '#/components/schemas/Progress'}}
+                $ref: '#/components/schemas/Unread'
+                properties: {data: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/{report_id}/sections:
@@ -1189,11 +1188,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [sections]
                     properties:
                       sections: {type: array, items: {$ref: '#/components/schemas/Section'}}
                       is_complete: {type: boolean}
@@ -1212,7 +1210,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties: {data: {$ref: '#/components/schemas/Section'}}
         default: {$ref: '#/components/responses/Failure'}
 
@@ -1251,13 +1249,12 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [logs]
                     properties:
-                      logs: {type: array, items: {$ref: '#/components/schemas/LogEntry'}}
+                      logs: {$ref: '#/components/schemas/Objects'}
         default: {$ref: '#/components/responses/Failure'}
 
   /api/report/{report_id}/console-log:
@@ -1295,11 +1292,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [logs]
                     properties:
                       logs: {$ref: '#/components/schemas/Texts'}
         default: {$ref: '#/components/responses/Failure'}
@@ -1326,11 +1322,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [facts]
                     properties:
                       facts: {type: array}
         default: {$ref: '#/components/responses/Failure'}
@@ -1355,11 +1350,10 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Success'
+                $ref: '#/components/schemas/Unread'
                 properties:
                   data:
                     type: object
-                    required: [total_nodes, total_edges]
                     properties:
                       total_nodes: {$ref: '#/components/schemas/Count'}
                       total_edges: {$ref: '#/components/schemas/Count'}
@@ -1454,7 +1448,12 @@ components:
       description: It is done.
       content:
         application/json:
-          schema: {type: object, required: [success], properties: {success: {const: true}}}
+          schema: {$ref: '#/components/schemas/Done'}
+    Unread:
+      description: It is done. The web UI never asks.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Unread'}
     Download:
       description: The file.
       content: {'*/*': {}}
@@ -1511,6 +1510,14 @@ components:
     ReportStatus:
       enum: [pending, planning, generating, completed, failed]
 
+    Unread:
+      description: The answer of a route that the web UI never calls. No field of it is required.
+      type: object
+    Done:
+      type: object
+      required: [success]
+      properties:
+        success: {const: true}
     Success:
       type: object
       required: [success, data]
@@ -1548,7 +1555,7 @@ components:
         error: {$ref: '#/components/schemas/OptionalText'}
     Task:
       type: object
-      required: [task_id, status, progress]
+      required: [status, progress]
       properties:
         task_id: {$ref: '#/components/schemas/Id'}
         status: {$ref: '#/components/schemas/TaskStatus'}
@@ -1590,7 +1597,7 @@ components:
         edge_count: {$ref: '#/components/schemas/Count'}
     Simulation:
       type: object
-      required: [simulation_id, project_id, status]
+      required: [project_id, status]
       properties:
         simulation_id: {$ref: '#/components/schemas/Id'}
         project_id: {$ref: '#/components/schemas/Id'}
@@ -1599,8 +1606,11 @@ components:
         profiles_count: {$ref: '#/components/schemas/Count'}
         error: {$ref: '#/components/schemas/OptionalText'}
     PastSimulation:
-      $ref: '#/components/schemas/Simulation'
+      type: object
+      required: [simulation_id, project_id]
       properties:
+        simulation_id: {$ref: '#/components/schemas/Id'}
+        project_id: {$ref: '#/components/schemas/Id'}
         simulation_requirement: {$ref: '#/components/schemas/OptionalText'}
         files: {type: array, items: {$ref: '#/components/schemas/File'}}
         report_id: {$ref: '#/components/schemas/OptionalId'}
@@ -1627,7 +1637,7 @@ components:
         reddit_config: {type: [object, 'null']}
     RunState:
       type: object
-      required: [simulation_id, runner_status, current_round, total_rounds]
+      required: [total_rounds]
       properties:
         simulation_id: {$ref: '#/components/schemas/Id'}
         runner_status: {$ref: '#/components/schemas/RunnerStatus'}
@@ -1655,8 +1665,10 @@ components:
         action_type: {type: string}
         action_args: {type: object}
     Answers:
+      description: The UI reads `result.results`, or else `results`.
       type: object
-      required: [result]
+      if: {required: [results]}
+      else: {required: [result]}
       properties:
         result:
           type: object
@@ -1672,7 +1684,7 @@ components:
         response: {$ref: '#/components/schemas/OptionalText'}
     Report:
       type: object
-      required: [report_id, simulation_id, status]
+      required: [simulation_id]
       properties:
         report_id: {$ref: '#/components/schemas/Id'}
         simulation_id: {$ref: '#/components/schemas/Id'}
@@ -1682,7 +1694,6 @@ components:
         error: {$ref: '#/components/schemas/OptionalText'}
     Section:
       type: object
-      required: [content]
       properties:
         content: {type: string}
     LogEntry:

@@ -148,7 +148,8 @@ def merged(base: Any, patch: Any, where: tuple[str, ...] = ()) -> Any:
             result[key] = merged(result.get(key), value, (*where, key))
         elif key in result:
             del result[key]
-        else:
+        # Where nothing is required, `required: null` has what it asks for.
+        elif key != "required":
             hint = suggestion(key, result) if result else "Take the line out."
             place = " > ".join((*where, key))
             raise ValueError(f"it removes {place}, which is not there. {hint}")
