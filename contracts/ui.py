@@ -9,9 +9,10 @@ from contracts.reading.world import calls_during
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.markers import first_entity_number
 from mirofish_contracts.model.observations import (
+    Before,
     Cap,
     Choice,
     FailurePage,
@@ -27,11 +28,13 @@ from mirofish_contracts.model.page_steps import (
     Ask,
     FindStart,
     FindStop,
+    OpenBrowser,
+    OpenRun,
     Read,
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.model.steps import Prepare, Step
+from mirofish_contracts.model.steps import KillRunner, Prepare, Start, Step
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.model.world import words_in
 from mirofish_contracts.model.world_steps import ReadReportPage, StartCapped
@@ -52,8 +55,36 @@ def _done(history: History, kind: type[AStep]) -> Iterator[tuple[AStep, Act]]:
 def _unfinished(history: History, kind: type[Step]) -> Iterator[Unsure]:
     acts = history.acts_of(kind)
     yield from (Unsure(f"{act.step}: {act.detail}") for act in acts if act.outcome != "done")
-    if history.scenario.has(kind) and not acts:
-        yield Unsure(history.obstacle())
+    if len(acts) < sum(isinstance(step, kind) for step in history.scenario.every_step()):
+        yield _obstacle(history)
+
+
+def _obstacle(history: History) -> Unsure:
+    """The first step that went wrong. A browser step's detail has its own remedy."""
+    first = next((act for act in history.acts if act.outcome != "done"), None)
+    if first and isinstance(first.step, OpenBrowser | OpenRun):
+        return Unsure(history.obstacle())
+    return Unsure(f"{history.obstacle().rstrip('. ')}. Fix that first.")
+
+
+def _not_applicable(contract_id: str, place: str, why: str) -> Row:
+    """The stack has nothing to test there. It is listed, and keeps no contract from holding."""
+    return Row("not tested in the browser", f"{contract_id} at {place}", {"why": why})
+
+
+def _run_never_failed(history: History) -> Unsure:
+    kill = history.act(KillRunner)
+    before = kill.saw(Before).status_before if kill else None
+    if kill and before not in LIVE:
+        opened = sum(act.ended - act.began for act in history.acts_of(OpenRun))
+        return Unsure(
+            f"the run was {before} before its runner was killed; its page had taken {opened:.0f} s "
+            "to open. Check the run.* verdicts, and that opening the run page ends no run."
+        )
+    return Unsure(
+        "the backend never called the run failed after its runner was killed, so the page had "
+        "no failure to show. Fix failure.runner-death first."
+    )
 
 
 @contract(
@@ -69,8 +100,13 @@ def _unfinished(history: History, kind: type[Step]) -> Iterator[Unsure]:
 def failure_visible(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, WatchFailure)
     for step, act in _done(history, WatchFailure):
-        # A failure that the backend does not admit is for the `failure` contracts.
         if not (page := act.saw(FailurePage)).failed:
+            if step.stage == "run":
+                yield _run_never_failed(history)
+            # A stage that only leads up to the failing one is meant to succeed.
+            elif step == history.scenario.steps[-1]:
+                why = "the backend reported no failure at this stage; see the failure.* verdicts"
+                yield _not_applicable("ui.failure-visible", step.stage, why)
             continue
         hidden = bool(page.reason) and not page.reason_shown
         if page.waiting:
@@ -99,7 +135,10 @@ def stop_reachable(history: History) -> Iterator[Finding]:
             seen = "every control on the run page was pressed, and agents still called the provider"
             yield Broken("no-control", seen, act=act)
         else:
-            yield Unsure("the run fell silent by itself while its page was tried")
+            yield Unsure(
+                "the run fell silent by itself while its page was tried. "
+                "Name the control in browser.locators.stop, so that no other is pressed."
+            )
 
 
 @contract(
@@ -122,11 +161,16 @@ def commitment_confirmed(history: History) -> Iterator[Finding]:
         search = act.saw(StartSearch)
         commitment, presses = search.commitment, search.presses or []
         if not search.tried and commitment is None:
-            yield Unsure("the set-up page has no control to press")
+            yield Unsure(
+                "the set-up page has no control to press. Name it in browser.locators.start."
+            )
         elif commitment is None or len(presses) > 1:
             yield Held()
         elif (hours := _hours(history, commitment)) is None:
-            yield Unsure("the answer to the start does not say how long the run is")
+            yield Unsure(
+                "the stack does not say how long the run is. Send total_rounds in the answer to "
+                "the start, and minutes_per_round in the configuration."
+            )
         elif hours > (longest := legal_range(history, HOURS).high):
             how = f"one press of {presses[0]!r}" if presses else "opening the set-up page"
             seen = (
@@ -165,7 +209,19 @@ def viewing_is_harmless(history: History) -> Iterator[Finding]:
         visit = act.saw(PageVisit)
         status = visit.before.status
         if status not in (*LIVE, "completed"):
-            yield Unsure(f"the run was {status} before the {step.page} page was opened")
+            if any(start.outcome != "done" for start in history.acts_of(Start)):
+                yield _obstacle(history)
+            else:
+                yield Unsure(
+                    f"the run was {status} before the {step.page} page was opened. "
+                    "Check the run.* verdicts, and that no other page ends a run."
+                )
+            continue
+        if _ended_by_itself(visit):
+            yield Unsure(
+                f"the run came to its end while the {step.page} page was opened. "
+                "Run fewer workers, so that the page opens sooner."
+            )
             continue
         place = f"{step.page} page, {'finished' if status == 'completed' else 'live'} run"
         # Only what the page asked for can be blamed on it.
@@ -176,6 +232,16 @@ def viewing_is_harmless(history: History) -> Iterator[Finding]:
             yield Broken(cause, seen, place, act=act)
         else:
             yield Held(place)
+
+
+def _ended_by_itself(visit: PageVisit) -> bool:
+    before, after = visit.before, visit.after
+    if before.status not in LIVE or after.status != "completed":
+        return False
+    # A runner that stays for interviews has played its last round: nobody ended it.
+    same_run = set(after.starts) <= {None, *before.starts}
+    stayed = same_run and bool(before.runners) and after.runners == before.runners
+    return stayed or not visit.writes
 
 
 def _harm(visit: PageVisit) -> tuple[str, str] | None:
@@ -204,12 +270,18 @@ def text_stays_text(history: History) -> Iterator[Finding]:
     if MARKUP_CALL not in history.scenario.script.prose:
         return
     yield from _unfinished(history, Read)
+    yield from _unfinished(history, Ask)
     looks = [(str(step.passage), act) for step, act in _done(history, Read)]
-    yield from (
-        Unsure(f"the page does not show the {at}") for at, a in looks if not a.saw(PageText).shown
-    )
-    # An answer that never appears is for `ui.chat-renders`.
-    looks += [(_PASSAGES[step.whom], act) for step, act in _done(history, Ask)]
+    for place, act in looks:
+        if not act.saw(PageText).shown:
+            yield Unsure(f"the page was sent the {place}, and does not show it. Fix that first.")
+    asked = [(step.whom, act) for step, act in _done(history, Ask) if act.saw(PageText).offered]
+    looks += [(_PASSAGES[whom], act) for whom, act in asked]
+    shown = {place for place, act in looks if act.saw(PageText).shown}
+    for whom, _ in asked:
+        # The agent chat tests the list of messages that it shares with the report chat.
+        if whom != "report" and _PASSAGES[whom] not in shown:
+            yield Unsure(f"the {_CHATS[whom]} shows no answer. Fix ui.chat-renders first.")
     for place in dict.fromkeys(place for place, _ in looks):
         acts = [act for at, act in looks if at == place]
         if ran := next((act for act in acts if act.saw(PageText).markup_ran), None):
@@ -230,13 +302,14 @@ def text_stays_text(history: History) -> Iterator[Finding]:
 def chat_renders(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, Ask)
     for step, act in _done(history, Ask):
-        if not (page := act.saw(PageText)).offered:
-            continue
-        place = _CHATS[step.whom]
-        if page.shown:
+        page, place = act.saw(PageText), _CHATS[step.whom]
+        if not page.offered:
+            why = "the agents had left, or the page has no such control; see browser.locators"
+            yield _not_applicable("ui.chat-renders", place, why)
+        elif page.shown:
             yield Held(place)
         else:
-            errors = "".join(f". The page raised: {each[:120]}" for each in page.errors[:1])
+            errors = "".join(f". The page raised: {brief(each, 120)}" for each in page.errors[:1])
             seen = f"the {place} was sent its answer, and never showed it{errors}"
             yield Broken("answer-missing", seen, place, act=act)
 
@@ -249,8 +322,8 @@ def chat_renders(history: History) -> Iterator[Finding]:
     causes=("text-missing", "setting-lost"),
 )
 def matches_api(history: History) -> Iterator[Finding]:
-    yield from _unfinished(history, ReadReportPage)
-    yield from _unfinished(history, StartCapped)
+    for kind in (ReadReportPage, StartCapped, Read, Ask):
+        yield from _unfinished(history, kind)
     for _, act in _done(history, ReadReportPage):
         stored = words_in(act.data(routes.REPORT).get("markdown_content"), "title", "text")
         if missing := [each for each in stored if each not in act.saw(PageWords).words]:
@@ -258,25 +331,44 @@ def matches_api(history: History) -> Iterator[Finding]:
             yield Broken("text-missing", seen, "report", act=act)
         elif stored:
             yield Held("report")
+        else:
+            why = f"{routes.REPORT} gives none of the model's text in markdown_content"
+            yield _not_applicable("ui.matches-api", "report", why)
     for _, act in _done(history, StartCapped):
         cap, commitment = act.saw(Cap).cap, act.saw(StartSearch).commitment or {}
-        if cap and (rounds := number(commitment.get("total_rounds"))):
+        if not cap:
+            why = "the set-up page has no field whose highest value is the planned rounds"
+            yield _not_applicable("ui.matches-api", "round cap", why)
+        elif not (rounds := number(commitment.get("total_rounds"))):
+            yield Unsure(
+                "no control of the set-up page started a run that gives its total_rounds. "
+                "Name the control in browser.locators.start."
+            )
+        else:
             seen = f"the user set {cap} rounds on the set-up page, and {rounds:g} were started"
             wrong = Broken("setting-lost", seen, "round cap", "browser -> runner", act)
             yield Held("round cap") if rounds == cap else wrong
-    for _, act in _done(history, Read):
+    for read, act in _done(history, Read):
         if (feed := act.saw(Feed)).sent:
             seen = (
                 f"the page was sent posts of several rounds, and shows those of {feed.turns_shown}"
             )
             lacking = Broken("text-missing", seen, "feed", act=act)
             yield Held("feed") if feed.turns_shown > 1 else lacking
+        elif read.passage == "feed":
+            yield Unsure(
+                "the run page was never sent the posts of a second round. "
+                "Check that it goes on asking. If it is only slow, raise timing.notice."
+            )
     for step, act in _done(history, Ask):
         calls, chosen = calls_during(history, act, "interview"), act.saw(Choice).resident
         asked = {first_entity_number(call.prompt) for call in calls} - {None}
+        place = f"agent chosen in the {_CHATS[step.whom]}"
         if chosen is not None and asked:
-            place = f"agent chosen in the {_CHATS[step.whom]}"
             others = " and ".join(sorted(map(str, asked)))
             seen = f"the user chose resident {chosen}, and the question went to {others}"
             wrong = Broken("setting-lost", seen, place, "browser -> runner", act)
             yield Held(place) if asked == {chosen} else wrong
+        elif step.whom != "report":
+            why = "the page offers no agent by name, or the question's prompt names none"
+            yield _not_applicable("ui.matches-api", place, why)

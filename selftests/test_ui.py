@@ -11,13 +11,14 @@ from mirofish_contracts.driver.browser.watching import gives_reason
 from mirofish_contracts.explore import suite
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Unsure
+from mirofish_contracts.model.judging import Broken, Held, Row, Unsure
 from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
     FindStart,
     FindStop,
     OpenBrowser,
+    OpenRun,
     Read,
     Visit,
     WatchFailure,
@@ -25,7 +26,8 @@ from mirofish_contracts.model.page_steps import (
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import ERROR_WORD, Script
 from mirofish_contracts.model.settings import Limits
-from mirofish_contracts.model.steps import Prepare
+from mirofish_contracts.model.steps import KillRunner, Prepare, Start
+from mirofish_contracts.model.world_steps import StartCapped
 from strategies.ui import (
     FAILING_STAGES,
     PLAIN_MARKUP,
@@ -59,7 +61,7 @@ def saw(step, **seen):
 def outcomes(findings):
     broken = [each for each in findings if isinstance(each, Broken)]
     assert all(each.act.screenshot for each in broken)
-    words = {Held: "held", Unsure: "unsure"}
+    words = {Held: "held", Unsure: "unsure", Row: "listed"}
     return [words.get(type(each)) or each.cause for each in findings]
 
 
@@ -92,7 +94,7 @@ def test_a_step_that_was_never_reached_is_a_doubt(contract):
         ({"reason_shown": False}, ["reason-hidden"]),
         ({"waiting": True, "reason_shown": False}, ["still-waiting", "reason-hidden"]),
         ({"reason": "", "reason_shown": False}, ["held"]),
-        ({"failed": False, "waiting": True}, []),
+        ({"failed": False, "waiting": True}, ["listed"]),
     ],
 )
 def test_failure_visible(seen, expected):
@@ -160,7 +162,9 @@ def test_commitment_confirmed(started, expected):
         ({}, {"status": "stopped"}, {}, "ends-run"),
         ({}, {"runners": []}, {}, "ends-run"),
         ({"runners": []}, {"runners": []}, {}, "held"),
-        ({}, {"status": "completed"}, {"writes": []}, "held"),
+        ({}, {"status": "completed"}, {"writes": []}, "unsure"),
+        ({}, {"status": "completed"}, {}, "unsure"),
+        ({}, {"status": "completed", "runners": []}, {}, "ends-run"),
         ({"report": "completed"}, {"report": "generating"}, {}, "loses-report"),
         ({}, {}, {"stages": ["agent", "profile"]}, "repeats-work"),
         ({"status": "failed"}, {}, {}, "unsure"),
@@ -194,11 +198,42 @@ def test_mending_a_blank_chat_adds_no_place_where_markup_runs():
 
 @pytest.mark.parametrize(
     ("offered", "shown", "expected"),
-    [(True, True, ["held"]), (True, False, ["answer-missing"]), (False, False, [])],
+    [(True, True, ["held"]), (True, False, ["answer-missing"]), (False, False, ["listed"])],
 )
 def test_chat_renders(offered, shown, expected):
     act = saw(Ask(whom="report"), offered=offered, shown=shown, errors=["x is not a function"])
     assert outcomes(ui.chat_renders(history(act))) == expected
+
+
+def killed(status_before):
+    return [
+        Act(step=OpenRun(), began=2, ended=120),
+        saw(KillRunner(), status_before=status_before),
+        saw(WatchFailure(stage="run"), failed=False),
+    ]
+
+
+UNANSWERED = Act(step=Ask(whom="agent"), outcome="failed", detail="no answer. Fix that first.")
+UNSTARTED = [Act(step=Start(), outcome="failed", detail="400"), saw(Visit(page="run"))]
+
+
+@pytest.mark.parametrize(
+    ("contract", "acts", "cause", "remedy"),
+    [
+        (ui.failure_visible, killed("completed"), "had taken 118 s", "Check the run.* verdicts"),
+        (ui.failure_visible, killed("running"), "never called", "Fix failure.runner-death"),
+        (ui.viewing_is_harmless, UNSTARTED, "start failed: 400", "Fix that first"),
+        (ui.text_stays_text, [UNANSWERED], "no answer", "Fix that first"),
+        (ui.text_stays_text, [saw(Ask(whom="survey"))], "shows no answer", "Fix ui.chat-renders"),
+        (ui.matches_api, [UNANSWERED], "no answer", "Fix that first"),
+        (ui.matches_api, [saw(StartCapped(), cap=15)], "no control", "browser.locators.start"),
+        (ui.matches_api, [saw(Read(passage="feed"))], "a second round", "timing.notice"),
+    ],
+)
+def test_a_point_that_was_not_reached_has_its_cause_and_remedy(contract, acts, cause, remedy):
+    [doubt] = contract(history(*acts))
+    assert cause in doubt.reason
+    assert remedy in doubt.reason
 
 
 @pytest.mark.parametrize("stage", FAILING_STAGES)

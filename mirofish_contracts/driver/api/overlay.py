@@ -14,7 +14,7 @@ from mirofish_contracts.model.api import Api, Node, merged, parse_document
 from mirofish_contracts.model.api_steps import STAGES
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.wording import suggestion
+from mirofish_contracts.model.wording import brief, suggestion
 from mirofish_contracts.reporting.files import check_format, read_text, refuse_conflict_markers
 
 FORMAT = 1
@@ -122,7 +122,7 @@ def _problems(document: Node) -> Iterator[str]:
         schemathesis.openapi.from_dict(document).validate()
     except jsonschema_rs.ValidationError as error:
         where = " > ".join(map(str, error.instance_path)) or "the document"
-        yield f"{where} is not valid OpenAPI 3.1: {error.message[-200:]}. Fix it there."
+        yield f"{where} is not valid OpenAPI 3.1: {brief(error.message)}. Fix it there."
     api = Api(document)
     for node in references:
         api.resolve(node)
@@ -145,4 +145,4 @@ def _schema_problems(owner: str, schema: Node) -> Iterator[str]:
         jsonschema_rs.meta.validate(schema)
     except jsonschema_rs.ValidationError as error:
         where = " > ".join([owner, *map(str, error.instance_path)])
-        yield f"{where} is not valid JSON Schema: {error.message[:200]}. Fix it there."
+        yield f"{where} is not valid JSON Schema: {brief(error.message)}. Fix it there."

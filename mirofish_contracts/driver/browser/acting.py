@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from mirofish_contracts.driver.browser.forms import locator
 from mirofish_contracts.driver.browser.searching import Search
-from mirofish_contracts.driver.browser.trouble import Trouble
-from mirofish_contracts.driver.browser.using import grace, path_of, performs_on_page
+from mirofish_contracts.driver.browser.trouble import FIX_THAT_FIRST, Trouble
+from mirofish_contracts.driver.browser.using import grace, hold_of, path_of, performs_on_page
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
@@ -26,15 +26,22 @@ _STAY = 1.0
 def _search(session: Session, tab: "Tab", name: str) -> Search:
     selector = locator(session, name)
     if not tab.comes_true(lambda: tab.controls(selector), grace(session)) and selector:
-        raise Trouble(f"browser.locators.{name} matches no enabled control on the page")
+        raise Trouble(
+            f"browser.locators.{name} matches no enabled control on the page", "Correct it"
+        )
     return Search(tab, path_of(session, "setup"), grace(session), selector)
 
 
 @performs_on_page(FindStop)
 def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
     timing = session.timing
-    if not session.calls("agent") or session.state() not in LIVE:
-        raise Trouble(f"there is no live run to stop. {session.history.obstacle()}")
+    if not session.calls("agent"):
+        raise Trouble(f"there is no live run to stop: {session.history.obstacle()}", FIX_THAT_FIRST)
+    if (state := session.state()) not in LIVE:
+        raise Trouble(
+            f"the run was {state or 'without a status'} before its page could be tried",
+            "Check the run.* verdicts, and that opening the run page ends no run",
+        )
     act.screenshot = tab.screenshot()
     judged = len(tab.gateway.traffic)
 
@@ -49,13 +56,17 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
         asked = [each for each in tab.gateway.writes_since(judged) if each.route != routes.START]
         judged = len(tab.gateway.traffic)
         # A press that asked nothing of the stack has halted nothing.
-        return bool(asked) and session.until(is_quiet, timing.halt + timing.quiet)
+        if not asked:
+            return False
+        with hold_of(session).lifted():
+            return session.until(is_quiet, timing.halt + timing.quiet)
 
     search = _search(session, tab, "stop")
     presses = search.run(halted)
     calls = len(session.calls("agent"))
     if not presses:
-        session.until(lambda: len(session.calls("agent")) > calls, timing.notice)
+        with hold_of(session).lifted():
+            session.until(lambda: len(session.calls("agent")) > calls, timing.notice)
     calls_after = len(session.calls("agent")) - calls
     act.note(StopSearch(tried=len(search.tried), halted_by=presses, calls_after=calls_after))
 
@@ -70,7 +81,7 @@ def start_from_the_page(
     session: Session, tab: "Tab", act: Act, fill_in: Callable[[], None]
 ) -> None:
     tab.open(path_of(session, "setup"))
-    tab.until(lambda: not tab.probe("waiting") or _starts(tab), "the set-up page never got ready")
+    tab.until(lambda: not tab.probe("waiting") or _starts(tab), "the set-up page did not get ready")
 
     def started() -> bool:
         if tab.path == path_of(session, "run"):
@@ -83,7 +94,7 @@ def start_from_the_page(
     presses = [] if _starts(tab) else search.run(started, afresh=True)
     answer = next(reversed(_starts(tab)), None)
     if answer and not answer.accepted and not answer.refused:
-        raise Trouble(f"the page's start met an error: {brief(answer.reason, 300)}")
+        raise Trouble(f"the page's start met an error: {brief(answer.reason, 300)}", FIX_THAT_FIRST)
     if answer:
         # So that the run is ended with the scenario, on any stack.
         session.defer(

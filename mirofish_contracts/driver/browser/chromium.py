@@ -79,7 +79,10 @@ class Chromium:
                 future.cancel()
                 raise TooSlow("the browser did not answer in time")
         if error := future.exception():
-            raise Trouble(f"the browser said: {brief(str(error), 600)}") from error
+            raise Trouble(
+                f"the browser said: {brief(str(error), 600)}",
+                "Check that the page works by hand, and that the machine has memory to spare",
+            ) from error
         return future.result()
 
     def _start(self) -> None:
@@ -99,8 +102,8 @@ class Chromium:
         except Trouble as trouble:
             self._stop()
             raise Trouble(
-                f"{self._program} does not start. Name a Chromium that does in browser.chromium; "
-                f"{trouble}"
+                f"{self._program} does not start: {trouble.cause}",
+                "Name a Chromium that does in browser.chromium",
             ) from None
 
     def _stop(self) -> None:

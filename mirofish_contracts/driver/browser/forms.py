@@ -28,7 +28,7 @@ def submit(session: Session, tab: "Tab", text: str) -> None:
     """Types into the text box. Presses what that enabled, or else Enter."""
     box = locator(session, "question")
     tab.until(
-        lambda: tab.shows(box), "the page shows no text box; name it in browser.locators.question"
+        lambda: tab.shows(box), "the page shows no text box", "Name it in browser.locators.question"
     )
     before, writes = set(tab.controls()), len(tab.writes)
     tab.fill(box, text)
@@ -40,4 +40,4 @@ def submit(session: Session, tab: "Tab", text: str) -> None:
     else:
         tab.hit_enter(box)
     if not tab.comes_true(lambda: len(tab.writes) > writes, session.timing.quiet):
-        raise Trouble("the form sent nothing; name its button in browser.locators.send")
+        raise Trouble("the form sent nothing", "Name its button in browser.locators.send")

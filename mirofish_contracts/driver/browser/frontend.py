@@ -52,7 +52,7 @@ def pages_of(stack: Stack, origin: str) -> Path | str:
     if url := stack.settings.browser.url:
         if not _is_page(url, stack, {}):
             raise Trouble(
-                f"there is no web UI at {url}. Start it, or fix browser.url in {FILE_NAME}"
+                f"there is no web UI at {url}", f"Start it, or fix browser.url in {FILE_NAME}"
             )
         return url.rstrip("/")
     if _serves_pages(stack) or not (stack.checkout and stack.root):
@@ -62,7 +62,7 @@ def pages_of(stack: Stack, origin: str) -> Path | str:
         if not log.exists():
             log.write_text(_build(stack, stack.checkout, stack.root, built, origin))
     if complaint := log.read_text():
-        raise Trouble(complaint)
+        raise Trouble(complaint, f"Fix it, or {_NAME_A_UI}")
     return built
 
 
@@ -95,10 +95,10 @@ def _build(stack: Stack, checkout: Path, root: Path, built: Path, origin: str) -
     seconds = stack.settings.timing.job
     if not until(lambda: not vite.alive, seconds):
         vite.process.kill()
-        raise TooSlow(f"the frontend was not built within {seconds:g} s; raise timing.job")
+        raise TooSlow(f"the frontend was not built within {seconds:g} s", "Raise timing.job")
     if vite.process.returncode == 0 and (built / "index.html").is_file():
         return ""
-    return f"the frontend does not build. Fix it, or {_NAME_A_UI}. Vite said:\n{vite.log_tail()}"
+    return f"the frontend does not build. Vite said:\n{vite.log_tail()}"
 
 
 def _link_packages(installed: Path, folder: Path) -> None:

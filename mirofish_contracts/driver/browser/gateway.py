@@ -31,7 +31,7 @@ _READ_ATTEMPTS = 3
 _PAUSE_BETWEEN_ATTEMPTS = 0.1
 
 
-def _is_read(exchange: Exchange) -> bool:
+def is_read(exchange: Exchange) -> bool:
     """Several status routes take a POST."""
     return exchange.route.startswith(("GET ", "HEAD ")) or exchange.route.endswith("status")
 
@@ -45,9 +45,9 @@ class Gateway(ThreadingHTTPServer):
         pages: Path | str,
         stack_url: str,
         headers: Mapping[str, str],
-        guard: Callable[[str], AbstractContextManager[Any]] = lambda path: nullcontext(),
+        guard: Callable[[Exchange], AbstractContextManager[Any]] = lambda request: nullcontext(),
     ) -> None:
-        """`pages` is a built frontend or its address. `guard` wraps each API request, by path."""
+        """`pages` is a built frontend or its address. `guard` wraps each API request."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.pages, self.stack_url, self.stack_headers = pages, stack_url, headers
         self.guard = guard
@@ -66,7 +66,7 @@ class Gateway(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def writes_since(self, number: int) -> list[Exchange]:
-        return [each for each in self.traffic[number:] if not _is_read(each)]
+        return [each for each in self.traffic[number:] if not is_read(each)]
 
     def stop(self) -> None:
         self.shutdown()
@@ -130,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
             part = f'--{boundary}\r\nContent-Disposition: form-data; name="project_name"\r\n\r\n'
             content = f"{part}{self.server.project_name}\r\n".encode() + content
         try:
-            with self.server.guard(path):
+            with self.server.guard(exchange):
                 self._forward(self.server.stack_url, address, content, exchange)
         finally:
             if exchange.status is None:
@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers.update(self.server.stack_headers)
         try:
             # Like the driver, repeat a read that met a file in the middle of being rewritten.
-            for left in reversed(range(_READ_ATTEMPTS if _is_read(exchange) else 1)):
+            for left in reversed(range(_READ_ATTEMPTS if is_read(exchange) else 1)):
                 with self.server.client.stream(
                     self.command, base + address, headers=headers, content=content
                 ) as answer:

@@ -23,7 +23,10 @@ _CAP = 15
 def _read_report_page(session: Session, tab: "Tab", _: ReadReportPage, act: Act) -> None:
     stored = set(words_in(session.read(routes.REPORT).data.get("markdown_content")))
     tab.open(path_of(session, "report"))
-    tab.until(lambda: not tab.probe("waiting") or words_in(tab.text()), "the page never got ready")
+    tab.until(
+        lambda: not tab.probe("waiting") or words_in(tab.text()),
+        "the report page did not get ready",
+    )
     tab.comes_true(lambda: stored <= set(words_in(tab.text())), 2 * grace(session))
     act.note(PageWords(words=words_in(tab.text())))
 

@@ -25,6 +25,8 @@ window.mirofishProbe = (() => {
   const pointer = (element) => element && getComputedStyle(element).cursor === "pointer";
   const usable = (element) => visible(element) && !element.matches(":disabled, [aria-disabled=true]");
 
+  const labelOf = (element) =>
+    element.textContent.trim() || element.ariaLabel || element.title || element.localName;
   const lineage = (element) => (element ? `${lineage(element.parentElement)}/${element.localName}` : "");
 
   /**
@@ -41,8 +43,8 @@ window.mirofishProbe = (() => {
     ];
     const named = new Map();
     for (const element of ordered.filter(usable)) {
-      const label = element.textContent.trim() || element.ariaLabel || element.title || element.localName;
-      const plain = `${label.replace(/\d+/g, "#").replace(/\s+/g, " ").slice(0, 40)}\n${lineage(element)}`;
+      const label = labelOf(element).replace(/\d+/g, "#").replace(/\s+/g, " ").slice(0, 40);
+      const plain = `${label}\n${lineage(element)}`;
       let name = plain;
       for (let twin = 2; named.has(name); twin++) name = `${plain} (${twin})`;
       named.set(name, element);
@@ -57,12 +59,15 @@ window.mirofishProbe = (() => {
         .filter(([, element]) => !among || among.some((each) => each.contains(element)))
         .map(([name]) => name),
 
+    /** Returns the control's whole label. Its name holds a cut one, which cannot be redacted. */
     press(name) {
       const element = controls().get(name);
+      const label = element ? labelOf(element) : "";
       for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
         const options = { bubbles: true, cancelable: true, pointerType: "mouse" };
         element?.dispatchEvent(new PointerEvent(type, options));
       }
+      return label;
     },
 
     /** Counts the page's own timer ticks, so it lasts longer when the page gets no CPU. */
@@ -115,7 +120,7 @@ window.mirofishProbe = (() => {
           return ran.has(element);
         }),
       );
-      return running?.outerHTML.slice(0, 100) ?? null;
+      return running?.outerHTML ?? null;
     },
   };
 })();

@@ -35,18 +35,21 @@ class Search:
         `afresh` reopens the page for each attempt, so that no press alters a later one's effect.
         """
         at_first = set(self.tab.controls())
+        labels: dict[str, str] = {}
         queue: deque[Presses] = deque((name,) for name in self.tab.controls(self.selector))
         while queue:
             if len(self.tried) == _MOST_ATTEMPTS:
-                raise TooSlow("the page has too many controls to try; name one in browser.locators")
+                raise TooSlow(
+                    "the page has too many controls to try", "Name one in browser.locators"
+                )
             presses = queue.popleft()
             if not self._lead_up_to(presses, afresh):
                 continue
             known = at_first.union(self.tab.controls())
-            self.tab.press(presses[-1])
+            labels[presses[-1]] = self.tab.press(presses[-1])
             self.tried.append(presses)
             if worked():
-                return [name.partition("\n")[0] for name in presses]
+                return [labels[name] for name in presses]
             if len(presses) < _DEEPEST and self.tab.path.startswith(self.within):
                 revealed = [name for name in self.tab.controls() if name not in known]
                 queue.extendleft((*presses, name) for name in reversed(revealed))

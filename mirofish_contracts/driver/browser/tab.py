@@ -15,6 +15,7 @@ from mirofish_contracts.driver.browser.chromium import Chromium, Result
 from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.model.history import Exchange
+from mirofish_contracts.model.wording import brief
 from mirofish_contracts.stack.waiting import MOST_SLOWDOWN, slowdown
 
 _GLANCE = 0.1
@@ -74,7 +75,7 @@ class Tab:
     def _run(self, call: Coroutine[Any, Any, Result]) -> Result:
         if not self._wanted():
             call.close()
-            raise TooSlow("the time budget ended")
+            raise TooSlow("the time budget ended", "Raise --budget")
         return self._chromium.run(call, self._seconds, self._wanted)
 
     def _note_request(self, request: Request) -> None:
@@ -109,9 +110,16 @@ class Tab:
         self.errors.clear()
         answer = self._run(self._page.goto(ORIGIN + path))
         if answer and not answer.ok:
-            raise Trouble(f"the page {path} was answered with status {answer.status}")
+            raise Trouble(
+                f"the page {path} was answered with status {answer.status}",
+                "Serve the UI at MiroFish's addresses, or fix browser.url",
+            )
         if path != "/":
-            self.until(lambda: self.traffic, f"the page {path} asked the stack nothing")
+            self.until(
+                lambda: self.traffic,
+                f"the page {path} asked the stack nothing",
+                "Check that it works by hand. If it is only slow, raise timing.request",
+            )
         self.settle()
 
     def reopen(self) -> None:
@@ -135,11 +143,11 @@ class Tab:
     def linger(self, seconds: float = _GLANCE) -> None:
         self.probe("linger", seconds)
 
-    def until(self, condition: Callable[[], object], otherwise: str) -> None:
+    def until(self, condition: Callable[[], object], otherwise: str, remedy: str = "") -> None:
         began, glances = monotonic(), _glances()
         while not condition():
             if monotonic() - began > self._seconds * slowdown():
-                raise TooSlow(otherwise)
+                raise TooSlow(f"{otherwise} within {monotonic() - began:.0f} s", remedy)
             self.linger(next(glances))
 
     def comes_true(self, condition: Callable[[], object], seconds: float) -> bool:
@@ -203,9 +211,11 @@ class Tab:
         among = self._run(self._find(selector).element_handles()) if selector else None
         return list(self.probe("controls", among))
 
-    def press(self, control: str) -> None:
-        self._run(self._evaluate("press", control))
+    def press(self, control: str) -> str:
+        """Returns the control's label."""
+        label = "".join(self._run(self._evaluate("press", control)))
         self.settle()
+        return brief(label, 60) or "a control"
 
     def screenshot(self) -> str | None:
         with suppress(Trouble):

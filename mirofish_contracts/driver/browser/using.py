@@ -1,18 +1,20 @@
 """Gives each scenario its tab, and each browser step its error handling and screenshot."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from mirofish_contracts.driver.browser import frontend
-from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway
-from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
+from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway, is_read
+from mirofish_contracts.driver.browser.holding import Hold
+from mirofish_contracts.driver.browser.trouble import FIX_THAT_FIRST, TooSlow, Trouble
 from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import AStep, Session, performs
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import OutOfTime
-from mirofish_contracts.model.history import Act
+from mirofish_contracts.model.history import Act, Exchange
 from mirofish_contracts.model.page_steps import OpenBrowser, PageName
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.workspace import Workspace, lower_priority
@@ -37,6 +39,7 @@ _LOCKS = {
     "graphs": ("/api/simulation/prepare",),
 }
 _BROWSERS: "WeakKeyDictionary[Workspace, Chromium]" = WeakKeyDictionary()
+_HOLDS: "WeakKeyDictionary[Session, Hold]" = WeakKeyDictionary()
 _TABS: "WeakKeyDictionary[Session, Tab]" = WeakKeyDictionary()
 
 
@@ -44,7 +47,13 @@ def path_of(session: Session, page: PageName) -> str:
     try:
         return _PATHS[page].format_map(session.ids)
     except KeyError as name:
-        raise Trouble(f"the {page} page needs a {name}. {session.history.obstacle()}") from None
+        raise Trouble(
+            f"the {page} page needs a {name}: {session.history.obstacle()}", FIX_THAT_FIRST
+        ) from None
+
+
+def hold_of(session: Session) -> Hold:
+    return _HOLDS[session]
 
 
 def grace(session: Session) -> float:
@@ -56,7 +65,7 @@ def replay_start(session: Session, tab: "Tab") -> None:
     """A run page that starts its run itself is told of the run that is already there."""
     starts = [each for each in session.history.exchanges() if each.route == routes.START]
     if not starts or not starts[-1].accepted:
-        raise Trouble(f"no run was started. {session.history.obstacle()}")
+        raise Trouble(f"no run was started: {session.history.obstacle()}", FIX_THAT_FIRST)
     tab.gateway.replayed[routes.START] = starts[-1]
 
 
@@ -76,7 +85,9 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
     )
     try:
         pages = frontend.pages_of(stack, ORIGIN)
-        gateway = Gateway(pages, stack.url, stack.headers, lambda path: _guard(stack, path))
+        hold = _HOLDS[session] = Hold(session)
+        session.defer(lambda: _HOLDS.pop(session))
+        gateway = Gateway(pages, stack.url, stack.headers, partial(_guard, stack, hold))
         gateway.project_name = project_name(session.marker)
         gateway.storage = stack.credentials.storage if stack.credentials else {}
         session.defer(gateway.stop)
@@ -87,9 +98,16 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
         _note(session, act, trouble)
 
 
-def _guard(stack: Stack, path: str) -> AbstractContextManager[Any]:
-    names = [name for name, starts in _LOCKS.items() if path.startswith(starts)]
-    return stack.lock(names[0]) if names and not path.endswith("status") else nullcontext()
+@contextmanager
+def _guard(stack: Stack, hold: Hold, request: Exchange) -> Iterator[None]:
+    path = request.route.partition(" ")[2]
+    with ExitStack() as guards:
+        for name, starts in _LOCKS.items():
+            if path.startswith(starts) and not path.endswith("status"):
+                guards.enter_context(stack.lock(name))
+        if not is_read(request):
+            guards.enter_context(hold.lifted())
+        yield
 
 
 def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None]:
@@ -97,14 +115,18 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None
         @performs(kind)
         def perform(session: Session, step: AStep, act: Act) -> None:
             if not (tab := _TABS.get(session)):
-                act.outcome, act.detail = "skipped", f"it needs the step {OpenBrowser.name} first"
+                act.outcome, act.detail = (
+                    "skipped",
+                    f"no browser is open. Put the step {OpenBrowser.name} before it.",
+                )
                 return
             _favour_the_page(session)
-            try:
-                performer(session, tab, step, act)
-            except Trouble as trouble:
-                _note(session, act, trouble)
-            act.screenshot = act.screenshot or tab.screenshot()
+            with hold_of(session).applied():
+                try:
+                    performer(session, tab, step, act)
+                except Trouble as trouble:
+                    _note(session, act, trouble)
+                act.screenshot = act.screenshot or tab.screenshot()
 
     return register
 

@@ -7,8 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mirofish_contracts.driver.browser.forms import locator, submit
-from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
-from mirofish_contracts.driver.browser.using import grace, path_of, performs_on_page, replay_start
+from mirofish_contracts.driver.browser.trouble import FIX_THAT_FIRST, TooSlow, Trouble
+from mirofish_contracts.driver.browser.using import (
+    grace,
+    hold_of,
+    path_of,
+    performs_on_page,
+    replay_start,
+)
 from mirofish_contracts.driver.documents import saved_bytes
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
@@ -101,7 +107,10 @@ def _failed_upload(session: Session, tab: "Tab") -> Exchange | None:
     tab.drain()
     answer = next((each for each in tab.writes if each.route == routes.UPLOAD), None)
     if not answer or not answer.status:
-        raise Trouble("the form on the home page did not upload the document")
+        raise Trouble(
+            "the form on the home page did not upload the document",
+            "Name its button in browser.locators.send",
+        )
     if project_id := answer.data.get("project_id"):
         session.ids["project_id"] = str(project_id)
     return None if answer.accepted else answer
@@ -120,8 +129,11 @@ def _failed_prepare(session: Session, tab: "Tab") -> Exchange | None:
     if session.state(routes.PROJECT) not in SUCCEEDED:
         return None
     created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
-    if not created.data.get("simulation_id"):
+    if created.refused:
         return None
+    if not created.data.get("simulation_id"):
+        cause = f"{routes.CREATE} gave no simulation_id: {brief(created.reason, 300)}"
+        raise Trouble(cause, FIX_THAT_FIRST)
     session.ids["simulation_id"] = str(created.data["simulation_id"])
     begun = _begin(session, tab, path_of(session, "setup"), routes.PREPARE, "simulation_id")
     return _if_failed(session, _await_end(session, routes.SIMULATION) if begun.accepted else begun)
@@ -129,7 +141,7 @@ def _failed_prepare(session: Session, tab: "Tab") -> Exchange | None:
 
 def _failed_run(session: Session, tab: "Tab") -> Exchange | None:
     if any(kill.outcome != "done" for kill in session.history.acts_of(KillRunner)):
-        raise Trouble(session.history.obstacle())
+        raise Trouble(session.history.obstacle(), FIX_THAT_FIRST)
     status = session.read(routes.RUN_STATUS)
     return status if session.history.state(status) == "failed" else None
 
@@ -137,10 +149,12 @@ def _failed_run(session: Session, tab: "Tab") -> Exchange | None:
 def _failed_report(session: Session, tab: "Tab") -> Exchange | None:
     path, report = path_of(session, "report"), session.history.acts_of(Report)[-1]
     if report.outcome == "timeout":
-        raise TooSlow(report.detail)
+        raise TooSlow(report.detail, "Raise timing.job")
     views = [each for each in report.exchanges if session.history.state(each) == "failed"]
     if views:
         tab.open(path)
+    elif report.outcome != "done":
+        raise Trouble(f"the report's status could not be read: {report.detail}", FIX_THAT_FIRST)
     return max(views, key=lambda each: bool(each.reason), default=None)
 
 
@@ -152,7 +166,8 @@ def _begin(session: Session, tab: "Tab", path: str, route: str, id_name: str) ->
         return next(each for each in tab.writes if each.route == route)
     begun = session.call(route, json={id_name: session.ids[id_name]})
     if not begun.accepted:
-        raise Trouble(f"the page {path} does not begin its job, and {route} refuses it")
+        cause = f"the page {path} does not begin its job, and {route} refuses it"
+        raise Trouble(f"{cause}: {brief(begun.reason)}", FIX_THAT_FIRST)
     tab.reopen()
     return begun
 
@@ -165,13 +180,13 @@ def _await_end(session: Session, route: str) -> Exchange:
         return session.history.state(views[-1]) in (*SUCCEEDED, "failed")
 
     if not session.until(ended, session.timing.job):
-        raise TooSlow(f"the job had not ended after {session.timing.job:g} s")
+        raise TooSlow(f"the job had not ended after {session.timing.job:g} s", "Raise timing.job")
     return views[-1]
 
 
 def _if_failed(session: Session, view: Exchange) -> Exchange | None:
     if view.status is None:
-        raise Trouble(f"{view.route} was not answered: {view.problem}")
+        raise TooSlow(f"{view.route} was not answered: {view.problem}")
     return view if not view.accepted or session.history.state(view) == "failed" else None
 
 
@@ -189,20 +204,29 @@ def _read(session: Session, tab: "Tab", step: Read, act: Act) -> None:
     word = POST_FACT if step.passage == "feed" else REPORT_FACT
     if step.passage == "report":
         tab.open(path_of(session, "report"))
-    tab.until(lambda: word in _heard(tab), f"the page never fetched the {step.passage}")
+    else:
+        # A stack may publish its posts only every few rounds.
+        with hold_of(session).lifted():
+            session.until(lambda: _turns(_heard(tab)) > 1, session.timing.notice)
+    tab.until(
+        lambda: word in _heard(tab),
+        f"the page was not sent the model's text for the {step.passage}",
+        "Check that it asks for that text, and gets it. If it is only slow, raise timing.request",
+    )
     _look_for(session, tab, word, act)
     if step.passage == "feed":
         _follow_the_feed(session, tab, act)
 
 
-def _follow_the_feed(session: Session, tab: "Tab", act: Act) -> None:
-    def turns(text: str) -> int:
-        return len(set(_TURN.findall(text)))
+def _turns(text: str) -> int:
+    return len(set(_TURN.findall(text)))
 
-    if tab.comes_true(lambda: turns(_heard(tab)) > 1, session.timing.notice):
-        sent = turns(_heard(tab))
-        tab.comes_true(lambda: turns(tab.text()) > 1, 2 * grace(session))
-        act.note(Feed(sent=sent, turns_shown=turns(tab.text())))
+
+def _follow_the_feed(session: Session, tab: "Tab", act: Act) -> None:
+    if tab.comes_true(lambda: _turns(_heard(tab)) > 1, session.timing.notice):
+        sent = _turns(_heard(tab))
+        tab.comes_true(lambda: _turns(tab.text()) > 1, 2 * grace(session))
+        act.note(Feed(sent=sent, turns_shown=_turns(tab.text())))
 
 
 @performs_on_page(Ask)
@@ -219,7 +243,9 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
         control = locator(session, name)
         if not tab.comes_true(partial(tab.shows, control), session.timing.quiet):
             if name in session.stack.settings.browser.locators:
-                raise Trouble(f"browser.locators.{name} matches nothing on the interaction page")
+                raise Trouble(
+                    f"browser.locators.{name} matches nothing on the interaction page", "Correct it"
+                )
             act.note(PageText(offered=False))
             return
         # The last agent, since a page that ignores the choice tends to take the first.
@@ -236,7 +262,10 @@ def _ask(session: Session, tab: "Tab", step: Ask, act: Act) -> None:
     if not tab.comes_true(answered, grace(session)):
         tab.settle(grace(session))
     if not answered():
-        raise Trouble(f"the stack gave the page no answer to show: {brief(tab.writes[-1].reason)}")
+        raise Trouble(
+            f"the stack gave the page no answer to show: {brief(tab.writes[-1].reason)}",
+            FIX_THAT_FIRST,
+        )
     _look_for(session, tab, ANSWER_WORD, act)
 
 
@@ -244,5 +273,7 @@ def _look_for(session: Session, tab: "Tab", word: str, act: Act) -> None:
     shown = tab.comes_true(lambda: word in tab.text(), grace(session))
     words = [POST_FACT, REPORT_FACT, ANSWER_WORD]
     ran = tab.probe("markupRuns", [word, words])
-    act.note(PageText(shown=shown, markup_ran=ran or None, errors=tab.errors[:3]))
+    act.note(
+        PageText(shown=shown, markup_ran=brief(ran, 100) if ran else None, errors=tab.errors[:3])
+    )
     tab.probe("bringIntoView", word)
