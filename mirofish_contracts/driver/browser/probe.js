@@ -17,6 +17,25 @@ window.mirofishProbe = (() => {
   window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), FRAME_MILLISECONDS);
   window.cancelAnimationFrame = (frame) => clearTimeout(frame);
 
+  // Text that comes and goes while a screenshot is taken. Null at other times.
+  let passing = null;
+  const noteChanges = (changes) => {
+    for (const change of passing ? changes : []) {
+      if (change.type === "characterData") passing.push(change.oldValue);
+      for (const node of change.removedNodes) passing.push(node.textContent);
+    }
+  };
+  const observer = new MutationObserver(noteChanges);
+  const roots = [document];
+  const observe = (root) => observer.observe(root, { subtree: true, childList: true, characterDataOldValue: true });
+  const attachShadow = Element.prototype.attachShadow;
+  Element.prototype.attachShadow = function (options) {
+    const root = attachShadow.call(this, options);
+    roots.push(root);
+    if (passing) observe(root);
+    return root;
+  };
+
   function visible(element) {
     const box = element.getBoundingClientRect();
     return box.width > 0 && box.height > 0 && element.checkVisibility({ visibilityProperty: true });
@@ -92,6 +111,35 @@ window.mirofishProbe = (() => {
     },
 
     text: () => document.body?.innerText ?? "",
+
+    noteTexts() {
+      passing = [];
+      roots.forEach(observe);
+    },
+
+    /** The texts that have left the page since `noteTexts`. Null if it has navigated since. */
+    notedTexts() {
+      noteChanges(observer.takeRecords());
+      observer.disconnect();
+      const texts = passing;
+      passing = null;
+      return texts;
+    },
+
+    /** Paints boxes over a PNG in base64, away from the document. */
+    async cover([png, boxes]) {
+      const bytes = Uint8Array.from(atob(png), (each) => each.charCodeAt(0));
+      const picture = await createImageBitmap(new Blob([bytes]));
+      const canvas = new OffscreenCanvas(picture.width, picture.height);
+      const brush = canvas.getContext("2d");
+      brush.drawImage(picture, 0, 0);
+      brush.fillStyle = "gray";
+      for (const [left, top, width, height] of boxes) {
+        brush.fillRect(Math.floor(left) - 2, Math.floor(top) - 2, Math.ceil(width) + 5, Math.ceil(height) + 5);
+      }
+      const covered = new Uint8Array(await (await canvas.convertToBlob()).arrayBuffer());
+      return btoa(Array.from(covered, (each) => String.fromCharCode(each)).join(""));
+    },
 
     waiting() {
       const indicators = all(".status-indicator").filter(visible);

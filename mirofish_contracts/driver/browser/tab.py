@@ -12,6 +12,12 @@ from urllib.parse import urlsplit
 from playwright.async_api import Dialog, Error, FilePayload, Locator, Page, Request
 
 from mirofish_contracts.driver.browser.chromium import Chromium, Result
+from mirofish_contracts.driver.browser.covering import (
+    SNAPSHOT_OPTIONS,
+    Box,
+    boxes_to_cover,
+    secret_parts,
+)
 from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.model.history import Exchange
@@ -22,6 +28,7 @@ _GLANCE = 0.1
 # Each look is several round trips, so looks grow rarer. A passing notice stays longer than this.
 _LONGEST_GLANCE = 0.6
 _LULL = 0.25
+_SCREENSHOT_TRIES = 3
 _NAVIGATED = "context was destroyed"
 
 
@@ -45,6 +52,7 @@ class Tab:
         self._loading: set[Request] = set()
         self._first = 0
         self._page = self._run(self._new_page())
+        self._devtools = self._run(self._page.context.new_cdp_session(self._page))
 
     async def _new_page(self) -> Page:
         stored: Any = [{"name": key, "value": text} for key, text in self.gateway.storage.items()]
@@ -218,7 +226,22 @@ class Tab:
         return brief(label, 60) or "a control"
 
     def screenshot(self) -> str | None:
+        """A PNG in base64 with every secret covered, or None where that is not certain."""
         with suppress(Trouble):
-            picture = self._run(self._page.screenshot(animations="disabled"))
-            return base64.b64encode(picture).decode()
+            for _ in range(_SCREENSHOT_TRIES):
+                self.probe("noteTexts")
+                before = self._boxes_to_cover()
+                # By default Playwright would restyle the page, to hide the caret.
+                picture = self._run(self._page.screenshot(caret="initial"))
+                after, passing = self._boxes_to_cover(), self.probe("notedTexts")
+                is_steady = before == after and passing is not None and not secret_parts(passing)
+                if before is not None and is_steady:
+                    text = base64.b64encode(picture).decode()
+                    return (
+                        str(self.probe("cover", [text, [*map(list, before)]])) if before else text
+                    )
         return None
+
+    def _boxes_to_cover(self) -> set[Box] | None:
+        snapshot = self._devtools.send("DOMSnapshot.captureSnapshot", SNAPSHOT_OPTIONS)
+        return boxes_to_cover(self._run(snapshot))

@@ -1,0 +1,49 @@
+"""A run waits for a slow page. Nothing here starts a browser."""
+
+import contextlib
+import math
+
+import pytest
+from test_api_live import started
+
+from mirofish_contracts.driver.browser.holding import Hold
+from mirofish_contracts.driver.play import play
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
+from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Start
+from mirofish_contracts.stack.base import Stack
+
+ROUNDS = 40
+RUN = Scenario(script=Script(agents=1, pace=0.05), steps=(*PREPARED, Start(max_rounds=ROUNDS)))
+
+
+@pytest.fixture(scope="module")
+def reference():
+    with started(Settings()) as (stack, model):
+        yield stack, model
+
+
+@pytest.mark.parametrize("owned", [True, False])
+def test_a_held_run_outlasts_one_that_began_later_and_then_ends_well(reference, owned):
+    stack, model = reference
+    with (
+        contextlib.closing(Stack(Settings(), stack.url)) as running,
+        play(RUN, stack if owned else running, model, lambda: math.inf) as session,
+    ):
+        with Hold(session).applied():
+            # The second run stands for a page that takes as long as a whole run.
+            with play(RUN, stack, model, lambda: math.inf) as clock:
+                clock.act_out(AwaitEnd())
+            assert session.state() == "running"
+            assert max(call.turn for call in session.calls("agent")) < ROUNDS
+        assert session.history.run_state(session.act_out(AwaitEnd())) == "completed"
+
+
+def test_a_lifted_hold_lets_the_run_go_on(reference):
+    with play(RUN, *reference, lambda: math.inf) as session:
+        hold = Hold(session)
+        with hold.applied():
+            assert session.until(lambda: hold._pause, 60)
+            with hold.lifted():
+                assert session.until(lambda: session.state() == "completed", 60)
