@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from contracts.reading.crashes import follows_a_race, unprovoked_crashes
+from contracts.reading.missing_routes import calls_to_missing_routes
 from contracts.reading.schema import api_of
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, state_of
 from mirofish_contracts.model.api import Api
-from mirofish_contracts.model.api_steps import Request, Seed
+from mirofish_contracts.model.api_steps import NO_ID, CheckRoutes, Request, Seed
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.observations import Changes
+from mirofish_contracts.model.route_checks import RouteCheck, RouteChecks
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
 from mirofish_contracts.model.wording import brief
@@ -146,13 +148,14 @@ def unknown_id(history: History) -> Iterator[Finding]:
             yield Held(trial.request.route)
 
 
-# Its causes are the fields that have the wrong shape.
+# Its causes are `route-missing`, and the fields that have the wrong shape.
 @contract(
     "api.matches-schema", "Responses have the shape that the UI reads.", boundary="api -> browser"
 )
 def matches_schema(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
     yield from _operation_rows(history)
+    yield from _frontend_findings(history)
     yield from _once_each(_shape_findings(history))
 
 
@@ -169,6 +172,19 @@ def matches_schema(history: History) -> Iterator[Finding]:
 def no_internals(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
     yield from _once_each(_leak_findings(history))
+
+
+def _frontend_findings(history: History) -> Iterator[Finding]:
+    if not (act := history.act(CheckRoutes)):
+        return
+    lacking = {route for route, check in _checks(history).items() if check.is_lacking}
+    absent = _absent(history)
+    # Before the run and the report are there, a route may rightly find nothing to answer with.
+    is_complete = any(each.step == Seed(stage="report") for each in history.acts)
+    missing = absent if is_complete else absent & lacking
+    alone = history.scenario.model_copy(update={"steps": (act.step,)})
+    smallest = alone if missing <= lacking else None
+    yield from calls_to_missing_routes(act, missing, "the frontend's source", smallest)
 
 
 def _shape_findings(history: History) -> Iterator[Finding]:
@@ -241,12 +257,17 @@ def _once_each(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 def _answers(history: History) -> Iterator[tuple[Act, Exchange]]:
     """Every answer, but for those of a route that the stack lacks, or may lack."""
-    trials = _all_trials(history)
-    present = {trial.request.route for trial in trials} - _absent(trials)
+    absent = _absent(history)
+    present = {trial.request.route for trial in _all_trials(history)} - absent
     for act in history.acts:
         for answer in act.exchanges:
             counts = answer.route in present or not _finds_no_route(answer)
-            if counts and answer.status is not None and not answer.retried:
+            if (
+                counts
+                and answer.route not in absent
+                and answer.status is not None
+                and not answer.retried
+            ):
                 yield act, answer
 
 
@@ -269,8 +290,24 @@ def _finds_no_route(answer: Exchange) -> bool:
     return is_a_page or answer.status in (404, 405)
 
 
-def _absent(trials: list[Trial]) -> set[str]:
+def _checks(history: History) -> dict[str, RouteCheck]:
+    act = history.act(CheckRoutes)
+    return act.saw(RouteChecks).by_route if act else {}
+
+
+def _absent(history: History) -> set[str]:
+    """The routes that the backend lacks: by `CheckRoutes`, or where it cannot tell, by answers."""
+    checks = _checks(history)
+    worked = {e.route for e in history.exchanges() if e.accepted and not _finds_no_route(e)}
+    absent = {route for route, check in checks.items() if check.presence == "swallowed"}
+    absent |= {route for route, check in checks.items() if check.presence == "missing"} - worked
+    served = {route for route, check in checks.items() if check.presence == "served"}
+    return absent | (_never_found(history) - served - worked)
+
+
+def _never_found(history: History) -> set[str]:
     """The routes of which no answer shows that they exist."""
+    trials = _all_trials(history)
     answered = {each.request.route for each in trials if not _finds_no_route(each.answer)}
     # A 404 in JSON may be the route's own, unless it met a thing that exists.
     suspects = {
@@ -281,27 +318,43 @@ def _absent(trials: list[Trial]) -> set[str]:
         or not isinstance(each.answer.body, dict)
         or not each.answer.reason
     }
+    # Seeding names only things that exist.
+    for answer in (each for act in history.acts_of(Seed) for each in act.exchanges):
+        if answer.status:
+            (suspects if _finds_no_route(answer) else answered).add(answer.route)
     return suspects - answered
 
 
 def _trials(history: History, *inputs: str) -> Iterator[Trial]:
-    trials = _all_trials(history)
-    absent = _absent(trials)
-    for trial in trials:
+    absent = _absent(history)
+    for trial in _all_trials(history):
         if trial.request.route not in absent and (not inputs or trial.request.input in inputs):
             yield trial
 
 
 def _doubts(history: History) -> Iterator[Unsure]:
+    absent = _absent(history)
     for act in history.acts:
-        if isinstance(act.step, Seed | Request) and act.outcome in ("failed", "timeout"):
-            yield Unsure(f"{act.step}: {act.detail}")
+        if not isinstance(step := act.step, Seed | Request):
+            continue
+        cause = f"{step}: {act.detail.rstrip('. ')}"
+        if act.outcome == "failed":
+            yield Unsure(f"{cause}. Fix that first: later requests need what it makes.")
+        elif act.outcome == "timeout":
+            yield Unsure(f"{cause}. If it is only slow, raise timing.request and timing.job.")
+        elif isinstance(step, Request) and _lacked_an_id(step, act) and step.route not in absent:
+            yield Unsure(f"{cause}. Have the stack's answers give that id, or fix `x-needs`.")
+
+
+def _lacked_an_id(request: Request, act: Act) -> bool:
+    """Whether an operation went untried. Only a walk may rightly come upon no id."""
+    return request.input == "example" and act.detail.startswith(NO_ID)
 
 
 def _operation_rows(history: History) -> Iterator[Row]:
     """A row for each operation whose example is in this history."""
     trials = _all_trials(history)
-    absent = _absent(trials)
+    absent, checks = _absent(history), _checks(history)
     for act in history.acts:
         if not isinstance(act.step, Request) or act.step.input != "example":
             continue
@@ -314,7 +367,8 @@ def _operation_rows(history: History) -> Iterator[Row]:
             and trial.request.input not in ("unknown-id", "deleted-id")
         ]
         if route in absent:
-            outcome, why = "absent", str(answer.status) if answer else ""
+            evidence = checks.get(route, RouteCheck()).evidence
+            outcome, why = "absent", evidence or (str(answer.status) if answer else "")
         elif any(each.accepted for each in on_real_things):
             outcome, why = "succeeded", ""
         elif answer and answer.status:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from contracts.reading.missing_routes import ROUTE_MISSING, calls_to_missing_routes
 from contracts.reading.ranges import HOURS, legal_range
 from contracts.reading.values import number, refusal
 from contracts.reading.world import calls_during
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
+from mirofish_contracts.model.api_steps import CheckRoutes
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.markers import first_entity_number
@@ -34,6 +36,7 @@ from mirofish_contracts.model.page_steps import (
     Visit,
     WatchFailure,
 )
+from mirofish_contracts.model.route_checks import RouteChecks
 from mirofish_contracts.model.steps import KillRunner, Prepare, Start, Step
 from mirofish_contracts.model.wording import brief
 from mirofish_contracts.model.world import words_in
@@ -319,9 +322,14 @@ def chat_renders(history: History) -> Iterator[Finding]:
     "A page shows all that the API holds, and sends what the user set.",
     boundary="api -> browser",
     behind="report",
-    causes=("text-missing", "setting-lost"),
+    causes=("text-missing", "setting-lost", ROUTE_MISSING),
 )
 def matches_api(history: History) -> Iterator[Finding]:
+    for act in history.acts:
+        if not isinstance(act.step, CheckRoutes):
+            checks = act.saw(RouteChecks).by_route
+            lacking = {route for route, check in checks.items() if check.is_lacking}
+            yield from calls_to_missing_routes(act, lacking, "the pages' requests")
     for kind in (ReadReportPage, StartCapped, Read, Ask):
         yield from _unfinished(history, kind)
     for _, act in _done(history, ReadReportPage):
@@ -353,8 +361,8 @@ def matches_api(history: History) -> Iterator[Finding]:
             seen = (
                 f"the page was sent posts of several rounds, and shows those of {feed.turns_shown}"
             )
-            lacking = Broken("text-missing", seen, "feed", act=act)
-            yield Held("feed") if feed.turns_shown > 1 else lacking
+            partial = Broken("text-missing", seen, "feed", act=act)
+            yield Held("feed") if feed.turns_shown > 1 else partial
         elif read.passage == "feed":
             yield Unsure(
                 "the run page was never sent the posts of a second round. "

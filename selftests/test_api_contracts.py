@@ -210,7 +210,9 @@ def test_an_operation_succeeds_only_on_things_that_exist():
 @pytest.mark.parametrize("contract", CONTRACTS, ids=lambda each: each.id)
 def test_failed_seeding_leaves_doubt(contract):
     act = Act(step=Seed(stage="graph"), outcome="failed", detail="build: no")
-    assert judged(contract, act) == [Unsure("seed(graph): build: no")]
+    [doubt] = judged(contract, act)
+    assert isinstance(doubt, Unsure)
+    assert doubt.reason.startswith("seed(graph): build: no. Fix that first")
 
 
 def test_the_smallest_scenario_keeps_only_what_the_request_needs():

@@ -1,5 +1,6 @@
 """A real Chromium on small pages that keep or break the contracts in other ways than ours."""
 
+import base64
 import contextlib
 import math
 import shutil
@@ -17,6 +18,7 @@ from mirofish_contracts.driver.browser.frontend import find_chromium
 from mirofish_contracts.driver.browser.gateway import Gateway
 from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
 from mirofish_contracts.driver.play import play
+from mirofish_contracts.model import redaction
 from mirofish_contracts.model.judging import Broken, Held
 from mirofish_contracts.model.page_steps import FindStop, OpenBrowser, OpenRun
 from mirofish_contracts.model.scenario import Scenario
@@ -83,6 +85,18 @@ CASES = {
         """<button onclick="post('start')">开始</button>
         <button onclick="confirm('删除?')">删除</button>""",
         "unasked",
+    ),
+    "a page that calls a misspelt route": (
+        ui.matches_api,
+        READING,
+        f"{RAW_REPORT}<script>get('simulation/histroy')</script>",
+        "route-missing",
+    ),
+    "a page that asks for a thing that is not there": (
+        ui.matches_api,
+        READING,
+        f"{RAW_REPORT}<script>get('report/by-simulation/gone_1'); post('stop')</script>",
+        "held",
     ),
     "raw markup": (ui.text_stays_text, READING, RAW_REPORT, "markup-runs"),
     "raw markup that a policy keeps from running": (
@@ -222,6 +236,55 @@ def test_a_frozen_page_is_given_up_and_harms_no_other(tab_on):
             assert neighbour.text() == "alive"
         late.set()
         assert isinstance(pressing.exception(), TooSlow)
+
+
+# Each shows `A` and `B`, the halves of a secret, in another way.
+WAYS_TO_SHOW = """<style>* { font: 16px monospace } q::after { content: attr(title) }</style>
+<div style="height: 3000px"></div><p>AB</p><p><b>A</b><i hidden>-</i>
+<u>B</u></p><p style="text-transform: uppercase">AB</p><q title=AB></q>
+<input id=field size=40><input placeholder=AB size=40><textarea id=area cols=40></textarea>
+<div id=host></div><svg><text y=20>AB</text></svg><canvas id=art></canvas>
+<p style="position: fixed; top: 0">AB</p><p id=note>Nothing secret</p><script>
+document.title = field.value = area.value = host.attachShadow({mode: "closed"}).innerHTML = "AB";
+art.getContext("2d").fillText("AB", 0, 20); scrollTo(0, 4000);
+new MutationObserver(() => window.changed = true)
+  .observe(document, {subtree: true, childList: true, attributes: true, characterData: true});
+</script>"""
+SECRETS = ("k7f3m9x2q5w8", "p1d4n6v0j3c7")
+
+
+def showing(page, secret):
+    return page.replace("A", secret[:6]).replace("B", secret[6:])
+
+
+def test_a_screenshot_shows_no_secret_and_changes_nothing(tab_on):
+    redaction.register(SECRETS)
+    pictures = []
+    for secret in SECRETS:
+        with tab_on(showing(WAYS_TO_SHOW, secret)) as tab:
+            text = tab.text()
+            tab._run(tab._page.evaluate("window.changed = false"))
+            pictures.append(tab.screenshot())
+            assert secret in text == tab.text()
+            assert not tab._run(tab._page.evaluate("window.changed"))
+            tab._run(tab._page.evaluate("note.textContent = 'Something else'"))
+            assert tab.screenshot() != pictures[-1]
+    assert base64.b64decode(pictures[0]).startswith(b"\x89PNG")
+    assert pictures[0] == pictures[1]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<iframe srcdoc=AB></iframe>",
+        "<select><option>AB</select>",
+        "<p id=p></p><script>setInterval(() => { p.append('AB'); p.firstChild.remove() })</script>",
+    ],
+)
+def test_there_is_no_screenshot_where_a_secret_cannot_be_covered(tab_on, page):
+    redaction.register(SECRETS)
+    with tab_on(showing(page, SECRETS[0])) as tab:
+        assert tab.screenshot() is None
 
 
 def test_a_program_that_is_no_browser_is_named(program):

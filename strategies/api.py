@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.api import Api, Operation
-from mirofish_contracts.model.api_steps import SEEDED, STAGES, Request, Seed, Stage, seeded
+from mirofish_contracts.model.api_steps import (
+    SEEDED,
+    STAGES,
+    CheckRoutes,
+    Request,
+    Seed,
+    Stage,
+    seeded,
+)
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
 from strategies import api_cases as cases
@@ -37,7 +45,7 @@ def without_a_run(api: Api, sample: Sample) -> Scenario:
                 steps += _fixed_cases(operation)
         steps += [each for each in drawn if each.writes == writes]
     steps += _walks(api, sample, 3)
-    thrifty = _scenario(_with(each, thrifty=True) for each in steps)
+    thrifty = _scenario(api, (_with(each, thrifty=True) for each in steps))
     return thrifty.model_copy(update={"cold": True})
 
 
@@ -57,12 +65,13 @@ def after_a_run(api: Api) -> Scenario:
     for operation in sorted(operations, key=lambda each: each.method == "DELETE"):
         if operation.writes and operation.needs == "report":
             steps += (_deleting if operation.method == "DELETE" else _costly_cases)(operation)
-    return _scenario(steps)
+    return _scenario(api, steps)
 
 
 def at_random(api: Api, sample: Sample) -> Scenario:
     """Random requests, then random walks. It has at most one runner at a time."""
-    return _scenario([*_drawn(api, sample, 400, wrong_writes=True), *_walks(api, sample, 15)])
+    drawn = _drawn(api, sample, 400, wrong_writes=True)
+    return _scenario(api, [*drawn, *_walks(api, sample, 15)])
 
 
 def _fixed_cases(operation: Operation) -> Iterator[Step]:
@@ -157,5 +166,5 @@ def _with(step: AStep, **changes: object) -> AStep:
     return step.model_copy(update=changes) if isinstance(step, Request) else step
 
 
-def _scenario(steps: Iterable[Step]) -> Scenario:
-    return Scenario(steps=tuple(steps), alone=True)
+def _scenario(api: Api, steps: Iterable[Step]) -> Scenario:
+    return Scenario(steps=(CheckRoutes(routes=tuple(api.operations)), *steps), alone=True)

@@ -22,6 +22,8 @@ SEEDED: dict[str, Stage] = {
     "report_id": "report",
 }
 UNKNOWN = "{unknown}"
+NO_ID = "there was no"
+"""Begins the detail of a request that was skipped for want of an id."""
 
 Input = Literal["example", "valid", "doubtful", "invalid", "malformed", "unknown-id", "deleted-id"]
 """`example` is an operation's plainest request. `doubtful` input may be taken or refused."""
@@ -43,6 +45,16 @@ class Seed(Step):
 
     def __str__(self) -> str:
         return f"seed({self.stage})"
+
+
+class CheckRoutes(Step):
+    """Asks whether the backend has each of these routes, and each that its frontend calls."""
+
+    name = "check-routes"
+    routes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Request(Step):

@@ -4,6 +4,7 @@ import uuid
 from typing import Any
 from urllib.parse import quote
 
+from mirofish_contracts.driver.api import checking  # noqa: F401  (it registers a performer)
 from mirofish_contracts.driver.api.seeding import (
     DELETIONS,
     PROJECTS,
@@ -21,7 +22,7 @@ from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import Session, performs
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import SUCCEEDED
-from mirofish_contracts.model.api_steps import UNKNOWN, Request, Seed, deleted, seeded
+from mirofish_contracts.model.api_steps import NO_ID, UNKNOWN, Request, Seed, deleted, seeded
 from mirofish_contracts.model.history import Act, Exchange
 from mirofish_contracts.model.observations import Changes
 
@@ -86,7 +87,7 @@ def _get_ready(session: Session, step: Request) -> str:
         if not things.can_reach(step.needs):
             return f"seeding had failed at {things.unreachable}"
     if missing := step.placeholders() - set(_ids(session)):
-        return f"there was no {min(missing)} to send"
+        return f"{NO_ID} {min(missing)} to send"
     if step.route == routes.START and step.names_a_thing:
         halt(session)
     return ""

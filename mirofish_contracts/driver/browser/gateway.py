@@ -162,6 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
                 exchange.body += text
             return
         content = answer.read()
+        exchange.content_type = answer.headers.get("content-type", "").partition(";")[0].strip()
         try:
             exchange.body = answer.json()
         except ValueError:

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from mirofish_contracts.driver.browser import frontend
 from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway, is_read
 from mirofish_contracts.driver.browser.holding import Hold
+from mirofish_contracts.driver.browser.missing_routes import check_routes
 from mirofish_contracts.driver.browser.trouble import FIX_THAT_FIRST, TooSlow, Trouble
 from mirofish_contracts.driver.jobs import project_name
 from mirofish_contracts.driver.session import AStep, Session, performs
@@ -121,12 +122,14 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], None
                 )
                 return
             _favour_the_page(session)
+            earlier = len(tab.gateway.traffic)
             with hold_of(session).applied():
                 try:
                     performer(session, tab, step, act)
                 except Trouble as trouble:
                     _note(session, act, trouble)
                 act.screenshot = act.screenshot or tab.screenshot()
+                act.note(check_routes(session, list(tab.gateway.traffic), earlier, tab.path))
 
     return register
 
