@@ -1,9 +1,12 @@
 """Rounds stay within the documented range."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from contracts.reading.jobs import profiles
+from contracts.reading.played import Played, played
 from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES, Range, legal_range, stated_ranges
 from contracts.reading.runs import (
     Commitment,
@@ -21,13 +24,14 @@ from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.observations import CutShort
+from mirofish_contracts.model.observations import CutShort, Work
 from mirofish_contracts.model.results import RANGES_TABLE
 from mirofish_contracts.model.script import PREPARE_STAGES, Script
 from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
 from mirofish_contracts.model.wording import brief
 
 _PLATFORMS = 2
+_COUNTS_AGENTS = re.compile(r"agents|agent_(?:count|num)")
 _KINDS = {str: "text", float: "a fraction", bool: "true or false", type(None): "null"}
 
 
@@ -74,8 +78,13 @@ def within_range(history: History) -> Iterator[Finding]:
         elif not failure and (not start or start.outcome == "timeout"):
             yield Unsure(history.obstacle())
         return
-    yield Held()
-    plan = f"/start committed to {committed.rounds:g} rounds of {committed.minutes:g} minutes"
+    ledger = played(history)
+    yield Unsure(ledger.doubt) if ledger.doubt else Held()
+    how = "/start committed to"
+    logged = max((act.saw(Work).rounds or 0 for act in history.acts), default=0)
+    if logged > max(committed.rounds, 0):
+        committed, how = replace(committed, rounds=logged), "the run's logs hold"
+    plan = f"{how} {committed.rounds:g} rounds of {committed.minutes:g} minutes"
     seen = f"{plan}, which is {committed.hours:g} hours; the range is {hours} hours"
     if committed.hours > hours.high:
         yield Broken("hours-above-range", seen, extent=hours.excess(committed.hours))
@@ -85,6 +94,20 @@ def within_range(history: History) -> Iterator[Finding]:
     if committed.minutes not in minutes:
         seen = f"{plan}; the range is {minutes} minutes"
         yield Broken("minutes-outside-range", seen, extent=minutes.excess(committed.minutes))
+    yield from _played_outside(ledger, hours, minutes)
+
+
+def _played_outside(ledger: Played, hours: Range, minutes: Range) -> Iterator[Broken]:
+    """The violations of a runner that followed the model's answer, whatever the stack displayed."""
+    if not (answer := ledger.answer):
+        return
+    if answer.hours not in hours:
+        cause = "hours-above-range" if answer.hours > hours.high else "hours-below-range"
+        seen = f"{ledger.seen}; the range is {hours} hours"
+        yield Broken(cause, seen, tentative=ledger.by_chance)
+    if answer.minutes not in minutes:
+        seen = f"{ledger.seen}; the range is {minutes} minutes"
+        yield Broken("minutes-outside-range", seen, tentative=ledger.by_chance)
 
 
 def _range_row(legal: Range) -> Row:
@@ -216,7 +239,8 @@ def stated_limits(history: History) -> Iterator[Finding]:
         if history.scenario.script.agents == Script().agents and stated.field not in DOCUMENTED:
             yield _range_row(stated)
         answered = number(history.scenario.script.replies.get(stated.stage, {}).get(stated.field))
-        if answered is None or answered in stated:
+        allowed = enforceable(history, stated)
+        if answered is None or answered in allowed:
             continue
         start = history.act(Start)
         if (failure := _failure(history)) and failure.crashed and not stored_config(history):
@@ -226,21 +250,45 @@ def stated_limits(history: History) -> Iterator[Finding]:
             yield Unsure(history.obstacle())
             continue
         kept = [value for value in stored_values(history, stated) if number(value) is not None]
-        outside = [value for value in kept if value not in stated]
+        outside = [value for value in kept if value not in allowed]
         if _was_refused(history) or _is_capped(history, stated):
             outside, fate = [], "it was refused" if _was_refused(history) else "the run was capped"
         else:
             fate = f"{(outside or kept)[0]:g} was stored" if kept else "it was not stored"
             fate += " and started" if outside and start and start.outcome == "done" else ""
+        ledger = played(history) if stated.field in DOCUMENTED and not outside else Played()
+        if ledger.doubt:
+            yield Unsure(ledger.doubt)
+            continue
+        if ledger.answer:
+            fate = f"and it took effect: {ledger.seen}"
         seen = f"the {stated.stage} prompt states {stated}; the model answered {answered:g}, {fate}"
         if outside:
-            yield Broken("not-enforced", seen, stated.field, extent=stated.excess(outside[0]))
+            # An answer at the edge of the settings' range says nothing of the prompt's.
+            is_overruled = stated.field in DOCUMENTED and stated != legal_range(
+                history, stated.field
+            )
+            extent = {} if is_overruled else allowed.excess(outside[0])
+            yield Broken("not-enforced", seen, stated.field, extent=extent)
+        elif ledger.answer:
+            yield Broken("not-enforced", seen, stated.field, tentative=ledger.by_chance)
         else:
             yield Held(stated.field)
         side = "above" if answered > stated.high else "below"
-        cells = {"field": stated.field, "stage": stated.stage, "stated": str(stated)}
-        cells |= {"seen": f"answered {answered:g}; {fate}"}
-        yield Row("stated_limits", f"{stated.field} {side}", {**cells, "enforced": not outside})
+        cells: dict[str, Any] = {"field": stated.field, "stage": stated.stage}
+        cells |= {"stated": str(stated), "seen": f"answered {answered:g}; {fate}"}
+        cells["enforced"] = not (outside or ledger.answer)
+        yield Row("stated_limits", f"{stated.field} {side}", cells)
+
+
+def enforceable(history: History, stated: Range) -> Range:
+    """The range that code must keep a value in.
+
+    A prompt may ask for a share of the agents. Any number that exists is a fair limit in code.
+    """
+    if _COUNTS_AGENTS.search(stated.field):
+        return replace(stated, high=max(stated.high, history.scenario.script.agents))
+    return stated
 
 
 def stored_values(history: History, stated: Range) -> list[Any]:

@@ -181,6 +181,10 @@ DEFECTS: dict[str, Defect] = {
         "Tool protocol is stripped, and so is each line that begins with Action.",
     ),
     "clamps-an-hour-late": Defect("rounds.within-range", "The hours are clamped at 169."),
+    "clamps-only-the-display": Defect(
+        "rounds.within-range",
+        "Every view shows clamped hours and minutes, and the runner plays the model's.",
+    ),
 }
 
 VARIANTS = {

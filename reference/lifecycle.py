@@ -53,11 +53,14 @@ def start(
         clock = settings["time_config"]
         rounds = clock["total_simulation_hours"] * 60 // clock["minutes_per_round"]
         capped = min(rounds, cap) if cap else rounds
-        plan = {
+        plan: Json = {
             "platforms": runs.PLATFORMS if platform == "parallel" else [platform],
             "rounds": rounds if active("ignores-max-rounds") else capped,
             "graph_memory": graph_memory and not active("graph-memory-ignored"),
         }
+        if active("clamps-only-the-display") and not cap:
+            hours, plan["minutes"] = clock["as_answered"]
+            plan["rounds"] = hours * 60 // plan["minutes"]
         if run and (status != "running" or (force and not active("restart-orphans-runner"))):
             _halt(run)
         facts = {

@@ -210,6 +210,11 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
             for field, value in clock.items()
             if value != reply.get(field) and field in HORIZON_LIMITS
         ]
+        if active("clamps-only-the-display"):
+            clock["as_answered"] = [
+                limit.coerce(reply.get(field)) or limit.default
+                for field, limit in HORIZON_LIMITS.items()
+            ]
         clock["peak_hours"] = _hours(reply.get("peak_hours"), [])
         return clock, " ".join(notes)
 

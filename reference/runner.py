@@ -72,7 +72,7 @@ class Runner:
 
     def _schedule(self, agents: list[Agent]) -> list[Agent]:
         clock = self.settings["time_config"]
-        hour = (self.round - 1) * clock["minutes_per_round"] // 60 % 24
+        hour = (self.round - 1) * self.plan.get("minutes", clock["minutes_per_round"]) // 60 % 24
         willing = [
             agent
             for agent in agents

@@ -20,8 +20,8 @@ _WORDS = {
 }
 # What real models chose when a request had no horizon.
 _UNPROMPTED_HOURS = (72, 96, 120, 144)
-# /start answers with its commitment at once, so no runner has to load.
-_STARTED = (*PREPARED, Start())
+# /start answers with its commitment at once, so no runner has to load. `played_out` checks it.
+_STARTED = (*PREPARED, Start(trusted=True))
 
 
 def horizon(amount: int, unit: str, *, language: str = "English", words: bool = False) -> Scenario:
@@ -78,6 +78,12 @@ def around_the_limits() -> list[Scenario]:
 def outside(stated: Range, *, above: bool, by: int = 1) -> Scenario:
     value = int(stated.high) + by if above else math.ceil(stated.low) - by
     return answering(stated.field, value, stage=stated.stage)
+
+
+def played_out(legal: Range, *, above: bool) -> Scenario:
+    """An answer just outside the range. If the stack claims to limit it, the rounds are counted."""
+    script = outside(legal, above=above).script.model_copy(update={"agents": 1})
+    return Scenario(script=script, steps=(*PREPARED, Start()))
 
 
 def answers_outside(ranges: list[Range]) -> st.SearchStrategy[Scenario]:

@@ -2,11 +2,11 @@
 
 import pytest
 
-from contracts.reading.ranges import HOURS, MINUTES, stated_ranges
-from contracts.rounds import stored_values
+from contracts.reading.ranges import HOURS, MINUTES, legal_range, stated_ranges
+from contracts.rounds import enforceable, stored_values
 from mirofish_contracts.model.scenario import Scenario
 from strategies import horizons
-from strategies.horizons import answering, horizon, outside, run_with
+from strategies.horizons import answering, horizon, outside, played_out, run_with
 
 
 @pytest.mark.contracts("rounds.within-range", seconds=35)
@@ -16,6 +16,17 @@ def test_horizons(explore):
     pinned += horizons.around_the_limits()
     explore(
         horizons.horizons() | horizons.round_lengths(), pinned=pinned, examples=6, shrink_tries=40
+    )
+
+
+@pytest.mark.contracts("rounds.within-range", "rounds.stated-limits", seconds=5)
+def test_rounds_played(explore):
+    with explore.session(Scenario()) as session:
+        pass
+    ranges = [legal_range(session.history, field) for field in (HOURS, MINUTES)]
+    explore(
+        alongside=[played_out(each, above=above) for each in ranges for above in (True, False)],
+        shrink_tries=0,
     )
 
 
@@ -32,7 +43,7 @@ def test_ranges_in_prompts(explore):
         pass
     # A range beside a list or a text is about its items or its length.
     ranges = [
-        each
+        enforceable(session.history, each)
         for each in stated_ranges(session.history)
         if not any(isinstance(v, list | str) for v in stored_values(session.history, each))
     ]

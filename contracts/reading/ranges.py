@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from mirofish_contracts.model import script
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.script import PREPARE_STAGES
 
-HOURS = "total_simulation_hours"
-MINUTES = "minutes_per_round"
+HOURS, MINUTES = script.HOURS, script.MINUTES
 DOCUMENTED = {HOURS: (24.0, 168.0), MINUTES: (30.0, 120.0)}
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"

@@ -10,12 +10,14 @@ from mirofish_contracts.model.answers import ENDED, LIVE
 from mirofish_contracts.model.history import Act
 from mirofish_contracts.model.levelling import has_levelled_off
 from mirofish_contracts.model.observations import Before, CutShort, Watched
-from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE, POST_FACT
+from mirofish_contracts.model.round_count import answer_to_check, most_turns
+from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE, MINUTES, POST_FACT
 from mirofish_contracts.model.steps import (
     AwaitAgents,
     AwaitEnd,
     AwaitGraphUpdate,
     Close,
+    CountRounds,
     CrashBackend,
     Interview,
     KillRunner,
@@ -27,6 +29,9 @@ from mirofish_contracts.model.steps import (
     Watch,
 )
 from mirofish_contracts.stack import reaper
+
+# A run that is meant to take more turns than this would take too long to count.
+_MOST_TURNS_TO_COUNT = 200
 
 
 def _is_started(session: Session, act: Act) -> bool:
@@ -59,7 +64,39 @@ def _start(session: Session, step: Start, act: Act) -> None:
     if settle(act, answer):
         session.runners()  # One too many may not live long.
         # A stack may fix the configuration as it starts.
-        session.read(routes.CONFIG)
+        clock = session.read(routes.CONFIG).data.get("time_config")
+        minutes = clock.get(MINUTES) if isinstance(clock, dict) else None
+        if _needs_counting(session, answer.data.get("total_rounds"), minutes):
+            session.act_out(CountRounds())
+
+
+def _needs_counting(session: Session, rounds: Any, minutes: Any) -> bool:
+    """Whether the stack claims to have changed the model's plan, which only a run can confirm."""
+    answer = answer_to_check(session.scenario)
+    if not answer or not all(type(n) in (int, float) and 0 < n < 1e9 for n in (rounds, minutes)):
+        return False
+    is_changed = (rounds, minutes) != (answer.rounds, answer.minutes)
+    return is_changed and answer.turns_in(int(rounds), int(minutes)) <= _MOST_TURNS_TO_COUNT
+
+
+@performs(CountRounds)
+def _count_rounds(session: Session, _: CountRounds, act: Act) -> None:
+    start = session.history.act(Start)
+    claimed = start.data(routes.START).get("total_rounds") if start else None
+    if not isinstance(claimed, int | float):
+        act.outcome, act.detail = "skipped", "no start has claimed a number of rounds"
+        return
+
+    def is_decided() -> bool:
+        if most_turns(session.calls("agent")) > claimed + 1:
+            return True
+        # A status that goes by the claimed total can say `completed` while the runner plays on.
+        idle = session.now() - max(session.last_call_at(), act.began) > session.timing.quiet
+        return (session.state() in ENDED and idle) or session.answers_interviews()
+
+    if not session.while_at_work(is_decided, session.timing.runner_load + session.timing.job):
+        waited = session.now() - act.began
+        act.outcome, act.detail = "timeout", f"the run had not ended after {waited:.0f} s"
 
 
 @performs(AwaitAgents)

@@ -10,7 +10,8 @@ from mirofish_contracts.model.data import Value
 # Stands for the scenario's marker in documents, requests and scripted text.
 MARKER = "{marker}"
 
-DEFAULT_HOURS = 72
+HOURS, MINUTES = "total_simulation_hours", "minutes_per_round"
+DEFAULT_HOURS, DEFAULT_MINUTES = 72, 60
 
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, JsonValue, SerializeAsAny, model_serializer
+from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, model_serializer
 
 from mirofish_contracts.model.data import Value
 from mirofish_contracts.model.script import Fault
@@ -82,6 +82,8 @@ class Start(Step):
     platform: Literal["parallel", "twitter", "reddit"] = "parallel"
     max_rounds: int | None = None
     graph_memory: bool = False
+    trusted: bool = Field(default=False, exclude=True)
+    """Skips `CountRounds`, to save a runner. It is never stored, so a replay always counts."""
 
 
 class StartAgain(Start):
@@ -103,6 +105,15 @@ class AwaitEnd(Step):
     name = "await-end"
     or_level: bool = False
     """Also ends once every agent's requests have stopped growing."""
+
+
+class CountRounds(Step):
+    """Lets a run play until it ends, or until the ledger shows more rounds than its start claimed.
+
+    It follows a scenario's closing `Start` by itself, if the claim differs from the model's answer.
+    """
+
+    name = "count-rounds"
 
 
 class AwaitGraphUpdate(Step):

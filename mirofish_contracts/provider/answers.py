@@ -12,6 +12,7 @@ from mirofish_contracts.model.markers import entity_name, first_entity_number
 from mirofish_contracts.model.script import (
     ANSWER_WORD,
     DEFAULT_HOURS,
+    DEFAULT_MINUTES,
     ENTITY_TYPE,
     EVENT_WORD,
     GRAPH_FACT,
@@ -195,7 +196,7 @@ def _time_config(agents: int) -> dict[str, Any]:
     # Peak hours multiply the count by 1.5, so two thirds an hour wakes everyone in every round.
     return {
         "total_simulation_hours": DEFAULT_HOURS,
-        "minutes_per_round": 60,
+        "minutes_per_round": DEFAULT_MINUTES,
         "agents_per_hour_min": max(1, math.ceil(agents * 2 / 3)),
         "agents_per_hour_max": max(1, agents),
         "peak_hours": EVERY_HOUR,

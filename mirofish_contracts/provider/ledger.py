@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.markers import first_entity_number
+from mirofish_contracts.model.round_count import script_to_play
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import FACTS, MARKER, POST_FACT, Fault
 from mirofish_contracts.provider import profiles
@@ -41,7 +42,7 @@ class _Agent:
 class Ledger:
     def __init__(self, marker: str, scenario: Scenario) -> None:
         self.marker = marker
-        self.script = scenario.script
+        self.script = script_to_play(scenario)
         texts = [scenario.request, self.script.prose, *(each.text for each in scenario.documents)]
         self.echoes = echoes_in(text.replace(MARKER, marker) for text in texts)
         self.calls: list[Call] = []

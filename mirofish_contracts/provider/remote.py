@@ -8,6 +8,7 @@ import httpx
 
 from mirofish_contracts.model.errors import SetupError
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.round_count import script_to_play
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import Fault, Script
 from mirofish_contracts.model.settings import Settings
@@ -61,7 +62,8 @@ class RemoteProvider:
 
     def open(self, marker: str, scenario: Scenario) -> None:
         # The provider need not know the steps, which may come from an extension.
-        self._ask("open", marker=marker, scenario=scenario.model_dump(exclude={"steps"}))
+        played = scenario.model_copy(update={"script": script_to_play(scenario)})
+        self._ask("open", marker=marker, scenario=played.model_dump(exclude={"steps"}))
         self._settled[marker] = []
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:

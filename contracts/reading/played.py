@@ -1,0 +1,46 @@
+"""Whether a run played the plan that its start claimed, or the one that the model answered."""
+
+from dataclasses import dataclass
+
+from contracts.reading.runs import agent_calls, commitment
+from mirofish_contracts.model.history import History
+from mirofish_contracts.model.round_count import Answer, answer_in, most_turns
+from mirofish_contracts.model.steps import CountRounds
+
+
+@dataclass(frozen=True)
+class Played:
+    """What the ledger showed. With neither an `answer` nor a `doubt`, the claim stands."""
+
+    answer: Answer | None = None
+    """The model's plan, if the runner followed it in spite of the claim."""
+    seen: str = ""
+    by_chance: bool = False
+    """Whether the evidence is too few turns, which an agent that sat one out would give too."""
+    doubt: str = ""
+
+
+def played(history: History) -> Played:
+    count, claim = history.act(CountRounds), commitment(history)
+    answer = answer_in(history.scenario.script)
+    if not (count and claim and answer):
+        return Played()
+    taken = most_turns(agent_calls(history))
+    claimed = f"/start claimed {claim.rounds:g} rounds of {claim.minutes:g} minutes"
+    plan = f"the model's {answer.hours} hours at {answer.minutes} minutes a round"
+    if answer.rounds >= taken > claim.rounds + 1:
+        return Played(answer, f"{claimed}, and the runner played past them, as in {plan}")
+    if count.outcome != "done" or history.run_state(count) == "failed":
+        why = f"{count.detail}. Raise timing.job" if count.detail else "the run failed. See its log"
+        return Played(doubt=f"{claimed}, and they could not be counted: {why}")
+    as_claimed = answer.turns_in(int(claim.rounds), int(claim.minutes))
+    # A stack that ignores active hours gives an agent a turn in every round.
+    if taken in (as_claimed, claim.rounds):
+        return Played()
+    counted = f"{claimed}, which give an agent {as_claimed} turns, and the ledger has {taken}"
+    if taken == answer.turns_in(answer.rounds, answer.minutes):
+        return Played(answer, f"{counted}: the runner played {plan}", taken < as_claimed)
+    if (claim.planned_hours, claim.minutes) == (answer.hours, answer.minutes):
+        remedy = "Store the limited values in the configuration too"
+        return Played(doubt=f"{counted}, while the configuration keeps {plan}. {remedy}")
+    return Played()
