@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.values import mapping, number, rows
 from contracts.reading.world import Row, Run, is_world, listed, resident, runs_of, text_of, view
 from mirofish_contracts.model import routes, world
@@ -34,6 +35,7 @@ class Claim(NamedTuple):
     causes=("disagree",),
     must_reach=("actions by agent_id", "report download"),
 )
+@reads_whole_texts()
 def views_agree(history: History) -> Iterator[Finding]:
     if history.scenario.has(ReadViews) and not history.act(ReadViews):
         yield Unsure(history.obstacle())

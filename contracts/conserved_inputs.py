@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.store_faults import after_store_faults
 from contracts.reading.trail import CAUSES, Thing, Trail, unowned
 from contracts.reading.values import mapping, rows
@@ -42,6 +43,7 @@ _ASKED_ABOUT_THE_REQUEST: dict[Any, tuple[str, ...]] = {
     causes=CAUSES,
     must_reach=("document text at the extraction prompts",),
 )
+@reads_whole_texts()
 def documents(history: History) -> Iterator[Finding]:
     yield from unreached(history, Build)
     if not (upload := done(history, Upload)):
@@ -89,6 +91,7 @@ def documents(history: History) -> Iterator[Finding]:
     causes=CAUSES,
     must_reach=("relation at the graph",),
 )
+@reads_whole_texts()
 def graph(history: History) -> Iterator[Finding]:
     yield from after_store_faults(history)
     yield from unreached(history, Build)
@@ -182,6 +185,7 @@ def _types(history: History, upload: Act, build: Act) -> Iterator[Finding]:
     causes=CAUSES,
     must_reach=("persona at the agent's prompt",),
 )
+@reads_whole_texts()
 def agents(history: History) -> Iterator[Finding]:
     yield from unreached(history, Prepare)
     yield from unreached(history, AwaitEnd)

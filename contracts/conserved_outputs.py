@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.flows import flows
 from contracts.reading.report_tools import tool_results
 from contracts.reading.trail import CAUSES, Thing, Trail, unowned
@@ -211,6 +212,7 @@ def _feeds(history: History, run: Run) -> Iterator[Finding]:
     causes=CAUSES,
     must_reach=("answer at the reply",),
 )
+@reads_whole_texts()
 def interviews(history: History) -> Iterator[Finding]:
     runs = runs_of(history)
     acts = [act for act in history.acts_of(Question) if act.outcome == "done"]
@@ -278,6 +280,7 @@ def _answers(content: Any, by_id: dict[Any, str | None], owner: str | None = Non
     causes=CAUSES,
     must_reach=("section text at the report",),
 )
+@reads_whole_texts()
 def report(history: History) -> Iterator[Finding]:
     yield from unreached(history, Report)
     acts = [act for act in history.acts_of(Report) if act.outcome == "done"]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.runs import stored_config
 from contracts.reading.values import mapping, number, rows
 from contracts.reading.world import (
@@ -37,6 +38,7 @@ _PEAK = 1.5
     causes=("ignored",),
     must_reach=("active_hours",),
 )
+@reads_whole_texts()
 def settings(history: History) -> Iterator[Finding]:
     yield from unreached(history, AwaitEnd)
     if build := done(history, Build):

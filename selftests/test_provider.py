@@ -13,6 +13,7 @@ from mirofish_contracts.model.script import REPORT_FACT, Fault, Script
 from mirofish_contracts.model.settings import Settings, StageRule
 from mirofish_contracts.provider.model import ScriptedModel
 from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.provider.wire import responses
 
 MARKER, OTHER = "mfc0000000001", "mfc0000000002"
 TIME = f"Give total_simulation_hours for {MARKER}"
@@ -169,3 +170,16 @@ def test_a_section_that_a_fork_has_polished_keeps_its_text(client):
     draft = f"Residents will resist the closure, {REPORT_FACT}."
     assert ask(client, f"Repair this of {MARKER}: {draft}").choices[0].message.content == draft
     assert REPORT_FACT not in ask(client, f"Greet {MARKER}").choices[0].message.content
+
+
+def test_an_open_scenarios_conversation_outlasts_the_calls_of_others(server, monkeypatch):
+    monkeypatch.setattr(responses, "_MOST_CONVERSATIONS", 2)
+
+    def respond(text, **body):
+        return post(server, "/v1/responses", model="m", input=text, **body).json()["id"]
+
+    ours, stray = respond(TIME), respond("Hello")
+    for _ in range(3):
+        respond("Hello")
+    assert MARKER in str(responses.asked({"previous_response_id": ours}))
+    assert "Hello" not in str(responses.asked({"previous_response_id": stray}))

@@ -1,5 +1,6 @@
 """What happened in one scenario. Times are seconds since it began, on one clock."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -10,10 +11,19 @@ from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import Outcome, is_python_error, outcome_of, state_of
 from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE
 from mirofish_contracts.model.settings import Limits, Timing
 from mirofish_contracts.model.steps import AnyStep, Step
 
 Observation = TypeVar("Observation", bound=Record)
+
+# What a history keeps, in characters. `History.dropped` tells when it has left something out.
+LONGEST_PROMPT = 200_000
+LONGEST_TEXT = 100_000
+PROMPTS_ALWAYS_KEPT = 100
+"""Of each stage. Later ones are kept until the stage's come to `PROMPT_BUDGET`."""
+PROMPT_BUDGET = 4_000_000
+STAGES_WITHOUT_PROMPTS = ("agent", "embedding")
 
 
 class Exchange(Record):
@@ -90,7 +100,7 @@ class Call(Record):
     tool_replies: int = 0
     """How many results of tool calls an agent's request holds."""
     prompt: str = ""
-    """Left empty for agent calls and embeddings, and after a stage's first hundred calls."""
+    """Left empty for agent calls and embeddings, and once a stage's budget is spent."""
     reply: str = ""
     """What the model answered, wherever the prompt is kept."""
     facts: list[str] = []
@@ -242,6 +252,24 @@ class History(Record):
 
     def calls_at(self, *stages: str) -> list[Call]:
         return [call for call in self.calls if call.stage in stages]
+
+    def dropped(self, *stages: str) -> str:
+        """Which prompts of those stages were not kept whole, if any. By default, which texts."""
+        counts: Counter[str] = Counter()
+        for call in self.calls_at(*stages) if stages else self.calls:
+            if call.stage in (*STAGES_WITHOUT_PROMPTS, GRAPH_READ, GRAPH_WRITE):
+                continue
+            counts[call.stage] += 1
+            if len(call.prompt) >= LONGEST_PROMPT:
+                return f"the suite kept {LONGEST_PROMPT:,} characters of a {call.stage} prompt"
+            if not call.prompt and counts[call.stage] > PROMPTS_ALWAYS_KEPT:
+                return (
+                    f"the suite kept only the first {counts[call.stage] - 1} {call.stage} prompts"
+                )
+        for each in () if stages else self.exchanges():
+            if isinstance(each.body, str) and len(each.body) == LONGEST_TEXT:
+                return f"the suite kept {LONGEST_TEXT:,} characters of the answer to {each.route}"
+        return ""
 
     def exchanges(self) -> Iterator[Exchange]:
         for act in self.acts:

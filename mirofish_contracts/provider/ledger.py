@@ -7,7 +7,13 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 
-from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.history import (
+    LONGEST_PROMPT,
+    PROMPT_BUDGET,
+    PROMPTS_ALWAYS_KEPT,
+    STAGES_WITHOUT_PROMPTS,
+    Call,
+)
 from mirofish_contracts.model.markers import first_entity_number
 from mirofish_contracts.model.round_count import script_to_play
 from mirofish_contracts.model.scenario import Scenario
@@ -19,8 +25,6 @@ from mirofish_contracts.provider.reply import Reply, ToolCall
 from mirofish_contracts.provider.stages import echoes_in
 from mirofish_contracts.provider.wire.chat_request import CHARACTERS_PER_TOKEN, ChatRequest
 
-_PROMPTS_KEPT_PER_STAGE = 100
-_LONGEST_PROMPT = 200_000
 # One token in four characters, by our estimate and by real tokenizers alike.
 _FILLER = " the"
 _PLATFORMS = ("twitter", "reddit")
@@ -49,6 +53,7 @@ class Ledger:
         self._faults = self.script.faults
         self._since_faults: Counter[str | None] = Counter()
         self._per_stage: Counter[str] = Counter()
+        self._kept: Counter[str] = Counter()
         self._agents: dict[str, _Agent] = {}
         self._changed = threading.Condition()
         self._limited_until: dict[str, float] = {}
@@ -77,11 +82,12 @@ class Ledger:
         with self._changed:
             call.at = time.monotonic()
             self._per_stage[stage] += 1
-            if (
-                stage not in ("agent", "embedding")
-                and self._per_stage[stage] <= _PROMPTS_KEPT_PER_STAGE
-            ):
-                call.prompt = prompt[:_LONGEST_PROMPT]
+            has_room = (
+                self._per_stage[stage] <= PROMPTS_ALWAYS_KEPT or self._kept[stage] < PROMPT_BUDGET
+            )
+            if has_room and stage not in STAGES_WITHOUT_PROMPTS:
+                call.prompt = prompt[:LONGEST_PROMPT]
+                self._kept[stage] += len(call.prompt)
             self.calls.append(call)
             # A limit is over when it said it would be, however often a client asks before.
             if call.at < self._limited_until.get(stage, 0):

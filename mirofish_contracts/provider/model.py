@@ -25,7 +25,7 @@ from mirofish_contracts.provider.shapes import reshaped, with_long_facts
 from mirofish_contracts.provider.spoiling import spoil
 from mirofish_contracts.provider.stages import UNRECOGNISED, recognise
 from mirofish_contracts.provider.window import cut_to_window
-from mirofish_contracts.provider.wire import envelopes, routes
+from mirofish_contracts.provider.wire import envelopes, responses, routes
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 from mirofish_contracts.provider.zep import routes as zep
 from mirofish_contracts.provider.zep.scripted import scripted_extraction, scripted_reads
@@ -80,6 +80,7 @@ class ScriptedModel:
     def open(self, marker: str, scenario: Scenario) -> None:
         self._ledgers[marker] = Ledger(marker, scenario)
         self._ever_opened.add(marker)
+        responses.open_markers.add(marker)
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ledgers[marker].set_faults(faults)
@@ -91,6 +92,7 @@ class ScriptedModel:
         return list(self._ledgers[marker].calls)
 
     def close(self, marker: str) -> None:
+        responses.open_markers.discard(marker)
         self._ledgers.pop(marker).set_faults(())
 
     def oddities(self) -> dict[str, list[str]]:

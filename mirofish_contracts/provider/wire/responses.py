@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from mirofish_contracts.model.markers import markers_in
 from mirofish_contracts.provider.reply import Reply
 from mirofish_contracts.provider.wire import envelopes, parts
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
@@ -15,9 +16,13 @@ from mirofish_contracts.provider.wire.chat_request import ChatRequest
 PATH = r"(/v1)?/responses"
 error = envelopes.error
 
+# Beyond this many, those that belong to no open scenario are forgotten.
 _MOST_CONVERSATIONS = 200
 # By response id, since a client may send only what is new.
 _conversations: dict[str, list[dict[str, Any]]] = {}
+_markers: dict[str, set[str]] = {}
+open_markers: set[str] = set()
+"""Those of the scenarios in progress."""
 _lock = threading.Lock()
 
 
@@ -86,8 +91,10 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
     with _lock:
         kept = [each for each in request.messages if not each.get("once")]
         _conversations[response["id"]] = kept + _messages(output)
-        if len(_conversations) > _MOST_CONVERSATIONS:
-            del _conversations[next(iter(_conversations))]
+        _markers[response["id"]] = set(markers_in(str(request.messages)))
+        for old in list(_conversations)[:-_MOST_CONVERSATIONS]:
+            if _markers[old].isdisjoint(open_markers):
+                del _conversations[old], _markers[old]
     if not request.body.get("stream"):
         return httpx.Response(200, json=response)
     numbered = enumerate(_events(response))
