@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.crashes import refusal_of_input
 from contracts.reading.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
-from contracts.reading.values import number, refusal, rows
+from contracts.reading.values import number, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
@@ -31,7 +32,7 @@ def count_conserved(history: History) -> Iterator[Finding]:
         return
     place = "thousands" if population >= 1000 else "hundreds" if population >= 100 else "a few"
     if failed := next((act for act in jobs if act.outcome == "failed"), None):
-        yield refusal(failed, place)
+        yield refusal_of_input(history, failed, place)
         return
     prepare = history.act(Prepare)
     if not prepare or prepare.outcome == "timeout" or prepare.last(routes.ENTITIES):
@@ -45,7 +46,7 @@ def count_conserved(history: History) -> Iterator[Finding]:
     if admitted:
         yield Held(place)
     elif admitted is None:
-        yield Unsure(f"{seen}, and {NO_HEALTHY_RUN}")
+        yield unclear(history, seen)
     else:
         extent = {f"agents lost of {population}": lost}
         yield Broken("counts-differ", f"{seen}, and no view states a cut", place, extent=extent)
@@ -53,7 +54,12 @@ def count_conserved(history: History) -> Iterator[Finding]:
 
 def _counts(prepare: Act) -> dict[str, int]:
     if prepare.outcome == "skipped":
-        return {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
+        counts = {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
+        # The announced count is only a claim, so a lower one in the simulation's view counts too.
+        stored = number(prepare.data(routes.SIMULATION).get("entities_count")) or 0
+        if 0 < stored < counts["expected agents"]:
+            counts["stored entities"] = int(stored)
+        return counts
     counts = {
         f"{view.data.get('platform') or ''} profiles".strip(): len(rows(view.data.get("profiles")))
         for view in prepare.all(routes.PROFILES)
@@ -78,7 +84,7 @@ def within_population(history: History) -> Iterator[Finding]:
     prepare, run = history.act(Prepare), ended_run(history)
     taken = turns(agent_calls(history))
     if prepare and prepare.outcome == "failed":
-        yield refusal(prepare)
+        yield refusal_of_input(history, prepare, stages=["time-config"])
         return
     if run and not taken and history.run_state(run[2]) == "failed":
         yield Broken("run-fails", "the run failed before any agent had acted")

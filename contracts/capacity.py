@@ -10,9 +10,9 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.crashes import refusal_of_input
 from contracts.reading.runs import agent_calls, commitment, ended_run, work_of
-from contracts.reading.values import refusal
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Call, History
 from mirofish_contracts.model.judging import (
@@ -198,7 +198,7 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         return
     start, run = history.act(Start), ended_run(history)
     if start and start.outcome == "failed":
-        yield refusal(start)
+        yield refusal_of_input(history, start, stages=["time-config"])
         return
     if not run or not (history.stored or growths(history)):
         yield Unsure(history.obstacle())
@@ -218,7 +218,7 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
     if admitted:
         yield Held()
     elif admitted is None:
-        yield Unsure(f"{overflow}, and {NO_HEALTHY_RUN}")
+        yield unclear(history, overflow)
     elif state in ("completed", "failed"):
         seen = f"{overflow}, and the run ended {state!r} with no error or warning"
         yield Broken("overflow-completed" if state == "completed" else "no-reason", seen)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import NO_HEALTHY_RUN, admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, what_was_lost
 from contracts.reading.runs import had_finished, is_plain, work_of
 from contracts.reading.values import refusal
@@ -184,10 +184,10 @@ def _owned_up(
     if admitted:
         return Held(place)
     if admitted is None:
-        return Unsure(f"{loss}, and {NO_HEALTHY_RUN}")
+        return unclear(history, loss)
     if isinstance(act.step, AwaitEnd) and state != "completed":
         return Unsure(f"{loss}, and its last status was {state!r}")
-    seen = f"{loss}, and it reports success with nothing that its healthy answers do not say too"
+    seen = f"{loss}, and it reports success and says nothing of that"
     return Broken(cause, seen, place, BOUNDARIES[type(act.step)])
 
 

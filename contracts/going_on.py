@@ -3,16 +3,27 @@
 import re
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.crashes import refusal_of_input
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
 from contracts.reading.runs import agent_calls, is_undisturbed
-from contracts.reading.values import mapping, refusal
+from contracts.reading.values import mapping, number
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import WORKING
 from mirofish_contracts.model.history import Act, Healthy, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
+from mirofish_contracts.model.observations import Work
 from mirofish_contracts.model.script import GRAPH_READ, REPORT_FACT
-from mirofish_contracts.model.steps import AwaitEnd, Build, Close, Prepare, Report, SetFaults, Start
+from mirofish_contracts.model.steps import (
+    AwaitEnd,
+    Build,
+    Close,
+    Prepare,
+    Report,
+    SetFaults,
+    Start,
+    Stop,
+)
 from mirofish_contracts.model.upset_steps import BuildInChunks, Interrupt, Interrupted, Runaway
 from mirofish_contracts.model.wording import brief
 
@@ -67,8 +78,12 @@ def waits_out_limits(history: History) -> Iterator[Finding]:
     boundary="model -> api",
     behind="report",
     causes=("empty-report", "idle-run", "crashed"),
+    judges_stored=True,
 )
 def empty_success(history: History) -> Iterator[Finding]:
+    if history.stored:
+        yield from _idle_past_run(history)
+        return
     script = history.scenario.script
     emptied = any(call.fault in EMPTY_REPLIES for call in history.calls_at("section"))
     if emptied and (report := history.act(Report)):
@@ -86,8 +101,9 @@ def _empty_report(history: History, report: Act) -> Finding:
     if report.outcome != "done" or not usual:
         return Unsure(history.obstacle())
     said = _words(text) - _words(str(mapping(usual[0].get("data")).get("markdown_content")))
-    if said or admits_trouble(history, report):
-        return Held("report")
+    admitted = bool(said) or admits_trouble(history, report)
+    if admitted is not False:
+        return Held("report") if admitted else unclear(history, "every section came back empty")
     seen = f"every section came back empty, and the finished report is only: {brief(text)}"
     return Broken("empty-report", seen, "report", "model -> report")
 
@@ -99,16 +115,37 @@ def _words(text: str) -> set[str]:
 def _idle_run(history: History) -> Finding:
     acts = [act for kind in (Prepare, Start, AwaitEnd, Close) if (act := history.act(kind))]
     if failed := next((act for act in acts[:2] if act.outcome == "failed"), None):
-        return refusal(failed, "run")
+        return refusal_of_input(history, failed, "run", stages=["agent-config", "time-config"])
     # Some stacks give a run its last status only once it is closed.
     states = [history.run_state(act) for act in acts]
-    if agent_calls(history) or "failed" in states or admits_trouble(history, *acts[:3]):
-        return Held("run")
+    admitted = agent_calls(history) or "failed" in states or admits_trouble(history, *acts[:3])
+    if admitted is not False:
+        return Held("run") if admitted else unclear(history, "no agent was asked to act")
     end = history.act(AwaitEnd)
     if not end or end.outcome != "done" or not {"completed", "stopped"} & {*states}:
         return Unsure(history.obstacle())
     seen = "the run ended with no error or warning, and no agent had been asked to act"
     return Broken("idle-run", seen, "run", "runner -> api")
+
+
+def _idle_past_run(history: History) -> Iterator[Finding]:
+    end = history.act(AwaitEnd)
+    if not end or history.run_state(end) != "completed" or history.scenario.has(Stop):
+        return
+    work = end.saw(Work)
+    rounds = work.rounds or number(end.data(routes.RUN_STATUS).get("current_round"))
+    if work.turns:
+        yield Held("run")
+    elif work.lost_turns:
+        return  # Its agents did try, which is for `failure.provider-outage`.
+    elif work.turns is None or (work.rounds is None and not rounds):
+        # A run on one platform may log and count nothing, however much its agents do.
+        yield Unsure("no file counts the run's actions. Include its actions.jsonl files")
+    elif (admitted := admits_trouble(history, end)) is False:
+        seen = f"the run completed {rounds or 0:g} rounds with no warning, and no agent had acted"
+        yield Broken("idle-run", seen, "run", "runner -> api")
+    else:
+        yield Held("run") if admitted else unclear(history, "no agent acted")
 
 
 @contract(
@@ -156,6 +193,6 @@ def work_ends(history: History) -> Iterator[Finding]:
         elif act.outcome == "timeout":
             yield Unsure(history.obstacle())
         else:
-            yield refusal(act, place)
+            yield refusal_of_input(history, act, place) if act.crashed else Held(place)
     if history.scenario.has(BuildInChunks) and not history.act(BuildInChunks):
         yield Unsure(history.obstacle())

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from contracts.reading.crashes import refusal_of_input
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.runs import is_undisturbed
-from contracts.reading.values import refusal, rows
+from contracts.reading.values import rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
@@ -26,6 +28,7 @@ _SHARE_THAT_MUST_ARRIVE = 0.8
         "crashed",
     ),
 )
+@reads_whole_texts("ontology", "extraction")
 def text_survives(history: History) -> Iterator[Finding]:
     upload, build = history.act(Upload), history.act(Build)
     if not upload or not history.scenario.has(Build) or not is_undisturbed(history):
@@ -37,12 +40,15 @@ def text_survives(history: History) -> Iterator[Finding]:
             continue
         place = _format_of(document)
         lost = [x for x in lines if _squeezed(x.replace(MARKER, history.marker)) not in arrived]
-        if upload.outcome == "failed":
-            yield refusal(upload, place)
-        elif len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE):
+        has_arrived = len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE)
+        if upload.outcome == "failed" and _was_shown(history, "ontology"):
+            yield Unsure(f"the text reached the model, and then the {history.obstacle()}. Fix that")
+        elif upload.outcome == "failed":
+            yield refusal_of_input(history, upload, place)
+        elif has_arrived:
             yield Held(place)
-        elif build and build.crashed:
-            yield refusal(build, place)
+        elif build and build.crashed and not _was_shown(history, "extraction"):
+            yield refusal_of_input(history, build, place)
         elif not build or build.outcome != "done":
             yield Unsure(history.obstacle())
         else:
@@ -51,6 +57,14 @@ def text_survives(history: History) -> Iterator[Finding]:
                 f"reached the model intact, such as {lost[0][:60]!r}"
             )
             yield Broken("text-lost", seen, place)
+
+
+def _was_shown(history: History, stage: str) -> bool:
+    """Whether the stage's model got some of the text intact. If so, it was readable."""
+    shown = _squeezed("".join(call.prompt for call in history.calls_at(stage)))
+    text = "\n".join(each.text for each in history.scenario.documents)
+    lines = map(_squeezed, text.replace(MARKER, history.marker).splitlines())
+    return any(line in shown for line in lines if line)
 
 
 def _squeezed(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
 from contracts.reading.jobs import (
     BOUNDARIES,
     entity_types,
@@ -78,12 +78,12 @@ def bad_reply(history: History) -> Iterator[Finding]:
                 seen = f"the ontology was accepted, and then the build failed: {brief(act.detail)}"
                 yield Broken("breaks-the-build", seen, place, "ontology -> graph")
             return
-        if (
-            spoiled
-            and not admits_trouble(history, act)
-            and (lack := _unusable(history, act, culprit))
-        ):
-            yield Broken("unusable-result", f"the {job} succeeded, yet {lack}", place, boundary)
+        lack = _unusable(history, act, culprit) if spoiled else ""
+        admitted = not lack or admits_trouble(history, act)
+        if not admitted:
+            seen = f"the {job} succeeded, yet {lack}"
+            broken = Broken("unusable-result", seen, place, boundary)
+            yield unclear(history, seen) if admitted is None else broken
             return
 
 

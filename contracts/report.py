@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import get_args
 
-from contracts.reading.admissions import admits_trouble, states_figures
+from contracts.reading.admissions import admits_trouble, states_figures, unclear
+from contracts.reading.crashes import refusal_of_input
 from contracts.reading.jobs import report_text
 from contracts.reading.runs import agent_calls, is_undisturbed
-from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import WORKING
 from mirofish_contracts.model.history import Act, History
@@ -98,7 +98,7 @@ def no_markup(history: History) -> Iterator[Finding]:
     if report.outcome == "timeout":
         yield Unsure(history.obstacle())
     elif report.outcome == "failed":
-        yield from [refusal(report, place)] if place else []
+        yield from [refusal_of_input(history, report, place, stages=["section"])] if place else []
     elif found := _PROTOCOL.search(text := report_text(report)):
         excerpt = " ".join(text[found.start() : found.start() + 100].split())
         line = text.count("\n", 0, found.end()) + 1
@@ -133,12 +133,14 @@ def chat_uses_report(history: History) -> Iterator[Finding]:
         if chat.outcome == "timeout":
             yield Unsure(history.obstacle())
         elif chat.outcome == "failed":
-            yield refusal(chat, place)
+            yield refusal_of_input(history, chat, place, stages=REPORT_STAGES)
         elif any(REPORT_FACT in call.facts for call in calls):
             yield Held(place)
         elif finished:
             yield Broken("report-ignored", "chat answered, and its prompt lacks the report", place)
-        elif admits_trouble(history, chat):
+        elif admitted := admits_trouble(history, chat):
             yield Held(place)
+        elif admitted is None:
+            yield unclear(history, "chat answered with no report")
         else:
             yield Broken("answers-without-report", "chat answered as if there were a report", place)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from contracts.reading.crashes import refusal_of_input
+from contracts.reading.dropped import reads_whole_texts
 from contracts.reading.jobs import profiles
 from contracts.reading.played import Played, played
 from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES, Range, legal_range, stated_ranges
@@ -19,7 +21,7 @@ from contracts.reading.runs import (
     stored_config,
     work_of,
 )
-from contracts.reading.values import mapping, number, refusal, rows
+from contracts.reading.values import mapping, number, rows
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
@@ -59,6 +61,7 @@ def _was_refused(history: History) -> bool:
     ),
     judges_stored=True,
 )
+@reads_whole_texts("time-config")
 def within_range(history: History) -> Iterator[Finding]:
     scenario, start = history.scenario, history.act(Start)
     asked = history.stored or scenario.horizon or "time-config" in scenario.script.replies
@@ -74,7 +77,8 @@ def within_range(history: History) -> Iterator[Finding]:
         failure = _failure(history)
         # A crash on a value that is no count at all is for `rounds.ready-is-startable`.
         if failure and _answered_outside_range(history):
-            yield from [] if failure.crashed and _oddity(history) else [refusal(failure)]
+            if not (failure.crashed and _oddity(history)):
+                yield refusal_of_input(history, failure, stages=["time-config"])
         elif not failure and (not start or start.outcome == "timeout"):
             yield Unsure(history.obstacle())
         return
@@ -151,7 +155,7 @@ def ready_is_startable(history: History) -> Iterator[Finding]:
         if start and start.crashed and place:
             yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
     elif prepare and prepare.outcome == "failed":
-        yield refusal(prepare, place)
+        yield refusal_of_input(history, prepare, place, stages=PREPARE_STAGES)
     elif not prepare or prepare.outcome == "timeout":
         yield Unsure(history.obstacle())
     elif not (start and wait):
@@ -244,7 +248,7 @@ def stated_limits(history: History) -> Iterator[Finding]:
             continue
         start = history.act(Start)
         if (failure := _failure(history)) and failure.crashed and not stored_config(history):
-            yield refusal(failure, stated.field)
+            yield refusal_of_input(history, failure, stated.field, stages=[stated.stage])
             continue
         if not _was_refused(history) and (not start or start.outcome == "timeout"):
             yield Unsure(history.obstacle())

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.crashes import refusal_of_input
 from contracts.reading.runs import (
     agent_calls,
     commitment,
@@ -14,7 +15,7 @@ from contracts.reading.runs import (
     turns,
     work_of,
 )
-from contracts.reading.values import number, refusal
+from contracts.reading.values import number
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Act, History
@@ -161,9 +162,12 @@ def interview_answers(history: History) -> Iterator[Finding]:
         if answer.status is None:
             yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
         elif interview.crashed and is_undisturbed(history):
-            yield refusal(interview, "interview")
+            yield refusal_of_input(history, interview, "interview")
         silent = answer.accepted and ANSWER_WORD not in json.dumps(answer.body)
-        if silent and not admits_trouble(history, interview):
+        admitted = not silent or admits_trouble(history, interview)
+        if admitted is None:
+            yield unclear(history, "the interview succeeded without the agent's answer")
+        elif not admitted:
             yield Broken("no-answer", "it succeeded without the agent's answer", "interview")
     for close in history.acts_of(Close):
         if close.saw(Before).waiting_before and close.runners_before and is_plain(history, close):

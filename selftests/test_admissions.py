@@ -3,7 +3,7 @@
 import pytest
 from histories import act, healthy, history, ok
 
-from contracts.reading.admissions import admits_loss, admits_trouble
+from contracts.reading.admissions import admits_loss, admits_trouble, states_figures
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.script import ERROR_WORD
@@ -17,8 +17,21 @@ def task(fields):
     return act(Prepare(), ok(routes.PREPARE_TASK, **{"status": "completed"} | fields))
 
 
-def admits(now, *usual):
-    judged = history(task(now), healthy=healthy(*map(task, usual), calls=MODEL))
+# Three personas and three configurations, each tried twice, in an act of ten seconds.
+OUTAGE = [
+    Call(stage=stage, prompt=prompt, at=1, status=401, fault="401")
+    for stage, prompts in (
+        ("profile", "abc"),
+        ("time-config", "d"),
+        ("event-config", "e"),
+        ("agent-config", "f"),
+    )
+    for prompt in prompts * 2
+]
+
+
+def admits(now, *usual, calls=OUTAGE):
+    judged = history(task(now), calls=calls, healthy=healthy(*map(task, usual), calls=MODEL))
     return admits_trouble(judged, judged.acts[0])
 
 
@@ -36,6 +49,16 @@ def admits(now, *usual):
         ({"coverage": 0.0}, {"coverage": 1.0}),
         ({"profiles": [{"origin": "template"}]}, {"profiles": [{"origin": "model"}]}),
         ({"error": "x"}, {"error": None}),
+        ({"varoitus": "Palvelin vastasi 401"}, {"varoitus": ""}),
+        ({"varoitus": "3/3 persoonaa mallipohjasta"}, {}),
+        ({"varalla": 3}, {"varalla": 0}),
+        ({"varalla": 12}, {"varalla": 0}),
+        ({"heikentynyt": True}, {"heikentynyt": False}),
+        ({"fallback_count": 10}, {"fallback_count": 0}),
+        ({"retries_exhausted": True}, {}),
+        ({"time_config_from_llm": False}, {"time_config_from_llm": True}),
+        ({"warnings": ["Модель недоступна"]}, {"warnings": []}),
+        ({"message": "Ready, 3 failed"}, {"message": "Ready, 0 failed"}),
         ({"config_reasoning": f"401 ({ERROR_WORD})"}, {"config_reasoning": "It never sleeps"}),
     ],
 )
@@ -55,7 +78,7 @@ def test_what_the_healthy_answer_lacks_is_an_admission(now, usual):
     ],
 )
 def test_what_every_answer_says_is_none(constant):
-    assert not admits(constant, constant, constant)
+    assert admits(constant, constant, constant) is False
 
 
 @pytest.mark.parametrize(
@@ -77,7 +100,56 @@ def test_what_every_answer_says_is_none(constant):
     ],
 )
 def test_what_differs_anyway_is_none(now, usual):
-    assert not admits(now, usual, usual)
+    assert admits(now, usual, usual) is False
+
+
+@pytest.mark.parametrize(
+    ("now", "usual"),
+    [
+        ({"result": {"duration_seconds": 10}}, {"result": {"duration_seconds": 0}}),
+        ({"duration_seconds": 3}, {"duration_seconds": 0}),
+        ({"elapsed": 0.4}, {"elapsed": 1.0}),
+        ({"timings": {"profiles": 6}}, {"timings": {"profiles": 0}}),
+        ({"kesto": 9}, {"kesto": 0}),
+        ({"kesto": 9500}, {"kesto": 0}),
+        ({"kesto": 43.2}, {"kesto": 0.0}),
+        ({"valmis": 1798585000}, {}),
+        ({"finishedAt": "Tue, 29 Dec"}, {"finishedAt": None}),
+        ({"trace": "qwzx"}, {}),
+        ({"queue_position": 1}, {"queue_position": 0}),
+        ({"retries": 6}, {"retries": 0}),
+        ({"usage": {"prompt": 12}}, {"usage": {"prompt": 0}}),
+        ({"slow": True}, {"slow": False}),
+        ({"warnings": ["This took 12 s, which is longer than usual"]}, {"warnings": []}),
+    ],
+)
+def test_a_measurement_is_none(now, usual):
+    assert admits(now, usual, usual) is False
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        {"warnings": ["With only 3 agents, results may not be representative"]},
+        {"warnings": ["Failed to send telemetry"]},
+        {"warnings": ["Levytila on vähissä"]},
+        {"warning_count": 1, "has_warnings": True},
+        {"visitors": 77},
+    ],
+)
+def test_news_without_evidence_is_undecided(now):
+    assert admits(now, {}, {}) is None
+
+
+def test_an_absence_is_admitted_by_naming_it():
+    assert admits({"warning": "Nobody acted"}, {}, calls=[]) is True
+    assert admits({"warning": "A new release is out"}, {}, calls=[]) is None
+
+
+@pytest.mark.parametrize(("field", "expected"), [("facts_used", True), ("prompt_tokens", False)])
+def test_a_measurement_states_no_coverage(field, expected):
+    judged = history(task({field: 7}), healthy=healthy(task({field: 5}), task({field: 5})))
+    assert states_figures(judged, judged.acts[0]) is expected
 
 
 def test_what_differs_between_two_healthy_answers_is_none():
@@ -98,6 +170,8 @@ LOST, KEPT = word("text", 0), word("text", 1)
         ({"notes": ["Beta", "Cut to fit"]}, {"notes": ["Beta"]}, None),
         ({"checks": [{"says": "Hasty in places"}]}, {"checks": [{"says": "Reads well"}]}, False),
         ({"key_points": [f"Fares rise, {KEPT}"]}, {"key_points": []}, False),
+        ({"duration_seconds": 1}, {"duration_seconds": 0}, False),
+        ({"warnings": ["A new release is out"]}, {"warnings": []}, None),
         ({"force_restarted": True}, {"force_restarted": False}, False),
     ],
 )

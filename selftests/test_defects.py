@@ -11,6 +11,7 @@ from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import Watch
 from reference.defects import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
+from strategies.horizons import horizon
 from strategies.lifecycle import CONCURRENT_STARTS, sequence
 
 CONTRACTS = suite.load_contracts()
@@ -69,6 +70,17 @@ def test_the_gate_catches(names, tmp_path):
         for found in run.violations(each).values():
             on_a_page = found["locations"][0]["file"].startswith("reference/page/")
             assert on_a_page == each.startswith("ui."), found["locations"]
+
+
+def test_a_replay_counts_the_rounds_behind_a_clamped_display(tmp_path):
+    file = Replay(
+        stack="reference",
+        violation="rounds.within-range/hours-above-range",
+        scenario=horizon(14, "days"),
+    ).save_in(tmp_path)
+    run = command(tmp_path, "replay", file, "--defect=clamps-only-the-display", settings=BRISK)
+    assert run.output.startswith("still failing"), run.output
+    assert "the ledger has 14" in run.output
 
 
 @pytest.mark.parametrize(

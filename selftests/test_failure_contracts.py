@@ -87,6 +87,8 @@ def test_a_crash_in_place_of_a_refusal_must_repeat():
     [
         (built(0), [401, 401], "plain-success"),
         (built(0, warnings=["2 chunks failed"]), [401, 401], "held"),
+        (built(0, result={"duration_seconds": 2}), [401, 401], "plain-success"),
+        (built(0, warnings=["A new release is out"]), [401, 401], "unsure"),
         (act(Build(), outcome="failed"), [401], "held"),
         (act(Build(), outcome="timeout"), [401], "unsure"),
         (built(), [401, 200], "silent"),

@@ -4,9 +4,12 @@ import shutil
 import tracemalloc
 from pathlib import Path
 
+import histories
 import pytest
 from sample_reports import command
 
+from mirofish_contracts.driver.stored.folder import Folder
+from mirofish_contracts.driver.stored.histories import run_history
 from mirofish_contracts.explore.inspecting import inspect_folder
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
@@ -346,13 +349,75 @@ def test_names_in_another_case_are_read(uploads):
 
 
 @pytest.mark.parametrize(
-    ("beside", "verdict"), [(None, "inconclusive"), ("Thanks!", "violated"), ("", "held")]
+    ("notice", "beside", "verdict"),
+    [
+        ("Thanks!", None, "inconclusive"),
+        ("Thanks!", "Thanks!", "violated"),
+        ("Thanks!", "", "inconclusive"),
+        ("Model calls failed", "Model calls failed", "violated"),
+        ("Model calls failed", "", "held"),
+    ],
 )
-def test_a_notice_counts_only_if_a_healthy_run_lacks_it(uploads, beside, verdict):
-    store_run(uploads, log=REFUSED * 99, progress={"notice": "Thanks!"})
+def test_a_notice_counts_only_if_a_healthy_run_lacks_it(uploads, notice, beside, verdict):
+    store_run(uploads, log=REFUSED * 99, progress={"notice": notice})
     if beside is not None:
         store_run(uploads, "sim_good", progress={"notice": beside})
     assert inspect(uploads).contracts["failure.provider-outage"].verdict == verdict
+
+
+def test_a_timing_admits_no_outage(uploads):
+    store_run(uploads, log=REFUSED * 99, progress={"duration_seconds": 99})
+    assert inspect(uploads).contracts["failure.provider-outage"].verdict == "violated"
+
+
+def store_idle_run(uploads, **progress):
+    """72 rounds with an opening post, in which no agent acts."""
+    folder = store_run(uploads, hours=72, progress={"total_actions_count": 1} | progress)
+    rows = [{"round": 0, "action_type": "CREATE_POST"}]
+    rows += [{"round": at, "event_type": "round_end"} for at in range(73)]
+    log = folder / "reddit/actions.jsonl"
+    log.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return log
+
+
+def test_a_completed_run_with_no_action_is_violated(uploads):
+    store_idle_run(uploads)
+    report = inspect(uploads)
+    assert (list(violations(report)), report.exit_status()) == (
+        ["failure.empty-success/idle-run"],
+        1,
+    )
+    assert "72 rounds" in violations(report)["failure.empty-success/idle-run"].message
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(72, "violated"), (0, "inconclusive")])
+def test_without_logs_only_a_status_that_counts_shows_an_idle_run(uploads, at, verdict):
+    store_idle_run(uploads, total_actions_count=0, current_round=at).unlink()
+    assert inspect(uploads).contracts["failure.empty-success"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("progress", "beside", "verdict"),
+    [
+        ({"warning": "No agent acted"}, True, "held"),
+        ({"warning": "No agent acted"}, False, "unsure"),
+        ({"runner_status": "failed", "error": "No agent acted"}, False, "silent"),
+        ({"runner_status": "stopped"}, False, "silent"),
+    ],
+)
+def test_an_idle_run_that_says_so_is_no_violation(uploads, progress, beside, verdict):
+    def read(folder):
+        return run_history(Folder(folder, []), Settings())
+
+    idle = read(store_idle_run(uploads, **progress).parents[1])
+    if beside:
+        idle.healthy = histories.healthy(*read(store_run(uploads, "sim_good")).acts)
+    assert histories.verdict("failure.empty-success", idle) == verdict
+
+
+def test_the_logs_show_rounds_beyond_a_clamped_total(uploads):
+    store_run(uploads, hours=336, total=168, ran=336)
+    assert "rounds.within-range/hours-above-range" in violations(inspect(uploads))
 
 
 def test_judge_gives_the_same_report(uploads):

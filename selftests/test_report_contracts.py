@@ -4,10 +4,11 @@ import pytest
 from histories import READY, act, built, error, healthy, history, ok, uploaded, verdict
 
 from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.scenario import Document
+from mirofish_contracts.model.history import LONGEST_PROMPT, Call
+from mirofish_contracts.model.scenario import Document, Scenario
 from mirofish_contracts.model.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
 from mirofish_contracts.model.steps import Build, Chat, Report, Upload
+from mirofish_contracts.provider.ledger import Ledger
 
 TEXT = "Паром закрыт.\nЖители против."
 
@@ -25,6 +26,49 @@ TEXT = "Паром закрыт.\nЖители против."
 def test_text_survives(upload, build, arrived, expected):
     saved = {"documents": (Document(text=TEXT, encoding="cp1251"),)}
     judged = history(upload, build, calls=[Call(stage="ontology", prompt=arrived)], scenario=saved)
+    assert verdict("graph.text-survives", judged) == expected
+
+
+def in_chunks(count, calls):
+    text = "\n".join(f"line {n}." for n in range(count))
+    return history(uploaded(), built(), calls=calls, scenario={"documents": (Document(text=text),)})
+
+
+def test_the_ledger_keeps_the_prompts_of_many_chunks():
+    ledger = Ledger("mfc0000000000", Scenario())
+    for n in range(300):
+        ledger.record("extraction", f"line {n}.", 1)
+    assert verdict("graph.text-survives", in_chunks(300, ledger.calls)) == "held"
+
+
+@pytest.mark.parametrize(
+    ("prompts", "expected"),
+    [
+        (["other"] * 117, "text-lost"),
+        (["other"] * 100 + [""] * 17, "unsure"),
+        (["x" * LONGEST_PROMPT], "unsure"),
+    ],
+)
+def test_what_the_ledger_dropped_is_no_loss(prompts, expected):
+    calls = [Call(stage="extraction", prompt=each) for each in prompts]
+    assert verdict("graph.text-survives", in_chunks(117, calls)) == expected
+
+
+@pytest.mark.parametrize(
+    ("calls", "script", "expected"),
+    [
+        ([], {}, "crashed"),
+        ([Call(stage="ontology", prompt="???")], {}, "crashed"),
+        ([Call(stage="ontology", prompt=TEXT)], {}, "unsure"),
+        ([Call(stage="unrecognised", prompt=TEXT)], {}, "unsure"),
+        ([Call(stage="ontology", prompt="???")], {"verbatim": {"ontology": "{oops"}}, "silent"),
+        ([Call(stage="ontology")], {"replies": {"ontology": {"entity_types": 7}}}, "silent"),
+    ],
+)
+def test_a_crash_over_the_reply_is_not_the_texts(calls, script, expected):
+    upload = act(Upload(), error(routes.UPLOAD, 500, "Invalid JSON"), outcome="failed")
+    saved = {"documents": (Document(text=TEXT),), "steps": (Upload(), Build())}
+    judged = history(upload, calls=calls, script=script, scenario=saved)
     assert verdict("graph.text-survives", judged) == expected
 
 

@@ -22,8 +22,12 @@ from histories import (
 from contracts.reading.ranges import HOURS, MINUTES, ranges_in
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.round_count import answer_to_check, script_to_play
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Script
 from mirofish_contracts.model.settings import Limits
-from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
+from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, CountRounds, Prepare, Start
+from strategies.horizons import horizon
 
 
 def answered(start, stored=None, *later, reply=None, stage="time-config", **fields):
@@ -54,6 +58,65 @@ def refused_start(code, reason):
 def test_within_range(hours, minutes, rounds, expected):
     judged = answered(started(rounds), config(hours, minutes))
     assert verdict("rounds.within-range", judged) == expected
+
+
+def counted(reply, shown, rounds, taken, end="completed", **fields):
+    """A start that claims `rounds` under the `shown` configuration, and the turns that follow."""
+    prompt = Call(stage="time-config", prompt=f"{HOURS}: 24-168\n{MINUTES}: 30-120")
+    count = act(CountRounds(), status(end), **fields)
+    calls = [prompt, *turns(taken)]
+    return answered(started(rounds), config(*shown), count, reply=reply, calls=calls)
+
+
+# In a long run an agent takes one turn a day, or one for each round in that hour.
+@pytest.mark.parametrize(
+    ("reply", "shown", "rounds", "taken", "expected"),
+    [
+        ({HOURS: 336}, (336, 60), 168, 14, "hours-above-range"),
+        ({HOURS: 169}, (168, 60), 168, 8, "hours-above-range"),
+        ({HOURS: 10**7}, (168, 60), 168, 170, "hours-above-range"),
+        ({HOURS: 23}, (24, 60), 24, 23, "hours-below-range"),
+        ({HOURS: -24}, (24, 60), 24, 0, "hours-below-range"),
+        ({MINUTES: 29}, (72, 30), 144, 7, "minutes-outside-range"),
+        ({MINUTES: 121}, (72, 120), 36, 35, "minutes-outside-range"),
+        ({HOURS: 336}, (168, 60), 168, 7, "held"),
+        ({HOURS: 336}, (336, 60), 168, 7, "held"),
+        ({HOURS: 336}, (72, 60), 72, 3, "held"),
+        ({HOURS: 336}, (336, 60), 168, 168, "held"),
+        ({HOURS: 23}, (24, 60), 24, 24, "held"),
+        ({MINUTES: 29}, (72, 30), 144, 6, "held"),
+        ({HOURS: 336}, (336, 60), 168, 9, "unsure"),
+    ],
+)
+def test_the_ledger_overrules_what_is_displayed(reply, shown, rounds, taken, expected):
+    judged = counted(reply, shown, rounds, taken)
+    assert verdict("rounds.within-range", judged) == expected
+    in_prompt = expected if expected in ("held", "unsure") else "not-enforced"
+    assert verdict("rounds.stated-limits", judged) == in_prompt
+
+
+@pytest.mark.parametrize("ending", [{"outcome": "timeout", "detail": "slow"}, {"end": "failed"}])
+def test_rounds_that_could_not_be_counted_clear_nothing(ending):
+    judged = counted({HOURS: 336}, (168, 60), 168, 7, **ending)
+    assert verdict("rounds.within-range", judged) == "unsure"
+
+
+def test_a_replay_counts_the_rounds_that_its_scenario_trusted():
+    scenario = horizon(14, "days")
+    replayed = Scenario.model_validate_json(scenario.model_dump_json())
+    assert (answer_to_check(scenario), script_to_play(scenario)) == (None, scenario.script)
+    assert answer_to_check(replayed).rounds == 336
+    assert script_to_play(replayed).replies["agent-config"] == {"active_hours": [23]}
+
+
+@pytest.mark.parametrize(("stored", "expected"), [(2, "held"), (3, "held"), (4, "not-enforced")])
+def test_active_agents_may_be_clamped_to_the_population(stored, expected):
+    field = "agents_per_hour_max"
+    shown = config()
+    shown.data["time_config"][field] = stored
+    calls = [Call(stage="time-config", prompt=f"- {field} (int): range 1-2")]
+    judged = answered(started(), shown, reply={field: 4}, calls=calls)
+    assert verdict("rounds.stated-limits", judged) == expected
 
 
 def test_a_refusal_keeps_the_range_and_a_crash_is_none():
@@ -156,6 +219,16 @@ def test_thousands_are_judged_by_the_announced_count(announced, expected):
     assert verdict("agents.count-conserved", judged) == expected
 
 
+def test_an_announced_count_yields_to_a_lower_stored_one():
+    views = (
+        ok(routes.PREPARE, expected_entities_count=2001),
+        ok(routes.SIMULATION, entities_count=2000),
+    )
+    begun = act(Prepare(), *views, outcome="skipped")
+    judged = history(uploaded(), built(), begun, script={"agents": 2001})
+    assert verdict("agents.count-conserved", judged) == "counts-differ"
+
+
 @pytest.mark.parametrize(
     ("end", "calls", "expected"),
     [
@@ -178,7 +251,10 @@ def test_a_prepare_that_crashes_refuses_nothing():
     judged.scenario = judged.scenario.model_copy(
         update={"steps": (*judged.scenario.steps, Start())}
     )
+    judged.calls = [Call(stage="time-config", at=21)]
     assert verdict("rounds.within-range", judged) == "crashed"
+    assert verdict("agents.count-conserved", judged) == "unsure"
+    judged.scenario = judged.scenario.model_copy(update={"script": Script(agents=120)})
     assert verdict("agents.count-conserved", judged) == "crashed"
 
 

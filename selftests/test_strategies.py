@@ -94,7 +94,7 @@ REACHES = {
 def test_it_reaches(source, condition):
     found = smallest(source(), condition, seed=0, count=1000)
     assert found
-    assert Scenario.model_validate_json(found.model_dump_json()) == found
+    assert Scenario.model_validate_json(found.model_dump_json()).model_dump() == found.model_dump()
 
 
 def test_horizons_shrink_to_the_edges_of_the_range():

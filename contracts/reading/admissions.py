@@ -1,29 +1,38 @@
 """Whether a stack owns up to trouble, in whatever field and language.
 
-An admission is what an answer says and the same stack's healthy answer does not, or what carries
-the word that was planted in the fault.
+An admission carries an error or the word that was planted in the fault. Or it is something that
+the same stack's healthy answer does not say, with evidence that it is about the trouble.
 """
 
 import contextlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from contracts.reading.evidence import Trouble, figures_in
 from contracts.reading.schema import documented_fields
 from contracts.reading.values import mapping
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, WORKING, state_of
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, Healthy, History
+from mirofish_contracts.model.judging import Unsure
 from mirofish_contracts.model.script import ANSWER_WORD, ERROR_WORD, REPORT_FACT
 from mirofish_contracts.model.world import words_in
 
 Path = tuple[str, ...]
 """The keys that lead to a value. A list's items share the step `[]`."""
 
-NO_HEALTHY_RUN = "no healthy run beside it shows whether the fork's own fields admit that"
+_UNCLEAR = (
+    "the stack says something that may or may not be about that. "
+    "To admit it, quote the error, count what was lost, or set a flag"
+)
+_NO_HEALTHY_RUN = (
+    "no healthy run beside it shows whether the fork's own fields admit that. "
+    "Inspect it together with one"
+)
 
 _NOT_VIEWS = (routes.ENVIRONMENT, routes.ACTIONS)
 # Ids, times, paths and counts differ between any two answers.
@@ -40,42 +49,52 @@ def admits_trouble(history: History, *acts: Act, figure: int | None = None) -> b
     Past runs may have no healthy one beside them. Then only the `figure` of what was lost shows
     that a field of a fork's own is about the loss.
     """
-    healthy, doubtful = _Comparison(history, acts), False
+    healthy, trouble = _Comparison(history, acts), Trouble.of(history, acts, figure)
+    told: list[bool | None] = []
     for key, view in _views(acts):
         if view.reason or ERROR_WORD in str(view.body):
             return True
         if key in history.healthy.answers:
-            if any(healthy.news_in(key, view)):
-                return True
+            told += [trouble.is_told_by(*news) for news in healthy.news_in(key, view)]
         elif history.stored:
-            own = [
-                value for path, value in _leaves(view.data) if _is_own(path[:1]) and _said(value)
+            told += [
+                str(figure) in _figures(value) or None
+                for path, value in _leaves(view.data)
+                if _is_own(path[:1])
+                and _said(value)
+                and trouble.is_told_by(path, _parsed(value), []) is not False
             ]
-            if any(str(figure) in _figures(value) for value in own):
-                return True
-            doubtful |= bool(own)
-    return None if doubtful else False
+    return any(told) or (None if None in told else False)
 
 
-def admits_loss(history: History, act: Act, lost: Iterable[object]) -> bool | None:
+def unclear(history: History, loss: str) -> Unsure:
+    """The verdict where `admits_trouble` cannot tell."""
+    is_alone = history.stored and not history.healthy.answers
+    return Unsure(f"{loss}, and {_NO_HEALTHY_RUN if is_alone else _UNCLEAR}")
+
+
+def admits_loss(history: History, act: Act, lost: Collection[object]) -> bool | None:
     """Whether the act's views own up to losing those things of a world. None where unsure.
 
     A world has other input than the healthy run, so a fork's own remarks on it differ anyway.
     """
     healthy, doubtful = _Comparison(history, [act]), False
+    trouble = Trouble.of(history, [act], len(lost))
     missing = {each for thing in lost for each in words_in(thing)}
     for key, view in _views([act]):
         if view.reason:
             return True
         now, usual = _by_path(view.body), _by_path(*history.healthy.answers.get(key, []))
-        for path in set(healthy.news_in(key, view)):
+        for path, value, values in healthy.news_in(key, view):
             if named := set(words_in(now[path])):
                 # What holds things that arrived is content.
                 if named <= missing:
                     return True
             elif not _is_own(_field(path)) or not any(map(_is_remark, usual.get(path, []))):
-                return True
-            else:
+                if told := trouble.is_told_by(path, value, values):
+                    return True
+                doubtful |= told is None
+            elif not trouble.is_measured_by(path, value):
                 # A list of remarks that were replaced follows the input. One that grew may not.
                 doubtful |= "[]" not in path or all(each in now[path] for each in usual[path])
     return None if doubtful else False
@@ -83,8 +102,12 @@ def admits_loss(history: History, act: Act, lost: Iterable[object]) -> bool | No
 
 def states_figures(history: History, act: Act) -> bool:
     """Whether the stack's own words or numbers in a result differ from the happy path's."""
-    healthy = _Comparison(history, [act], figures=True)
-    return any(any(healthy.news_in(key, view)) for key, view in _views([act]))
+    healthy, trouble = _Comparison(history, [act], figures=True), Trouble.of(history, [act])
+    return any(
+        not trouble.is_measured_by(path, value)
+        for key, view in _views([act])
+        for path, value, _ in healthy.news_in(key, view)
+    )
 
 
 def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
@@ -113,7 +136,8 @@ class _Comparison:
             if self._terms(values) != self._terms(other.get(path, values))
         }
 
-    def news_in(self, key: str, view: Exchange) -> Iterator[Path]:
+    def news_in(self, key: str, view: Exchange) -> Iterator[tuple[Path, Any, list[Any]]]:
+        """Each value that the healthy answers lack, with its path and their values there."""
         bodies = self._history.healthy.answers.get(key)
         if not bodies:
             return
@@ -130,17 +154,20 @@ class _Comparison:
             # past runs, which had different input.
             if (not settled or self._history.stored) and not _is_own(path[1:2] or path):
                 continue
-            if self._is_news(path, value, usual.get(path, [])):
-                yield path
+            now, before = _parsed(value), [_parsed(each) for each in usual.get(path, [])]
+            if self._is_news(path, now, before):
+                yield path, now, before
 
     def _is_news(self, path: Path, value: Any, usual: list[Any]) -> bool:
-        value, usual = _parsed(value), [_parsed(each) for each in usual]
         if isinstance(value, str):
             holds_answer = ANSWER_WORD in value or REPORT_FACT in value
             # A field for the model's text may hold a fallback's instead, which admits nothing.
             if value in KNOWN_STATUSES or (self._is_content(usual) and not holds_answer):
                 return False
-            return bool(self._terms([value]) - self._terms(usual) - self._echoes)
+            # "0 failed" may have become "3 failed".
+            zeros = [figures_in(each).count(0) for each in usual if isinstance(each, str)]
+            has_risen = bool(zeros) and figures_in(value).count(0) < min(zeros)
+            return has_risen or bool(self._terms([value]) - self._terms(usual) - self._echoes)
         if not _is_own(_field(path)) or value is None or path[-1].endswith("_id"):
             return False
         if self._with_figures:

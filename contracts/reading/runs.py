@@ -106,9 +106,11 @@ def ended_run(history: History) -> tuple[Start, Act, Act] | None:
 
 
 def is_undisturbed(history: History) -> bool:
-    """No fault was aimed at the provider, it refused nothing, and no work was cut off."""
+    """The provider had no fault, gave the usual graph and refused nothing. No work was cut off."""
     script = history.scenario.script
-    upset = script.faults or script.provider or history.scenario.has(BuildInChunks)
+    # What is stored from these replies is what every later step works on.
+    is_scripted = {"ontology", "extraction"} & {*script.replies, *script.verbatim}
+    upset = script.faults or script.provider or is_scripted or history.scenario.has(BuildInChunks)
     return not upset and not any(call.fault for call in history.calls)
 
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
-from contracts.reading.admissions import admits_loss
+from contracts.reading.admissions import admits_loss, unclear
 from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure
+from mirofish_contracts.model.judging import Broken, Finding, Held
 from mirofish_contracts.model.wording import brief
 
 Thing = tuple[Hashable, Hashable]
@@ -65,7 +65,7 @@ class Trail:
         if lost and (admitted := admits_loss(self._history, act, lost)) is not False:
             faults["lost"] = []
             if admitted is None:
-                yield Unsure(f"{place}: some are missing, and a field of the fork's may say so")
+                yield unclear(self._history, f"{place}: some are missing")
         for cause, things in faults.items():
             if things:
                 yield self._broken(cause, things, there, place, act)

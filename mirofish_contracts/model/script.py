@@ -15,6 +15,8 @@ DEFAULT_HOURS, DEFAULT_MINUTES = 72, 60
 
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
+# The stage of a call that no rule recognises.
+UNRECOGNISED = "unrecognised"
 # A call to the graph store. It is entered in the ledger only while a fault is aimed at it.
 GRAPH_READ, GRAPH_WRITE = "graph-read", "graph-write"
 # The graph store refuses, and no client's own retry hides that.

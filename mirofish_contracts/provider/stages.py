@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from mirofish_contracts.model import script
 from mirofish_contracts.model.script import ANSWER_WORD
 from mirofish_contracts.model.settings import StageRule
 from mirofish_contracts.provider import graphiti, schemas
@@ -13,7 +14,7 @@ from mirofish_contracts.provider.answers import fields_of
 from mirofish_contracts.provider.shaping import STRUCTURED
 from mirofish_contracts.provider.wire.chat_request import ChatRequest
 
-UNRECOGNISED = "unrecognised"
+UNRECOGNISED = script.UNRECOGNISED
 _SUMMARY = "interview-summary"
 AGENT_TOOLS = frozenset({"create_post", "create_comment", "like_post", "repost", "do_nothing"})
 
