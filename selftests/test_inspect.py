@@ -14,6 +14,7 @@ from mirofish_contracts.explore.inspecting import inspect_folder
 from mirofish_contracts.explore.suite import load_contracts
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.settings import Limits, Settings
+from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.loading import load_report
 
 AUDIT = Path(os.environ.get("MIROFISH_AUDIT", Path(__file__).parents[2] / "shared/audit"))
@@ -80,7 +81,8 @@ def store_report(uploads, text, **meta):
 
 def inspect(folder, **settings):
     load_contracts()
-    return inspect_folder(folder, Settings(**settings))[1]
+    with ReportFolder(Path("reports")).claimed() as reports:
+        return inspect_folder(folder, Settings(**settings), reports)[1]
 
 
 def violations(report):

@@ -28,6 +28,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
+from mirofish_contracts.model.wording import brief
 from mirofish_contracts.stack import reaper
 
 # A run that is meant to take more turns than this would take too long to count.
@@ -129,7 +130,7 @@ def _await_agents(session: Session, step: AwaitAgents, act: Act) -> None:
         act.outcome, act.detail = "timeout", f"no agent called the provider within {seconds:g} s"
     elif len(session.calls("agent")) < wanted:
         status = act.data(routes.RUN_STATUS)
-        error = str(status.get("error") or "").strip().rpartition("\n")[2][-300:]
+        error = brief(str(status.get("error") or "").strip().rpartition("\n")[2], 300)
         act.outcome = "failed"
         act.detail = f"the run was {status.get('runner_status')} before an agent acted. {error}"
 
