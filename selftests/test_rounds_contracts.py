@@ -63,7 +63,7 @@ def test_within_range(hours, minutes, rounds, expected):
 def counted(reply, shown, rounds, taken, end="completed", **fields):
     """A start that claims `rounds` under the `shown` configuration, and the turns that follow."""
     prompt = Call(stage="time-config", prompt=f"{HOURS}: 24-168\n{MINUTES}: 30-120")
-    count = act(CountRounds(), status(end), **fields)
+    count = act(CountRounds(rounds=rounds, minutes=shown[1]), status(end), **fields)
     calls = [prompt, *turns(taken)]
     return answered(started(rounds), config(*shown), count, reply=reply, calls=calls)
 

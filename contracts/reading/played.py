@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from contracts.reading.runs import agent_calls, commitment
+from contracts.reading.runs import agent_calls, stored_config
+from contracts.reading.values import mapping
 from mirofish_contracts.model.history import History
 from mirofish_contracts.model.round_count import Answer, answer_in, most_turns
+from mirofish_contracts.model.script import HOURS, MINUTES
 from mirofish_contracts.model.steps import CountRounds
 
 
@@ -21,26 +23,28 @@ class Played:
 
 
 def played(history: History) -> Played:
-    count, claim = history.act(CountRounds), commitment(history)
-    answer = answer_in(history.scenario.script)
-    if not (count and claim and answer):
+    count, answer = history.act(CountRounds), answer_in(history.scenario.script)
+    if not (count and answer):
         return Played()
+    claim = count.step
+    assert isinstance(claim, CountRounds)
     taken = most_turns(agent_calls(history))
-    claimed = f"/start claimed {claim.rounds:g} rounds of {claim.minutes:g} minutes"
+    claimed = f"/start claimed {claim.rounds} rounds of {claim.minutes} minutes"
     plan = f"the model's {answer.hours} hours at {answer.minutes} minutes a round"
     if answer.rounds >= taken > claim.rounds + 1:
         return Played(answer, f"{claimed}, and the runner played past them, as in {plan}")
     if count.outcome != "done" or history.run_state(count) == "failed":
         why = f"{count.detail}. Raise timing.job" if count.detail else "the run failed. See its log"
         return Played(doubt=f"{claimed}, and they could not be counted: {why}")
-    as_claimed = answer.turns_in(int(claim.rounds), int(claim.minutes))
+    as_claimed = answer.turns_in(claim.rounds, claim.minutes)
     # A stack that ignores active hours gives an agent a turn in every round.
     if taken in (as_claimed, claim.rounds):
         return Played()
     counted = f"{claimed}, which give an agent {as_claimed} turns, and the ledger has {taken}"
     if taken == answer.turns_in(answer.rounds, answer.minutes):
         return Played(answer, f"{counted}: the runner played {plan}", taken < as_claimed)
-    if (claim.planned_hours, claim.minutes) == (answer.hours, answer.minutes):
+    shown = mapping(stored_config(history).get("time_config"))
+    if (shown.get(HOURS), shown.get(MINUTES)) == (answer.hours, answer.minutes):
         remedy = "Store the limited values in the configuration too"
         return Played(doubt=f"{counted}, while the configuration keeps {plan}. {remedy}")
     return Played()

@@ -65,31 +65,26 @@ def _start(session: Session, step: Start, act: Act) -> None:
     if settle(act, answer):
         session.runners()  # One too many may not live long.
         # A stack may fix the configuration as it starts.
-        clock = session.read(routes.CONFIG).data.get("time_config")
-        minutes = clock.get(MINUTES) if isinstance(clock, dict) else None
-        if _needs_counting(session, answer.data.get("total_rounds"), minutes):
-            session.act_out(CountRounds())
+        check_claim(session, answer.data)
 
 
-def _needs_counting(session: Session, rounds: Any, minutes: Any) -> bool:
-    """Whether the stack claims to have changed the model's plan, which only a run can confirm."""
+def check_claim(session: Session, started: dict[str, Any]) -> None:
+    """Reads the configuration, and counts the rounds if a start claims to have changed the plan."""
+    clock = session.read(routes.CONFIG).data.get("time_config")
+    claim: list[Any] = [started.get("total_rounds"), isinstance(clock, dict) and clock.get(MINUTES)]
     answer = answer_to_check(session.scenario)
-    if not answer or not all(type(n) in (int, float) and 0 < n < 1e9 for n in (rounds, minutes)):
-        return False
+    if not answer or not all(type(each) in (int, float) and 1 <= each < 1e9 for each in claim):
+        return
+    rounds, minutes = map(int, claim)
     is_changed = (rounds, minutes) != (answer.rounds, answer.minutes)
-    return is_changed and answer.turns_in(int(rounds), int(minutes)) <= _MOST_TURNS_TO_COUNT
+    if is_changed and answer.turns_in(rounds, minutes) <= _MOST_TURNS_TO_COUNT:
+        session.act_out(CountRounds(rounds=rounds, minutes=minutes))
 
 
 @performs(CountRounds)
-def _count_rounds(session: Session, _: CountRounds, act: Act) -> None:
-    start = session.history.act(Start)
-    claimed = start.data(routes.START).get("total_rounds") if start else None
-    if not isinstance(claimed, int | float):
-        act.outcome, act.detail = "skipped", "no start has claimed a number of rounds"
-        return
-
+def _count_rounds(session: Session, step: CountRounds, act: Act) -> None:
     def is_decided() -> bool:
-        if most_turns(session.calls("agent")) > claimed + 1:
+        if most_turns(session.calls("agent")) > step.rounds + 1:
             return True
         # A status that goes by the claimed total can say `completed` while the runner plays on.
         idle = session.now() - max(session.last_call_at(), act.began) > session.timing.quiet

@@ -6,6 +6,7 @@ The provider, the driver and the contracts must agree on the schedule, so it is 
 from dataclasses import dataclass
 
 from mirofish_contracts.model.history import Call
+from mirofish_contracts.model.page_steps import FindStart
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import DEFAULT_HOURS, DEFAULT_MINUTES, HOURS, MINUTES, Script
 from mirofish_contracts.model.steps import Start
@@ -48,7 +49,7 @@ def answer_in(script: Script) -> Answer | None:
     """The model's answer, if it is all that sets the script apart from a healthy one."""
     clock = script.replies.get("time-config", {})
     hours, minutes = clock.get(HOURS, DEFAULT_HOURS), clock.get(MINUTES, DEFAULT_MINUTES)
-    plain = Script(agents=script.agents, replies={"time-config": clock})
+    plain = Script(agents=script.agents, pace=script.pace, replies={"time-config": clock})
     if not clock or clock.keys() - {HOURS, MINUTES} or script != plain:
         return None
     return Answer(hours, minutes) if type(hours) is int and type(minutes) is int else None
@@ -57,10 +58,11 @@ def answer_in(script: Script) -> Answer | None:
 def answer_to_check(scenario: Scenario) -> Answer | None:
     """The model's answer, if the scenario ends with a start whose claim is to be checked."""
     last = scenario.steps[-1] if scenario.steps else None
-    if not isinstance(last, Start) or last.max_rounds or last.trusted:
-        return None
-    starts = sum(isinstance(step, Start) for step in scenario.every_step())
-    return answer_in(scenario.script) if starts == 1 else None
+    is_uncapped = isinstance(last, Start) and not (last.max_rounds or last.trusted)
+    starts = sum(isinstance(step, Start | FindStart) for step in scenario.every_step())
+    if starts == 1 and (is_uncapped or isinstance(last, FindStart)):
+        return answer_in(scenario.script)
+    return None
 
 
 def script_to_play(scenario: Scenario) -> Script:

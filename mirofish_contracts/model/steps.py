@@ -110,10 +110,13 @@ class AwaitEnd(Step):
 class CountRounds(Step):
     """Lets a run play until it ends, or until the ledger shows more rounds than its start claimed.
 
-    It follows a scenario's closing `Start` by itself, if the claim differs from the model's answer.
+    It follows a scenario's closing start by itself, if the claim differs from the model's answer.
     """
 
     name = "count-rounds"
+    rounds: int
+    minutes: int
+    """The claim: how many rounds, and how long each is."""
 
 
 class AwaitGraphUpdate(Step):
