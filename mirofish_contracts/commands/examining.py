@@ -48,6 +48,7 @@ def examine(settings: Settings) -> Iterator[Check]:
         yield Check("ok", "checkout", str(checkout.path))
         yield Check("ok", "interpreter", str(checkout.python))
         with contextlib.closing(Workspace()) as workspace:
+            workspace.allow_services(settings)
             yield from _installation(checkout, settings, workspace)
     with contextlib.closing(Lab(settings)) as lab:
         control = Control(lab)

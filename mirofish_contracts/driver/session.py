@@ -15,7 +15,6 @@ from mirofish_contracts.model import routes
 from mirofish_contracts.model.errors import InputError, OutOfTime
 from mirofish_contracts.model.history import Act, Call, Census, Exchange, History
 from mirofish_contracts.model.markers import new_marker
-from mirofish_contracts.model.redaction import register
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.steps import Step
 from mirofish_contracts.model.wording import brief
@@ -56,7 +55,6 @@ class Session:
         self.provider = provider
         self.timing = stack.settings.timing
         self.marker = new_marker()
-        register(stack.secrets)
         self.faults = scenario.script.faults
         self.ids: dict[str, str] = {}
         """The ids that fill path templates: project_id, graph_id, simulation_id and so on."""

@@ -123,7 +123,10 @@ class Control:
         if walk == "prepare" and not histories[0].calls and not histories[0].harness_error:
             if trouble[0] and _is_the_stacks_doing(histories[0], Upload):
                 self.refused["upload"] = trouble[0]
-            require_our_provider(histories[0])
+            try:
+                require_our_provider(histories[0])
+            except SetupError as error:
+                raise self._lab.naming_refusals(error) from None
         # A second walk shows what varies anyway, and that a failure was no accident.
         waited = any(act.outcome == "timeout" for act in histories[0].acts)
         if not waited and (walk != "run" or any(trouble)):

@@ -15,6 +15,7 @@ from mirofish_contracts.explore.locating import Locator
 from mirofish_contracts.explore.locating.trace import Trace
 from mirofish_contracts.model.errors import OutOfTime, SetupError
 from mirofish_contracts.model.history import History
+from mirofish_contracts.model.redaction import register
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.model.steps import Build, Step, Upload
@@ -86,7 +87,6 @@ class Lab:
         self.settings = settings
         self._wait_for_turn = queue.wait_for_turn if queue else None
         self.notes: set[str] = set()
-        self.secrets: set[str] = set()
         self._time_left = time_left
         self._server: ProviderServer | None = None
         self._stacks: list[Stack] = []
@@ -215,7 +215,7 @@ class Lab:
             self._close_stack(stack)
             raise OutOfTime("the run was interrupted")
         self.notes.update(stack.notes)
-        self.secrets.update(stack.secrets)
+        register(stack.secrets)
         return stack
 
     def naming_refusals(self, error: SetupError) -> SetupError:

@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from mirofish_contracts.model.errors import SetupError
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.settings import Settings
 from mirofish_contracts.stack import network, reaper, seccomp
 from mirofish_contracts.stack.environment import STARTUP
@@ -56,7 +57,7 @@ class Child:
         if not self.alive:
             self._reader.join(timeout=2)
         text = b"".join(self._blocks.copy()).decode(errors="replace")
-        return "\n".join(line[:300] for line in text.splitlines()[-lines:])
+        return "\n".join(redact(line)[:300] for line in text.splitlines()[-lines:])
 
 
 class Workspace:

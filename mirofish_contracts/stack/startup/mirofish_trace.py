@@ -45,7 +45,8 @@ class _Work:
     def note(self, kind: str, frames: list[tuple[str, int]], text: str = "") -> None:
         self._counts[key := (kind, *frames)] += 1
         if self._counts[key] <= _MOST_REPEATS:
-            self.add(kind, frames, text[:400])
+            # Cut at a space, since a part of a secret might not be recognised and redacted.
+            self.add(kind, frames, text[:400].rpartition(" ")[0] if text[400:] else text)
 
     def add(self, kind: str, frames: list[tuple[str, int]], text: str) -> None:
         if scenario := self.step.partition("-")[0]:
