@@ -95,12 +95,7 @@ def _resume(process: psutil.Process) -> None:
 def _runner_processes(session: Session) -> set[psutil.Process]:
     simulation_id = session.ids["simulation_id"]
     runners = list(session.stack.runners(simulation_id) or [])
-    if runners and session.fork_server:
-        # A warm runner is the fork server's child, and has the server's command line.
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if str(session.fork_server.folder) in process.cmdline():
-                    paths = [process.cwd(), *(file.path for file in process.open_files())]
-                    if any(simulation_id in path for path in paths):
-                        runners.append(process)
+    if session.fork_server:
+        # The stack knows a warm runner only by the process that stands in for it.
+        runners += session.fork_server.processes(simulation_id)[0]
     return reaper.with_descendants(runners)
