@@ -334,6 +334,8 @@ def _trials(history: History, *inputs: str) -> Iterator[Trial]:
 
 def _doubts(history: History) -> Iterator[Unsure]:
     absent = _absent(history)
+    # After a failed seeding ids are missing too, and would only hide the cause.
+    seeded = all(act.outcome == "done" for act in history.acts_of(Seed))
     for act in history.acts:
         if not isinstance(step := act.step, Seed | Request):
             continue
@@ -342,13 +344,15 @@ def _doubts(history: History) -> Iterator[Unsure]:
             yield Unsure(f"{cause}. Fix that first: later requests need what it makes.")
         elif act.outcome == "timeout":
             yield Unsure(f"{cause}. If it is only slow, raise timing.request and timing.job.")
-        elif isinstance(step, Request) and _lacked_an_id(step, act) and step.route not in absent:
-            yield Unsure(f"{cause}. Have the stack's answers give that id, or fix `x-needs`.")
+        elif seeded and _lacked_an_id(act, absent):
+            yield Unsure(f"{cause}. In an overlay, fix the operation's `x-needs` or remove it.")
 
 
-def _lacked_an_id(request: Request, act: Act) -> bool:
+def _lacked_an_id(act: Act, absent: set[str]) -> bool:
     """Whether an operation went untried. Only a walk may rightly come upon no id."""
-    return request.input == "example" and act.detail.startswith(NO_ID)
+    step = act.step
+    is_due = isinstance(step, Request) and step.input == "example" and step.route not in absent
+    return is_due and act.detail.startswith(NO_ID)
 
 
 def _operation_rows(history: History) -> Iterator[Row]:

@@ -236,3 +236,6 @@ def test_an_operation_that_went_untried_for_want_of_an_id_is_a_doubt():
     [doubt] = api.unknown_id(history(skipped))
     assert "no {entity_uuid}" in doubt.reason
     assert "x-needs" in doubt.reason
+    seed = Act(step=Seed(stage="graph"), outcome="failed", detail="build: no")
+    [cause] = api.unknown_id(history(seed, skipped))
+    assert "build: no" in cause.reason
