@@ -11,7 +11,7 @@ from mirofish_contracts.driver.browser.watching import gives_reason
 from mirofish_contracts.explore import suite
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.history import Act, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Row, Unsure
+from mirofish_contracts.model.judging import CONTRACTS, Broken, Held, Row, Unsure
 from mirofish_contracts.model.page_steps import (
     MARKUP_CALL,
     Ask,
@@ -39,14 +39,16 @@ from strategies.ui import (
 )
 
 STEP_OF = {
-    ui.failure_visible: WatchFailure(stage="run"),
-    ui.stop_reachable: FindStop(),
-    ui.commitment_confirmed: FindStart(),
-    ui.viewing_is_harmless: Visit(page="run"),
-    ui.text_stays_text: Read(passage="report"),
-    ui.chat_renders: Ask(whom="agent"),
+    ui.failure_visible.id: WatchFailure(stage="run"),
+    ui.stop_reachable.id: FindStop(),
+    ui.commitment_confirmed.id: FindStart(),
+    ui.viewing_is_harmless.id: Visit(page="run"),
+    ui.text_stays_text.id: Read(passage="report"),
+    ui.chat_renders.id: Ask(whom="agent"),
 }
-every_contract = pytest.mark.parametrize("contract", STEP_OF, ids=lambda each: each.id)
+every_contract = pytest.mark.parametrize(
+    "contract", [CONTRACTS[each] for each in STEP_OF], ids=list(STEP_OF)
+)
 
 
 def history(*acts, prose=PLAIN_MARKUP, **fields):
@@ -73,7 +75,7 @@ def test_a_history_without_a_browser_is_not_judged(contract):
 @every_contract
 @pytest.mark.parametrize("outcome", ["timeout", "failed", "skipped"])
 def test_an_unfinished_step_is_a_doubt(contract, outcome):
-    act = Act(step=STEP_OF[contract], outcome=outcome, detail="the page froze")
+    act = Act(step=STEP_OF[contract.id], outcome=outcome, detail="the page froze")
     [doubt] = contract(history(act))
     assert "the page froze" in doubt.reason
 
@@ -81,7 +83,7 @@ def test_an_unfinished_step_is_a_doubt(contract, outcome):
 @every_contract
 def test_a_step_that_was_never_reached_is_a_doubt(contract):
     opening = Act(step=OpenBrowser(), outcome="failed", detail="no build")
-    cut_short = history(opening, Act(step=STEP_OF[contract]))
+    cut_short = history(opening, Act(step=STEP_OF[contract.id]))
     cut_short.acts.pop()
     assert contract(cut_short) == [Unsure("open-browser failed: no build")]
 
