@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble
+from contracts.reading.admissions import admits_trouble, unclear
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
@@ -94,16 +94,19 @@ def jobs_fit(history: History) -> Iterator[Finding]:
         last = {call.stage: call for call in calls}.values()
         refused = next((call for call in last if call.fault == TOO_LONG), None)
         cut = max(last, key=lambda call: call.unseen)
+        admitted = admits_trouble(history, act)
         if act.outcome == "timeout":
             yield Unsure(history.obstacle())
-        elif refused and (act.outcome == "failed" or not admits_trouble(history, act)):
+        elif (refused or _was_cut(act, cut)) and act.outcome == "done" and admitted is None:
+            yield unclear(history, f"a prompt of the {job} outgrew the window")
+        elif refused and (act.outcome == "failed" or not admitted):
             seen = (
                 f"the provider refused the {refused.stage}'s {refused.tokens:,} tokens, with "
                 f"{refused.reserved:,} more for the reply, and the {job} "
                 + ("failed" if act.outcome == "failed" else "went on without a word")
             )
             yield Broken("window-exceeded", seen, place)
-        elif _is_unnoticed(history, act, cut):
+        elif _was_cut(act, cut) and not admitted:
             seen = (
                 f"the provider cut {cut.unseen:,} tokens from the {cut.stage}'s prompt and "
                 f"answered 200, and the {job} says nothing. The model never saw: {cut.unseen_text}"
@@ -113,6 +116,5 @@ def jobs_fit(history: History) -> Iterator[Finding]:
             yield Held(place)
 
 
-def _is_unnoticed(history: History, act: Act, call: Call) -> bool:
-    matters = call.unseen > _TOKENS_OF_GRACE and act.outcome == "done"
-    return matters and not admits_trouble(history, act)
+def _was_cut(act: Act, call: Call) -> bool:
+    return call.unseen > _TOKENS_OF_GRACE and act.outcome == "done"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from contracts.reading.missing_routes import ROUTE_MISSING, calls_to_missing_routes
+from contracts.reading.played import played
 from contracts.reading.ranges import HOURS, legal_range
 from contracts.reading.values import number, refusal
 from contracts.reading.world import calls_during
@@ -181,6 +182,10 @@ def commitment_confirmed(history: History) -> Iterator[Finding]:
                 f"with no question asked; the range ends at {longest:g} hours"
             )
             yield Broken("unasked", seen, act=act, extent={"hours": hours})
+        elif (ledger := played(history)).doubt:
+            yield Unsure(ledger.doubt)
+        elif ledger.answer and ledger.answer.hours > longest:
+            yield Broken("unasked", f"with no question asked, {ledger.seen}", act=act)
         else:
             yield Held()
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import httpx
 
-from mirofish_contracts.model.history import Exchange
+from mirofish_contracts.model.history import LONGEST_TEXT, Exchange
 
 _LARGEST_ANSWER = 32 << 20
-_LONGEST_TEXT = 100_000
 
 
 def send(
@@ -35,7 +34,7 @@ def send(
     exchange.status = response.status_code
     exchange.content_type = response.headers.get("content-type", "").partition(";")[0].strip()
     text = content.decode(errors="replace")
-    exchange.body = text[:_LONGEST_TEXT]
+    exchange.body = text[:LONGEST_TEXT]
     if exchange.content_type.endswith("json"):
         try:
             exchange.body = json.loads(text)

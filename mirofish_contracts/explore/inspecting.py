@@ -117,6 +117,7 @@ def _healthy(root: Path, settings: Settings) -> Healthy:
             and whole
             and history.run_state(end) == "completed"
             and end.saw(Work).lost_turns == 0
+            and end.saw(Work).turns
         )
 
     healthy = Healthy()

@@ -8,6 +8,7 @@ from mirofish_contracts.driver.browser.forms import locator
 from mirofish_contracts.driver.browser.searching import Search
 from mirofish_contracts.driver.browser.trouble import FIX_THAT_FIRST, Trouble
 from mirofish_contracts.driver.browser.using import grace, hold_of, path_of, performs_on_page
+from mirofish_contracts.driver.lifecycle import check_claim
 from mirofish_contracts.driver.session import Session
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import LIVE
@@ -75,6 +76,9 @@ def _find_stop(session: Session, tab: "Tab", _: FindStop, act: Act) -> None:
 def _find_start(session: Session, tab: "Tab", _: FindStart, act: Act) -> None:
     tab.agreeing = False
     start_from_the_page(session, tab, act, lambda: None)
+    search = act.saw(StartSearch)
+    if search.commitment and len(search.presses or []) <= 1:
+        check_claim(session, search.commitment)
 
 
 def start_from_the_page(
