@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from contracts.reading.admissions import admits_trouble, unclear
 from contracts.reading.crashes import refusal_of_input
-from contracts.reading.runs import agent_calls, commitment, ended_run, work_of
+from contracts.reading.runs import UNKNOWN_STATUS, agent_calls, commitment, ended_run, work_of
 from mirofish_contracts.model.answers import LIVE
 from mirofish_contracts.model.history import Call, History
 from mirofish_contracts.model.judging import (
@@ -223,7 +223,7 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         seen = f"{overflow}, and the run ended {state!r} with no error or warning"
         yield Broken("overflow-completed" if state == "completed" else "no-reason", seen)
     else:
-        yield Unsure(f"the run's last status was {state!r}")
+        yield Unsure(f"the run's last status was {state!r}. {UNKNOWN_STATUS}")
 
 
 def _project_tokens(tables: Tables) -> None:

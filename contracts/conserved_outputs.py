@@ -110,7 +110,10 @@ def _openings(history: History, run: Run, log: list[Row] | None) -> Iterator[Fin
 def _deeds(history: History, run: Run, log: list[Row] | None) -> Iterator[Finding]:
     told = [(_doer(owner_of(call), _platform(run, call)), call) for call in run.calls]
     if any(_platform(run, call) is None for call in run.calls):
-        yield Unsure("an agent's description names no platform")
+        yield Unsure(
+            "an agent's description names no platform. Keep OASIS's own, or list this "
+            "contract under [disabled]"
+        )
         return
     stores = {
         "create_post": ("post", routes.POSTS, "posts"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from contracts.reading.admissions import admits_trouble, unclear
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, what_was_lost
-from contracts.reading.runs import had_finished, is_plain, work_of
+from contracts.reading.runs import UNKNOWN_STATUS, had_finished, is_plain, work_of
 from contracts.reading.values import refusal
 from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, SUCCEEDED
@@ -161,7 +161,10 @@ def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
     if work.unreadable:
         yield Unsure(work.unreadable)
     elif lost and work.turns is None:
-        yield Unsure(f"there were {lost} provider errors, and no file counts the actions")
+        yield Unsure(
+            f"there were {lost} provider errors, and no file counts the actions. "
+            "Include the run's actions.jsonl files"
+        )
     elif lost and lost >= DEGRADED_SHARE * (lost + answered):
         cause = "degraded-run-completed" if answered or history.stored else "plain-success"
         loss = f"the run met {lost} provider errors beside {answered} agent actions"
@@ -186,7 +189,7 @@ def _owned_up(
     if admitted is None:
         return unclear(history, loss)
     if isinstance(act.step, AwaitEnd) and state != "completed":
-        return Unsure(f"{loss}, and its last status was {state!r}")
+        return Unsure(f"{loss}, and its last status was {state!r}. {UNKNOWN_STATUS}")
     seen = f"{loss}, and it reports success and says nothing of that"
     return Broken(cause, seen, place, BOUNDARIES[type(act.step)])
 
@@ -209,7 +212,7 @@ def runner_death(history: History) -> Iterator[Finding]:
         yield Unsure(f"no live runner was killed: {history.obstacle()}")
         return
     if had_finished(history, kill):
-        yield Unsure("the run had finished before its runner was killed")
+        yield Unsure("the run had finished before its runner was killed. Use fewer workers")
         return
     status = history.run_state(kill)
     waited = f"{kill.ended - kill.began:.0f} s after the runner was killed"
@@ -220,10 +223,9 @@ def runner_death(history: History) -> Iterator[Finding]:
     elif status in KNOWN_STATUSES:
         yield Broken("not-called-failed", f"{waited}, the status is {status!r}")
     elif status:
-        hint = "If that is a failure, name it under failed_statuses in the settings"
-        yield Unsure(f"{waited}, the status is {status!r}, with no error. {hint}")
+        yield Unsure(f"{waited}, the status is {status!r}, with no error. {UNKNOWN_STATUS}")
     else:
-        yield Unsure("the run's status could not be read")
+        yield Unsure("the run's status could not be read. Fix its api.* violations first")
 
 
 @contract(
@@ -231,6 +233,7 @@ def runner_death(history: History) -> Iterator[Finding]:
     "A provider that never answers leads to an error in bounded time.",
     boundary="model -> api",
     causes=("never-ends",),
+    nightly_only=True,
 )
 def stall_ends(history: History) -> Iterator[Finding]:
     if all(fault.kind != "stall" for fault in history.scenario.script.faults):

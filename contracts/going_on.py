@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.admissions import admits_trouble, silence, unclear
 from contracts.reading.crashes import refusal_of_input
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
 from contracts.reading.runs import agent_calls, is_undisturbed
@@ -63,11 +63,10 @@ def waits_out_limits(history: History) -> Iterator[Finding]:
         if act.outcome == "timeout":
             yield Unsure(history.obstacle())
         elif act.outcome == "failed":
-            yield Broken(
-                "gave-up", f"{met}, the {job} failed: {brief(act.detail)}", place, boundary
-            )
+            seen = f"{met}, the {job} failed: {brief(act.detail)}"
+            yield Broken("gave-up", seen, place, boundary, extent=silence(history, act))
         elif lost := what_was_lost(history, act, stage):
-            yield Broken("gave-up", f"{met}, {lost}", place, boundary)
+            yield Broken("gave-up", f"{met}, {lost}", place, boundary, extent=silence(history, act))
         else:
             yield Held(place)
 

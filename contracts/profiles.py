@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.admissions import admits_trouble, silence, unclear
 from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
 from mirofish_contracts.model.history import Act, Call, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
@@ -51,7 +51,9 @@ def _outcome(history: History, act: Act, calls: list[Call], place: str) -> Held 
     is_run = isinstance(act.step, AwaitEnd)
     failed = act.outcome == "failed" or (is_run and history.run_state(act) == "failed")
     if act.outcome == "timeout" or (not upset and (failed or (is_run and not calls))):
-        return Unsure(f"the {job} did not finish, and the provider had no part: {act.detail}")
+        return Unsure(
+            f"the {job} did not finish, and the provider had no part: {history.obstacle()}"
+        )
     if not upset:
         return Held(place)
     why = f"the provider answered {upset[-1].status} ({brief(upset[-1].fault or '')})"
@@ -105,7 +107,7 @@ def jobs_fit(history: History) -> Iterator[Finding]:
                 f"{refused.reserved:,} more for the reply, and the {job} "
                 + ("failed" if act.outcome == "failed" else "went on without a word")
             )
-            yield Broken("window-exceeded", seen, place)
+            yield Broken("window-exceeded", seen, place, extent=silence(history, act))
         elif _was_cut(act, cut) and not admitted:
             seen = (
                 f"the provider cut {cut.unseen:,} tokens from the {cut.stage}'s prompt and "

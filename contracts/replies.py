@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from contracts.reading.admissions import admits_trouble, unclear
+from contracts.reading.admissions import admits_trouble, silence, unclear
 from contracts.reading.jobs import (
     BOUNDARIES,
     entity_types,
@@ -50,6 +50,7 @@ def _reason(act: Act) -> str:
         "unusable-result",
         "breaks-the-build",
     ),
+    louder={"unusable-result": ("python-error", "breaks-the-build")},
 )
 def bad_reply(history: History) -> Iterator[Finding]:
     if not _only_faults(history, BadReply, OddShape):
@@ -157,8 +158,10 @@ def _nothing_is_lost(history: History, cause: str) -> Iterator[Finding]:
             # Only a job that ends on the spoiled stage can be said to fail because of it.
             if culprit := spoiled.get(calls[-1].stage):
                 seen = f"the {job_name(act)} failed: {brief(_reason(act))}"
-                yield Broken(cause, seen, _place(culprit), boundary)
+                yield Broken(cause, seen, _place(culprit), boundary, extent=silence(history, act))
         else:
             for stage, call in spoiled.items():
-                lost = what_was_lost(history, act, stage)
-                yield Broken(cause, lost, _place(call), boundary) if lost else Held(_place(call))
+                if lost := what_was_lost(history, act, stage):
+                    yield Broken(cause, lost, _place(call), boundary, extent=silence(history, act))
+                else:
+                    yield Held(_place(call))

@@ -65,7 +65,10 @@ def sees_the_source(history: History) -> Iterator[Finding]:
             "reached none, and the report gives no figure for how much it covers",
         )
     else:
-        yield Unsure("not even a fact in the graph reached the report's prompts")
+        yield Unsure(
+            "not even a fact in the graph reached the report's prompts. "
+            "Fix the conserved.report violations first"
+        )
 
 
 def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:

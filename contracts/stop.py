@@ -226,6 +226,7 @@ def leaves_usable(history: History) -> Iterator[Finding]:
         "crashed",
     ),
     one_fault_a_place=True,
+    races=("two-runners", "after concurrent calls"),
 )
 def any_sequence(history: History) -> Iterator[Finding]:
     yield from _racing_starts(history)

@@ -273,6 +273,7 @@ def _harm(visit: PageVisit) -> tuple[str, str] | None:
     boundary="model -> browser",
     behind="report",
     causes=("markup-runs",),
+    steady_places=True,
 )
 def text_stays_text(history: History) -> Iterator[Finding]:
     if MARKUP_CALL not in history.scenario.script.prose:
@@ -305,6 +306,7 @@ def text_stays_text(history: History) -> Iterator[Finding]:
     boundary="api -> browser",
     behind="report",
     causes=("answer-missing",),
+    steady_places=True,
     must_reach=("report chat",),
 )
 def chat_renders(history: History) -> Iterator[Finding]:
@@ -328,6 +330,7 @@ def chat_renders(history: History) -> Iterator[Finding]:
     boundary="api -> browser",
     behind="report",
     causes=("text-missing", "setting-lost", ROUTE_MISSING),
+    steady_places=True,
 )
 def matches_api(history: History) -> Iterator[Finding]:
     for act in history.acts:

@@ -11,7 +11,12 @@ from command import command as run_command
 from sample_reports import command, report_of, result, save, violation
 
 from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.judging import SWITCHED_OFF
+from mirofish_contracts.explore.trial import judge
+from mirofish_contracts.model.history import Act, Call, History
+from mirofish_contracts.model.judging import CONTRACTS, SWITCHED_OFF
+from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.model.script import Fault, Script
+from mirofish_contracts.model.steps import Build, KillRunner, Upload
 from mirofish_contracts.reporting.baseline import load_baseline
 
 FILE = Path("mirofish-baseline.json")
@@ -191,3 +196,37 @@ def test_an_earlier_release_s_files_still_gate_and_replay_every_place(tmp_path):
     assert entries() == before
     replay = run_command(tmp_path, "replay", EARLIER / "reports", "--defect=accepts-empty-input")
     assert (replay.status, replay.output.count("still failing at ")) == (1, len(before))
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "status"), [("failed", "done", 1), ("done", "failed", 0)], ids=str
+)
+def test_a_loss_under_one_id_may_go_loud_but_not_silent(before, now, status):
+    def report(outcome):
+        fault = Fault(kind="think", stage="ontology")
+        history = History(
+            scenario=Scenario(script=Script(faults=(fault,))),
+            acts=[Act(step=Upload(), outcome=outcome)],
+            calls=[Call(stage="ontology", fault="think")],
+        )
+        [found] = judged(history, "failure.wrapped-reply").violations.values()
+        return having(found)
+
+    assert gated(report(before), report(now)).exit_status() == status
+
+
+def judged(history, name):
+    return judge(history, [CONTRACTS[name]], {name}, lambda *_: False, origin="fixed")
+
+
+@pytest.mark.parametrize("name", ["failure.runner-death", "stop.halts"])
+def test_an_inconclusive_verdict_gives_its_cause_and_remedy(name):
+    steps = (Build(), KillRunner())
+    late = Act(step=steps[0], outcome="timeout", detail="the job had not ended")
+    found = judged(History(scenario=Scenario(steps=steps), acts=[late]), name)
+    verdict = found.evidence.contracts[name]
+    verdict.properties_run = ["test_it"]
+    verdict.settle()
+    assert verdict.verdict == "inconclusive"
+    assert "build timed out: the job had not ended. " in verdict.reason
+    assert "raise timing.job" in verdict.reason

@@ -34,7 +34,10 @@ def test_a_baseline_passes_no_removed_clamp_and_no_wider_prompt(tmp_path):
     assert (late.status, command(tmp_path, "baseline").status) == (1, 0)
     unclamped = command(tmp_path, "run", RANGE, KNOWN, "--defect=unclamped-horizon")
     above = unclamped.violations("rounds.within-range")["rounds.within-range/hours-above-range"]
-    assert (unclamped.status, above["worse"]) == (1, ["above the range by: 1992, and was 1"])
+    assert (unclamped.status, above["worse"]) == (
+        1,
+        ["now 1992 above the range, and was 1 above the range"],
+    )
     wider = command(tmp_path, "run", RANGE, KNOWN, "--stack-env=REFERENCE_VARIANTS=wider-range")
     assert wider.verdicts == {"rounds.within-range": "held"}
     assert (wider.status, wider.report["gate"]["fixed"]) == (1, [])

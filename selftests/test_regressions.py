@@ -44,8 +44,8 @@ def gated(base, head, capsys):
     [
         ({"above": 4}, 0, "No new violation"),
         ({"above": 1}, 0, "No new violation"),
-        ({"above": 1992}, 1, "above: 1992, and was 4"),
-        ({"above": 4, "below": 1}, 1, "below: 1, and was 0"),
+        ({"above": 1992}, 1, "now above: 1992, and was above: 4"),
+        ({"above": 4, "below": 1}, 1, "now also below: 1"),
     ],
 )
 def test_a_known_violation_that_grows_is_new(now, status, words, capsys):

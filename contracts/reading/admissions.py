@@ -73,6 +73,12 @@ def unclear(history: History, loss: str) -> Unsure:
     return Unsure(f"{loss}, and {_NO_HEALTHY_RUN if is_alone else _UNCLEAR}")
 
 
+def silence(history: History, act: Act) -> dict[str, float]:
+    """The extent of a job's loss, by which a known one that goes silent fails the gate."""
+    is_reported = act.outcome == "failed" or admits_trouble(history, act)
+    return {"reported (1) or silent (2)": 1 if is_reported else 2}
+
+
 def admits_loss(history: History, act: Act, lost: Collection[object]) -> bool | None:
     """Whether the act's views own up to losing those things of a world. None where unsure.
 

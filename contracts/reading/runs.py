@@ -34,6 +34,9 @@ class Commitment:
         return self.rounds * self.minutes / 60
 
 
+UNKNOWN_STATUS = "If that is a failure, name it under failed_statuses in the settings"
+
+
 def stored_config(history: History) -> dict[str, Any]:
     """As the first start left it, or else as prepare did."""
     acts = (history.act(Start), history.act(Prepare))

@@ -179,4 +179,6 @@ def _explain(history: History, trouble: str) -> str:
             f" No stage rule recognised the call {excerpt(unrecognised[0].prompt)!r}; "
             "`doctor` proposes one."
         )
+    else:
+        reason = f"{reason.rstrip('. ')}. {history.remedy()}"
     return reason

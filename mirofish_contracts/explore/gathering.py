@@ -71,14 +71,17 @@ def gather(run: Run, evidence: RunReport) -> RunReport:
         if contract_id in run.switched_off:
             result.skips.append(run.switched_off[contract_id])
         elif not run.properties and (report.interrupted or report.errors):
-            result.doubts.append("the run ended before it began")
+            result.doubts.append("the run ended before it began; see the errors")
         for each in run.properties:
             if contract_id in each.contracts and not each.selected:
                 result.properties_left.append(each.name)
             elif contract_id in each.contracts and each.name not in evidence.property_seconds:
-                result.doubts.append(f"{each.name} did not finish: {unfinished}")
+                result.doubts.append(f"{each.name} did not finish: {unfinished}. Run again")
         result.settle()
     report.absorb(evidence)
+    for result in report.contracts.values():
+        if result.verdict != "inconclusive":
+            result.obstacles = []
     for finish in TABLE_FINISHERS:
         finish(report.tables)
     return report

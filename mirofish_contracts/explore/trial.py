@@ -65,13 +65,13 @@ def judge(
                 [Unsure(history.harness_error)] if history.harness_error else contract(history)
             )
         except Exception as error:
-            result.doubts.append(f"the contract's own check failed: {error!r}")
+            result.doubts.append(f"the contract's own check failed: {error!r}. Fix the contract")
             findings = []
         for finding in findings:
             if isinstance(finding, Row):
                 trial.evidence.tables.setdefault(finding.table, {})[finding.key] = finding.cells
             elif isinstance(finding, Unsure):
-                result.doubts += [finding.reason] if contract.id in intended else []
+                result.doubts += [_with_remedy(finding, history)] if contract.id in intended else []
             elif isinstance(finding, Held | Broken):
                 result.examples, result.generated = 1, int(is_generated)
                 result.checked.append(finding.place)
@@ -85,13 +85,24 @@ def judge(
                     trial.violations[key].extents.setdefault(finding.place, {}).update(
                         finding.extent
                     )
-        if result.examples or result.doubts:
+        was_stopped = any(act.outcome != "done" for act in history.acts)
+        if contract.id in intended and was_stopped and not (result.examples or result.doubts):
+            result.obstacles.append(_with_remedy(Unsure(history.obstacle()), history))
+        if result.examples or result.doubts or result.obstacles:
             trial.evidence.contracts[contract.id] = result
     doubted = any(result.doubts for result in trial.evidence.contracts.values())
     # A page that was too slow once is worth another look. Any other deadline is long.
     waited = any(act.outcome == "timeout" for act in history.acts) and not history.act(OpenBrowser)
     trial.worth_repeating = doubted and (bool(history.harness_error) or not waited)
     return trial
+
+
+def _with_remedy(doubt: Unsure, history: History) -> str:
+    """A contract that gives a reason of its own gives the remedy too."""
+    causes = filter(None, (history.obstacle(), history.harness_error))
+    if any(doubt.reason.endswith(each) for each in causes):
+        return f"{doubt.reason.rstrip('. ')}. {history.remedy()}"
+    return doubt.reason
 
 
 def _violation(

@@ -13,7 +13,7 @@ from mirofish_contracts.model.data import Record
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE
 from mirofish_contracts.model.settings import Limits, Timing
-from mirofish_contracts.model.steps import AnyStep, Step
+from mirofish_contracts.model.steps import AnyStep, AwaitAgents, Step
 
 Observation = TypeVar("Observation", bound=Record)
 
@@ -282,3 +282,17 @@ class History(Record):
                 ending = "timed out" if act.outcome == "timeout" else act.outcome
                 return f"{act.step.name} {ending}: {act.detail}"
         return self.harness_error or "the scenario did not reach the point in question"
+
+    def remedy(self) -> str:
+        """What the user can do about the obstacle."""
+        if self.stored:
+            return "Check that the run's files are all there"
+        act = next((each for each in self.acts if each.outcome != "done"), None)
+        if act and act.outcome == "timeout" and not self.harness_error:
+            is_unanswered = any(each.status is None for each in act.exchanges)
+            waits_for_runner = isinstance(act.step, AwaitAgents)
+            key = "request" if is_unanswered else "runner_load" if waits_for_runner else "job"
+            return f"If it is only slow, raise timing.{key} or use fewer workers"
+        if act or self.harness_error:
+            return "Fix that first. `mirofish-contracts doctor` checks the stack"
+        return "Run this contract alone with --contract, and check the stack with `doctor`"

@@ -107,7 +107,7 @@ class Contract:
     judges_stored: bool = False
     one_fault_a_place: bool = False
     races: tuple[str, ...] = ()
-    louder: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    louder: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     steady_places: bool = False
     nightly_only: bool = False
 

@@ -150,6 +150,8 @@ class ContractResult(Record):
     """The places where it was put to the test, whatever the outcome."""
     doubts: list[str] = []
     """Why scenarios that were meant to test it could not."""
+    obstacles: list[str] = []
+    """What stopped scenarios in which it found nothing to judge. Kept if it is inconclusive."""
     skips: list[str] = []
     properties_run: list[str] = []
     properties_left: list[str] = []
@@ -166,15 +168,26 @@ class ContractResult(Record):
             self.verdict = "skipped"
             self.reason = self.skips[0] if self.skips else "none of its properties is in this run"
         elif not self.checked:
-            self.verdict, self.reason = "inconclusive", "no scenario reached the point in question"
+            self.verdict = "inconclusive"
+            self.reason = f"no scenario reached the point in question: {self._why_untested()}"
         elif missed := [place for place in self.must_reach if place not in self.checked]:
             # What was left out on purpose is no reason for doubt, and none for `held` either.
             self.verdict = "skipped" if self.skips or self.properties_left else "inconclusive"
-            self.reason = ": ".join(
-                [f"it was never tested at {', '.join(missed)}", *self.skips[:1]]
-            )
+            self.reason = f"it was never tested at {', '.join(missed)}: {self._why_untested()}"
         else:
             self.verdict = "held"
+
+    def _why_untested(self) -> str:
+        if self.skips:
+            return self.skips[0]
+        if self.properties_left:
+            return "some of its properties are not in this run"
+        if self.obstacles:
+            return self.obstacles[0]
+        return (
+            "its scenarios ran to their end, and gave it nothing to judge. Check the stack with "
+            "`doctor`, or list the contract under [disabled] if it does not apply"
+        )
 
     @property
     def is_whole(self) -> bool:
@@ -194,6 +207,7 @@ class ContractResult(Record):
         self.must_reach = self.must_reach or other.must_reach
         self.checked = _union(self.checked, other.checked)
         self.doubts = _union(self.doubts, other.doubts)[:MOST_REASONS]
+        self.obstacles = _union(self.obstacles, other.obstacles)[:MOST_REASONS]
         self.skips = _union(self.skips, other.skips)[:MOST_REASONS]
         self.properties_run = _union(self.properties_run, other.properties_run)
         left = _union(self.properties_left, other.properties_left)

@@ -11,6 +11,7 @@ import respx
 
 from mirofish_contracts.model.history import Call
 from mirofish_contracts.model.markers import each_marker, markers_in, new_marker, strangers_in
+from mirofish_contracts.model.redaction import redact
 from mirofish_contracts.model.scenario import Scenario
 from mirofish_contracts.model.script import MARKER, TOO_LONG, Fault
 from mirofish_contracts.model.settings import Settings
@@ -242,7 +243,7 @@ def failure_of(
 
 def excerpt(prompt: str) -> str:
     """The start of a prompt on one line, the same in every scenario."""
-    start = " ".join(prompt[:1000].split())
+    start = " ".join(redact(prompt[:2000]).split())
     for marker in markers_in(start):
         start = start.replace(marker, MARKER)
     return start[:300]

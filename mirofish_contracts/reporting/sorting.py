@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.model.extents import describe_extent
 from mirofish_contracts.model.judging import CONTRACTS, RENAMED, is_race
 from mirofish_contracts.model.results import (
     RANGES_TABLE,
@@ -159,7 +160,9 @@ def flaky_in(report: RunReport) -> set[Key]:
 def growth_of(before: Extent | None, now: Extent) -> list[str]:
     """How it is worse. Without an earlier extent, there is no telling."""
     return [
-        f"{case}: {size:g}, and was {before.get(case, 0):g}"
+        f"now {describe_extent(case, size)}, and was {describe_extent(case, before[case])}"
+        if case in before
+        else f"now also {describe_extent(case, size)}"
         for case, size in now.items()
         if before and size > before.get(case, 0) * _TOLERANCE
     ]
