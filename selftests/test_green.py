@@ -1,6 +1,5 @@
 """Whole runs: green for a stack that is only different, and never for one that was not checked."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -91,7 +90,7 @@ def test_a_killed_run_leaves_no_green_report(tmp_path):
     with subprocess.Popen(
         [*COMMAND, "run"], cwd=tmp_path, env=environment(), stdout=subprocess.DEVNULL
     ) as run:
-        until(lambda: json.loads(report.read_bytes())["errors"], 60)
+        until(lambda: report.with_suffix(".json.previous").exists() and report.exists(), 60)
         run.send_signal(signal.SIGKILL)
     assert command(tmp_path, "compare", report, report).status == 2
 

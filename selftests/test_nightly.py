@@ -79,5 +79,5 @@ runner.Runner.play = lambda self: time.sleep(5) or play(self)
 
 def test_a_night_that_loads_no_runner_still_proves_the_happy_path(tmp_path):
     make_checkout(tmp_path / "fork", LOADS_SLOWLY)
-    run = short_night(tmp_path, "--stack=fork", "--contract=rounds.within-range")
+    run = short_night(tmp_path, "--stack=fork", "--contract=rounds.within-range", "-k=horizons")
     assert (run.status, run.verdicts) == (0, {"rounds.within-range": "held"}), run.output

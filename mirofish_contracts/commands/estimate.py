@@ -76,7 +76,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     prices = _prices(args)
-    start = Start(max_rounds=args.max_rounds, platform=args.platform)
+    start = Start(max_rounds=args.max_rounds, platform=args.platform, trusted=True)
     settings = _settings(args)
     question = None if args.folder else _question(args, start)
     stack = identify_stack(settings) if question else _stored(args, settings)

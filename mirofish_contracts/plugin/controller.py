@@ -36,7 +36,6 @@ from mirofish_contracts.plugin.preflight import (
 )
 from mirofish_contracts.plugin.progress import Progress
 from mirofish_contracts.plugin.refusal import record_refusal
-from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.outline import stack_name
@@ -109,9 +108,8 @@ class Controller:
         """Takes the report folder over, and starts what all workers share."""
         settings, folder = self.plan.settings, self._folder
         resources.enter_context(folder.claimed(checkout=settings.stack))
-        folder.set_aside_reports()
         unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
-        write_reports(self._run.heading.model_copy(update={"errors": unfinished}), folder.path)
+        folder.post_notice(self._run.heading.model_copy(update={"errors": unfinished}))
         if settings.stack_url:
             prove_running_stack(settings)
         if server := resources.enter_context(fork_server(settings)):

@@ -1,20 +1,26 @@
 """Turns a `RunReport` into the files that people and CI systems read."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from mirofish_contracts.model.judging import help_for
 from mirofish_contracts.model.results import RunReport
 from mirofish_contracts.reporting import junit, markdown, outline, page, review
-from mirofish_contracts.reporting.files import write_together
+from mirofish_contracts.reporting.files import replacing
 from mirofish_contracts.reporting.priorities import grouped
 from mirofish_contracts.reporting.redaction import redact_report
 
 __all__ = ["write_reports"]
 
 
-def write_reports(report: RunReport, folder: Path) -> RunReport:
-    """Writes every format into a claimed folder, and returns the redacted copy that they show."""
+def write_reports(
+    report: RunReport, folder: Path, make_room: Callable[[], None] = lambda: None
+) -> RunReport:
+    """Writes every format into a claimed folder, and returns the redacted copy that they show.
+
+    `make_room` is called just before the files are replaced.
+    """
     report = redact_report(report)
     for result in report.contracts.values():
         for violation in result.violations:
@@ -32,5 +38,6 @@ def write_reports(report: RunReport, folder: Path) -> RunReport:
         "report.sarif": review.sarif(report),
         "annotations.txt": review.annotations(report),
     }
-    write_together({folder / name: text for name, text in texts.items()})
+    with replacing({folder / name: text for name, text in texts.items()}):
+        make_room()
     return report

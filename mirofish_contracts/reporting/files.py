@@ -1,5 +1,6 @@
 """Reads the files that users edit, and writes the ones that must never be left half done."""
 
+import contextlib
 import json
 import math
 import os
@@ -112,11 +113,13 @@ def check_format(version: object, path: Path, *, what: str, newest: int) -> None
 
 def write_atomically(path: Path, text: str) -> None:
     """Replaces the file in one step, so a crash leaves either the old text or the new."""
-    write_together({path: text})
+    with replacing({path: text}):
+        pass
 
 
-def write_together(texts: Mapping[Path, str]) -> None:
-    """Replaces no file until all are written, so a full disk leaves no mix of old and new."""
+@contextlib.contextmanager
+def replacing(texts: Mapping[Path, str]) -> Iterator[None]:
+    """Writes drafts, and replaces the files on exit. A full disk then leaves no mix of both."""
     drafts: dict[Path, Path] = {}
     try:
         try:
@@ -127,6 +130,7 @@ def write_together(texts: Mapping[Path, str]) -> None:
                 _write(draft, text)
                 if path.exists():
                     shutil.copymode(path, draft)
+            yield
             for path, draft in drafts.items():
                 draft.replace(path)
         finally:

@@ -15,6 +15,7 @@ from typing import Literal
 
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.ownership import (
     COVERAGE_FILE,
@@ -105,7 +106,7 @@ class ReportFolder:
         return next(named, "gate")
 
     def set_aside_reports(self, *, keep: Iterable[str] = ()) -> None:
-        """If some are set aside already, those are the last results, and these have none."""
+        """Renames our reports. If some are set aside already, these have no results, and go."""
         files = [self.path / name for name in {*self._names, COVERAGE_FILE} - {*keep}]
         for file in [each for each in files if is_ours(each)]:
             previous = file.with_name(file.name + PREVIOUS)
@@ -113,6 +114,14 @@ class ReportFolder:
                 file.unlink()
             else:
                 file.rename(previous)
+
+    def post_notice(self, notice: RunReport) -> None:
+        """Sets the reports aside, and writes one with no results in their place."""
+        try:
+            write_reports(notice, self.path, make_room=self.set_aside_reports)
+        except InputError:
+            self.set_aside_reports()
+            raise
 
     def set_aside_histories(self) -> None:
         has_previous = any(map(is_ours, self._histories(PREVIOUS)))
