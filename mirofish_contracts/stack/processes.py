@@ -33,6 +33,7 @@ class ProcessTable:
         self._tag = tag
         self._settled: set[int] = set()
         self._ours: dict[int, _Entry] = {}
+        self._scanned_at = 0.0
         self._lock = threading.Lock()
 
     def find(self, naming: str = "", under: Collection[int] = ()) -> list[psutil.Process]:
@@ -40,15 +41,22 @@ class ProcessTable:
 
         Their descendants are included.
         """
+        asked_at = time.monotonic()
         with self._lock:
-            pids = set(psutil.pids())
-            self._settled &= pids
-            self._ours = {pid: each for pid, each in self._ours.items() if pid in pids}
-            for pid in sorted(pids - self._settled):
-                with contextlib.suppress(psutil.Error, OSError):
-                    self._classify(psutil.Process(pid))
+            # Scenarios that waited for the lock share one scan, or they would miss brief runners.
+            if self._scanned_at <= asked_at:
+                self._scan()
             found = [each.process for each in self._ours.values() if each.matches(naming, under)]
         return list(filter(reaper.is_alive, found))
+
+    def _scan(self) -> None:
+        self._scanned_at = time.monotonic()
+        pids = set(psutil.pids())
+        self._settled &= pids
+        self._ours = {pid: each for pid, each in self._ours.items() if pid in pids}
+        for pid in sorted(pids - self._settled):
+            with contextlib.suppress(psutil.Error, OSError):
+                self._classify(psutil.Process(pid))
 
     def _classify(self, process: psutil.Process) -> None:
         tag, is_settled = reaper.tag_of(process), time.time() - process.create_time() > _SETTLING
