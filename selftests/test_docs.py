@@ -10,7 +10,7 @@ from mirofish_contracts.model.judging import help_for
 from mirofish_contracts.plugin.options import RUN_OPTIONS, STACK_OPTIONS
 from scripts.generate_docs import DOCS, contract_reference
 
-PAGES = [suite.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [suite.ROOT / "README.md", suite.ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_contract_reference_is_current():

@@ -17,5 +17,6 @@ def add_report_dir(parser: argparse.ArgumentParser) -> None:
         "--report-dir",
         type=Path,
         metavar="DIR",
-        help="where to write the reports (default: the settings' report_dir, or reports)",
+        help="where to write the reports (default: the settings' report_dir, or reports; "
+        "inspect, estimate and judge use a subfolder if another command's report is there)",
     )
