@@ -4,15 +4,21 @@ import functools
 import operator
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from contracts.reading.api_trials import (
+    absent_routes,
+    all_trials,
+    answer_to,
+    answers_in,
+    route_checks,
+    smallest_scenario,
+    trials_of,
+)
 from contracts.reading.crashes import follows_a_race, unprovoked_crashes
 from contracts.reading.missing_routes import calls_to_missing_routes
 from contracts.reading.schema import api_of
-from mirofish_contracts.model import routes
 from mirofish_contracts.model.answers import KNOWN_STATUSES, state_of
 from mirofish_contracts.model.api import Api
 from mirofish_contracts.model.api_steps import NO_ID, CheckRoutes, Request, Seed
@@ -20,9 +26,8 @@ from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.history import Act, Exchange, History
 from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
 from mirofish_contracts.model.observations import Changes
-from mirofish_contracts.model.route_checks import RouteCheck, RouteChecks
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.steps import Step
+from mirofish_contracts.model.results import OPERATIONS_TABLE
+from mirofish_contracts.model.route_checks import RouteCheck
 from mirofish_contracts.model.wording import brief
 
 SERVER_ERROR_CAUSES = {
@@ -43,33 +48,6 @@ DATA_FOLDER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One generated request, and its answer."""
-
-    request: Request
-    answer: Exchange
-    act: Act
-    history: History
-
-    @property
-    def status(self) -> int:
-        return self.answer.status or 0
-
-    def broken(self, cause: str, outcome: str) -> Broken:
-        request = self.request
-        # Whether a start is sent at all depends on what the stack made of the earlier ones.
-        always_sent = not request.drawn and request.route != routes.START
-        return Broken(
-            cause,
-            f"{request} {outcome}",
-            request.route,
-            act=self.act,
-            smallest=_smallest(self.history, self.act),
-            extent={f"`{request.field}`": 1} if request.field and always_sent else {},
-        )
-
-
 @contract(
     "api.no-server-error",
     "A client's mistake is a 4xx.",
@@ -83,7 +61,7 @@ class Trial:
 )
 def no_server_error(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
-    for trial in _trials(history):
+    for trial in trials_of(history):
         cause, outcome = SERVER_ERROR_CAUSES[trial.request.input], trial.answer.outcome
         if outcome in ("accepted", "refused"):
             yield Held(trial.request.route)
@@ -115,7 +93,7 @@ def _crashes_on_the_way(history: History) -> Iterator[Finding]:
 )
 def rejects_invalid(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
-    for trial in _trials(history, "invalid", "malformed"):
+    for trial in trials_of(history, "invalid", "malformed"):
         request = trial.request
         if trial.answer.accepted and request.input == "malformed":
             yield trial.broken("body-accepted", "was accepted")
@@ -140,7 +118,7 @@ def rejects_invalid(history: History) -> Iterator[Finding]:
 )
 def unknown_id(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
-    for trial in _trials(history, "unknown-id", "deleted-id"):
+    for trial in trials_of(history, "unknown-id", "deleted-id"):
         if trial.answer.accepted:
             cause = "unknown-found" if trial.request.input == "unknown-id" else "deleted-found"
             yield trial.broken(cause, f"got {trial.status}: {_excerpt(trial.answer.body)}")
@@ -177,8 +155,8 @@ def no_internals(history: History) -> Iterator[Finding]:
 def _frontend_findings(history: History) -> Iterator[Finding]:
     if not (act := history.act(CheckRoutes)):
         return
-    lacking = {route for route, check in _checks(history).items() if check.is_lacking}
-    absent = _absent(history)
+    lacking = {route for route, check in route_checks(history).items() if check.is_lacking}
+    absent = absent_routes(history)
     # Before the run and the report are there, a route may rightly find nothing to answer with.
     is_complete = any(each.step == Seed(stage="report") for each in history.acts)
     missing = absent if is_complete else absent & lacking
@@ -193,7 +171,7 @@ def _shape_findings(history: History) -> Iterator[Finding]:
     odd_replies = history.scenario.script.replies or any(
         call.fault and call.status == 200 for call in history.calls
     )
-    for act, answer in _answers(history):
+    for act, answer in answers_in(history):
         # A stack that takes wrong input may echo it, which is `api.rejects-invalid`'s to report.
         wrong = isinstance(act.step, Request) and act.step.input in ("invalid", "doubtful")
         if (wrong and answer.accepted) or (faults := _shape_faults(history, api, answer)) is None:
@@ -205,13 +183,15 @@ def _shape_findings(history: History) -> Iterator[Finding]:
         for field, fault in faults.items():
             seen = f"The answer of {answer.route} has the wrong shape: {fault}"
             if repeats:
-                yield Broken(field, seen, answer.route, act=act, smallest=_smallest(history, act))
+                yield Broken(
+                    field, seen, answer.route, act=act, smallest=smallest_scenario(history, act)
+                )
             else:
                 yield _aside(f"api.matches-schema/{field}", answer.route, seen)
 
 
 def _leak_findings(history: History) -> Iterator[Finding]:
-    for act, answer in _answers(history):
+    for act, answer in answers_in(history):
         # A place of its own: a healthy job's status must not clear what a failed one's gave away.
         failed_job = answer.accepted and answer.data.get("error")
         place = f"{answer.route} after a failure" if failed_job else answer.route
@@ -222,14 +202,14 @@ def _leak_findings(history: History) -> Iterator[Finding]:
         for cause, what in _leaks(answer.body, history.secrets).items():
             seen = f"The {answer.status} answer of {answer.route} holds {what}"
             if repeats or cause == "key":
-                yield Broken(cause, seen, place, act=act, smallest=_smallest(history, act))
+                yield Broken(cause, seen, place, act=act, smallest=smallest_scenario(history, act))
             else:
                 yield _aside(f"api.no-internals/{cause}", place, seen)
 
 
 def _may_be_a_race(act: Act, answer: Exchange) -> bool:
     """Whether it is a server error that nothing set out to provoke."""
-    provoked = isinstance(act.step, Request) and answer is _answer_to(act)
+    provoked = isinstance(act.step, Request) and answer is answer_to(act)
     return (answer.status or 0) >= 500 and not provoked
 
 
@@ -255,85 +235,8 @@ def _once_each(findings: Iterable[Finding]) -> Iterator[Finding]:
     yield from rows.values()
 
 
-def _answers(history: History) -> Iterator[tuple[Act, Exchange]]:
-    """Every answer, but for those of a route that the stack lacks, or may lack."""
-    absent = _absent(history)
-    present = {trial.request.route for trial in _all_trials(history)} - absent
-    for act in history.acts:
-        for answer in act.exchanges:
-            counts = answer.route in present or not _finds_no_route(answer)
-            if (
-                counts
-                and answer.route not in absent
-                and answer.status is not None
-                and not answer.retried
-            ):
-                yield act, answer
-
-
-def _answer_to(act: Act) -> Exchange | None:
-    """The answer to a generated request, among the reads before and after it."""
-    return next(iter(act.all(act.step.route)), None) if isinstance(act.step, Request) else None
-
-
-def _all_trials(history: History) -> list[Trial]:
-    return [
-        Trial(act.step, answer, act, history)
-        for act in history.acts
-        if isinstance(act.step, Request) and (answer := _answer_to(act)) and answer.status
-    ]
-
-
-def _finds_no_route(answer: Exchange) -> bool:
-    """A stack that serves its own UI answers any unknown path with that page."""
-    is_a_page = answer.status == 200 and answer.content_type == "text/html"
-    return is_a_page or answer.status in (404, 405)
-
-
-def _checks(history: History) -> dict[str, RouteCheck]:
-    act = history.act(CheckRoutes)
-    return act.saw(RouteChecks).by_route if act else {}
-
-
-def _absent(history: History) -> set[str]:
-    """The routes that the backend lacks: by `CheckRoutes`, or where it cannot tell, by answers."""
-    checks = _checks(history)
-    worked = {e.route for e in history.exchanges() if e.accepted and not _finds_no_route(e)}
-    absent = {route for route, check in checks.items() if check.presence == "swallowed"}
-    absent |= {route for route, check in checks.items() if check.presence == "missing"} - worked
-    served = {route for route, check in checks.items() if check.presence == "served"}
-    return absent | (_never_found(history) - served - worked)
-
-
-def _never_found(history: History) -> set[str]:
-    """The routes of which no answer shows that they exist."""
-    trials = _all_trials(history)
-    answered = {each.request.route for each in trials if not _finds_no_route(each.answer)}
-    # A 404 in JSON may be the route's own, unless it met a thing that exists.
-    suspects = {
-        each.request.route
-        for each in trials
-        if each.request.input == "example"
-        or each.status == 405
-        or not isinstance(each.answer.body, dict)
-        or not each.answer.reason
-    }
-    # Seeding names only things that exist.
-    for answer in (each for act in history.acts_of(Seed) for each in act.exchanges):
-        if answer.status:
-            (suspects if _finds_no_route(answer) else answered).add(answer.route)
-    return suspects - answered
-
-
-def _trials(history: History, *inputs: str) -> Iterator[Trial]:
-    absent = _absent(history)
-    for trial in _all_trials(history):
-        if trial.request.route not in absent and (not inputs or trial.request.input in inputs):
-            yield trial
-
-
 def _doubts(history: History) -> Iterator[Unsure]:
-    absent = _absent(history)
+    absent = absent_routes(history)
     # After a failed seeding ids are missing too, and would only hide the cause.
     seeded = all(act.outcome == "done" for act in history.acts_of(Seed))
     for act in history.acts:
@@ -357,12 +260,12 @@ def _lacked_an_id(act: Act, absent: set[str]) -> bool:
 
 def _operation_rows(history: History) -> Iterator[Row]:
     """A row for each operation whose example is in this history."""
-    trials = _all_trials(history)
-    absent, checks = _absent(history), _checks(history)
+    trials = all_trials(history)
+    absent, checks = absent_routes(history), route_checks(history)
     for act in history.acts:
         if not isinstance(act.step, Request) or act.step.input != "example":
             continue
-        route, answer = act.step.route, _answer_to(act)
+        route, answer = act.step.route, answer_to(act)
         on_real_things = [
             trial.answer
             for trial in trials
@@ -379,30 +282,7 @@ def _operation_rows(history: History) -> Iterator[Row]:
             outcome, why = "never succeeded", _outcome(answer)
         else:
             outcome, why = "never succeeded", act.detail
-        yield Row("operations", route, {"outcome": outcome, "why": why})
-
-
-def _smallest(history: History, culprit: Act) -> Scenario | None:
-    """The culprit, after the steps that made the things it names."""
-    step = culprit.step
-    if not isinstance(step, Seed | Request):
-        return None
-    before: list[Step] = []
-    if isinstance(step, Request) and step.needs is None:
-        for act in takewhile(lambda each: each is not culprit, history.acts):
-            if isinstance(act.step, Seed):
-                before = [act.step]
-            elif isinstance(act.step, Request) and _leads_to(act.step, step, before):
-                before.append(act.step)
-    return history.scenario.model_copy(update={"steps": (*before, step)})
-
-
-def _leads_to(earlier: Request, culprit: Request, before: list[Step]) -> bool:
-    if Seed(stage="nothing") in before[:1]:
-        # On a walk, any write may have made the state that the culprit met.
-        return earlier.writes or bool(earlier.keeps)
-    deletes = earlier.route.startswith("DELETE ") and earlier.input == "example"
-    return deletes and culprit.input == "deleted-id"
+        yield Row(OPERATIONS_TABLE, route, {"outcome": outcome, "why": why})
 
 
 def _shape_faults(history: History, api: Api, answer: Exchange) -> dict[str, str] | None:

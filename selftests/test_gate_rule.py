@@ -76,6 +76,7 @@ def test_what_was_checked_before_must_be_checked_again(now, status, words):
 def test_a_fork_s_own_contract_must_still_be_loaded_until_that_is_accepted():
     head = gated(report_of(OTHER | {"fork.own": result()}), report_of(OTHER))
     assert (head.exit_status(), "no longer loaded" in head.gate.lost_checks[0]) == (2, True)
+    assert head.flags == ["The settings no longer load fork.own."]
     assert gated(report_of(OTHER), report_of(OTHER)).exit_status() == 0
 
 

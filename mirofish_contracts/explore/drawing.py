@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import hypothesis
 import hypothesis.configuration
+from hypothesis.internal import lambda_sources
 from hypothesis.internal.charmap import charmap_file
 from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
@@ -24,6 +25,16 @@ from mirofish_contracts.model.scenario import Scenario
 # Hypothesis mixes in constants from whatever modules are loaded, so one seed would give other
 # examples under xdist, or when installed. It has no setting for this.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+class _SysWithCopiedModules:
+    """Hypothesis walks `sys.modules` to name a lambda, which fails if another thread imports."""
+
+    def __getattr__(self, name: str) -> Any:
+        return sys.modules.copy() if name == "modules" else getattr(sys, name)
+
+
+vars(lambda_sources)["sys"] = _SysWithCopiedModules()
 
 # Its first examples are the simplest and its neighbours alike, so more are drawn than are run.
 _DRAWN_PER_EXAMPLE = 8

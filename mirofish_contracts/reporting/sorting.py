@@ -123,6 +123,9 @@ def sort_against(report: RunReport, known: Known) -> None:
     if known.measured.stack == "unknown":
         # A baseline of format 1 shows only by its entries that a contract was on.
         newly_off &= {*before.values()}
+    gone = sorted(checked.keys() - {*report.contracts, *report.left_out, *CONTRACTS})
+    if gone and report.judged:
+        _flag(report, f"The settings no longer load {', '.join(gone)}.")
     if newly_off:
         _flag(report, f"The settings now disable {', '.join(sorted(newly_off))}.")
 

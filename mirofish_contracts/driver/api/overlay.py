@@ -15,7 +15,12 @@ from mirofish_contracts.model.api_steps import STAGES
 from mirofish_contracts.model.data import values_in
 from mirofish_contracts.model.errors import InputError
 from mirofish_contracts.model.wording import brief, suggestion
-from mirofish_contracts.reporting.files import check_format, read_text, refuse_conflict_markers
+from mirofish_contracts.reporting.files import (
+    check_format,
+    check_values,
+    read_text,
+    refuse_conflict_markers,
+)
 
 FORMAT = 1
 SECTIONS = ("format", "openapi", "info", "paths", "components")
@@ -96,6 +101,7 @@ def _read(path: Path) -> dict[str, Any]:
     patch = parts[0]
     if any(True for _ in islice(values_in(patch), MOST_VALUES, MOST_VALUES + 1)):
         raise InputError(f"The overlay {path} is too large with its aliases expanded. Use `$ref`.")
+    check_values(patch, f"The overlay {path}")
     if "actions" in patch:
         raise InputError(
             f"The overlay {path} lists `actions`, which are not supported. "
