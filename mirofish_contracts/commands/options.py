@@ -18,5 +18,5 @@ def add_report_dir(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="DIR",
         help="where to write the reports (default: the settings' report_dir, or reports; "
-        "inspect, estimate and judge use a subfolder if another command's report is there)",
+        "inspect, estimate and judge use a subfolder if a gate's report is there)",
     )

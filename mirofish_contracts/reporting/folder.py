@@ -157,9 +157,13 @@ class ReportFolder:
 
 
 def default_folder(report_dir: Path, purpose: Purpose) -> Path:
-    """Where a command writes without --report-dir: in a subfolder, if another's report is there."""
-    is_free = purpose == "gate" or ReportFolder(report_dir).purpose() in (None, purpose)
-    return report_dir if is_free else report_dir / purpose
+    """Where a command writes without --report-dir.
+
+    A gate's report and an estimate cost minutes or money, so other commands use a subfolder.
+    """
+    there = ReportFolder(report_dir).purpose()
+    is_taken = there in ("gate", "estimate") and purpose not in ("gate", there)
+    return report_dir / purpose if is_taken else report_dir
 
 
 def _holds_stack_data(folder: Path) -> bool:
