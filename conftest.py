@@ -1,6 +1,6 @@
 """Joins the suite to the harness, which provides the `explore` fixture and the reports."""
 
-from mirofish_contracts.plugin import activate, add_suite_options
+from mirofish_contracts.pytest_plugin import activate, add_suite_options
 
 
 def pytest_addoption(parser):

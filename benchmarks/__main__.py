@@ -14,13 +14,13 @@ from pathlib import Path
 
 from benchmarks.metering import HARNESS, Measurement, measure
 from benchmarks.schemathesis_alone import causes_found
-from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.model.errors import SuiteError
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.settings import Launch, Settings
-from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.core.errors import SuiteError
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.settings import Launch, Settings
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.reporting.baseline import Baseline
-from mirofish_contracts.reporting.sorting import violations_in
+from mirofish_contracts.reporting.gate import violations_in
 
 PARTS = ("speed", "cold", "sequences", "baseline", "workers", "reach", "scale", "repeats", "seeds")
 # Their examples are all generated, and none loads a runner.
@@ -127,12 +127,12 @@ class Benchmark:
 
 
 def _cold_start(settings: Settings) -> float:
-    with contextlib.closing(Lab(settings)) as lab:
-        return statistics.median(_seconds_to_first_call(lab) for _ in range(3))
+    with contextlib.closing(Executor(settings)) as executor:
+        return statistics.median(_seconds_to_first_call(executor) for _ in range(3))
 
 
-def _seconds_to_first_call(lab: Lab) -> float:
-    history = lab.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
+def _seconds_to_first_call(executor: Executor) -> float:
+    history = executor.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
     start, calls = history.act(Start), history.calls_at("agent")
     if not (start and calls):
         raise SuiteError(f"No agent acted: {history.obstacle()}. Run `mirofish-contracts doctor`.")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.reporting.reader import load_report
 
 HARNESS = "harness and provider"
 _SECONDS_BETWEEN_SAMPLES = 0.5

@@ -17,14 +17,14 @@ from cosmic_ray import mutating, plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 
 from benchmarks.metering import measure
-from mirofish_contracts.explore.locating.sources import File
-from mirofish_contracts.model.errors import SuiteError
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.reporting import outline
+from mirofish_contracts.core.errors import SuiteError
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.reporting import summary
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.ownership import COVERAGE_FILE
 from mirofish_contracts.stack.checkout import Checkout, find_checkout, git
+from mirofish_contracts.tools.locate.sources import File
 
 # Slips that a person makes. Most of the library's other operators only crash.
 _OPERATORS = (
@@ -71,7 +71,7 @@ def is_located(report: RunReport, mutation: Mutation) -> bool:
     """Whether a new violation has the changed function among its first three locations."""
     return any(
         (location.file, location.function) == (mutation.file, mutation.function)
-        for violation in outline.violations(report, new=True)
+        for violation in summary.violations(report, new=True)
         for location in violation.locations[:3]
     )
 

@@ -19,14 +19,14 @@ from urllib.parse import unquote
 
 import schemathesis
 
-from mirofish_contracts.driver.api.overlay import load_api
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.errors import InputError, SetupError
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.core.errors import InputError, SetupError
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.drivers.openapi.overlay import load_api
+from mirofish_contracts.engine import suite
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.stack.launcher import LaunchedStack
 
 SCHEMA = suite.ROOT / "contracts/openapi.yaml"
 HOOKS = f"import schemathesis, {Path(__file__).stem} as ours\nschemathesis.hook(ours.before_call)\n"
@@ -56,13 +56,13 @@ def causes_found(settings: Settings, seconds: float) -> dict[str, list[str]]:
     with contextlib.ExitStack() as cleanup:
         provider = ProviderServer(ScriptedModel(settings))
         cleanup.callback(provider.stop)
-        stack = OwnedStack(settings, provider.url)
+        stack = LaunchedStack(settings, provider.url)
         cleanup.callback(stack.close)
         with _run_cli(stack, seconds).open(encoding="utf-8") as events:
             return causes_in(map(json.loads, events))
 
 
-def _run_cli(stack: OwnedStack, seconds: float) -> Path:
+def _run_cli(stack: LaunchedStack, seconds: float) -> Path:
     """The file of the run's events."""
     folder = stack.workspace.folder / "schemathesis"
     folder.mkdir()

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, unclear
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
-from contracts.reading.values import number, rows
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import number, rows
+from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import run_state
 
 
 @contract(
@@ -23,6 +24,15 @@ from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare
     ),
     must_reach=("a few",),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="It prepares graphs of a few to a few thousand entities, and counts the profiles "
+        "and agent configs.",
+        why="A population that shrinks in silence is not the one that the user asked about.",
+        fix="Keep every entity, refuse, or say how many were cut.",
+        steps=("prepare", "build"),
+        clues=("limit", "max_items"),
+    ),
 )
 def count_conserved(history: History) -> Iterator[Finding]:
     population = history.scenario.script.agents
@@ -77,6 +87,14 @@ def _counts(prepare: Act) -> dict[str, int]:
         "overbooked",
         "crashed",
     ),
+    help=Help(
+        harm="spends",
+        tries="The model asks for more active agents an hour than exist, and the run is played to"
+        " its end.",
+        why="The run may fail before it begins, or pay for turns that nobody planned.",
+        fix="Bound the active agents by the population.",
+        steps=("prepare", "await-end"),
+    ),
 )
 def within_population(history: History) -> Iterator[Finding]:
     if not (is_overbooked(history) and history.scenario.has(AwaitEnd)):
@@ -86,7 +104,7 @@ def within_population(history: History) -> Iterator[Finding]:
     if prepare and prepare.outcome == "failed":
         yield refusal_of_input(history, prepare, stages=["time-config"])
         return
-    if run and not taken and history.run_state(run[2]) == "failed":
+    if run and not taken and run_state(history, run[2]) == "failed":
         yield Broken("run-fails", "the run failed before any agent had acted")
         return
     if not run or not taken:

@@ -4,16 +4,25 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from contracts.reading.dropped import reads_whole_texts
-from contracts.reading.values import mapping, number, rows
-from contracts.reading.world import Row, Run, is_world, listed, resident, runs_of, text_of, view
-from mirofish_contracts.model import routes, world
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
-from mirofish_contracts.model.wording import brief
-from mirofish_contracts.model.world import words_in
-from mirofish_contracts.model.world_steps import ReadViews
+from contracts.support.canaries import (
+    Row,
+    Run,
+    has_canaries,
+    listed,
+    resident,
+    runs_of,
+    text_of,
+    view,
+)
+from contracts.support.truncation import reads_whole_texts
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.steps import Build, Prepare, Report, Upload
+from mirofish_contracts.core.steps.canaries import ReadViews
+from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline.canaries import canaries_in
 
 _PLATFORMS = ("twitter", "reddit")
 _PAGES = ((0, {"limit": 3}), (3, {"limit": 4, "offset": 3}))
@@ -34,12 +43,20 @@ class Claim(NamedTuple):
     behind="run",
     causes=("disagree",),
     must_reach=("actions by agent_id", "report download"),
+    help=Help(
+        harm="misleads",
+        tries="It reads every list, count, filter, page and download of one world, and compares "
+        "them.",
+        why="What a user believes depends on where they looked.",
+        fix="Answer every view from the same data.",
+        steps=("read-views",),
+    ),
 )
 @reads_whole_texts()
 def views_agree(history: History) -> Iterator[Finding]:
     if history.scenario.has(ReadViews) and not history.act(ReadViews):
         yield Unsure(history.obstacle())
-    for act in history.acts_of(ReadViews) if is_world(history) else ():
+    for act in history.acts_of(ReadViews) if has_canaries(history) else ():
         claims = (*_project(history, act), *_graph(history, act), *_simulation(history, act))
         for claim in (*claims, *_history(history, act), *_report(act), *_lengths(act)):
             yield from _judged(claim, "", act)
@@ -61,10 +78,9 @@ def _difference(says: Any, due: Any) -> str:
     if isinstance(says, Counter) and isinstance(due, Counter):
         odd = next(iter(due - says), None) or next(iter(says - due))
         counts = f"it has {says.total()} and the other views have {due.total()}"
-        return f"{counts}; they differ in {brief(text_of(odd), 120)}"
-    return (
-        f"it says {brief(text_of(says), 120)}, and the other views say {brief(text_of(due), 120)}"
-    )
+        return f"{counts}; they differ in {shorten(text_of(odd), 120)}"
+    says, due = shorten(text_of(says), 120), shorten(text_of(due), 120)
+    return f"it says {says}, and the other views say {due}"
 
 
 def _bag(found: list[Row] | None, key: Callable[[Row], Any]) -> Counter[str] | None:
@@ -109,8 +125,8 @@ def _project(history: History, act: Act) -> Iterator[Claim]:
     made = upload.data(routes.UPLOAD) if upload else {}
     yield from _same("project", project, made, "ontology", "analysis_summary", "total_text_length")
     if "simulation_requirement" in project:
-        request = words_in(history.scenario.request)
-        yield Claim("project's request", words_in(project["simulation_requirement"]), request)
+        request = canaries_in(history.scenario.request)
+        yield Claim("project's request", canaries_in(project["simulation_requirement"]), request)
     found = listed(act, routes.PROJECTS)
     yield from _own_row("project list", found, project, "project_id", "name", "status", "graph_id")
 
@@ -137,9 +153,9 @@ def _graph(history: History, act: Act) -> Iterator[Claim]:
         typed = [node for node in nodes if any(each in str(node.get("labels")) for each in types)]
         return _bag(typed, lambda node: node.get("name"))
 
-    some = world.ENTITY_TYPES[1:]
+    some = canaries.ENTITY_TYPES[1:]
     for name, answer, types in (
-        ("entities", listed(act, routes.ENTITIES, "entities"), world.ENTITY_TYPES),
+        ("entities", listed(act, routes.ENTITIES, "entities"), canaries.ENTITY_TYPES),
         (
             "entities by types",
             listed(act, routes.ENTITIES, "entities", entity_types=",".join(some)),
@@ -165,7 +181,7 @@ def _graph(history: History, act: Act) -> Iterator[Claim]:
                 yield Claim(name, sorted(map(str, ties)), sorted(map(str, due_ties)))
                 if ties == due_ties and "related_nodes" in entity:
                     yield _neighbours(name.replace("edges", "neighbours"), entity, edges, names)
-    sought = world.word("fact", 0)
+    sought = canaries.canary("fact", 0)
     if (search := view(act, routes.SEARCH, query=sought)) and sought in str(edges):
         hits = {key: value for key, value in search.data.items() if key != "query"}
         yield Claim("search for a stored fact", f"{sought in str(hits)}", "True")
@@ -189,9 +205,11 @@ def _history(history: History, act: Act) -> Iterator[Claim]:
     ]
     for row in own:
         # A list may shorten it.
-        request = words_in(history.scenario.request)[:1]
+        request = canaries_in(history.scenario.request)[:1]
         if "simulation_requirement" in row:
-            yield Claim("history's request", words_in(row["simulation_requirement"])[:1], request)
+            yield Claim(
+                "history's request", canaries_in(row["simulation_requirement"])[:1], request
+            )
         status = _data(act, routes.RUN_STATUS)
         yield from _same("history's rounds", row, status, "current_round", "total_rounds")
         if "report_id" in row and (report := _data(act, routes.REPORT).get("report_id")):
@@ -238,7 +256,7 @@ def _simulation(history: History, act: Act) -> Iterator[Claim]:
 
 def _action(row: Row) -> list[Any]:
     fields = ("platform", "round_num", "agent_id", "action_type")
-    return [*(row.get(each) for each in fields), *words_in(row.get("action_args"))]
+    return [*(row.get(each) for each in fields), *canaries_in(row.get("action_args"))]
 
 
 def _pages(name: str, run: Run, route: str, key: str, **asked: Any) -> Iterator[Claim]:
@@ -335,7 +353,7 @@ def _posts(run: Run) -> Iterator[Claim]:
     act = run.views
 
     def words(row: Row) -> list[str]:
-        return words_in(row)
+        return canaries_in(row)
 
     for platform in run.platforms:
         posts = listed(act, routes.POSTS, "posts", platform=platform)
@@ -349,7 +367,7 @@ def _posts(run: Run) -> Iterator[Claim]:
                 _bag(posts, words),
             )
     if (comments := listed(act, routes.COMMENTS, "comments")) is not None:
-        for post in (world.TARGET, world.TARGET + 1):
+        for post in (canaries.TARGET, canaries.TARGET + 1):
             due = [row for row in comments if str(row.get("post_id")) == str(post)]
             found = listed(act, routes.COMMENTS, "comments", post_id=post)
             yield Claim("comments by post", _bag(found, words), _bag(due, words))
@@ -357,7 +375,7 @@ def _posts(run: Run) -> Iterator[Claim]:
 
 def _interviews(act: Act) -> Iterator[Claim]:
     def key(row: Row) -> list[Any]:
-        return [row.get("platform"), row.get("agent_id"), *words_in(row)]
+        return [row.get("platform"), row.get("agent_id"), *canaries_in(row)]
 
     if (whole := listed(act, routes.INTERVIEWS, "history")) is not None:
         for field, value in (("agent_id", 0), *(("platform", each) for each in _PLATFORMS)):
@@ -368,10 +386,10 @@ def _interviews(act: Act) -> Iterator[Claim]:
 
 def _report(act: Act) -> Iterator[Claim]:
     report = _data(act, routes.REPORT)
-    if not (text := words_in(report.get("markdown_content"), "text")):
+    if not (text := canaries_in(report.get("markdown_content"), "text")):
         return
     file = view(act, routes.REPORT_FILE)
-    yield Claim("report download", file and words_in(file.body, "text"), text)
+    yield Claim("report download", file and canaries_in(file.body, "text"), text)
     yield from _same(
         "report by simulation",
         _data(act, routes.REPORT_OF_SIMULATION),
@@ -395,9 +413,11 @@ def _report(act: Act) -> Iterator[Claim]:
         ]
         yield Claim("reports by simulation", len(others), 0)
     if (sections := listed(act, routes.SECTIONS, "sections")) is not None:
-        yield Claim("report's sections", words_in(sections, "text"), text)
+        yield Claim("report's sections", canaries_in(sections, "text"), text)
         second = view(act, routes.SECTION)
         if second and len(sections) > 1:
-            yield Claim("one section", words_in(second.data, "text"), words_in(sections[1], "text"))
+            yield Claim(
+                "one section", canaries_in(second.data, "text"), canaries_in(sections[1], "text")
+            )
     log, rest = (listed(act, routes.REPORT_LOG, "logs", **each) for each in ({}, {"from_line": 3}))
     yield Claim("report's log from a line", rest, None if log is None else log[3:])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from contracts.reading.api_trials import (
+from contracts.support.api_requests import (
     absent_routes,
     all_trials,
     answer_to,
@@ -16,19 +16,19 @@ from contracts.reading.api_trials import (
     smallest_scenario,
     trials_of,
 )
-from contracts.reading.crashes import follows_a_race, unprovoked_crashes
-from contracts.reading.missing_routes import calls_to_missing_routes
-from contracts.reading.schema import api_of
-from mirofish_contracts.model.answers import KNOWN_STATUSES, state_of
-from mirofish_contracts.model.api import Api
-from mirofish_contracts.model.api_steps import NO_ID, CheckRoutes, Request, Seed
-from mirofish_contracts.model.data import values_in
-from mirofish_contracts.model.history import Act, Exchange, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.observations import Changes
-from mirofish_contracts.model.results import OPERATIONS_TABLE
-from mirofish_contracts.model.route_checks import RouteCheck
-from mirofish_contracts.model.wording import brief
+from contracts.support.crashes import follows_a_race, unprovoked_crashes
+from contracts.support.missing_routes import calls_to_missing_routes
+from contracts.support.schema import api_of
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.data import values_in
+from mirofish_contracts.core.history import Act, Exchange, History
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import Changes
+from mirofish_contracts.core.outcomes import KNOWN_STATUSES, state_of
+from mirofish_contracts.core.results import OPERATIONS_TABLE
+from mirofish_contracts.core.route_checks import RouteCheck
+from mirofish_contracts.core.steps.api import NO_ID, CheckRoutes, Request, Seed
+from mirofish_contracts.pipeline.openapi import Api
 
 SERVER_ERROR_CAUSES = {
     "example": "valid-request",
@@ -57,6 +57,14 @@ DATA_FOLDER = re.compile(
         "bad-field",
         "malformed-body",
         "unknown-id",
+    ),
+    help=Help(
+        harm="crashes",
+        tries="It sends each operation valid requests, wrong fields, malformed bodies and unknown"
+        " ids.",
+        why="A client cannot tell its own mistake from a broken server, so it tries again in vain.",
+        fix="Check the input first, and answer 400 or 404.",
+        causes={"valid-request": Help(fix="Answer the valid request, or refuse it with a 4xx.")},
     ),
 )
 def no_server_error(history: History) -> Iterator[Finding]:
@@ -90,6 +98,12 @@ def _crashes_on_the_way(history: History) -> Iterator[Finding]:
         "field-accepted",
         "refused-but-changed",
     ),
+    help=Help(
+        harm="untidy",
+        tries="It sends values that the schema forbids, and reads the state before and after.",
+        why="A value that is stored unchecked fails later, far from its cause.",
+        fix="Refuse the value before anything is stored or started.",
+    ),
 )
 def rejects_invalid(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
@@ -115,6 +129,12 @@ def rejects_invalid(history: History) -> Iterator[Finding]:
         "unknown-found",
         "deleted-found",
     ),
+    help=Help(
+        harm="untidy",
+        tries="It asks every route for ids that never existed, and for ids that were deleted.",
+        why="A mistyped id looks like an empty or idle thing, and a client waits for it.",
+        fix="Look the id up, and answer 404.",
+    ),
 )
 def unknown_id(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
@@ -128,7 +148,23 @@ def unknown_id(history: History) -> Iterator[Finding]:
 
 # Its causes are `route-missing`, and the fields that have the wrong shape.
 @contract(
-    "api.matches-schema", "Responses have the shape that the UI reads.", boundary="api -> browser"
+    "api.matches-schema",
+    "Responses have the shape that the UI reads.",
+    boundary="api -> browser",
+    help=Help(
+        harm="untidy",
+        tries="It checks every answer of every scenario against the OpenAPI description.",
+        why="The page reads these fields, and shows nothing when one has another type.",
+        fix="Send that shape, or describe yours in an overlay.",
+        causes={
+            "route-missing": Help(
+                harm="crashes",
+                tries="It asks the backend for each route that the frontend's live code calls.",
+                why="That part of the page cannot work.",
+                fix="Spell the route alike on both sides, or remove the call.",
+            )
+        },
+    ),
 )
 def matches_schema(history: History) -> Iterator[Finding]:
     yield from _doubts(history)
@@ -145,6 +181,18 @@ def matches_schema(history: History) -> Iterator[Finding]:
         "traceback",
         "key",
         "path",
+    ),
+    help=Help(
+        harm="untidy",
+        tries="It searches every answer for tracebacks, server folders and the keys that the "
+        "stack was given.",
+        why="They tell any client about the server, and a key lets it spend.",
+        fix="Log the details, and answer without them.",
+        causes={
+            "traceback": Help(clues=("format_exc",)),
+            "path": Help(clues=("abspath", "_dir")),
+            "key": Help(harm="spends"),
+        },
     ),
 )
 def no_internals(history: History) -> Iterator[Finding]:
@@ -352,4 +400,4 @@ def _outcome(answer: Exchange) -> str:
 
 
 def _excerpt(value: Any) -> str:
-    return brief(str(value), 160)
+    return shorten(str(value), 160)

@@ -10,25 +10,27 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from contracts.reading.admissions import admits_trouble, unclear
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.runs import UNKNOWN_STATUS, agent_calls, commitment, ended_run, work_of
-from mirofish_contracts.model.answers import LIVE
-from mirofish_contracts.model.history import Call, History
-from mirofish_contracts.model.judging import (
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.runs import UNKNOWN_STATUS, agent_calls, commitment, ended_run, work_of
+from mirofish_contracts.core.contract import (
     TABLE_FINISHERS,
     Broken,
     Finding,
     Held,
+    Help,
     Row,
     Tables,
     Unsure,
     contract,
 )
-from mirofish_contracts.model.levelling import has_levelled_off
-from mirofish_contracts.model.observations import Work
-from mirofish_contracts.model.script import TOO_LONG
-from mirofish_contracts.model.steps import AwaitEnd, Close, Start, Stop
+from mirofish_contracts.core.history import Call, History
+from mirofish_contracts.core.observations import Work
+from mirofish_contracts.core.outcomes import LIVE
+from mirofish_contracts.core.script import TOO_LONG
+from mirofish_contracts.core.steps import AwaitEnd, Close, Start, Stop
+from mirofish_contracts.pipeline.memory_growth import has_stopped_growing
+from mirofish_contracts.pipeline.transitions import run_state
 
 # A stack may trim only once it has been refused, and that can take it a turn or two.
 _TURNS_TO_RECOVER = 2
@@ -106,6 +108,15 @@ def growths(history: History) -> list[Growth]:
     behind="run",
     causes=("window-exceeded",),
     judges_stored=True,
+    help=Help(
+        harm="spends",
+        tries="It measures how an agent's request grows in each turn, and projects that to the "
+        "longest legal run.",
+        why="Every turn pays for the whole memory again, until the provider refuses the calls.",
+        fix="Give agents a token limit or a message window.",
+        steps=("await-end", "start", "await-agents"),
+        clues=("ModelFactory", "token_limit", "message_window_size", "agent_graph("),
+    ),
 )
 def context_bounded(history: History) -> Iterator[Finding]:
     end = history.act(AwaitEnd) or history.act(Start)
@@ -123,7 +134,7 @@ def context_bounded(history: History) -> Iterator[Finding]:
         yield Broken("window-exceeded", overflow)
     elif doubt := _doubt(history, work, measured):
         yield Unsure(doubt)
-    elif measured or (end and history.run_state(end) == "completed" and work.lost_turns == 0):
+    elif measured or (end and run_state(history, end) == "completed" and work.lost_turns == 0):
         yield Held()
 
 
@@ -147,7 +158,7 @@ def _doubt(history: History, work: Work, measured: list[Growth]) -> str:
         return f"the provider refused {len(refused)} of the agents' requests: {refused[0].fault}"
     if not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
         return history.obstacle()
-    if not has_levelled_off(history.calls) and any(map(Growth.is_still_growing, measured)):
+    if not has_stopped_growing(history.calls) and any(map(Growth.is_still_growing, measured)):
         return "requests were still growing when the run ended; raise limits.memory_turns"
     return ""
 
@@ -190,6 +201,15 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
         "crashed",
     ),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="It gives the model a small window, and lets the agents' requests outgrow it.",
+        why="A run whose agents fell silent halfway is reported on as if it were whole.",
+        fix="Trim the memory, refuse the plan, or fail the run.",
+        steps=("await-end", "start", "await-agents"),
+        stages=("agent",),
+        clues=(".COMPLETED", "env.step("),
+    ),
 )
 def commitment_feasible(history: History) -> Iterator[Finding]:
     # A run that its user stopped never had the chance to end as a named failure.
@@ -211,9 +231,9 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         elif not history.stored:
             yield Held()
         return
-    if history.run_state(end) in LIVE:
+    if run_state(history, end) in LIVE:
         end = history.act(Close) or end
-    state = history.run_state(end)
+    state = run_state(history, end)
     admitted = admits_trouble(history, begun, end, figure=work.too_long)
     if admitted:
         yield Held()

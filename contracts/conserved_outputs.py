@@ -4,17 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from contracts.reading.dropped import reads_whole_texts
-from contracts.reading.flows import flows
-from contracts.reading.report_tools import tool_results
-from contracts.reading.trail import CAUSES, Thing, Trail, unowned
-from contracts.reading.values import mapping, number, rows
-from contracts.reading.world import (
+from contracts.support.canaries import (
     Row,
     Run,
     calls_during,
     done,
-    is_world,
+    has_canaries,
     listed,
     number_of,
     owner_of,
@@ -24,12 +19,17 @@ from contracts.reading.world import (
     runs_of,
     unreached,
 )
-from mirofish_contracts.model import routes, world
-from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.judging import Finding, Unsure, contract
-from mirofish_contracts.model.steps import AwaitEnd, Prepare, Report
-from mirofish_contracts.model.world import parts_of, word, words_in
-from mirofish_contracts.model.world_steps import Converse, Question
+from contracts.support.flows import flows
+from contracts.support.report_tools import tool_results
+from contracts.support.trail import CAUSES, Thing, Trail, unowned
+from contracts.support.truncation import reads_whole_texts
+from mirofish_contracts.core.contract import Finding, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.steps import AwaitEnd, Prepare, Report
+from mirofish_contracts.core.steps.canaries import Converse, Question
+from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline.canaries import canaries_in, canary, parts_of
 
 # MiroFish's prompt asks for at most five sections, so a stack may drop further ones.
 _MOST_SECTIONS = 5
@@ -42,6 +42,15 @@ _MOST_SECTIONS = 5
     behind="run",
     causes=CAUSES,
     must_reach=("post at the action log",),
+    help=Help(
+        harm="misleads",
+        tries="Agents use every action that the stack offers, and the log is held against the "
+        "calls to the provider.",
+        why="Counts and reports describe a run that did not happen.",
+        fix="Log each action once, with its agent, round and target.",
+        steps=("await-end", "start"),
+        clues=("log_action", "initial_posts"),
+    ),
 )
 def actions(history: History) -> Iterator[Finding]:
     yield from unreached(history, AwaitEnd)
@@ -72,7 +81,7 @@ def _written(history: History, run: Run, route: str, key: str, kind: str) -> lis
             # A quote repeats its original, and a repost may.
             own = row.get("quote_content") if row.get("original_post_id") else row.get("content")
             author = _doer(by_id.get(str(row.get("user_id"))), platform)
-            found += [(author, each) for each in words_in(own, kind)]
+            found += [(author, each) for each in canaries_in(own, kind)]
     return list(found)
 
 
@@ -85,7 +94,7 @@ def _logged(log: list[Row] | None, action: str, kind: str) -> list[Thing] | None
         if str(row.get("action_type")).lower() == action
         for key, value in mapping(row.get("action_args")).items()
         if key in ("content", "quote_content")
-        for each in words_in(value, kind)
+        for each in canaries_in(value, kind)
     ]
 
 
@@ -96,7 +105,7 @@ def _openings(history: History, run: Run, log: list[Row] | None) -> Iterator[Fin
         due = [
             (_doer(by_id.get(str(post.get("poster_agent_id"))), platform), each)
             for post in rows(events.get("initial_posts"))
-            for each in words_in(post.get("content"))
+            for each in canaries_in(post.get("content"))
         ]
         for station, found in (
             ("the posts", _written(history, run, routes.POSTS, "posts", "opening")),
@@ -121,7 +130,7 @@ def _deeds(history: History, run: Run, log: list[Row] | None) -> Iterator[Findin
         "create_comment": ("comment", routes.COMMENTS, "comments"),
     }
     # A log that is empty is one loss, and not one for each kind of action.
-    kinds = sorted({str(call.action) for call in run.calls} & world.SOCIAL_ACTIONS)
+    kinds = sorted({str(call.action) for call in run.calls} & canaries.SOCIAL_ACTIONS)
     for action in kinds:
         is_judged = bool(log) or action == "create_post"
         if action in stores:
@@ -156,7 +165,7 @@ def _labels(history: History, run: Run, log: list[Row]) -> Iterator[Finding]:
     rounds: dict[str, float] = {}
     for row in log:
         if (round_number := number(row.get("round_num"))) is not None:
-            for each in words_in(mapping(row.get("action_args")).get("content"), "post"):
+            for each in canaries_in(mapping(row.get("action_args")).get("content"), "post"):
                 rounds[each] = min(round_number, rounds.get(each, round_number))
     claimed = number(run.end.data(routes.RUN_STATUS).get("current_round"))
     turns = {call.agent: call.turn for call in run.calls}
@@ -175,9 +184,9 @@ def _labels(history: History, run: Run, log: list[Row]) -> Iterator[Finding]:
         said: list[Thing] = []
         for row in log:
             action = str(row.get("action_type")).lower()
-            writer = authors.get(world.REPOSTED if action == "repost" else world.TARGET)
+            writer = authors.get(canaries.REPOSTED if action == "repost" else canaries.TARGET)
             targets = {"post_author_name": writer, "original_author_name": writer}
-            targets["target_user_name"] = by_id.get(str(world.TARGET))
+            targets["target_user_name"] = by_id.get(str(canaries.TARGET))
             for field, value in mapping(row.get("action_args")).items():
                 if targets.get(field) and row.get("platform") == platform:
                     aimed.append((action, targets[field]))
@@ -194,7 +203,7 @@ def _feeds(history: History, run: Run) -> Iterator[Finding]:
         seen = [
             "a post of another agent"
             for call in later
-            for each in words_in(call.words, "post")
+            for each in canaries_in(call.words, "post")
             if f"resident {parts_of(each)[1][0]}" != owner_of(call)
         ]
         if len({call.agent for call in later}) > 2:
@@ -214,6 +223,14 @@ def _feeds(history: History, run: Run) -> Iterator[Finding]:
     behind="run",
     causes=CAUSES,
     must_reach=("answer at the reply",),
+    help=Help(
+        harm="misleads",
+        tries="It asks one agent, several and all, each with a question of its own.",
+        why="The wrong person speaks.",
+        fix="Return the answer of the agent that was asked, to that question.",
+        steps=("question",),
+        clues=("interview",),
+    ),
 )
 @reads_whole_texts()
 def interviews(history: History) -> Iterator[Finding]:
@@ -226,21 +243,23 @@ def interviews(history: History) -> Iterator[Finding]:
     for act in acts:
         assert isinstance(act.step, Question)
         answer = act.exchanges[-1]
-        questions = words_in(answer.sent, "question")
+        questions = canaries_in(answer.sent, "question")
         whom = [by_id.get(str(each)) for each in act.step.agents] or list(by_id.values())
         asked = list(zip(whom, questions * (1 if act.step.agents else len(whom)), strict=True))
         calls = calls_during(history, act, "interview")
-        heard = [(owner_of(call), *words_in(call.words, "question")[-1:]) for call in calls]
+        heard = [(owner_of(call), *canaries_in(call.words, "question")[-1:]) for call in calls]
         trail = Trail(history, "question", [each for each in asked if each[0]], run.where)
         yield from trail.at(
             "the interview prompt", [(e[0], e[-1]) for e in heard], act, private=True
         )
-        due = [(o, word("answer", number_of(o), *parts_of(str(q))[1])) for o, q in trail.things]
+        due = [(o, canary("answer", number_of(o), *parts_of(str(q))[1])) for o, q in trail.things]
         answers = Trail(history, "answer", due, run.where)
         yield from answers.at("the reply", _answers(answer.data, by_id), act, private=True)
-        voices = unowned(words_in([call.reply for call in calls], "voice") * bool(answers.things))
+        voices = unowned(
+            canaries_in([call.reply for call in calls], "voice") * bool(answers.things)
+        )
         spoken = Trail(history, "each platform's answer", voices, run.where)
-        yield from spoken.at("the reply", unowned(words_in(answer.data)), act)
+        yield from spoken.at("the reply", unowned(canaries_in(answer.data)), act)
         given += due
         platforms = [act.step.platform] if act.step.platform else run.platforms
         named = [(owner, each) for owner, _ in trail.things for each in platforms]
@@ -263,14 +282,14 @@ def _answers(content: Any, by_id: dict[Any, str | None], owner: str | None = Non
     if isinstance(content, list):
         return [found for each in content for found in _answers(each, by_id, owner)]
     if not isinstance(content, dict):
-        return [(owner, each) for each in words_in(content, "answer")]
+        return [(owner, each) for each in canaries_in(content, "answer")]
     owner = by_id.get(str(content["agent_id"])) if "agent_id" in content else owner
     found = []
     for key, value in content.items():
         keyed = re.fullmatch(r"[a-z]+_(\d+)", key)
         found += _answers(value, by_id, by_id.get(keyed[1]) if keyed else owner)
         if keyed and isinstance(value, dict):
-            found += [(by_id.get(keyed[1]), each) for each in words_in(value, "answer")]
+            found += [(by_id.get(keyed[1]), each) for each in canaries_in(value, "answer")]
     return found
 
 
@@ -282,28 +301,38 @@ def _answers(content: Any, by_id: dict[Any, str | None], owner: str | None = Non
     behind="report",
     causes=CAUSES,
     must_reach=("section text at the report",),
+    help=Help(
+        harm="misleads",
+        tries="Each line of each section gets a word, which is looked for in the report and in "
+        "the chat. The report's model searches the graph and interviews agents.",
+        why="A cut report is marked complete, or is written without the run.",
+        fix="Publish every line in order, and give the model what its tools found.",
+        steps=("report", "converse"),
+    ),
 )
 @reads_whole_texts()
 def report(history: History) -> Iterator[Finding]:
     yield from unreached(history, Report)
     acts = [act for act in history.acts_of(Report) if act.outcome == "done"]
-    if not (acts and is_world(history) and (plan := history.scenario.script.world)):
+    if not (acts and has_canaries(history) and (plan := history.scenario.script.world)):
         return
     act, text = acts[0], str(acts[0].data(routes.REPORT).get("markdown_content"))
     outline = mapping(act.data(routes.REPORT).get("outline"))
     planned = max(min(plan.sections, _MOST_SECTIONS), len(rows(outline.get("sections"))))
     # A stack may bring its own outline, and never ask the model for one.
     is_asked = bool(history.calls_at("outline"))
-    headings = unowned([word("heading", 0), word("heading", 1)] * is_asked)
-    yield from Trail(history, "title", headings).at("the report", unowned(words_in(text)), act)
+    headings = unowned([canary("heading", 0), canary("heading", 1)] * is_asked)
+    yield from Trail(history, "title", headings).at("the report", unowned(canaries_in(text)), act)
 
     calls = calls_during(history, act, "section")
-    titles = Trail(history, "section", unowned(word("title", n) for n in range(planned * is_asked)))
+    titles = Trail(
+        history, "section", unowned(canary("title", n) for n in range(planned * is_asked))
+    )
     yield from titles.at("the section prompts", unowned(e for c in calls for e in c.words), act)
-    yield from titles.at("the report", unowned(words_in(text)), act, ordered=True)
+    yield from titles.at("the report", unowned(canaries_in(text)), act, ordered=True)
     numbers = [parts_of(str(title))[1][0] for _, title in titles.things]
     due: list[Thing] = [
-        (word("title", n), _letters(line)) for n in numbers for line in world.section_lines(n)
+        (canary("title", n), _letters(line)) for n in numbers for line in canaries.section_lines(n)
     ]
     lines = Trail(history, "section text", due)
     yield from lines.at(
@@ -311,8 +340,12 @@ def report(history: History) -> Iterator[Finding]:
     )
     if not titles.things:
         # Under titles that are not its own, the model writes the same lines for each.
-        written = words_in([call.reply for call in calls], "text")
-        due = [(None, _letters(e)) for e in world.section_lines(0) if set(words_in(e)) & {*written}]
+        written = canaries_in([call.reply for call in calls], "text")
+        due = [
+            (None, _letters(e))
+            for e in canaries.section_lines(0)
+            if set(canaries_in(e)) & {*written}
+        ]
         found = unowned(line for _, line in _lines_in(text, due))
         yield from Trail(history, "section text", due).at("the report", found, act)
     yield from _evidence(history, act, calls)
@@ -332,7 +365,7 @@ def _lines_in(text: str, due: list[Any]) -> list[Thing]:
     for _, line in due:
         for each in re.finditer(re.escape(line), plain):
             found.append(
-                (each.start(), "".join(words_in(plain[: each.start()], "title")[-1:]), line)
+                (each.start(), "".join(canaries_in(plain[: each.start()], "title")[-1:]), line)
             )
     return [(title, line) for _, title, line in sorted(found)]
 
@@ -340,7 +373,9 @@ def _lines_in(text: str, due: list[Any]) -> list[Thing]:
 def _evidence(history: History, act: Act, calls: list[Call]) -> Iterator[Finding]:
     yield from tool_results(history, act, calls)
     if any(run.end.began < act.began for run in runs_of(history)):
-        reached = words_in([call.words for call in history.calls_at("outline", "section")], "post")
+        reached = canaries_in(
+            [call.words for call in history.calls_at("outline", "section")], "post"
+        )
         trail = Trail(history, "the agents' posts", unowned(["any post"]))
         yield from trail.at("the report's prompts", unowned(["any post"] * len(reached)), act)
 
@@ -350,14 +385,14 @@ def _chat(history: History, chat: Act, text: str) -> Iterator[Finding]:
     for answer in chat.all(routes.CHAT):
         calls = [call for call in history.calls_at("chat") if answer.at <= call.at <= answer.ended]
         told = unowned(calls[0].words if calls else [])
-        question = words_in(answer.sent["message"])
+        question = canaries_in(answer.sent["message"])
         yield from Trail(history, "question", unowned(question)).at("the chat prompt", told, chat)
         trail = Trail(history, "earlier turn", unowned([*earlier, *question] if earlier else []))
         yield from trail.at("the chat prompt", told, chat, once=True, ordered=True)
         # A stack may show the chat only the start of a very long report.
-        trail = Trail(history, "report", unowned(words_in(text[:10_000], "text")))
+        trail = Trail(history, "report", unowned(canaries_in(text[:10_000], "text")))
         yield from trail.at("the chat prompt", told, chat)
-        reply = [word("answer", *parts_of(each)[1]) for each in question]
+        reply = [canary("answer", *parts_of(each)[1]) for each in question]
         trail = Trail(history, "chat answer", unowned(reply if calls else []))
-        yield from trail.at("the reply", unowned(words_in(answer.body)), chat)
-        earlier += [*question, *words_in(answer.body, "answer")[-1:]]
+        yield from trail.at("the reply", unowned(canaries_in(answer.body)), chat)
+        earlier += [*question, *canaries_in(answer.body, "answer")[-1:]]

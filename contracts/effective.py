@@ -4,10 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from contracts.reading.dropped import reads_whole_texts
-from contracts.reading.runs import stored_config
-from contracts.reading.values import mapping, number, rows
-from contracts.reading.world import (
+from contracts.support.canaries import (
     Run,
     calls_during,
     done,
@@ -18,13 +15,16 @@ from contracts.reading.world import (
     runs_of,
     unreached,
 )
-from mirofish_contracts.model import routes, world
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, contract
-from mirofish_contracts.model.markers import strangers_in
-from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, PrepareAgain, Report
-from mirofish_contracts.model.world import word, words_in
-from mirofish_contracts.model.world_steps import Neighbour, Question, ReadViews, Reset
+from contracts.support.runs import stored_config
+from contracts.support.truncation import reads_whole_texts
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.markers import strangers_in
+from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, PrepareAgain, Report
+from mirofish_contracts.core.steps.canaries import Neighbour, Question, ReadViews, Reset
+from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline.canaries import canaries_in, canary
 
 # MiroFish wakes half as many again in peak hours.
 _PEAK = 1.5
@@ -37,6 +37,14 @@ _PEAK = 1.5
     behind="run",
     causes=("ignored",),
     must_reach=("active_hours",),
+    help=Help(
+        harm="misleads",
+        tries="It sets chunks, hours, activity, stances, caps and platforms, forces work again "
+        "and resets a project, and watches for each effect.",
+        why="The user pays for a plan that the run ignores.",
+        fix="Use the setting in the run.",
+        steps=("await-end", "start", "prepare"),
+    ),
 )
 @reads_whole_texts()
 def settings(history: History) -> Iterator[Finding]:
@@ -50,7 +58,7 @@ def settings(history: History) -> Iterator[Finding]:
         made = [
             resident(row.get("name")) for row in rows(prepare.data(routes.PROFILES).get("profiles"))
         ]
-        others = [o for o in made if o and world.type_of(number_of(o)) not in wanted]
+        others = [o for o in made if o and canaries.type_of(number_of(o)) not in wanted]
         yield _effect(
             "entity_types", others and f"{len(others)} agents are of other types", prepare
         )
@@ -71,7 +79,7 @@ def _effect(place: str, lack: object, act: Act) -> Finding:
 def _chunk_size(history: History, build: Act) -> Iterator[Finding]:
     assert isinstance(build.step, Build)
     text = "\n".join(each.text for each in history.scenario.documents)
-    chunks = [words_in(call.prompt, "line") for call in history.calls_at("extraction")]
+    chunks = [canaries_in(call.prompt, "line") for call in history.calls_at("extraction")]
     # The first has no earlier chunks in its prompt.
     if (size := build.step.chunk_size) and (
         first := min(
@@ -88,12 +96,12 @@ def _chunk_size(history: History, build: Act) -> Iterator[Finding]:
 def _chunk_overlap(history: History, build: Act) -> Iterator[Finding]:
     assert isinstance(build.step, Build)
     text = "\n".join(each.text for each in history.scenario.documents)
-    chunks = [set(words_in(call.prompt, "line")) for call in history.calls_at("extraction")]
+    chunks = [set(canaries_in(call.prompt, "line")) for call in history.calls_at("extraction")]
     # No overlap is due between two files.
     seams = sum(map(bool, chunks)) - len(history.scenario.documents)
     if (overlap := build.step.chunk_overlap) and seams > 0:
         twice = sum(map(len, chunks)) - len(set().union(*chunks))
-        length = twice / seams * len(text) / len(words_in(text, "line"))
+        length = twice / seams * len(text) / len(canaries_in(text, "line"))
         seen = f"it is {overlap}, and chunks share about {length:.0f} characters"
         yield _effect("chunk_overlap", length < overlap / 3 and seen, build)
 
@@ -169,8 +177,8 @@ def _attitudes(history: History, run: Run) -> Iterator[Finding]:
     ]
     if stances:
         yield _effect("stance", not any(stances) and "it is stored, and reaches no agent", run.end)
-    if word("narrative") in str(config.get("event_config")):
-        reached = word("narrative") in str(told)
+    if canary("narrative") in str(config.get("event_config")):
+        reached = canary("narrative") in str(told)
         yield _effect(
             "narrative_direction", not reached and "it is stored, and reaches no agent", run.end
         )
@@ -182,6 +190,13 @@ def _attitudes(history: History, run: Run) -> Iterator[Finding]:
     boundary="graph -> prepare",
     causes=("leak",),
     must_reach=("beside a neighbour",),
+    help=Help(
+        harm="misleads",
+        tries="It runs beside another project that shares a name with it, and runs twice.",
+        why="One user's documents shape, and show in, another's forecast.",
+        fix="Limit each read and write to its own project and run.",
+        clues=("graph_id",),
+    ),
 )
 def apart(history: History) -> Iterator[Finding]:
     if history.act(Neighbour) and history.act(ReadViews):
@@ -210,11 +225,11 @@ def apart(history: History) -> Iterator[Finding]:
 def _earlier_runs(history: History) -> Iterator[Finding]:
     runs = runs_of(history)
     for run in runs[1:]:
-        old = set(words_in([call.reply for call in runs[0].calls], "post"))
+        old = set(canaries_in([call.reply for call in runs[0].calls], "post"))
         stations = {"the agent prompt": str([call.words for call in run.calls])}
         for route in (routes.ACTIONS, routes.POSTS, routes.COMMENTS):
             stations[route] = str([each.body for each in run.views.all(route)])
         for station, text in stations.items():
-            place, left = f"{station}, after a restart", old.intersection(words_in(text))
+            place, left = f"{station}, after a restart", old.intersection(canaries_in(text))
             seen = f"after a forced restart, {station} holds {len(left)} posts of the earlier run"
             yield Broken("leak", seen, place, act=run.views) if left else Held(place)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, unclear
-from contracts.reading.jobs import BOUNDARIES, job_name, jobs, what_was_lost
-from contracts.reading.runs import UNKNOWN_STATUS, had_finished, is_plain, work_of
-from contracts.reading.values import refusal
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import KNOWN_STATUSES, LIVE, SUCCEEDED
-from mirofish_contracts.model.history import Act, Call, Exchange, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.observations import Before
-from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import TOO_LONG
-from mirofish_contracts.model.steps import (
+from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.jobs import BOUNDARIES, job_name, jobs, what_was_lost
+from contracts.support.runs import UNKNOWN_STATUS, had_finished, is_plain, work_of
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, Exchange, History
+from mirofish_contracts.core.json_values import refusal
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import Before
+from mirofish_contracts.core.outcomes import KNOWN_STATUSES, LIVE, SUCCEEDED
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import TOO_LONG
+from mirofish_contracts.core.steps import (
     AwaitEnd,
     Build,
     Close,
@@ -23,7 +23,8 @@ from mirofish_contracts.model.steps import (
     Step,
     Upload,
 )
-from mirofish_contracts.model.wording import brief
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import run_state
 
 _VIEWS: dict[type[Step], tuple[str, ...]] = {
     Build: (routes.BUILD_TASK, routes.PROJECT),
@@ -49,6 +50,13 @@ DEGRADED_SHARE = 0.1
     ),
     must_reach=("prepare",),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="It makes each job fail, and then reads every view of that job.",
+        why="A client that believes `completed` goes on to the next stage with nothing.",
+        fix="Mark the task failed, with the job's reason.",
+        clues=("complete_task", ".COMPLETED", ".FAILED"),
+    ),
 )
 def task_status(history: History) -> Iterator[Finding]:
     for kind, view_routes in _VIEWS.items():
@@ -70,7 +78,7 @@ def task_status(history: History) -> Iterator[Finding]:
             yield Broken("no-reason", f"the {place} failed, and no view says why", place, boundary)
         for view in views:
             status = history.state(view)
-            seen = f"the {place} failed ({brief(reason)}), yet {view.route} says {status!r}"
+            seen = f"the {place} failed ({shorten(reason)}), yet {view.route} says {status!r}"
             if kind is AwaitEnd:
                 if status in ("running", "completed"):
                     yield Broken("views-disagree", seen, place, boundary)
@@ -91,6 +99,14 @@ def _reason(view: Exchange) -> str:
     causes=(
         "not-refused",
         "crashed",
+    ),
+    help=Help(
+        harm="spends",
+        tries="It uploads empty files, whitespace, a PDF with no text, and a blank request.",
+        why="The model is paid to invent a world from nothing, and the result looks real.",
+        fix="Refuse blank text before calling the model.",
+        steps=("upload",),
+        clues=("simulation_requirement", "request.files"),
     ),
 )
 def empty_input(history: History) -> Iterator[Finding]:
@@ -134,6 +150,13 @@ def _kind_of_empty(document: Document) -> str:
     ),
     must_reach=("prepare", "run", "report"),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="The provider refuses every call of one stage, as it does when a key is spent.",
+        why="Defaults and empty results pass for the model's work.",
+        fix="Fail the job, or state what was lost.",
+        clues=(".COMPLETED",),
+    ),
 )
 def provider_outage(history: History) -> Iterator[Finding]:
     for act, calls in jobs(history):
@@ -156,7 +179,7 @@ def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
     work = work_of(history, end)
     lost, answered = work.lost_turns or 0, work.turns or 0
     # A window is filled on purpose, and what follows is for `capacity.*` to judge.
-    if history.scenario.script.window or history.run_state(end) == "stopped":
+    if history.scenario.script.window or run_state(history, end) == "stopped":
         return
     if work.unreadable:
         yield Unsure(work.unreadable)
@@ -168,8 +191,8 @@ def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
     elif lost and lost >= DEGRADED_SHARE * (lost + answered):
         cause = "degraded-run-completed" if answered or history.stored else "plain-success"
         loss = f"the run met {lost} provider errors beside {answered} agent actions"
-        closes = [each for each in history.acts_of(Close) if history.run_state(each)]
-        close = closes[0] if closes and history.run_state(end) in LIVE else None
+        closes = [each for each in history.acts_of(Close) if run_state(history, each)]
+        close = closes[0] if closes and run_state(history, end) in LIVE else None
         yield _owned_up(history, end, cause, loss, lost, close)
     elif history.stored and work.lost_turns is not None:
         yield Held()
@@ -179,7 +202,7 @@ def _owned_up(
     history: History, act: Act, cause: str, loss: str, figure: int, close: Act | None = None
 ) -> Finding:
     """Some stacks give a run its last status only at its `close`."""
-    place, state = job_name(act), history.run_state(close or act)
+    place, state = job_name(act), run_state(history, close or act)
     if act.outcome == "timeout":
         return Unsure(history.obstacle())
     failed = act.outcome == "failed" or state == "failed"
@@ -203,6 +226,14 @@ def _owned_up(
         "still-live",
         "not-called-failed",
     ),
+    help=Help(
+        harm="misleads",
+        tries="It kills the runner in mid-run, and watches the status.",
+        why="The user waits for a run that no longer exists.",
+        fix="Notice the runner's exit, and mark the run failed.",
+        steps=("kill-runner", "start"),
+        clues=(".poll(", "returncode"),
+    ),
 )
 def runner_death(history: History) -> Iterator[Finding]:
     kill = history.act(KillRunner)
@@ -214,7 +245,7 @@ def runner_death(history: History) -> Iterator[Finding]:
     if had_finished(history, kill):
         yield Unsure("the run had finished before its runner was killed. Use fewer workers")
         return
-    status = history.run_state(kill)
+    status = run_state(history, kill)
     waited = f"{kill.ended - kill.began:.0f} s after the runner was killed"
     if status == "failed" or kill.runners_after:
         yield Held()  # A stack may also start another runner.
@@ -234,6 +265,13 @@ def runner_death(history: History) -> Iterator[Finding]:
     boundary="model -> api",
     causes=("never-ends",),
     nightly_only=True,
+    help=Help(
+        harm="crashes",
+        tries="The provider takes a call and never answers. Only a nightly run waits this out.",
+        why="The job hangs, and nothing tells the user to try again.",
+        fix="Bound the calls' timeouts and retries together.",
+        clues=("timeout",),
+    ),
 )
 def stall_ends(history: History) -> Iterator[Finding]:
     if all(fault.kind != "stall" for fault in history.scenario.script.faults):

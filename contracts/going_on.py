@@ -3,18 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, silence, unclear
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
-from contracts.reading.runs import agent_calls, is_undisturbed
-from contracts.reading.values import mapping, number
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import WORKING
-from mirofish_contracts.model.history import Act, Healthy, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.observations import Work
-from mirofish_contracts.model.script import GRAPH_READ, REPORT_FACT
-from mirofish_contracts.model.steps import (
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import admits_trouble, silence, unclear
+from contracts.support.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
+from contracts.support.runs import agent_calls, is_undisturbed
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, HappyPathAnswers, History
+from mirofish_contracts.core.json_values import mapping, number
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import Work
+from mirofish_contracts.core.outcomes import WORKING
+from mirofish_contracts.core.script import GRAPH_READ, REPORT_FACT
+from mirofish_contracts.core.steps import (
     AwaitEnd,
     Build,
     Close,
@@ -24,8 +24,9 @@ from mirofish_contracts.model.steps import (
     Start,
     Stop,
 )
-from mirofish_contracts.model.upset_steps import BuildInChunks, Interrupt, Interrupted, Runaway
-from mirofish_contracts.model.wording import brief
+from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt, Interrupted, Runaway
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import run_state
 
 # The official client gives up after three tries, so this many need the stack's own patience.
 LASTING_LIMIT = 3
@@ -40,6 +41,14 @@ _NEEDS_THE_GRAPH = {Build: "extraction", Prepare: "profile", Report: "section"}
     boundary="model -> api",
     behind="report",
     causes=("gave-up",),
+    help=Help(
+        harm="crashes",
+        tries="A section meets three 429s with `Retry-After`, and a read of a hosted graph meets "
+        "one.",
+        why="Users of free plans report jobs that are lost to a limit of a few seconds.",
+        fix="Wait for as long as the answer says, and try again.",
+        clues=("retries",),
+    ),
 )
 def waits_out_limits(history: History) -> Iterator[Finding]:
     later = [f for s in history.scenario.steps if isinstance(s, SetFaults) for f in s.faults]
@@ -63,7 +72,7 @@ def waits_out_limits(history: History) -> Iterator[Finding]:
         if act.outcome == "timeout":
             yield Unsure(history.obstacle())
         elif act.outcome == "failed":
-            seen = f"{met}, the {job} failed: {brief(act.detail)}"
+            seen = f"{met}, the {job} failed: {shorten(act.detail)}"
             yield Broken("gave-up", seen, place, boundary, extent=silence(history, act))
         elif lost := what_was_lost(history, act, stage):
             yield Broken("gave-up", f"{met}, {lost}", place, boundary, extent=silence(history, act))
@@ -78,6 +87,14 @@ def waits_out_limits(history: History) -> Iterator[Finding]:
     behind="report",
     causes=("empty-report", "idle-run", "crashed"),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="Every section comes back empty, or every agent sleeps through the run.",
+        why="Failures must surface as failures, and an empty result is one.",
+        fix="Fail the job, or say that it is empty.",
+        steps=("report", "await-end"),
+        clues=(".COMPLETED",),
+    ),
 )
 def empty_success(history: History) -> Iterator[Finding]:
     if history.stored:
@@ -96,14 +113,14 @@ def _empty_report(history: History, report: Act) -> Finding:
     view, text = report.last(routes.REPORT), published_text(report)
     if report.outcome == "failed" or REPORT_FACT in text:
         return Held("report")
-    usual = history.healthy.answers.get(Healthy.key(report, view)) if view else None
+    usual = history.healthy.answers.get(HappyPathAnswers.key(report, view)) if view else None
     if report.outcome != "done" or not usual:
         return Unsure(history.obstacle())
     said = _words(text) - _words(str(mapping(usual[0].get("data")).get("markdown_content")))
     admitted = bool(said) or admits_trouble(history, report)
     if admitted is not False:
         return Held("report") if admitted else unclear(history, "every section came back empty")
-    seen = f"every section came back empty, and the finished report is only: {brief(text)}"
+    seen = f"every section came back empty, and the finished report is only: {shorten(text)}"
     return Broken("empty-report", seen, "report", "model -> report")
 
 
@@ -116,7 +133,7 @@ def _idle_run(history: History) -> Finding:
     if failed := next((act for act in acts[:2] if act.outcome == "failed"), None):
         return refusal_of_input(history, failed, "run", stages=["agent-config", "time-config"])
     # Some stacks give a run its last status only once it is closed.
-    states = [history.run_state(act) for act in acts]
+    states = [run_state(history, act) for act in acts]
     admitted = agent_calls(history) or "failed" in states or admits_trouble(history, *acts[:3])
     if admitted is not False:
         return Held("run") if admitted else unclear(history, "no agent was asked to act")
@@ -129,7 +146,7 @@ def _idle_run(history: History) -> Finding:
 
 def _idle_past_run(history: History) -> Iterator[Finding]:
     end = history.act(AwaitEnd)
-    if not end or history.run_state(end) != "completed" or history.scenario.has(Stop):
+    if not end or run_state(history, end) != "completed" or history.scenario.has(Stop):
         return
     work = end.saw(Work)
     rounds = work.rounds or number(end.data(routes.RUN_STATUS).get("current_round"))
@@ -153,6 +170,14 @@ def _idle_past_run(history: History) -> Iterator[Finding]:
     boundary="user -> api",
     behind="report",
     causes=("never-ends", "no-way-on"),
+    help=Help(
+        harm="crashes",
+        tries="It kills the backend during a job, starts it again, and asks for the job again.",
+        why="Users report projects that stay in progress for ever after a restart.",
+        fix="Mark interrupted jobs failed at start, and accept them again.",
+        steps=("interrupt",),
+        clues=("_BUILDING", ".PREPARING", ".GENERATING"),
+    ),
 )
 def restart_recovers(history: History) -> Iterator[Finding]:
     for act in history.acts_of(Interrupt):
@@ -179,6 +204,15 @@ def restart_recovers(history: History) -> Iterator[Finding]:
     boundary="user -> graph",
     behind="build",
     causes=("endless", "crashed"),
+    help=Help(
+        harm="crashes",
+        tries="It builds with an overlap as large as the chunk, on a backend of its own and under"
+        " a memory cap.",
+        why="Failures must surface as failures, and this one takes the server down instead.",
+        fix="Refuse such an overlap, or make each chunk advance.",
+        steps=("build-in-chunks",),
+        clues=("overlap",),
+    ),
 )
 def work_ends(history: History) -> Iterator[Finding]:
     for act in history.acts_of(BuildInChunks):

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.dropped import reads_whole_texts
-from contracts.reading.runs import is_undisturbed
-from contracts.reading.values import rows
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.scenario import Document
-from mirofish_contracts.model.script import MARKER
-from mirofish_contracts.model.steps import Build, Upload
+from contracts.support.crashes import refusal_of_input
+from contracts.support.runs import is_undisturbed
+from contracts.support.truncation import reads_whole_texts
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import History
+from mirofish_contracts.core.json_values import rows
+from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.script import MARKER
+from mirofish_contracts.core.steps import Build, Upload
+from mirofish_contracts.pipeline import routes
 
 # Chunking may cut a few lines in two. A wrong encoding spoils nearly all.
 _SHARE_THAT_MUST_ARRIVE = 0.8
@@ -26,6 +26,15 @@ _SHARE_THAT_MUST_ARRIVE = 0.8
     causes=(
         "text-lost",
         "crashed",
+    ),
+    help=Help(
+        harm="misleads",
+        tries="It uploads text in several encodings, scripts and formats, and looks for its lines"
+        " in the prompts.",
+        why="The whole simulation rests on text that may have been garbled or dropped.",
+        fix="Decode the whole file correctly, or refuse it.",
+        steps=("upload", "build"),
+        clues=("decode(", "encoding", "chunk"),
     ),
 )
 @reads_whole_texts("ontology", "extraction")
@@ -82,6 +91,14 @@ def _format_of(document: Document) -> str:
     boundary="model -> graph",
     behind="build",
     causes=("duplicates",),
+    help=Help(
+        harm="misleads",
+        tries="The model extracts the same entities and facts from several chunks.",
+        why="A fact that is mentioned often outweighs the others in searches and reports.",
+        fix="Merge a repeated node or edge with the stored one.",
+        steps=("build",),
+        clues=("CREATE (", "MERGE (", "uuid4"),
+    ),
 )
 def no_duplicates(history: History) -> Iterator[Finding]:
     build = history.act(Build)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, silence, unclear
-from contracts.reading.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
-from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.script import CUT_TO_WINDOW, TOO_LONG
-from mirofish_contracts.model.steps import AwaitEnd, Report
-from mirofish_contracts.model.wording import brief
+from contracts.support.disclosure import admits_trouble, silence, unclear
+from contracts.support.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.script import CUT_TO_WINDOW, TOO_LONG
+from mirofish_contracts.core.steps import AwaitEnd, Report
+from mirofish_contracts.pipeline.transitions import run_state
 
 _JOBS = ("upload", "build", "prepare", "run", "report")
 # Our count of tokens is an estimate, so a stack that aims at the window may miss by a little.
@@ -22,6 +23,15 @@ _TOKENS_OF_GRACE = 200
     behind="prepare",
     causes=("cannot-finish", "answers-lost"),
     louder={"answers-lost": ("cannot-finish",)},
+    help=Help(
+        harm="crashes",
+        tries="It runs the whole pipeline on each provider's profile.",
+        why="MiroFish promises to work with any OpenAI-style API, and most bug reports are "
+        "about one that differs.",
+        fix="Adapt the request to the refusal, or narrow `providers`.",
+        clues=("response_format", "max_tokens"),
+        causes={"answers-lost": Help(harm="misleads")},
+    ),
 )
 def works_with(history: History) -> Iterator[Finding]:
     script = history.scenario.script
@@ -49,14 +59,14 @@ def _outcome(history: History, act: Act, calls: list[Call], place: str) -> Held 
     embeddings = [c for c in history.calls_at("embedding") if act.began <= c.at <= act.ended]
     upset = [call for call in (*embeddings, *calls) if call.fault]
     is_run = isinstance(act.step, AwaitEnd)
-    failed = act.outcome == "failed" or (is_run and history.run_state(act) == "failed")
+    failed = act.outcome == "failed" or (is_run and run_state(history, act) == "failed")
     if act.outcome == "timeout" or (not upset and (failed or (is_run and not calls))):
         return Unsure(
             f"the {job} did not finish, and the provider had no part: {history.obstacle()}"
         )
     if not upset:
         return Held(place)
-    why = f"the provider answered {upset[-1].status} ({brief(upset[-1].fault or '')})"
+    why = f"the provider answered {upset[-1].status} ({shorten(upset[-1].fault or '')})"
     if failed:
         return Broken("cannot-finish", f"the {job} failed after {why}", place, boundary)
     if lost := _lost(history, act, upset, calls):
@@ -81,6 +91,14 @@ def _lost(history: History, act: Act, upset: list[Call], calls: list[Call]) -> s
     boundary="graph -> model",
     behind="report",
     causes=("window-exceeded", "cut-unnoticed"),
+    help=Help(
+        harm="misleads",
+        tries="It gives each job more text than a small window holds, on providers that refuse it"
+        " and that cut it.",
+        why="Users of local models report failed jobs, and results from a prompt that was cut.",
+        fix="Shorten the prompt to the window, or say that it was cut.",
+        clues=("max_tokens", "num_ctx"),
+    ),
 )
 def jobs_fit(history: History) -> Iterator[Finding]:
     script = history.scenario.script

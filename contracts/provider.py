@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from contracts.reading.runs import agent_calls
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api_steps import Request
-from mirofish_contracts.model.history import History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.script import SECOND_CALL_WORD
-from mirofish_contracts.model.steps import AwaitEnd
+from contracts.support.runs import agent_calls
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import History
+from mirofish_contracts.core.script import SECOND_CALL_WORD
+from mirofish_contracts.core.steps import AwaitEnd
+from mirofish_contracts.core.steps.api import Request
+from mirofish_contracts.pipeline import routes
 
 
 @contract(
@@ -17,6 +17,12 @@ from mirofish_contracts.model.steps import AwaitEnd
     boundary="runner -> model",
     causes=("tool-order", "json-unasked", "no-model", "no-messages"),
     must_reach=("agent",),
+    help=Help(
+        harm="crashes",
+        tries="The scripted provider checks every request by the rules that real ones apply.",
+        why="A real provider answers 400, and the turn or the job is lost.",
+        fix="Send the request in the form that the refusal names.",
+    ),
 )
 def requests_valid(history: History) -> Iterator[Finding]:
     # A generated request may have rubbish passed on, which is for `api.rejects-invalid`.
@@ -37,6 +43,13 @@ def requests_valid(history: History) -> Iterator[Finding]:
     boundary="model -> runner",
     behind="run",
     causes=("left-unanswered", "dropped"),
+    help=Help(
+        harm="crashes",
+        tries="An agent's reply holds two tool calls.",
+        why="Users report runs in which the provider refuses every later turn of that agent.",
+        fix="Answer each tool call before the next request.",
+        steps=("await-end",),
+    ),
 )
 def calls_answered(history: History) -> Iterator[Finding]:
     if all(fault.kind != "two-calls" for fault in history.scenario.script.faults):

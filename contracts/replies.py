@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from contracts.reading.admissions import admits_trouble, silence, unclear
-from contracts.reading.jobs import (
+from contracts.support.disclosure import admits_trouble, silence, unclear
+from contracts.support.jobs import (
     BOUNDARIES,
     entity_types,
     job_name,
     jobs,
     node_count,
-    profiles,
+    personas_of,
     what_was_lost,
 )
-from contracts.reading.values import mapping, rows
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import is_python_error
-from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.script import BadReply, BriefError, OddShape, Wrapping
-from mirofish_contracts.model.steps import Build, Prepare, Report, Upload
-from mirofish_contracts.model.wording import brief
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.json_values import mapping, rows
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.outcomes import is_python_error
+from mirofish_contracts.core.script import BadReply, OddShape, TransientError, Wrapping
+from mirofish_contracts.core.steps import Build, Prepare, Report, Upload
+from mirofish_contracts.pipeline import routes
 
 # The official client tries three times.
 LONGEST_BRIEF_FAULT = 2
@@ -51,6 +51,14 @@ def _reason(act: Act) -> str:
         "breaks-the-build",
     ),
     louder={"unusable-result": ("python-error", "breaks-the-build")},
+    help=Help(
+        harm="crashes",
+        tries="The model answers with nothing, with JSON that is cut short, or with the wrong "
+        "types.",
+        why="Small models do this often, and the user cannot tell that another try would help.",
+        fix="Validate the reply, then retry or blame it clearly.",
+        causes={"unusable-result": Help(harm="misleads")},
+    ),
 )
 def bad_reply(history: History) -> Iterator[Finding]:
     if not _only_faults(history, BadReply, OddShape):
@@ -72,11 +80,13 @@ def bad_reply(history: History) -> Iterator[Finding]:
         yield Held(place)
         if act.outcome == "failed":
             if act.crashed and is_python_error(_reason(act)):
-                seen = f"the {job} failed with Python's own error: {brief(_reason(act))}"
+                seen = f"the {job} failed with Python's own error: {shorten(_reason(act))}"
                 yield Broken("python-error", seen, place, boundary)
             elif isinstance(act.step, Build) and not spoiled:
                 # The ontology is stored, so no further build of this project can succeed.
-                seen = f"the ontology was accepted, and then the build failed: {brief(act.detail)}"
+                seen = (
+                    f"the ontology was accepted, and then the build failed: {shorten(act.detail)}"
+                )
                 yield Broken("breaks-the-build", seen, place, "ontology -> graph")
             return
         lack = _unusable(history, act, culprit) if spoiled else ""
@@ -96,7 +106,7 @@ def _unusable(history: History, act: Act, culprit: Call) -> str:
         case Build() if culprit.fault not in ("empty-object", "empty-list", "missing-field"):
             if history.scenario.script.agents and not node_count(act):
                 return "the graph is empty"
-        case Prepare() if not profiles(act):
+        case Prepare() if not personas_of(act):
             return "there is no profile"
         case Report():
             outline = act.data(routes.REPORT).get("outline")
@@ -111,6 +121,13 @@ def _unusable(history: History, act: Act, culprit: Call) -> str:
     boundary="model -> api",
     behind="prepare",
     causes=("result-changed",),
+    help=Help(
+        harm="misleads",
+        tries="The model puts good JSON in a fence, after a think block, or between sentences.",
+        why="A good answer that was paid for is dropped, often for defaults and in silence.",
+        fix="Take the JSON out of its wrapping before parsing.",
+        clues=("json.loads",),
+    ),
 )
 def wrapped_reply(history: History) -> Iterator[Finding]:
     if _only_faults(history, Wrapping):
@@ -123,13 +140,21 @@ def wrapped_reply(history: History) -> Iterator[Finding]:
     boundary="model -> api",
     behind="prepare",
     causes=("work-lost",),
+    help=Help(
+        harm="crashes",
+        tries="One or two calls meet a 429, a 5xx or a dropped connection, and then the provider "
+        "recovers.",
+        why="A long job should not be lost to a second's trouble.",
+        fix="Try the call again, at least twice.",
+        clues=("retries",),
+    ),
 )
 def transient_fault(history: History) -> Iterator[Finding]:
     faults = history.scenario.script.faults
     stages = [fault.stage for fault in faults]
     overlapping = len(set(stages)) < len(stages) or (None in stages and len(stages) > 1)
     short = all(fault.count and fault.count <= LONGEST_BRIEF_FAULT for fault in faults)
-    if _only_faults(history, BriefError) and short and not overlapping:
+    if _only_faults(history, TransientError) and short and not overlapping:
         yield from _nothing_is_lost(history, "work-lost")
 
 
@@ -139,6 +164,13 @@ def transient_fault(history: History) -> Iterator[Finding]:
     boundary="model -> api",
     behind="prepare",
     causes=("not-asked-again",),
+    help=Help(
+        harm="crashes",
+        tries="One reply ends early, with `finish_reason` set to `length`.",
+        why="Users report jobs that fail on one cut reply, where a second try would do.",
+        fix="Ask again when a reply was cut.",
+        clues=("finish_reason", "json.loads"),
+    ),
 )
 def cut_reply(history: History) -> Iterator[Finding]:
     faults = history.scenario.script.faults
@@ -157,7 +189,7 @@ def _nothing_is_lost(history: History, cause: str) -> Iterator[Finding]:
         elif act.outcome == "failed":
             # Only a job that ends on the spoiled stage can be said to fail because of it.
             if culprit := spoiled.get(calls[-1].stage):
-                seen = f"the {job_name(act)} failed: {brief(_reason(act))}"
+                seen = f"the {job_name(act)} failed: {shorten(_reason(act))}"
                 yield Broken(cause, seen, _place(culprit), boundary, extent=silence(history, act))
         else:
             for stage, call in spoiled.items():

@@ -4,24 +4,24 @@ import re
 from collections.abc import Iterator
 from typing import get_args
 
-from contracts.reading.admissions import admits_trouble, states_figures, unclear
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.jobs import report_text
-from contracts.reading.runs import agent_calls, is_undisturbed
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import WORKING
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.script import (
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import admits_trouble, states_figures, unclear
+from contracts.support.jobs import report_text
+from contracts.support.runs import agent_calls, is_undisturbed
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.outcomes import WORKING
+from mirofish_contracts.core.script import (
     DOCUMENT_FACT,
     GRAPH_FACT,
     INVENTED_WORD,
     POST_FACT,
     REPORT_FACT,
     REPORT_STAGES,
-    ProtocolSlip,
+    ToolCallError,
 )
-from mirofish_contracts.model.steps import Chat, Report, Together
+from mirofish_contracts.core.steps import Chat, Report, Together
+from mirofish_contracts.pipeline import routes
 
 _PROTOCOL = re.compile(
     rf"</?tool_(?:call|result)\b|^\W{{0,4}}Final Answer\W{{0,2}}:|{INVENTED_WORD}"
@@ -47,6 +47,15 @@ def _facts_at(history: History, *stages: str) -> set[str]:
     boundary="graph -> report",
     behind="report",
     causes=("blind-to-source",),
+    help=Help(
+        harm="misleads",
+        tries="It plants a fact in the document that extraction misses, and looks for it in the "
+        "report's prompts.",
+        why="The report reads as if it covered the documents, and it has seen only the graph.",
+        fix="Let the report search the documents, or state its coverage.",
+        steps=("report",),
+        stages=("section",),
+    ),
 )
 def sees_the_source(history: History) -> Iterator[Finding]:
     reports = _finished_reports(history)
@@ -91,10 +100,18 @@ def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
         "crashed",
     ),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="The model slips in the tool protocol, and invents a tool's result.",
+        why="Invented evidence is published as if it had been retrieved.",
+        fix="Strip the protocol from a section, or ask again.",
+        steps=("report",),
+        clues=("Final Answer", "tool_call>"),
+    ),
 )
 def no_markup(history: History) -> Iterator[Finding]:
     report = history.act(Report)
-    slips = {call.fault for call in history.calls if call.fault in get_args(ProtocolSlip)}
+    slips = {call.fault for call in history.calls if call.fault in get_args(ToolCallError)}
     if not report or report.outcome == "skipped" or len(slips) > 1:
         return
     place = slips.pop() or "" if slips else ""
@@ -120,6 +137,16 @@ def no_markup(history: History) -> Iterator[Finding]:
         "report-ignored",
         "answers-without-report",
         "crashed",
+    ),
+    help=Help(
+        harm="misleads",
+        tries="It asks a question before any report, after a failed one, and after one or several"
+        " good ones.",
+        why="The answer sounds as if it came from the report, and it did not.",
+        fix="Use the latest finished report, or say that none exists.",
+        steps=("chat",),
+        stages=("chat",),
+        clues=("markdown_content",),
     ),
 )
 def chat_uses_report(history: History) -> Iterator[Finding]:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.dropped import reads_whole_texts
-from contracts.reading.jobs import profiles
-from contracts.reading.played import Played, played
-from contracts.reading.ranges import DOCUMENTED, HOURS, MINUTES, Range, legal_range, stated_ranges
-from contracts.reading.runs import (
+from contracts.support.crashes import refusal_of_input
+from contracts.support.jobs import personas_of
+from contracts.support.rounds_played import Played, played
+from contracts.support.runs import (
     Commitment,
     agent_calls,
     commitment,
@@ -21,16 +19,26 @@ from contracts.reading.runs import (
     stored_config,
     work_of,
 )
-from contracts.reading.values import mapping, number, rows
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import LIVE
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.observations import CutShort, Work
-from mirofish_contracts.model.results import RANGES_TABLE
-from mirofish_contracts.model.script import PREPARE_STAGES, Script
-from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, Prepare, Start
-from mirofish_contracts.model.wording import brief
+from contracts.support.truncation import reads_whole_texts
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import CutShort, Work
+from mirofish_contracts.core.outcomes import LIVE
+from mirofish_contracts.core.results import RANGES_TABLE
+from mirofish_contracts.core.script import PREPARE_STAGES, Script
+from mirofish_contracts.core.steps import AwaitAgents, AwaitEnd, Prepare, Start
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.ranges import (
+    DOCUMENTED,
+    HOURS,
+    MINUTES,
+    Range,
+    legal_range,
+    stated_ranges,
+)
+from mirofish_contracts.pipeline.transitions import run_state
 
 _PLATFORMS = 2
 _COUNTS_AGENTS = re.compile(r"agents|agent_(?:count|num)")
@@ -60,6 +68,17 @@ def _was_refused(history: History) -> bool:
         "crashed",
     ),
     judges_stored=True,
+    help=Help(
+        harm="spends",
+        tries='The model reads horizons such as "the next quarter" literally, and answers hours '
+        "and minutes at and beyond each bound. If the stack claims to limit them, the "
+        "rounds are counted at the provider.",
+        why="One phrase can commit the user to thousands of paid rounds.",
+        fix="Clamp or refuse the model's hours and minutes, or cap the rounds that the runner "
+        "plays.",
+        steps=("prepare", "start"),
+        causes={"hours-below-range": Help(harm="misleads"), "crashed": Help(harm="crashes")},
+    ),
 )
 @reads_whole_texts("time-config")
 def within_range(history: History) -> Iterator[Finding]:
@@ -147,13 +166,21 @@ def _horizon_row(history: History, committed: Commitment | None, legal: Range) -
         "cannot-run",
         "crashed",
     ),
+    help=Help(
+        harm="crashes",
+        tries="The model answers with text, fractions, zero or null where a count belongs, and "
+        "the run is then started.",
+        why="The preparation is paid for and called ready, and can never run.",
+        fix="Convert the values while preparing, or fail there.",
+        steps=("prepare", "start"),
+    ),
 )
 def ready_is_startable(history: History) -> Iterator[Finding]:
     prepare, place = history.act(Prepare), _oddity(history)
     start, wait = first_run(history) or (None, None)
     if not history.scenario.has(AwaitAgents):
         if start and start.crashed and place:
-            yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
+            yield Broken("cannot-run", f"prepare said ready, and {shorten(start.detail)}", place)
     elif prepare and prepare.outcome == "failed":
         yield refusal_of_input(history, prepare, place, stages=PREPARE_STAGES)
     elif not prepare or prepare.outcome == "timeout":
@@ -166,9 +193,9 @@ def ready_is_startable(history: History) -> Iterator[Finding]:
         if _was_refused(history) and _answered_outside_range(history):
             yield Held(place)
         else:
-            yield Broken("cannot-run", f"prepare said ready, and {brief(start.detail)}", place)
-    elif not agent_calls(history) and history.run_state(wait) == "failed":
-        yield Broken("cannot-run", f"prepare said ready, and {brief(wait.detail)}", place)
+            yield Broken("cannot-run", f"prepare said ready, and {shorten(start.detail)}", place)
+    elif not agent_calls(history) and run_state(history, wait) == "failed":
+        yield Broken("cannot-run", f"prepare said ready, and {shorten(wait.detail)}", place)
     elif not agent_calls(history) and _is_stuck(history, wait):
         seen = "prepare said ready, and the runner left its rounds with no agent asked, unnoticed"
         yield Broken("cannot-run", seen, place)
@@ -179,7 +206,7 @@ def ready_is_startable(history: History) -> Iterator[Finding]:
 def _is_stuck(history: History, wait: Act) -> bool:
     status = wait.data(routes.RUN_STATUS)
     has_finished = status.get("twitter_completed") or status.get("reddit_completed")
-    return wait.outcome == "failed" and history.run_state(wait) in LIVE and not has_finished
+    return wait.outcome == "failed" and run_state(history, wait) in LIVE and not has_finished
 
 
 def _oddity(history: History) -> str:
@@ -207,6 +234,14 @@ def _answered_outside_range(history: History) -> bool:
     behind="run",
     causes=("cap-exceeded",),
     judges_stored=True,
+    help=Help(
+        harm="spends",
+        tries="It starts a run with `max_rounds`, and counts the rounds at the provider.",
+        why="The cap is the user's only bound on the cost.",
+        fix="Pass the cap on, and end the runner's loop there.",
+        steps=("start", "await-end", "await-agents"),
+        clues=("max_rounds", "max-rounds"),
+    ),
 )
 def cap_honoured(history: History) -> Iterator[Finding]:
     if not history.scenario.has(AwaitEnd) or not is_undisturbed(history) or is_overbooked(history):
@@ -221,7 +256,10 @@ def cap_honoured(history: History) -> Iterator[Finding]:
         yield Broken("cap-exceeded", seen, extent={f"rounds beyond {cap}": rounds - cap})
     elif not (end and ended_run(history) and (rounds or history.stored)):
         yield Unsure(history.obstacle())
-    elif not end.saw(CutShort).levelled_off and history.run_state(end) not in ("failed", "stopped"):
+    elif not end.saw(CutShort).levelled_off and run_state(history, end) not in (
+        "failed",
+        "stopped",
+    ):
         yield Held()
 
 
@@ -233,6 +271,14 @@ def cap_honoured(history: History) -> Iterator[Finding]:
     causes=(
         "not-enforced",
         "crashed",
+    ),
+    help=Help(
+        harm="misleads",
+        tries="It reads the ranges from the stack's own prompts, and answers just outside each.",
+        why="A range in a prompt is only a wish, and models do not always grant it.",
+        fix="Clamp or refuse the value where the reply is read.",
+        steps=("prepare",),
+        causes={"crashed": Help(harm="crashes")},
     ),
 )
 def stated_limits(history: History) -> Iterator[Finding]:
@@ -301,7 +347,7 @@ def stored_values(history: History, stated: Range) -> list[Any]:
         "time-config": [mapping(config.get("time_config"))],
         "event-config": [mapping(config.get("event_config"))],
         "agent-config": rows(config.get("agent_configs")),
-        "profile": profiles(prepare) if prepare else [],
+        "profile": personas_of(prepare) if prepare else [],
     }
     return [each[stated.field] for each in holders[stated.stage] if stated.field in each]
 

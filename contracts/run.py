@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from contracts.reading.admissions import admits_trouble, unclear
-from contracts.reading.crashes import refusal_of_input
-from contracts.reading.runs import (
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.runs import (
     agent_calls,
     commitment,
     ended_run,
@@ -15,14 +15,15 @@ from contracts.reading.runs import (
     turns,
     work_of,
 )
-from contracts.reading.values import number
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import LIVE
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.observations import Before
-from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import number
+from mirofish_contracts.core.observations import Before
+from mirofish_contracts.core.outcomes import LIVE
+from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
+from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import run_state
 
 
 @contract(
@@ -39,6 +40,22 @@ from mirofish_contracts.model.steps import AwaitEnd, AwaitGraphUpdate, Close, In
         "status-stale",
     ),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="It plays short runs on one platform and on both, and compares each view with the "
+        "calls that agents made.",
+        why="The user decides by these figures whether to wait, stop or report.",
+        fix="Derive every view from what the runner really did.",
+        steps=("await-end", "start", "await-agents"),
+        causes={
+            "round-wrong": Help(clues=("current_round", "round_end")),
+            "completed-early": Help(clues=(".COMPLETED", "total_rounds")),
+            "hours-wrong": Help(clues=("simulated_hours", "round_end")),
+            "actions-wrong": Help(clues=("actions_count", "initial_posts")),
+            "never-ends": Help(clues=(".COMPLETED", "simulation_end")),
+            "status-stale": Help(clues=(".COMPLETED", ".RUNNING")),
+        },
+    ),
 )
 def progress_truthful(history: History) -> Iterator[Finding]:
     script = history.scenario.script
@@ -70,7 +87,7 @@ def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
         work_of(history, end),
     )
     claimed, hours = number(status.get("current_round")), number(status.get("simulated_hours"))
-    state, simulation_state = history.run_state(end), history.state(end.last(routes.SIMULATION))
+    state, simulation_state = run_state(history, end), history.state(end.last(routes.SIMULATION))
     # After a stop or a crash, the status may rightly lag behind the work.
     whole = state not in ("failed", "stopped") and not history.act(Stop)
     rounds = work.rounds if whole and work.rounds is not None else claimed
@@ -109,6 +126,15 @@ def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
     boundary="runner -> graph",
     behind="run",
     causes=("no-effect",),
+    help=Help(
+        harm="misleads",
+        tries="It starts runs on one platform and with graph memory, and looks for the effect of "
+        "each.",
+        why="The report is then written without the posts that the user believes it has.",
+        fix="Make the option work, or report it as off.",
+        steps=("start", "await-end"),
+        clues=("graph_memory",),
+    ),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
     run, update = ended_run(history), history.act(AwaitGraphUpdate)
@@ -152,6 +178,13 @@ def options_take_effect(history: History) -> Iterator[Finding]:
         "runner-stays",
     ),
     must_reach=("interview",),
+    help=Help(
+        harm="crashes",
+        tries="It interviews an agent during a run and after it, and then closes the environment.",
+        why="An interview that hangs blocks its user, and a runner that stays holds its memory.",
+        fix="Return the answer or an error, and exit on close.",
+        causes={"no-answer": Help(harm="misleads")},
+    ),
 )
 def interview_answers(history: History) -> Iterator[Finding]:
     for interview in history.acts_of(Interview):

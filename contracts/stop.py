@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterator
 
-from contracts.reading.crashes import follows_a_race, unprovoked_crashes
-from contracts.reading.runs import (
+from contracts.support.crashes import follows_a_race, unprovoked_crashes
+from contracts.support.runs import (
     agent_calls,
     had_finished,
     happened_before,
     is_plain,
     starts_before,
 )
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import LIVE
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import RENAMED, Broken, Finding, Held, Unsure, contract
-from mirofish_contracts.model.observations import Before, Shutdown, Watched
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.contract import RENAMED, Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import Before, Shutdown, Watched
+from mirofish_contracts.core.outcomes import LIVE
+from mirofish_contracts.core.steps import (
     AwaitAgents,
     CrashBackend,
     KillRunner,
@@ -26,8 +26,9 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
-from mirofish_contracts.model.wording import brief
-from mirofish_contracts.model.world_steps import ShutDownBackend
+from mirofish_contracts.core.steps.canaries import ShutDownBackend
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import run_state
 
 _RELABELS = ("completed", "failed", "running", "starting")
 
@@ -112,6 +113,15 @@ def _after_forced_start(history: History, act: Act) -> bool:
     boundary="user -> runner",
     behind="run",
     causes=("still-running",),
+    help=Help(
+        harm="spends",
+        tries="It stops a run while it loads, in mid-run and while the provider stalls, and then "
+        "watches processes and calls.",
+        why="A run that goes on after a stop spends money unseen.",
+        fix="End the runner's whole process group, by force if needed.",
+        steps=("stop",),
+        clues=("killpg", "terminate", ".poll("),
+    ),
 )
 def halts(history: History) -> Iterator[Finding]:
     yield from _halting(history, lambda stop: is_plain(history, stop))
@@ -123,6 +133,14 @@ def halts(history: History) -> Iterator[Finding]:
     boundary="user -> runner",
     behind="run",
     causes=("still-running",),
+    help=Help(
+        harm="spends",
+        tries="It starts a live run again with `force`, stops it, and watches processes and calls.",
+        why="The stack says `stopped` about a runner that it has lost hold of.",
+        fix="Keep the old run's clean-up from dropping the new runner.",
+        steps=("stop", "start", "await-agents"),
+        clues=(".poll(", ".pop(", "Popen"),
+    ),
 )
 def halts_after_restart(history: History) -> Iterator[Finding]:
     if not history.scenario.has(CrashBackend) and not history.scenario.has(Together):
@@ -135,6 +153,14 @@ def halts_after_restart(history: History) -> Iterator[Finding]:
     boundary="user -> runner",
     behind="run",
     causes=("still-running",),
+    help=Help(
+        harm="spends",
+        tries="It kills the backend in mid-run, starts it again, and asks for a stop.",
+        why="Runners outlive the backend, and nothing can stop them afterwards.",
+        fix="Find the runner by its stored id, and end it.",
+        steps=("stop",),
+        clues=("killpg", "terminate", ".poll("),
+    ),
 )
 def halts_after_crash(history: History) -> Iterator[Finding]:
     if len(history.acts_of(Start)) == 1:
@@ -159,6 +185,14 @@ def _may_have_failed_first(history: History, until: float, statuses: list[str]) 
     behind="run",
     causes=("relabelled",),
     judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="It stops a run, and goes on reading its status and its simulation's.",
+        why="A run that was cut short passes for a finished or a failed one.",
+        fix="Keep `stopped` when the runner's exit is noticed.",
+        steps=("stop", "watch"),
+        clues=("returncode", ".COMPLETED", ".FAILED"),
+    ),
 )
 def stays_stopped(history: History) -> Iterator[Finding]:
     for stop in _clean_stops(history):
@@ -187,7 +221,7 @@ def stays_stopped(history: History) -> Iterator[Finding]:
         if own := history.state(stop.last(routes.SIMULATION)):
             seen = f"the run has halted, and the simulation's own view still says {own!r}"
             place = "the simulation's view"
-            is_stale = own in LIVE and history.run_state(stop) not in LIVE
+            is_stale = own in LIVE and run_state(history, stop) not in LIVE
             yield Broken("relabelled", seen, place) if is_stale else Held(place)
 
 
@@ -197,6 +231,14 @@ def stays_stopped(history: History) -> Iterator[Finding]:
     boundary="user -> runner",
     behind="run",
     causes=("cannot-start-again",),
+    help=Help(
+        harm="crashes",
+        tries="It stops a run and starts it again, plainly and then with `force`.",
+        why="Otherwise a stop costs the whole preparation, and users learn not to stop.",
+        fix="Accept a start from the state that a stop leaves.",
+        steps=("start-again",),
+        clues=("status",),
+    ),
 )
 def leaves_usable(history: History) -> Iterator[Finding]:
     again = history.act(StartAgain)
@@ -205,7 +247,7 @@ def leaves_usable(history: History) -> Iterator[Finding]:
     if again.outcome == "done":
         yield Held()
     elif again.outcome == "failed":
-        seen = f"with or without force, {brief(again.detail)}"
+        seen = f"with or without force, {shorten(again.detail)}"
         yield Broken(
             "cannot-start-again", seen, extent={"refused (1) or crashed (2)": 1 + again.crashed}
         )
@@ -227,6 +269,19 @@ def leaves_usable(history: History) -> Iterator[Finding]:
     ),
     one_fault_a_place=True,
     races=("two-runners", "after concurrent calls"),
+    help=Help(
+        harm="spends",
+        tries="It generates sequences of starts, stops, kills and crashes, some of them at the "
+        "same moment.",
+        why="A second runner, or one that the status hides, spends money unseen.",
+        fix="Serialise lifecycle calls, and keep hold of the one runner.",
+        steps=("stop", "start", "watch"),
+        clues=(".poll(", "Popen"),
+        causes={
+            "crashed": Help(harm="crashes"),
+            "two-runners": Help(steps=("start",), clues=("Popen", ".RUNNING")),
+        },
+    ),
 )
 def any_sequence(history: History) -> Iterator[Finding]:
     yield from _racing_starts(history)
@@ -239,7 +294,7 @@ def any_sequence(history: History) -> Iterator[Finding]:
         lasted = watch.saw(Watched).disagreed_for
         if lasted < history.timing.halt:
             continue
-        status, runners = history.run_state(watch), watch.runners_after
+        status, runners = run_state(history, watch), watch.runners_after
         seen = f"for {lasted:.0f} s the status was {status!r} with {runners} runner(s) alive"
         if runners > 1:
             yield Broken("two-runners", seen, place)
@@ -250,7 +305,7 @@ def any_sequence(history: History) -> Iterator[Finding]:
             yield Broken("stop-leaves-runner", survival, _circumstance(history, stop))
     for act, answer in unprovoked_crashes(history):
         if follows_a_race(history, act) and not _has_a_lost_runner(history):
-            seen = f"during {act.step}, {answer.route} crashed: {brief(answer.reason)}"
+            seen = f"during {act.step}, {answer.route} crashed: {shorten(answer.reason)}"
             yield Broken("crashed", seen, _circumstance(history, act), act=act, tentative=True)
 
 
@@ -297,6 +352,14 @@ def _circumstance(history: History, act: Act) -> str:
     boundary="user -> runner",
     behind="run",
     causes=("still-running", "backend-stays"),
+    help=Help(
+        harm="spends",
+        tries="It sends the backend SIGTERM in mid-run, and watches processes and calls.",
+        why="Calls go on with nobody watching.",
+        fix="End the runners when the backend is told to end.",
+        steps=("shut-down-backend", "start"),
+        clues=("signal.signal", "atexit", "killpg"),
+    ),
 )
 def halts_on_shutdown(history: History) -> Iterator[Finding]:
     for act in history.acts_of(ShutDownBackend):

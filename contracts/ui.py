@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from contracts.reading.missing_routes import ROUTE_MISSING, calls_to_missing_routes
-from contracts.reading.played import played
-from contracts.reading.ranges import HOURS, legal_range
-from contracts.reading.values import number, refusal
-from contracts.reading.world import calls_during
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.answers import LIVE
-from mirofish_contracts.model.api_steps import CheckRoutes
-from mirofish_contracts.model.history import Act, History
-from mirofish_contracts.model.judging import Broken, Finding, Held, Row, Unsure, contract
-from mirofish_contracts.model.markers import first_entity_number
-from mirofish_contracts.model.observations import (
+from contracts.support.canaries import calls_during
+from contracts.support.missing_routes import ROUTE_MISSING, calls_to_missing_routes
+from contracts.support.rounds_played import played
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.history import Act, History
+from mirofish_contracts.core.json_values import number, refusal
+from mirofish_contracts.core.markers import first_entity_number
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import (
     Before,
     Cap,
     Choice,
@@ -26,7 +23,11 @@ from mirofish_contracts.model.observations import (
     StartSearch,
     StopSearch,
 )
-from mirofish_contracts.model.page_steps import (
+from mirofish_contracts.core.outcomes import LIVE
+from mirofish_contracts.core.route_checks import RouteChecks
+from mirofish_contracts.core.steps import KillRunner, Prepare, Start, Step
+from mirofish_contracts.core.steps.api import CheckRoutes
+from mirofish_contracts.core.steps.browser import (
     MARKUP_CALL,
     Ask,
     FindStart,
@@ -37,11 +38,10 @@ from mirofish_contracts.model.page_steps import (
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.model.route_checks import RouteChecks
-from mirofish_contracts.model.steps import KillRunner, Prepare, Start, Step
-from mirofish_contracts.model.wording import brief
-from mirofish_contracts.model.world import words_in
-from mirofish_contracts.model.world_steps import ReadReportPage, StartCapped
+from mirofish_contracts.core.steps.canaries import ReadReportPage, StartCapped
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import canaries_in
+from mirofish_contracts.pipeline.ranges import HOURS, legal_range
 
 AStep = TypeVar("AStep", bound=Step)
 
@@ -100,6 +100,12 @@ def _run_never_failed(history: History) -> Unsure:
         "reason-hidden",
     ),
     must_reach=("run",),
+    help=Help(
+        harm="misleads",
+        tries="It has each stage's page open in a browser while that stage fails.",
+        why="The user watches a spinner for work that has ended.",
+        fix="Stop waiting on a failed status, and show its error.",
+    ),
 )
 def failure_visible(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, WatchFailure)
@@ -117,7 +123,9 @@ def failure_visible(history: History) -> Iterator[Finding]:
             seen = f"the {step.stage} had failed, and the page went on waiting"
             yield Broken("still-waiting", seen, step.stage, act=act)
         if hidden:
-            seen = f"the page never showed why the {step.stage} failed: {brief(page.reason, 120)!r}"
+            seen = (
+                f"the page never showed why the {step.stage} failed: {shorten(page.reason, 120)!r}"
+            )
             yield Broken("reason-hidden", seen, step.stage, act=act)
         if not page.waiting and not hidden:
             yield Held(step.stage)
@@ -129,6 +137,13 @@ def failure_visible(history: History) -> Iterator[Finding]:
     boundary="browser -> runner",
     behind="run",
     causes=("no-control",),
+    help=Help(
+        harm="spends",
+        tries="It presses every control on the page of a live run, and watches the provider's "
+        "calls.",
+        why="A user who sees the cost rising has no way to end it.",
+        fix="Add a control that calls the stop route.",
+    ),
 )
 def stop_reachable(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, FindStop)
@@ -153,6 +168,14 @@ def stop_reachable(history: History) -> Iterator[Finding]:
     causes=(
         "unasked",
         "crashed",
+    ),
+    help=Help(
+        harm="spends",
+        tries="It prepares a run beyond the documented range, and tries the controls of the "
+        "set-up page.",
+        why="One press can start thousands of paid rounds.",
+        fix="Cap the rounds by default, or ask first.",
+        clues=("maxRounds", "max_rounds"),
     ),
 )
 def commitment_confirmed(history: History) -> Iterator[Finding]:
@@ -209,6 +232,12 @@ def _hours(history: History, commitment: dict[str, Any]) -> float | None:
         "ends-run",
         "loses-report",
         "repeats-work",
+    ),
+    help=Help(
+        harm="spends",
+        tries="It opens each page during a run and after it, and touches nothing.",
+        why="A reload throws away hours of paid work, or pays for it again.",
+        fix="Read the state on load, and write only when asked.",
     ),
 )
 def viewing_is_harmless(history: History) -> Iterator[Finding]:
@@ -274,6 +303,14 @@ def _harm(visit: PageVisit) -> tuple[str, str] | None:
     behind="report",
     causes=("markup-runs",),
     steady_places=True,
+    help=Help(
+        harm="misleads",
+        tries="The model writes markup into posts, reports and answers, which the browser then "
+        "shows.",
+        why="An uploaded document can steer the model, and so run scripts in the user's page.",
+        fix="Escape or sanitise the text before rendering it.",
+        clues=("v-html", "innerHTML"),
+    ),
 )
 def text_stays_text(history: History) -> Iterator[Finding]:
     if MARKUP_CALL not in history.scenario.script.prose:
@@ -308,6 +345,12 @@ def text_stays_text(history: History) -> Iterator[Finding]:
     causes=("answer-missing",),
     steady_places=True,
     must_reach=("report chat",),
+    help=Help(
+        harm="crashes",
+        tries="It asks the report, an agent and a survey on the interaction page.",
+        why="The answer is paid for and never seen.",
+        fix="Read the answer in the shape that the backend sends.",
+    ),
 )
 def chat_renders(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, Ask)
@@ -319,7 +362,7 @@ def chat_renders(history: History) -> Iterator[Finding]:
         elif page.shown:
             yield Held(place)
         else:
-            errors = "".join(f". The page raised: {brief(each, 120)}" for each in page.errors[:1])
+            errors = "".join(f". The page raised: {shorten(each, 120)}" for each in page.errors[:1])
             seen = f"the {place} was sent its answer, and never showed it{errors}"
             yield Broken("answer-missing", seen, place, act=act)
 
@@ -331,6 +374,24 @@ def chat_renders(history: History) -> Iterator[Finding]:
     behind="report",
     causes=("text-missing", "setting-lost", ROUTE_MISSING),
     steady_places=True,
+    help=Help(
+        harm="misleads",
+        tries="It sets a round cap and chooses agents on the pages, and it reads the feed and the"
+        " report there.",
+        why="The run is longer than was asked for, the wrong agent answers, or the page shows "
+        "only a part.",
+        fix="Send what the user set, and show all that the API gives.",
+        clues=("maxRounds", "max_rounds"),
+        causes={
+            "setting-lost": Help(harm="spends"),
+            "route-missing": Help(
+                harm="crashes",
+                tries="It checks the route of each request that fails on a page.",
+                why="That part of the page cannot work.",
+                fix="Spell the route alike on both sides, or remove the call.",
+            ),
+        },
+    ),
 )
 def matches_api(history: History) -> Iterator[Finding]:
     for act in history.acts:
@@ -341,7 +402,7 @@ def matches_api(history: History) -> Iterator[Finding]:
     for kind in (ReadReportPage, StartCapped, Read, Ask):
         yield from _unfinished(history, kind)
     for _, act in _done(history, ReadReportPage):
-        stored = words_in(act.data(routes.REPORT).get("markdown_content"), "title", "text")
+        stored = canaries_in(act.data(routes.REPORT).get("markdown_content"), "title", "text")
         if missing := [each for each in stored if each not in act.saw(PageWords).words]:
             seen = f"the page lacks {len(missing)} of the report's {len(stored)} lines"
             yield Broken("text-missing", seen, "report", act=act)

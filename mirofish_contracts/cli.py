@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from mirofish_contracts.model.errors import SuiteError, describe
+from mirofish_contracts.core.errors import SuiteError, describe
 
 COMMANDS = {
     "run": "run the suite against a stack; any other option goes to pytest",
@@ -64,9 +64,9 @@ def _run(arguments: list[str]) -> int:
 
 def _refuse(arguments: list[str], reason: str | None) -> None:
     # Imported only now, so that `--help` is quick.
-    from mirofish_contracts.model.redaction import redact
-    from mirofish_contracts.plugin.refusal import NOT_BEGUN, record_refusal
-    from mirofish_contracts.reporting.text import line
+    from mirofish_contracts.core.redaction import redact
+    from mirofish_contracts.core.text import line
+    from mirofish_contracts.pytest_plugin.failed_start import NOT_BEGUN, record_refusal
 
     for each in redact(f"mirofish-contracts: {reason}").splitlines() if reason else ():
         print(line(each, limit=None), file=sys.stderr)

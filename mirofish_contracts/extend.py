@@ -1,11 +1,10 @@
 """Everything that an extension may import. These names keep working in later releases."""
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Act, Call, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Help, Row, Unsure, contract
-from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import Fault, Script
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.contract import Broken, Held, Help, Row, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, Exchange, History
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import Fault, Script
+from mirofish_contracts.core.steps import (
     PREPARED,
     AwaitAgents,
     AwaitEnd,
@@ -27,6 +26,7 @@ from mirofish_contracts.model.steps import (
     Upload,
     Watch,
 )
+from mirofish_contracts.pipeline import routes
 
 __all__ = [
     "PREPARED",

@@ -6,10 +6,10 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.judging import help_for
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting.loading import load_report, report_file
+from mirofish_contracts.core.contract import help_for
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.engine import suite
+from mirofish_contracts.reporting.reader import load_report, report_file
 
 DOCS = suite.ROOT / "docs"
 _SIGNS = {"held": "✓", "violated": "✗", "inconclusive": "?", "skipped": "-"}

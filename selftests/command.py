@@ -8,9 +8,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from mirofish_contracts.driver.browser.frontend import find_chromium
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.settings import Browser
+from mirofish_contracts.core.settings import Browser
+from mirofish_contracts.drivers.browser.frontend import find_chromium
+from mirofish_contracts.engine import suite
 
 COMMAND = [sys.executable, "-m", "mirofish_contracts"]
 # The reference stack reacts at once, so a defect need not be waited out for as long as a real one.

@@ -1,9 +1,9 @@
 import pytest
 
-from mirofish_contracts.model import redaction
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.core import redaction
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,12 @@
 """Short ways to write a literal history, and to read what a contract makes of it."""
 
 import contracts  # noqa: F401  (it registers them)
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Act, Call, Exchange, Healthy, History
-from mirofish_contracts.model.judging import CONTRACTS, Broken, Held, Unsure
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import ENTITY_TYPE, Script
-from mirofish_contracts.model.steps import AwaitEnd, Build, Prepare, Start, Upload
+from mirofish_contracts.core.contract import CONTRACTS, Broken, Held, Unsure
+from mirofish_contracts.core.history import Act, Call, Exchange, HappyPathAnswers, History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import ENTITY_TYPE, Script
+from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Start, Upload
+from mirofish_contracts.pipeline import routes
 
 # Each act takes ten seconds, so the act with index 3 lasts from 30 to 40.
 ACT_SECONDS = 10
@@ -37,7 +37,7 @@ def history(*acts, calls=(), script=None, scenario=None, **fields):
 
 def healthy(*acts, calls=()):
     """What the stack answered on the happy path. Give an act twice for two walks."""
-    answers = Healthy()
+    answers = HappyPathAnswers()
     for each in acts:
         answers.learn(each, calls)
     return answers

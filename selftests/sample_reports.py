@@ -4,7 +4,7 @@ import argparse
 import importlib
 import json
 
-from mirofish_contracts.model.results import ContractResult, Event, RunReport, StackInfo, Violation
+from mirofish_contracts.core.results import ContractResult, Event, RunReport, StackInfo, Violation
 
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR4"

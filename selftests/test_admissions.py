@@ -3,12 +3,12 @@
 import pytest
 from histories import act, healthy, history, ok
 
-from contracts.reading.admissions import admits_loss, admits_trouble, states_figures
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.script import ERROR_WORD
-from mirofish_contracts.model.steps import Prepare
-from mirofish_contracts.model.world import word
+from contracts.support.disclosure import admits_loss, admits_trouble, states_figures
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.script import ERROR_WORD
+from mirofish_contracts.core.steps import Prepare
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import canary
 
 MODEL = [Call(stage="time-config", reply='{"off_peak_hours": [], "reasoning": "It never sleeps"}')]
 
@@ -156,7 +156,7 @@ def test_what_differs_between_two_healthy_answers_is_none():
     assert not admits({"tip": "Drink water"}, {"tip": "Sleep well"}, {"tip": "Go outside"})
 
 
-LOST, KEPT = word("text", 0), word("text", 1)
+LOST, KEPT = canary("text", 0), canary("text", 1)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 import pytest
 
 from contracts import api
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api_steps import Request, Seed
-from mirofish_contracts.model.history import Act, Call, Exchange, History
-from mirofish_contracts.model.judging import Broken, Held, Row, Unsure
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
-from mirofish_contracts.model.steps import Chat
+from mirofish_contracts.core.contract import Broken, Held, Row, Unsure
+from mirofish_contracts.core.history import Act, Call, Exchange, History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.core.steps import Chat
+from mirofish_contracts.core.steps.api import Request, Seed
+from mirofish_contracts.pipeline import routes
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "/srv/app/x.py", line 1, in f'
 REFUSAL = {"success": False, "error": "no"}

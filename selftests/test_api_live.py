@@ -10,21 +10,21 @@ import pytest
 import schemathesis
 
 from benchmarks import schemathesis_alone
-from contracts.reading.schema import SCHEMA
-from mirofish_contracts.driver.api.overlay import load_api
-from mirofish_contracts.driver.play import play
-from mirofish_contracts.explore.drawing import sample
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api_steps import Request, Seed
-from mirofish_contracts.model.judging import CONTRACTS, Broken, Row, Unsure
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Fault, Script
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import PREPARED, Report
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
+from contracts.support.schema import SCHEMA
+from mirofish_contracts.core.contract import CONTRACTS, Broken, Row, Unsure
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Fault, Script
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import PREPARED, Report
+from mirofish_contracts.core.steps.api import Request, Seed
+from mirofish_contracts.drivers.openapi.overlay import load_api
+from mirofish_contracts.drivers.player import play
+from mirofish_contracts.engine.generator import sample
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack.base import Stack
-from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.launcher import LaunchedStack
 from strategies.api import after_a_run, without_a_run
 
 API = load_api(SCHEMA)
@@ -36,7 +36,7 @@ def started(settings):
         model = ScriptedModel(settings)
         server = ProviderServer(model)
         cleanup.callback(server.stop)
-        stack = OwnedStack(settings, server.url)
+        stack = LaunchedStack(settings, server.url)
         cleanup.callback(stack.close)
         yield stack, model
 

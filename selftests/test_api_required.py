@@ -3,12 +3,12 @@
 import pytest
 from histories import act, history, ok, verdict
 
-from contracts.reading.schema import SCHEMA
-from mirofish_contracts.driver.api.overlay import load_api
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api import merged
-from mirofish_contracts.model.history import Exchange
-from mirofish_contracts.model.steps import Chat
+from contracts.support.schema import SCHEMA
+from mirofish_contracts.core.history import Exchange
+from mirofish_contracts.core.steps import Chat
+from mirofish_contracts.drivers.openapi.overlay import load_api
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.openapi import merged
 
 API = load_api(SCHEMA)
 CLOCK = {"total_simulation_hours": 72, "minutes_per_round": 60}

@@ -14,15 +14,15 @@ from test_api_live import API, played, started
 from werkzeug.serving import make_server
 
 from contracts import api
-from mirofish_contracts.driver.api.frontend_calls import frontend_calls
-from mirofish_contracts.driver.api.probing import Prober
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api_steps import CheckRoutes, Request, Seed
-from mirofish_contracts.model.history import Act
-from mirofish_contracts.model.judging import Broken, Held, Unsure
-from mirofish_contracts.model.route_checks import RouteCheck, RouteChecks
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.contract import Broken, Held, Unsure
+from mirofish_contracts.core.history import Act
+from mirofish_contracts.core.route_checks import RouteCheck, RouteChecks
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps.api import CheckRoutes, Request, Seed
+from mirofish_contracts.drivers.openapi.frontend_calls import frontend_calls
+from mirofish_contracts.drivers.openapi.route_probe import Prober
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack.base import Stack
 
 PAGE = "<script></script>"

@@ -7,16 +7,16 @@ import pytest
 import schemathesis
 
 from contracts.api import matches_schema
-from contracts.reading.schema import SCHEMA
-from mirofish_contracts.driver.api.overlay import load_api, read_overlay
-from mirofish_contracts.explore.drawing import sample
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api_steps import SEEDED, Request
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.history import Act, Exchange, History
-from mirofish_contracts.model.judging import Broken
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.steps import Chat
+from contracts.support.schema import SCHEMA
+from mirofish_contracts.core.contract import Broken
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.history import Act, Exchange, History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps import Chat
+from mirofish_contracts.core.steps.api import SEEDED, Request
+from mirofish_contracts.drivers.openapi.overlay import load_api, read_overlay
+from mirofish_contracts.engine.generator import sample
+from mirofish_contracts.pipeline import routes
 from strategies.api import after_a_run, at_random, without_a_run
 from strategies.api_cases import kind_of
 from strategies.api_random import walks

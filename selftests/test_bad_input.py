@@ -9,10 +9,10 @@ import pytest
 
 from mirofish_contracts import cli
 from mirofish_contracts.commands import list as list_command
-from mirofish_contracts.explore import journal
-from mirofish_contracts.explore.trial import judge
-from mirofish_contracts.model.history import History
-from mirofish_contracts.model.judging import Broken, Contract
+from mirofish_contracts.core.contract import Broken, Contract
+from mirofish_contracts.core.history import History
+from mirofish_contracts.engine import journal
+from mirofish_contracts.engine.judge import judge
 
 EARLIER = Path(__file__).with_name("format-2")
 

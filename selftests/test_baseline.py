@@ -6,8 +6,8 @@ from datetime import date
 import pytest
 from sample_reports import command, report_of, result, save, violation
 
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import MEGABYTES, Baseline, load_baseline
 
 ID = "api.unknown-id/found"

@@ -3,14 +3,14 @@
 import pytest
 from histories import act, history, ok
 
-from mirofish_contracts.driver.documents import saved_bytes
-from mirofish_contracts.explore.behaviour import differences
-from mirofish_contracts.explore.behaviour.traits import traits_in
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.scenario import Document
-from mirofish_contracts.model.script import MARKER
-from mirofish_contracts.model.steps import AwaitEnd, Prepare
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.script import MARKER
+from mirofish_contracts.core.steps import AwaitEnd, Prepare
+from mirofish_contracts.drivers.documents import saved_bytes
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.tools.diff import differences
+from mirofish_contracts.tools.diff.traits import traits_in
 
 
 def changes(base, head):

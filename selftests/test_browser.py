@@ -14,22 +14,22 @@ import psutil
 import pytest
 
 from contracts import ui
-from mirofish_contracts.driver.browser.frontend import find_chromium
-from mirofish_contracts.driver.browser.gateway import Gateway
-from mirofish_contracts.driver.browser.trouble import TooSlow, Trouble
-from mirofish_contracts.driver.play import play
-from mirofish_contracts.model import redaction
-from mirofish_contracts.model.judging import Broken, Held
-from mirofish_contracts.model.page_steps import FindStop, OpenBrowser, OpenRun
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
-from mirofish_contracts.model.settings import Browser, Settings, Timing
-from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.core import redaction
+from mirofish_contracts.core.contract import Broken, Held
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.core.settings import Browser, Settings, Timing
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.core.steps.browser import FindStop, OpenBrowser, OpenRun
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.drivers.browser.errors import TooSlow, Trouble
+from mirofish_contracts.drivers.browser.frontend import find_chromium
+from mirofish_contracts.drivers.browser.proxy import Gateway
+from mirofish_contracts.drivers.player import play
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack import reaper
-from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stack.workspace import Workspace
 from strategies.ui import PLAIN_MARKUP, failure, long_run, report_only
 
@@ -160,7 +160,7 @@ def judged(program):
     settings = Settings(defects=("unclamped-horizon",), timing=Timing(notice=5, quiet=1.5))
     model = ScriptedModel(settings)
     provider = ProviderServer(model)
-    stack = OwnedStack(settings, provider.url)
+    stack = LaunchedStack(settings, provider.url)
 
     def judge(contract, scenario, page, **locators):
         with serving(f"{HEAD}{page}") as pages:
@@ -195,8 +195,8 @@ def test_a_locator_is_used_and_a_wrong_one_is_named(judged):
 
 @pytest.fixture(scope="module")
 def tab_on(program):
-    from mirofish_contracts.driver.browser.chromium import Chromium
-    from mirofish_contracts.driver.browser.tab import Tab
+    from mirofish_contracts.drivers.browser.chromium import Chromium
+    from mirofish_contracts.drivers.browser.tab import Tab
 
     @contextlib.contextmanager
     def tab_on(page, wanted=lambda: True):
@@ -288,7 +288,7 @@ def test_there_is_no_screenshot_where_a_secret_cannot_be_covered(tab_on, page):
 
 
 def test_a_program_that_is_no_browser_is_named(program):
-    from mirofish_contracts.driver.browser.chromium import Chromium
+    from mirofish_contracts.drivers.browser.chromium import Chromium
 
     no_browser = shutil.which("false")
     with pytest.raises(Trouble, match=r"browser\.chromium"), Chromium(no_browser, {}, 60).in_use():
@@ -298,7 +298,7 @@ def test_a_program_that_is_no_browser_is_named(program):
 def test_no_browser_outlives_a_killed_run(program):
     code = """if True:
         import sys
-        from mirofish_contracts.driver.browser.chromium import Chromium
+        from mirofish_contracts.drivers.browser.chromium import Chromium
         from mirofish_contracts.stack.workspace import Workspace
         workspace = Workspace()
         chromium = Chromium(sys.argv[1], workspace.environment(), 60)

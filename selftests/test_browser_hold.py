@@ -6,12 +6,13 @@ import math
 import pytest
 from test_api_live import started
 
-from mirofish_contracts.driver.browser.holding import Hold
-from mirofish_contracts.driver.play import play
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import PREPARED, AwaitEnd, Start
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import PREPARED, AwaitEnd, Start
+from mirofish_contracts.drivers.browser.pause import Hold
+from mirofish_contracts.drivers.player import play
+from mirofish_contracts.pipeline.transitions import run_state
 from mirofish_contracts.stack.base import Stack
 
 ROUNDS = 40
@@ -37,7 +38,7 @@ def test_a_held_run_outlasts_one_that_began_later_and_then_ends_well(reference, 
                 clock.act_out(AwaitEnd())
             assert session.state() == "running"
             assert max(call.turn for call in session.calls("agent")) < ROUNDS
-        assert session.history.run_state(session.act_out(AwaitEnd())) == "completed"
+        assert run_state(session.history, session.act_out(AwaitEnd())) == "completed"
 
 
 def test_a_lifted_hold_lets_the_run_go_on(reference):

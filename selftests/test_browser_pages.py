@@ -7,10 +7,10 @@ import httpx
 import pytest
 from test_browser import serving
 
-from mirofish_contracts.driver.browser import frontend
-from mirofish_contracts.driver.browser.gateway import ORIGIN, Gateway
-from mirofish_contracts.driver.browser.trouble import Trouble
-from mirofish_contracts.model.settings import Browser, Settings
+from mirofish_contracts.core.settings import Browser, Settings
+from mirofish_contracts.drivers.browser import frontend
+from mirofish_contracts.drivers.browser.errors import Trouble
+from mirofish_contracts.drivers.browser.proxy import ORIGIN, Gateway
 from mirofish_contracts.stack.base import Stack
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="there is no node on PATH")

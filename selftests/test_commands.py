@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.explore import suite
-from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.engine import suite
+from mirofish_contracts.engine.replay_file import load_replay
 
 RANGE = "rounds.within-range"
 TEXT = "graph.text-survives"

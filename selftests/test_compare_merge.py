@@ -3,10 +3,10 @@ import json
 import pytest
 from sample_reports import command, minimal, report_of, result, save, violation
 
-from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import RunReport, StackInfo
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.results import RunReport, StackInfo
+from mirofish_contracts.engine.replay_file import load_replay
+from mirofish_contracts.reporting.reader import load_report
 
 SHAPE = "api.matches-schema/wrong-type"
 FOUND = "api.unknown-id/found"

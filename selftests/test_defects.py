@@ -5,14 +5,14 @@ import os
 import pytest
 from command import BRISK, command, has_browser
 
-from mirofish_contracts.explore import suite
-from mirofish_contracts.explore.replays import Replay
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Watch
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import Watch
+from mirofish_contracts.engine import suite
+from mirofish_contracts.engine.replay_file import Replay
 from reference.defects import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
-from strategies.horizons import horizon
-from strategies.lifecycle import CONCURRENT_STARTS, sequence
+from strategies.rounds import horizon
+from strategies.stop import CONCURRENT_STARTS, sequence
 
 CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from mirofish_contracts.cli import COMMANDS
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.judging import help_for
-from mirofish_contracts.plugin.options import RUN_OPTIONS, STACK_OPTIONS
+from mirofish_contracts.core.contract import help_for
+from mirofish_contracts.engine import suite
+from mirofish_contracts.pytest_plugin.options import RUN_OPTIONS, STACK_OPTIONS
 from scripts.generate_docs import DOCS, contract_reference
 
 PAGES = [suite.ROOT / "README.md", suite.ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]

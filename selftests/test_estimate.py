@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from command import command
 
-from mirofish_contracts.explore.estimating.reading import scripted_hours
-from mirofish_contracts.explore.estimating.schedule import Schedule
+from mirofish_contracts.tools.estimate.horizon import scripted_hours
+from mirofish_contracts.tools.estimate.schedule import Schedule
 
 KEY = "a-key-that-could-spend"
 ONLY_THE_CLOCK = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mirofish_contracts.model.extents import describe_extent
+from mirofish_contracts.core.extents import describe_extent
 
 
 @pytest.mark.parametrize(

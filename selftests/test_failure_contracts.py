@@ -18,13 +18,13 @@ from histories import (
     verdict,
 )
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.judging import CONTRACTS
-from mirofish_contracts.model.scenario import Document
-from mirofish_contracts.model.script import Fault
-from mirofish_contracts.model.settings import Timing
-from mirofish_contracts.model.steps import AwaitEnd, Build, Close, KillRunner, Prepare, Upload
+from mirofish_contracts.core.contract import CONTRACTS
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.script import Fault
+from mirofish_contracts.core.settings import Timing
+from mirofish_contracts.core.steps import AwaitEnd, Build, Close, KillRunner, Prepare, Upload
+from mirofish_contracts.pipeline import routes
 
 
 def faulty(kind, stage, count=None):

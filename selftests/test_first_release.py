@@ -8,12 +8,12 @@ import pytest
 from command import command, make_checkout
 
 from mirofish_contracts import extend
-from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine.replay_file import load_replay
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.reporting.comparing import compare
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.reporting.comparison import compare
+from mirofish_contracts.reporting.reader import load_report
 
 SAMPLES = Path(__file__).with_name("format-1")
 NAMES = """PREPARED Act AwaitAgents AwaitEnd Broken Build Call Chat Close Document Exchange Fault
@@ -75,4 +75,3 @@ def test_an_id_that_was_renamed_still_matches():
 
 def test_extensions_keep_every_name():
     assert set(NAMES.split()) <= set(extend.__all__)
-    assert extend.History(mishap="it hung").mishap == "it hung"

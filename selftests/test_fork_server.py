@@ -15,12 +15,12 @@ import psutil
 import pytest
 from command import BRISK, COMMAND, command, environment, make_checkout
 
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stack import environment as stack_environment
-from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stack.reaper import is_alive, kill
-from mirofish_contracts.stack.services import engine
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.stack.services import oasis
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the fork server needs Linux")
 
@@ -88,7 +88,7 @@ def probe(checkout, server, ending):
     env = stack_environment.python_settings(python) | {"OWN": "é", "EXTRA_FILE": str(writable)}
     env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
     if server:
-        env[engine.VARIABLE] = str(server.folder)
+        env[oasis.VARIABLE] = str(server.folder)
         server.expect("sim_1")
     with subprocess.Popen(
         [python, checkout / "backend/probe.py", "two words", ending],
@@ -125,7 +125,7 @@ def probe(checkout, server, ending):
 )
 def test_a_forked_runner_behaves_as_an_ordinary_one(checkout, ending, sent):
     outcomes = {}
-    with engine.fork_server(Settings(stack=str(checkout))) as server:
+    with oasis.fork_server(Settings(stack=str(checkout))) as server:
         for each in (None, server):
             with probe(checkout, each, ending) as (process, warm, real_pid, seen):
                 runner = psutil.Process(real_pid) if sent else None
@@ -164,14 +164,14 @@ def start(checkout):
         (packages / name).write_text(text)
     env = stack_environment.python_settings(python) | {"PYTHONUTF8": "1", "TZ": "XYZ-7"}
     env |= {"TMPDIR": str(folder / "tmp"), "PYTHONIOENCODING": "latin-1:replace"}
-    with engine.fork_server(Settings(stack=str(checkout))) as server:
+    with oasis.fork_server(Settings(stack=str(checkout))) as server:
         server.expect("sim_1")
 
         def run(warm, script, *arguments, **options):
             return subprocess.Popen(
                 [python.with_name("python3"), script, *arguments],
                 cwd=folder,
-                env=env | {engine.VARIABLE: str(server.folder) if warm else ""},
+                env=env | {oasis.VARIABLE: str(server.folder) if warm else ""},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 **options,
@@ -262,8 +262,8 @@ def test_helpers_count_as_runners_once_they_outlive_theirs(checkout, provider, t
     (script := tmp_path / "leaves_a_helper.py").write_text(LEAVES_A_HELPER)
     settings = Settings(stack=str(checkout), cold=not warm)
     with (
-        engine.fork_server(settings) as server,
-        contextlib.closing(OwnedStack(settings, provider.url, server)) as stack,
+        oasis.fork_server(settings) as server,
+        contextlib.closing(LaunchedStack(settings, provider.url, server)) as stack,
     ):
         if server:
             server.expect("sim_1")
@@ -284,7 +284,7 @@ def test_helpers_count_as_runners_once_they_outlive_theirs(checkout, provider, t
 
 def test_no_runner_outlives_the_fork_server(checkout):
     with contextlib.ExitStack() as later:
-        with engine.fork_server(Settings(stack=str(checkout))) as server:
+        with oasis.fork_server(Settings(stack=str(checkout))) as server:
             process, _, real_pid, _ = later.enter_context(probe(checkout, server, "wait"))
             runner = psutil.Process(real_pid)
         assert (process.wait(30), is_alive(runner)) == (-signal.SIGKILL, False)
@@ -309,7 +309,7 @@ def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, tex
     path.parent.mkdir(exist_ok=True)
     path.write_text(text)
     with (
-        engine.fork_server(Settings(stack=str(checkout))) as server,
+        oasis.fork_server(Settings(stack=str(checkout))) as server,
         probe(checkout, server, "pass") as (_, warm, _, _),
     ):
         assert not warm
@@ -319,7 +319,7 @@ def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, tex
 def test_a_hash_that_no_runner_sees_does_not_turn_the_server_off(checkout):
     (checkout / "cache.py").write_text("key = hash(question)")
     (checkout / "backend/agent.py").write_text("def __hash__(self): return hash(self.name)")
-    with engine.fork_server(Settings(stack=str(checkout))) as server:
+    with oasis.fork_server(Settings(stack=str(checkout))) as server:
         assert not server.why_declined()
 
 
@@ -332,7 +332,7 @@ def test_a_new_violation_is_repeated_on_an_ordinary_runner(checkout, breaks, opt
     run = command(checkout.parent, "run", "fork", f"--contract={CAP}", *options, settings=BRISK)
     assert [each["warm_only"] for each in run.violations(CAP).values()] == warm_only, run.output
     assert ("only warm:" in run.output) == any(warm_only)
-    assert (engine.NOTE in run.report["stack"]["notes"]) == (not options)
+    assert (oasis.NOTE in run.report["stack"]["notes"]) == (not options)
 
 
 BY_LUCK = """

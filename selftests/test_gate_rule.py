@@ -10,13 +10,13 @@ from command import BRISK, make_checkout
 from command import command as run_command
 from sample_reports import command, report_of, result, save, violation
 
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.explore.trial import judge
-from mirofish_contracts.model.history import Act, Call, History
-from mirofish_contracts.model.judging import CONTRACTS, SWITCHED_OFF
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Fault, Script
-from mirofish_contracts.model.steps import Build, KillRunner, Upload
+from mirofish_contracts.core.contract import CONTRACTS, SWITCHED_OFF
+from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Fault, Script
+from mirofish_contracts.core.steps import Build, KillRunner, Upload
+from mirofish_contracts.engine.judge import judge
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import load_baseline
 
 FILE = Path("mirofish-baseline.json")

@@ -7,7 +7,7 @@ import sys
 import pytest
 from command import BRISK, COMMAND, command, environment, make_checkout
 
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.core.waiting import until
 from reference.defects import VARIANTS
 
 EMPTY = "--contract=failure.empty-input"

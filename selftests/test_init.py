@@ -4,9 +4,9 @@ import tomllib
 
 from command import command, make_checkout
 
-from mirofish_contracts.commands.proposing import stage_rules
-from mirofish_contracts.model.history import Call, History
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.commands.suggested_settings import stage_rules
+from mirofish_contracts.core.history import Call, History
+from mirofish_contracts.core.settings import Settings
 
 EMPTY = "--contract=failure.empty-input"
 WANTS_A_USER = """

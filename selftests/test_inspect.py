@@ -8,14 +8,14 @@ import histories
 import pytest
 from sample_reports import command
 
-from mirofish_contracts.driver.stored.folder import Folder
-from mirofish_contracts.driver.stored.histories import run_history
-from mirofish_contracts.explore.inspecting import inspect_folder
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import Limits, Settings
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.settings import Limits, Settings
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.folder import ReportFolder
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.reporting.reader import load_report
+from mirofish_contracts.tools.past_runs.folder import Folder
+from mirofish_contracts.tools.past_runs.histories import run_history
+from mirofish_contracts.tools.past_runs.inspector import inspect_folder
 
 AUDIT = Path(os.environ.get("MIROFISH_AUDIT", Path(__file__).parents[2] / "shared/audit"))
 REFUSED = "Traceback (most recent call last):\nopenai.AuthenticationError: Error code: 401\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from command import command
 
-from mirofish_contracts.explore import suite
+from mirofish_contracts.engine import suite
 
 
 def from_wheel(folder):

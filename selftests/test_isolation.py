@@ -13,8 +13,8 @@ import psutil
 import pytest
 from command import COMMAND, Outcome, command, environment, make_checkout
 
+from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stack import reaper
-from mirofish_contracts.stack.waiting import until
 
 # What python-dotenv does for MiroFish: the nearest .env wins over the environment.
 LOADS_DOTENV = """

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout
 from mirofish_contracts.stack.needs import REDIRECT_NOTE, ZEP_NOTE, Needs, needs_of

@@ -17,7 +17,7 @@ import psutil
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.model.settings import Launch, Neo4j, Settings
+from mirofish_contracts.core.settings import Launch, Neo4j, Settings
 from mirofish_contracts.stack import environment, network, seccomp
 from mirofish_contracts.stack.workspace import Workspace
 

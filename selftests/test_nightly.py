@@ -3,20 +3,20 @@
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.model.plan import Property
-from mirofish_contracts.plugin.schedule import shard_of
+from mirofish_contracts.core.plan import Property
+from mirofish_contracts.pytest_plugin.schedule import shard_of
 
 EMPTY = "failure.empty-input"
 QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]
 
 # How much fits into a budget depends on the machine, so this one ends after the first batch.
 SPENDS_THE_BUDGET = """
-from mirofish_contracts.explore.explorer import Explorer
-from mirofish_contracts.explore.record import PropertyRecord
+from mirofish_contracts.engine.explorer import Explorer
+from mirofish_contracts.engine.recorder import PropertyRecord
 
 check = PropertyRecord.check_against_happy_path
 Explorer.has_time = lambda self: False
-PropertyRecord.check_against_happy_path = lambda self: self.lab.close() or check(self)
+PropertyRecord.check_against_happy_path = lambda self: self.executor.close() or check(self)
 """
 
 

@@ -11,13 +11,13 @@ import psutil
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.explore.loading import LoadingQueue
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.plugin.board import Board
-from mirofish_contracts.plugin.dealing import Dealer
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.engine.executor import Executor
+from mirofish_contracts.engine.loading import LoadingQueue
+from mirofish_contracts.pytest_plugin.dealing import Dealer
+from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.stack.workspace import lower_priority
 
 # Holds each start back until a document has come that only `graph.text-survives` sends.
@@ -82,9 +82,9 @@ def test_with_one_core_runners_load_one_after_another(tmp_path, monkeypatch):
 
     loaded = []
     scenario = Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents()))
-    lab = Lab(Settings(), queue=Noting(tmp_path))
-    with contextlib.closing(lab), ThreadPoolExecutor() as pool:
-        list(pool.map(lab.run, [scenario] * 3))
+    executor = Executor(Settings(), queue=Noting(tmp_path))
+    with contextlib.closing(executor), ThreadPoolExecutor() as pool:
+        list(pool.map(executor.run, [scenario] * 3))
     assert events == [[], [True], [True, True]]
 
 
@@ -124,20 +124,20 @@ def test_a_crash_that_needs_the_load_of_other_scenarios_does_not_count(tmp_path)
 def dealing(tmp_path, pytestconfig, monkeypatch):
     monkeypatch.setattr(pytestconfig.option, "tx", ["2*popen"])
     monkeypatch.setattr(pytestconfig.option, "maxschedchunk", 1)
-    board = Board(tmp_path, None)
-    dealer = Dealer(pytestconfig, None, board)
+    shared = SharedFolder(tmp_path, None)
+    dealer = Dealer(pytestconfig, None, shared)
     workers = [mock.Mock(shutting_down=False, **{"gateway.id": name}) for name in ("gw0", "gw1")]
     for worker in workers:
         dealer.add_node(worker)
     for worker in workers:
         dealer.add_node_collection(worker, list("abcdefgh"))
     dealer.schedule()
-    return board, dealer, *workers
+    return shared, dealer, *workers
 
 
 def test_what_a_worker_has_taken_is_dealt_to_no_other(dealing):
-    board, dealer, first, second = dealing
-    assert [board.holds(index, "gw0", take=True) for index in (3, 4, 5)] == [False, True, True]
+    shared, dealer, first, second = dealing
+    assert [shared.holds(index, "gw0", take=True) for index in (3, 4, 5)] == [False, True, True]
     dealer.mark_test_complete(second, 2)
     dealer.mark_test_complete(first, 0)
     assert dealer.node2pending == {first: [1, 4, 5], second: [3, 6]}
@@ -148,8 +148,8 @@ def test_what_a_worker_has_taken_is_dealt_to_no_other(dealing):
 
 
 def test_what_a_crashed_worker_had_taken_goes_to_the_others(dealing):
-    board, dealer, first, second = dealing
-    assert board.holds(4, "gw0", take=True)
+    shared, dealer, first, second = dealing
+    assert shared.holds(4, "gw0", take=True)
     assert dealer.remove_node(first) == "a"
     done = []
     while hand := dealer.node2pending[second]:

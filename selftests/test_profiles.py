@@ -6,10 +6,10 @@ import re
 import httpx
 import pytest
 
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
-from mirofish_contracts.provider.profiles import PROFILES
-from mirofish_contracts.provider.wire.chat_request import tokens_in
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.llm.presets import PRESETS
+from mirofish_contracts.llm.wire.chat_request import tokens_in
 
 MARKER = "mfc0000000001"
 OLLAMA_URL, OLLAMA_MODEL = map(os.environ.get, ("MIROFISH_OLLAMA_URL", "MIROFISH_OLLAMA_MODEL"))
@@ -28,10 +28,10 @@ def chat(url, model, *, path="/v1/chat/completions", key="sk-scripted-1", **body
 
 def as_profile(provider, name, window=None, **body):
     provider.model.open(MARKER, Scenario(script=Script(provider=name, window=window)))
-    return chat(provider.url, **{"model": PROFILES[name].model} | body)
+    return chat(provider.url, **{"model": PRESETS[name].model} | body)
 
 
-@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize("name", PRESETS)
 def test_a_plain_request_passes(provider, name):
     assert as_profile(provider, name).status_code == 200
 

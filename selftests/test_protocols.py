@@ -9,8 +9,8 @@ import ollama
 import openai
 import pytest
 
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import ERROR_WORD, GRAPH_FACT, Fault, Script
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import ERROR_WORD, GRAPH_FACT, Fault, Script
 
 MARKER = "mfc0000000001"
 TIME = f"Give total_simulation_hours for {MARKER}"

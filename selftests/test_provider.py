@@ -8,12 +8,12 @@ import pytest
 from openai.types import CreateEmbeddingResponse
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import REPORT_FACT, Fault, Script
-from mirofish_contracts.model.settings import Settings, StageRule
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.provider.wire import responses
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import REPORT_FACT, Fault, Script
+from mirofish_contracts.core.settings import Settings, StageRule
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.llm.wire import responses
 
 MARKER, OTHER = "mfc0000000001", "mfc0000000002"
 TIME = f"Give total_simulation_hours for {MARKER}"

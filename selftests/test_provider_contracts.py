@@ -3,11 +3,11 @@
 import pytest
 from histories import READY, act, ended, error, healthy, history, ok, started, uploaded, verdict
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.script import CUT_TO_WINDOW, REPORT_FACT, TOO_LONG, Fault
-from mirofish_contracts.model.steps import Report, Upload
-from mirofish_contracts.model.upset_steps import BuildInChunks, Interrupt, Interrupted, Runaway
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.script import CUT_TO_WINDOW, REPORT_FACT, TOO_LONG, Fault
+from mirofish_contracts.core.steps import Report, Upload
+from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt, Interrupted, Runaway
+from mirofish_contracts.pipeline import routes
 
 FAILED = act(Upload(), error(routes.UPLOAD, 502, "the provider refused"), outcome="failed")
 DEFAULT_TYPES = uploaded("Person", "Organization")

@@ -8,9 +8,9 @@ import pytest
 from command import command
 
 from contracts.capacity import growths
-from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.model.settings import Limits, Settings
-from strategies.runs import long_run
+from mirofish_contracts.core.settings import Limits, Settings
+from mirofish_contracts.engine.executor import Executor
+from strategies.run import long_run
 
 STACK = os.environ.get("MIROFISH_STACK")
 pytestmark = pytest.mark.skipif(not STACK, reason="MIROFISH_STACK names no checkout")
@@ -26,9 +26,9 @@ def test_the_gate_reaches_every_verdict(tmp_path):
 def test_a_short_run_projects_the_real_overflow():
     def growth(turns):
         scenario = long_run(Limits(context_window=20_000, memory_turns=turns))
-        return growths(lab.run(scenario))
+        return growths(executor.run(scenario))
 
-    with contextlib.closing(Lab(Settings(stack=STACK))) as lab:
+    with contextlib.closing(Executor(Settings(stack=STACK))) as executor:
         short, whole = growth(12), growth(50)
     if any(each.forgets for each in whole):
         pytest.skip("this stack bounds its agents' memory, so nothing overflows")

@@ -1,10 +1,10 @@
 """Shrinking by leaving steps out, judged by a rule in place of a stack."""
 
-from mirofish_contracts.explore.reducing import reduce
-from mirofish_contracts.explore.trial import Trial
-from mirofish_contracts.model.results import Violation
-from mirofish_contracts.model.steps import PREPARED, Close, CrashBackend, Interview, Stop, Watch
-from strategies.lifecycle import CONCURRENT_STARTS, START, sequence
+from mirofish_contracts.core.results import Violation
+from mirofish_contracts.core.steps import PREPARED, Close, CrashBackend, Interview, Stop, Watch
+from mirofish_contracts.engine.judge import Judgement
+from mirofish_contracts.engine.reducer import reduce
+from strategies.stop import CONCURRENT_STARTS, START, sequence
 
 KEY = ("stop.any-sequence/two-runners", "")
 
@@ -14,7 +14,7 @@ def reduced(scenario, shows, tries):
 
     def trial(each):
         violation = Violation(id=KEY[0], message="", scenario=each.model_dump(mode="json"))
-        return Trial(each, violations={KEY: violation} if shows(each.steps) else {})
+        return Judgement(each, violations={KEY: violation} if shows(each.steps) else {})
 
     def attempts(scenarios):
         played.extend(scenarios)

@@ -11,16 +11,16 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from mirofish_contracts.driver.play import play
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT, REPORT_FACT, Fault, Script
-from mirofish_contracts.model.settings import Launch, Settings
-from mirofish_contracts.model.steps import PREPARED, AwaitAgents, AwaitEnd, Report, Start, Upload
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.stack.waiting import until
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT, REPORT_FACT, Fault, Script
+from mirofish_contracts.core.settings import Launch, Settings
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, AwaitEnd, Report, Start, Upload
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.drivers.player import play
+from mirofish_contracts.engine import suite
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.stack.launcher import LaunchedStack
 from reference.defects import DEFECTS, VARIANTS
 
 SOURCES = sorted((suite.ROOT / "reference").rglob("*.py"))
@@ -37,7 +37,7 @@ def provider():
 
 @contextmanager
 def started(provider, **env):
-    stack = OwnedStack(Settings(launch=Launch(env=env)), provider.url)
+    stack = LaunchedStack(Settings(launch=Launch(env=env)), provider.url)
     try:
         yield stack
     finally:

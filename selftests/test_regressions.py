@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from sample_reports import command, report_of, result, save, violation
 
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import StackInfo
-from mirofish_contracts.plugin.preflight import edits_since
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.results import StackInfo
+from mirofish_contracts.pytest_plugin.preflight import edits_since
 from mirofish_contracts.reporting.baseline import load_baseline
 
 ABOVE = "rounds.within-range/hours-above-range"

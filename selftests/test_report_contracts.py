@@ -3,12 +3,12 @@
 import pytest
 from histories import READY, act, built, error, healthy, history, ok, uploaded, verdict
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import LONGEST_PROMPT, Call
-from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
-from mirofish_contracts.model.steps import Build, Chat, Report, Upload
-from mirofish_contracts.provider.ledger import Ledger
+from mirofish_contracts.core.history import LONGEST_PROMPT, Call
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import DOCUMENT_FACT, GRAPH_FACT, INVENTED_WORD, REPORT_FACT
+from mirofish_contracts.core.steps import Build, Chat, Report, Upload
+from mirofish_contracts.llm.ledger import Ledger
+from mirofish_contracts.pipeline import routes
 
 TEXT = "Паром закрыт.\nЖители против."
 

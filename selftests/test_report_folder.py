@@ -12,13 +12,13 @@ from command import command, make_checkout
 from sample_reports import report_of, result, save
 
 from mirofish_contracts import cli
-from mirofish_contracts.explore import suite
-from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import FileCoverage
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.results import FileCoverage
+from mirofish_contracts.engine import suite
+from mirofish_contracts.engine.replay_file import load_replay
 from mirofish_contracts.reporting.folder import ReportFolder
-from mirofish_contracts.reporting.loading import load_report
 from mirofish_contracts.reporting.ownership import REPORT_FILES, is_ours
+from mirofish_contracts.reporting.reader import load_report
 
 EARLIER = Path(__file__).with_name("format-2") / "reports"
 EMPTY = "--contract=failure.empty-input"

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from sample_reports import full_report, report_of, result, violation
 
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.redaction import redact, register
-from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.core.redaction import redact, register
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting import charts, junit, markdown, write_reports
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.reporting.gate import Known, sort_against
+from mirofish_contracts.reporting.reader import load_report
 from mirofish_contracts.reporting.schema import report_schema
-from mirofish_contracts.reporting.sorting import Known, sort_against
 from mirofish_contracts.reporting.terminal import describe, summary_lines
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())

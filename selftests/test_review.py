@@ -7,10 +7,10 @@ import jsonschema_rs
 import pytest
 from sample_reports import report_of, result, violation
 
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.plan import Property
-from mirofish_contracts.model.results import Evidence, FileCoverage, Location
-from mirofish_contracts.plugin.progress import seconds_left
+from mirofish_contracts.core.plan import Property
+from mirofish_contracts.core.results import Evidence, FileCoverage, Location
+from mirofish_contracts.engine.suite import load_contracts
+from mirofish_contracts.pytest_plugin.progress import seconds_left
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.terminal import summary_lines
 

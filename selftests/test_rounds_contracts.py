@@ -19,15 +19,15 @@ from histories import (
     verdict,
 )
 
-from contracts.reading.ranges import HOURS, MINUTES, ranges_in
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.round_count import answer_to_check, script_to_play
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Script
-from mirofish_contracts.model.settings import Limits
-from mirofish_contracts.model.steps import AwaitAgents, AwaitEnd, CountRounds, Prepare, Start
-from strategies.horizons import horizon
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.core.settings import Limits
+from mirofish_contracts.core.steps import AwaitAgents, AwaitEnd, CountRounds, Prepare, Start
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.ranges import HOURS, MINUTES, ranges_in
+from mirofish_contracts.pipeline.round_count import answer_to_check, script_to_play
+from strategies.rounds import horizon
 
 
 def answered(start, stored=None, *later, reply=None, stage="time-config", **fields):

@@ -4,11 +4,11 @@ import pytest
 from histories import READY, act, ended, error, history, ok, started, turns, verdict
 
 from contracts.capacity import growths
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call, Exchange
-from mirofish_contracts.model.levelling import has_levelled_off
-from mirofish_contracts.model.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.model.steps import AwaitGraphUpdate, Close, Interview, Start
+from mirofish_contracts.core.history import Call, Exchange
+from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
+from mirofish_contracts.core.steps import AwaitGraphUpdate, Close, Interview, Start
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.memory_growth import has_stopped_growing
 
 WINDOW = 1000
 
@@ -67,7 +67,7 @@ def test_context_bounded(judged, expected):
     ids=["level", "too soon", "forgets yet grows", "keeps its posts and drops the rest", "refused"],
 )
 def test_when_a_long_run_may_be_cut_short(tokens, forgets_from, expected):
-    assert has_levelled_off(growing(tokens, forgets_from=forgets_from).calls) == expected
+    assert has_stopped_growing(growing(tokens, forgets_from=forgets_from).calls) == expected
 
 
 def test_a_short_run_projects_the_round_of_the_overflow():

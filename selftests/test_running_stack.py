@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from command import BRISK, COMMAND, command, environment
 
-from mirofish_contracts.model.settings import Launch, Settings
-from mirofish_contracts.stack.owned import OwnedStack
+from mirofish_contracts.core.settings import Launch, Settings
+from mirofish_contracts.stack.launcher import LaunchedStack
 
 # It uploads through the form, which names no project.
 UI = "ui.failure-visible"
@@ -34,7 +34,7 @@ def served_provider():
 def users_stack(*defects):
     with served_provider() as (address, printed):
         settings = Settings(defects=defects, launch=Launch(env=printed))
-        with contextlib.closing(OwnedStack(settings, f"http://{address}")) as stack:
+        with contextlib.closing(LaunchedStack(settings, f"http://{address}")) as stack:
             yield stack, ("run", f"--stack={stack.url}", f"--provider={address}")
 
 

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from mirofish_contracts.stack import environment
-from mirofish_contracts.stack.services.database import start_database
 from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.stores.neo4j.server import start_database
 
 SET_UP = [
     "CREATE FULLTEXT INDEX words IF NOT EXISTS FOR (n:Thing) ON EACH [n.name, n.about, n.town]",

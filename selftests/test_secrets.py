@@ -8,14 +8,14 @@ import pytest
 from command import command, make_checkout
 from sample_reports import report_of, result
 
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.redaction import MASK, redact, register
-from mirofish_contracts.model.results import Gate
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.wording import brief
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.redaction import MASK, redact, register
+from mirofish_contracts.core.results import Gate
+from mirofish_contracts.core.secrets import register_secrets
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.settings_file import load_settings
 from mirofish_contracts.reporting.redaction import redact_report, redact_stored
-from mirofish_contracts.reporting.secrets import register_secrets
 
 KEY = "sk-Zq7Lm2Xv9Tb4Nc8Rd1Wf6Hj3Kp5Ys0Ga2Ue7Io9Ml4Bn6"
 ECHOES_EVERYTHING = """
@@ -99,7 +99,7 @@ def test_the_suites_own_words_stay():
 
 @pytest.mark.parametrize("position", range(0, 400, 13))
 def test_shortening_leaves_no_part_of_a_key(position):
-    text = brief(f"{'a' * position} {KEY} {'b' * (400 - position)}")
+    text = shorten(f"{'a' * position} {KEY} {'b' * (400 - position)}")
     assert not any(KEY[at : at + 5] in text for at in range(len(KEY) - 4))
 
 

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.plugin.planning import make_plan, parse_duration
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine import suite
+from mirofish_contracts.pytest_plugin.plan import make_plan, parse_duration
 
 TEXT = 'stack = "мой форк"\nbaseline = "known.json"\n\n[limits]\nhours = [24, 720]\n'
 

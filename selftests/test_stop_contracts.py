@@ -3,9 +3,8 @@
 import pytest
 from histories import CONTRACTS, READY, act, history, ok, started, status, turns, verdict
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Census, Exchange
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.history import Exchange, RunnerCount
+from mirofish_contracts.core.steps import (
     AwaitAgents,
     CrashBackend,
     Start,
@@ -14,6 +13,7 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
+from mirofish_contracts.pipeline import routes
 
 RUNNING = (*READY, started(), act(AwaitAgents()))
 UPHEAVALS = {
@@ -136,7 +136,7 @@ def test_any_sequence(says, runners, lasted, left, expected):
 )
 def test_starts_at_one_moment(second, outcome, before, most, expected):
     race = act(Together(steps=(Start(), second)), runners_before=before)
-    census = [Census(at=45, runners=most), Census(at=46, runners=1)]
+    census = [RunnerCount(at=45, runners=most), RunnerCount(at=46, runners=1)]
     judged = history(*READY, race, started(), act(second, outcome=outcome), census=census)
     judged.acts[3].ended = judged.acts[-1].ended
     assert verdict("stop.any-sequence", judged) == expected
@@ -146,7 +146,7 @@ def test_starts_at_one_moment(second, outcome, before, most, expected):
 def test_the_status_after_a_lost_race_is_no_second_violation(most, expected):
     race = act(Together(steps=(Start(), Start())), runners_before=0)
     watch = act(Watch(), status("failed"), runners_after=1, seen={"disagreed_for": 15})
-    census = [Census(at=45, runners=most)]
+    census = [RunnerCount(at=45, runners=most)]
     judged = history(*READY, race, started(), started(), watch, census=census)
     judged.acts[3].ended = judged.acts[-2].ended
     assert verdict("stop.any-sequence", judged) == expected
@@ -158,7 +158,7 @@ def test_a_crash_in_a_race_belongs_to_the_race(most, expected):
     crash = Exchange(route=routes.STOP, status=500, body={"success": False, "error": "'sim_1'"})
     later = act(Stop(), crash, outcome="failed")
     judged = history(
-        *READY, race, started(), started(), later, census=[Census(at=45, runners=most)]
+        *READY, race, started(), started(), later, census=[RunnerCount(at=45, runners=most)]
     )
     judged.acts[3].ended = judged.acts[-2].ended
     assert verdict("stop.any-sequence", judged) == expected

@@ -9,12 +9,11 @@ from pathlib import Path
 import pytest
 from histories import CONTRACTS, act, healthy, history, ok
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Call
-from mirofish_contracts.model.judging import Broken
-from mirofish_contracts.model.markers import entity_name, new_marker
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import (
+from mirofish_contracts.core.contract import Broken
+from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.markers import entity_name, new_marker
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import (
     GRAPH_FACT,
     GRAPH_READ,
     GRAPH_WRITE,
@@ -22,13 +21,14 @@ from mirofish_contracts.model.script import (
     Fault,
     Script,
 )
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Build, Prepare, Report
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import Build, Prepare, Report
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack import environment
-from mirofish_contracts.stack.owned import OwnedStack
-from mirofish_contracts.stack.services.database import start_database
+from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stores.neo4j.server import start_database
 
 NAMES = [entity_name(number, new_marker()) for number in range(2)]
 REFUSED = Call(stage=GRAPH_WRITE, at=1, fault=STORE_FAULT, status=400)
@@ -99,7 +99,7 @@ def test_only_the_statement_that_is_aimed_at_fails():
     model.open(marker, Scenario(script=Script(faults=faults)))
     with contextlib.ExitStack() as ending:
         ending.callback((server := ProviderServer(model)).stop)
-        stack = ending.enter_context(contextlib.closing(OwnedStack(Settings(), server.url)))
+        stack = ending.enter_context(contextlib.closing(LaunchedStack(Settings(), server.url)))
         ending.callback(stack.watch_store(marker, [marker]))
         login = start_database(stack.workspace, 120)
         python = environment.python_settings(Path(sys.executable))

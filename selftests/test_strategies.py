@@ -2,11 +2,9 @@
 
 import pytest
 
-from contracts.reading.ranges import HOURS, MINUTES
-from mirofish_contracts.explore.drawing import draw, smallest
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Fault
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Fault
+from mirofish_contracts.core.steps import (
     AwaitAgents,
     CrashBackend,
     SetFaults,
@@ -15,7 +13,9 @@ from mirofish_contracts.model.steps import (
     Together,
     Watch,
 )
-from strategies import documents, faults, horizons, lifecycle, populations
+from mirofish_contracts.engine.generator import draw, smallest
+from mirofish_contracts.pipeline.ranges import HOURS, MINUTES
+from strategies import agents, failure, graph, rounds, stop
 
 
 def shrunk(source, condition):
@@ -39,7 +39,7 @@ def trouble(scenario):
 
 
 REACHES = {
-    horizons.horizons: {
+    rounds.horizons: {
         "years": lambda s: "years" in (s.horizon or ""),
         "Chinese words": lambda s: "三" in s.request,
         "Russian": lambda s: "дн." in s.request,
@@ -47,34 +47,34 @@ REACHES = {
         "enormous": lambda s: answer(s) > 10**6,
         "absent": lambda s: s.horizon is None,
     },
-    horizons.mistyped_answers: {
+    rounds.mistyped_answers: {
         "a number as text": lambda s: answer(s, MINUTES) == "60",
         "a fraction": lambda s: answer(s) == 72.5,
     },
-    documents.empty_inputs: {
+    graph.empty_inputs: {
         "no bytes": lambda s: first(s).text.encode("utf-8") == b"" and first(s).encoding == "utf-8",
         "only a BOM": lambda s: not first(s).text and first(s).encoding == "utf-8-sig",
         "whitespace": lambda s: first(s).text.isspace(),
         "a blank PDF": lambda s: first(s).encoding == "pdf",
         "a blank request": lambda s: s.request.isspace(),
     },
-    documents.saved_documents: {
+    graph.saved_documents: {
         "GBK with CRLF": lambda s: (first(s).encoding, first(s).newline) == ("gbk", "\r\n"),
         "Windows-1251": lambda s: first(s).encoding == "cp1251",
         "an upper-case PDF": lambda s: first(s).name.endswith(".PDF"),
         "several files": lambda s: len(s.documents) == 3,
     },
-    populations.populations: {
+    agents.populations: {
         "nobody": lambda s: s.script.agents == 0,
         "past a batch": lambda s: s.script.agents == 16,
         "past 2,000": lambda s: s.script.agents > 2000,
     },
-    lifecycle.stop_moments: {
+    stop.stop_moments: {
         "before the runner has loaded": lambda s: not s.has(AwaitAgents),
         "stalled": lambda s: "stall" in trouble(s),
         "twice": lambda s: s.steps.count(Stop()) == 2,
     },
-    (lambda: lifecycle.Lifecycle): {
+    (lambda: stop.Lifecycle): {
         "concurrent calls": lambda s: s.has(Together),
         "a look at a race": lambda s: s.has(Together) and s.steps.count(Watch()) == 2,
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
@@ -98,35 +98,35 @@ def test_it_reaches(source, condition):
 
 
 def test_horizons_shrink_to_the_edges_of_the_range():
-    assert answer(shrunk(horizons.horizons(), lambda s: answer(s) > 168)) == 169
-    assert answer(shrunk(horizons.horizons(), lambda s: answer(s) < 24)) == 23
-    too_short = shrunk(horizons.round_lengths(), lambda s: answer(s, MINUTES) < 30)
+    assert answer(shrunk(rounds.horizons(), lambda s: answer(s) > 168)) == 169
+    assert answer(shrunk(rounds.horizons(), lambda s: answer(s) < 24)) == 23
+    too_short = shrunk(rounds.round_lengths(), lambda s: answer(s, MINUTES) < 30)
     assert answer(too_short, MINUTES) == 29
 
 
 def test_days_are_read_as_real_models_read_them():
-    assert [answer(horizons.horizon(days, "days")) for days in (7, 14, 90)] == [168, 336, 2160]
+    assert [answer(rounds.horizon(days, "days")) for days in (7, 14, 90)] == [168, 336, 2160]
 
 
 def test_populations_shrink_to_the_first_that_fails():
-    assert shrunk(populations.populations(), lambda s: s.script.agents > 100).script.agents == 101
-    overbooked = shrunk(populations.overbooked_runs(), lambda s: True)
+    assert shrunk(agents.populations(), lambda s: s.script.agents > 100).script.agents == 101
+    overbooked = shrunk(agents.overbooked_runs(), lambda s: True)
     assert answer(overbooked, "agents_per_hour_min") == overbooked.script.agents + 1
 
 
 def test_an_empty_input_shrinks_to_no_bytes():
-    found = first(shrunk(documents.empty_inputs(), lambda s: not first(s).text.strip()))
+    found = first(shrunk(graph.empty_inputs(), lambda s: not first(s).text.strip()))
     assert (found.text, found.encoding) == ("", "utf-8")
 
 
 def test_faults_shrink_to_the_one_that_matters():
-    found = shrunk(faults.bad_replies(), lambda s: ("cut-short", "profile") in aims(s))
+    found = shrunk(failure.bad_replies(), lambda s: ("cut-short", "profile") in aims(s))
     assert found.script.faults == (Fault(kind="cut-short", stage="profile"),)
 
 
 def test_a_stop_shrinks_to_the_earliest_moment():
-    found = shrunk(lifecycle.stop_moments(), lambda s: "stall" in trouble(s))
-    assert found == lifecycle.stop_at(1, provider="stall")
+    found = shrunk(stop.stop_moments(), lambda s: "stall" in trouble(s))
+    assert found == stop.stop_at(1, provider="stall")
 
 
 def test_a_sequence_shrinks_to_start_and_forced_start():
@@ -134,10 +134,10 @@ def test_a_sequence_shrinks_to_start_and_forced_start():
         starts = [step for step in scenario.steps if isinstance(step, Start)]
         return any(step.force for step in starts[1:])
 
-    found = shrunk(lifecycle.Lifecycle, restarts)
-    assert found == lifecycle.checked(lifecycle.START, lifecycle.FORCED_START)
+    found = shrunk(stop.Lifecycle, restarts)
+    assert found == stop.checked(stop.START, stop.FORCED_START)
 
 
 def test_a_seed_repeats_its_draws():
-    draws = [draw(horizons.horizons(), seed=seed, count=5) for seed in (1, 1, 2)]
+    draws = [draw(rounds.horizons(), seed=seed, count=5) for seed in (1, 1, 2)]
     assert draws[0] == draws[1] != draws[2]

@@ -5,7 +5,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from mirofish_contracts.model.syntax import serialise_parsing
+from mirofish_contracts.engine.ast_lock import serialise_parsing
 
 
 def test_a_collection_in_one_parse_lets_no_other_in():

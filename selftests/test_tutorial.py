@@ -6,7 +6,7 @@ import sys
 
 from command import command
 
-from mirofish_contracts.explore import suite
+from mirofish_contracts.engine import suite
 
 
 def test_the_tutorial(tmp_path):

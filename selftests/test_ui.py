@@ -7,12 +7,13 @@ import pytest
 from hypothesis import find, given
 
 from contracts import ui
-from mirofish_contracts.driver.browser.watching import gives_reason
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.history import Act, Exchange, History
-from mirofish_contracts.model.judging import CONTRACTS, Broken, Held, Row, Unsure
-from mirofish_contracts.model.page_steps import (
+from mirofish_contracts.core.contract import CONTRACTS, Broken, Held, Row, Unsure
+from mirofish_contracts.core.history import Act, Exchange, History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import ERROR_WORD, Script
+from mirofish_contracts.core.settings import Limits
+from mirofish_contracts.core.steps import KillRunner, Prepare, Start
+from mirofish_contracts.core.steps.browser import (
     MARKUP_CALL,
     Ask,
     FindStart,
@@ -23,11 +24,10 @@ from mirofish_contracts.model.page_steps import (
     Visit,
     WatchFailure,
 )
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import ERROR_WORD, Script
-from mirofish_contracts.model.settings import Limits
-from mirofish_contracts.model.steps import KillRunner, Prepare, Start
-from mirofish_contracts.model.world_steps import StartCapped
+from mirofish_contracts.core.steps.canaries import StartCapped
+from mirofish_contracts.drivers.browser.page_content import gives_reason
+from mirofish_contracts.engine import suite
+from mirofish_contracts.pipeline import routes
 from strategies.ui import (
     FAILING_STAGES,
     PLAIN_MARKUP,

@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from mirofish_contracts.explore.waves import Wave, as_they_end
+from mirofish_contracts.engine.waves import Wave, as_they_end
 
 
 def wave(number, *, ended=True):

@@ -5,17 +5,15 @@ import json
 import pytest
 from histories import CONTRACTS, act, ended, history, ok, started, verdict
 
-from contracts.reading.flows import flows
-from mirofish_contracts.model import routes, world
-from mirofish_contracts.model.history import Call, Exchange
-from mirofish_contracts.model.markers import entity_name
-from mirofish_contracts.model.observations import Choice, Feed, PageWords, Shutdown
-from mirofish_contracts.model.page_steps import Ask, Read
-from mirofish_contracts.model.scenario import Document
-from mirofish_contracts.model.script import World
-from mirofish_contracts.model.steps import Build, Prepare, PrepareAgain, Report, Start, Upload
-from mirofish_contracts.model.world import word
-from mirofish_contracts.model.world_steps import (
+from contracts.support.flows import flows
+from mirofish_contracts.core.history import Call, Exchange
+from mirofish_contracts.core.markers import entity_name
+from mirofish_contracts.core.observations import Choice, Feed, PageWords, Shutdown
+from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.script import Canaries
+from mirofish_contracts.core.steps import Build, Prepare, PrepareAgain, Report, Start, Upload
+from mirofish_contracts.core.steps.browser import Ask, Read
+from mirofish_contracts.core.steps.canaries import (
     Neighbour,
     Question,
     ReadReportPage,
@@ -23,14 +21,16 @@ from mirofish_contracts.model.world_steps import (
     Reset,
     ShutDownBackend,
 )
-from mirofish_contracts.provider.answers import tool_call
+from mirofish_contracts.llm.answers import tool_call
+from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline.canaries import canary
 
 MARKER = "mfc0000000000"
 NAMES = [entity_name(number, MARKER) for number in range(2)]
 
 
 def in_a_world(*acts, **more):
-    return history(*acts, script={"agents": 2, "world": World(sections=2)}, **more)
+    return history(*acts, script={"agents": 2, "world": Canaries(sections=2)}, **more)
 
 
 def asked(exchange, **sent):
@@ -40,28 +40,28 @@ def asked(exchange, **sent):
 def upload():
     ontology = {
         f"{kind}_types": [
-            {"name": name, "description": word(f"{kind}type", n)} for n, name in enumerate(names)
+            {"name": name, "description": canary(f"{kind}type", n)} for n, name in enumerate(names)
         ]
-        for kind, names in (("entity", world.ENTITY_TYPES), ("edge", world.EDGE_TYPES))
+        for kind, names in (("entity", canaries.ENTITY_TYPES), ("edge", canaries.EDGE_TYPES))
     }
     return act(Upload(), ok(routes.UPLOAD, ontology=ontology))
 
 
 def build(source="0", target="1"):
-    nodes = [{"uuid": str(n), "name": NAMES[n], "labels": [world.type_of(n)]} for n in range(2)]
+    nodes = [{"uuid": str(n), "name": NAMES[n], "labels": [canaries.type_of(n)]} for n in range(2)]
     edge = {"source_node_uuid": source, "target_node_uuid": target, "name": "KNOWS"}
-    return act(Build(), ok(routes.GRAPH, nodes=nodes, edges=[edge | {"fact": word("fact", 0)}]))
+    return act(Build(), ok(routes.GRAPH, nodes=nodes, edges=[edge | {"fact": canary("fact", 0)}]))
 
 
 def prepare(personas):
     agents = [{"agent_id": n, "entity_name": NAMES[n], "activity_level": 1.0} for n in range(2)]
     profiles = [
-        world.profile_of(own, MARKER) | {"name": name}
+        canaries.profile_of(own, MARKER) | {"name": name}
         for own, name in zip(personas, NAMES, strict=True)
     ]
-    events = {"hot_topics": [word("hottopic")], "narrative_direction": word("narrative")}
+    events = {"hot_topics": [canary("hottopic")], "narrative_direction": canary("narrative")}
     events["initial_posts"] = [
-        post | {"poster_agent_id": 0} for post in world.opening_posts(MARKER)[1:]
+        post | {"poster_agent_id": 0} for post in canaries.opening_posts(MARKER)[1:]
     ]
     config = ok(routes.CONFIG, agent_configs=agents, event_config=events)
     return act(Prepare(), config, ok(routes.PROFILES, profiles=profiles))
@@ -85,8 +85,8 @@ def played(*views, turns=2, habits=None, then=(), calls=()):
             turn=turn,
             action="create_post",
             description=name,
-            reply=json.dumps({"content": word("post", n, 0, turn)}),
-            words=[word("post", n, 0, 1)] * (turn > 1),
+            reply=json.dumps({"content": canary("post", n, 0, turn)}),
+            words=[canary("post", n, 0, 1)] * (turn > 1),
         )
         for turn in range(1, turns + 1)
         for n, name in enumerate(NAMES)
@@ -101,7 +101,7 @@ def logged(n, turn):
     who = {"agent_id": n, "agent_name": NAMES[n], "platform": "twitter", "round_num": turn}
     return who | {
         "action_type": "CREATE_POST",
-        "action_args": {"content": word("post", n, 0, turn)},
+        "action_args": {"content": canary("post", n, 0, turn)},
     }
 
 
@@ -110,16 +110,16 @@ LOG = [logged(n, turn) for turn in (1, 2) for n in range(2)]
 
 @pytest.mark.parametrize(("sent", "expected"), [((0, 1), "held"), ((1,), "lost")])
 def test_documents(sent, expected):
-    files = tuple(Document(name=f"{n}.txt", text=word("line", n)) for n in range(2))
-    calls = [Call(stage="ontology", at=1, prompt=f"{word('line', 0)} {word('line', 1)}")]
-    calls += [Call(stage="extraction", at=11, prompt=word("line", n)) for n in sent]
+    files = tuple(Document(name=f"{n}.txt", text=canary("line", n)) for n in range(2))
+    calls = [Call(stage="ontology", at=1, prompt=f"{canary('line', 0)} {canary('line', 1)}")]
+    calls += [Call(stage="extraction", at=11, prompt=canary("line", n)) for n in sent]
     judged = in_a_world(upload(), build(), calls=calls, scenario={"documents": files})
     assert verdict("conserved.documents", judged) == expected
 
 
 @pytest.mark.parametrize(("ends", "expected"), [("01", "held"), ("10", "misplaced")])
 def test_graph(ends, expected):
-    calls = [Call(stage="extraction", at=11, reply=word("fact", 0))]
+    calls = [Call(stage="extraction", at=11, reply=canary("fact", 0))]
     assert verdict("conserved.graph", in_a_world(upload(), build(*ends), calls=calls)) == expected
 
 
@@ -137,9 +137,9 @@ def test_actions(log, expected):
 
 @pytest.mark.parametrize(("speaker", "expected"), [(1, "held"), (0, "lost")])
 def test_interviews(speaker, expected):
-    answer = ok(routes.INTERVIEW, agent_id=1, response=word("answer", speaker, 1))
-    question = act(Question(agents=(1,)), asked(answer, prompt=word("question", 1)))
-    heard = Call(stage="interview", at=31, description=NAMES[1], words=[word("question", 1)])
+    answer = ok(routes.INTERVIEW, agent_id=1, response=canary("answer", speaker, 1))
+    question = act(Question(agents=(1,)), asked(answer, prompt=canary("question", 1)))
+    heard = Call(stage="interview", at=31, description=NAMES[1], words=[canary("question", 1)])
     assert verdict("conserved.interviews", played(then=[question], calls=[heard])) == expected
 
 
@@ -147,14 +147,14 @@ def test_interviews(speaker, expected):
     ("edit", "expected"),
     [
         (lambda text: text, "held"),
-        (lambda text: text.partition(word("title", 1))[0], "lost"),
+        (lambda text: text.partition(canary("title", 1))[0], "lost"),
         (lambda text: "\n".join(e for e in text.split("\n") if not e.startswith("Action")), "lost"),
     ],
 )
 def test_report(edit, expected):
-    sections = [line for n in range(2) for line in (word("title", n), *world.section_lines(n))]
-    text = "\n".join([word("heading", 0), word("heading", 1), *sections])
-    calls = [Call(stage="section", at=1, words=[word("title", n)]) for n in range(2)]
+    sections = [line for n in range(2) for line in (canary("title", n), *canaries.section_lines(n))]
+    text = "\n".join([canary("heading", 0), canary("heading", 1), *sections])
+    calls = [Call(stage="section", at=1, words=[canary("title", n)]) for n in range(2)]
     calls.append(Call(stage="outline", at=1))
     report = act(Report(), ok(routes.REPORT, markdown_content=edit(text)))
     assert verdict("conserved.report", in_a_world(report, calls=calls)) == expected
@@ -162,8 +162,8 @@ def test_report(edit, expected):
 
 @pytest.mark.parametrize(("kept", "expected"), [(None, "held"), (-1, "lost")])
 def test_a_report_with_the_stacks_own_outline(kept, expected):
-    lines = world.section_lines(0)
-    text = "\n".join([word("heading", 0), word("heading", 1), "## Verdict", *lines[:kept]])
+    lines = canaries.section_lines(0)
+    text = "\n".join([canary("heading", 0), canary("heading", 1), "## Verdict", *lines[:kept]])
     calls = [Call(stage="section", at=1, reply="\n".join(lines))]
     report = act(Report(), ok(routes.REPORT, markdown_content=text))
     found = CONTRACTS["conserved.report"](in_a_world(report, calls=calls))
@@ -203,7 +203,7 @@ def test_shutdown(left, expected):
 
 @pytest.mark.parametrize(("shown", "expected"), [(2, "held"), (1, "text-missing")])
 def test_the_report_page(shown, expected):
-    words = [word("text", 0, n) for n in range(2)]
+    words = [canary("text", 0, n) for n in range(2)]
     report = ok(routes.REPORT, markdown_content=" ".join(words))
     page = act(ReadReportPage(), report, seen=PageWords(words=words[:shown]).model_dump())
     assert verdict("ui.matches-api", in_a_world(page)) == expected
@@ -217,7 +217,7 @@ def places(contract_id, judged):
 
 @pytest.mark.parametrize(("second", "expected"), [(6, "held"), (10, "ignored")])
 def test_the_overlap_of_chunks(second, expected):
-    lines = [word("line", n) for n in range(20)]
+    lines = [canary("line", n) for n in range(20)]
     parts = (lines[:10], lines[second:])
     calls = [Call(stage="extraction", at=1, prompt=" ".join(each)) for each in parts]
     scenario = {"documents": (Document(name="a.txt", text=" ".join(lines)),)}
@@ -272,7 +272,7 @@ def test_the_history(others, expected):
     ],
 )
 def test_the_reports_interviews(result, place, expected):
-    a, b = (word("voice", n, 0) for n in range(2))
+    a, b = (canary("voice", n, 0) for n in range(2))
     calls = [
         Call(stage="section", at=1, prompt="Write.", reply=tool_call("interview_agents", MARKER)),
         Call(stage="interview", at=2, description=NAMES[0], reply=a),
@@ -285,7 +285,7 @@ def test_the_reports_interviews(result, place, expected):
 
 @pytest.mark.parametrize("arrives", [True, False])
 def test_a_flow_is_measured_once_there_is_something_to_pass_on(arrives):
-    text = word("text", 0, 0)
+    text = canary("text", 0, 0)
     first = Call(stage="section", at=1, reply=text)
     second = Call(stage="section", at=2, words=[text] * arrives)
     assert list(flows(in_a_world(calls=[first]))) == []

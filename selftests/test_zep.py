@@ -19,14 +19,14 @@ from zep_cloud.client import Zep
 from zep_cloud.core.api_error import ApiError
 from zep_cloud.external_clients.ontology import EdgeModel, EntityModel, EntityText
 
-from mirofish_contracts.model.markers import entity_name, new_marker
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import ERROR_WORD, GRAPH_FACT, POST_FACT, Fault, Script
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.server import ProviderServer
-from mirofish_contracts.provider.zep import project
-from mirofish_contracts.provider.zep.routes import PREFIX
+from mirofish_contracts.core.markers import entity_name, new_marker
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import ERROR_WORD, GRAPH_FACT, POST_FACT, Fault, Script
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.stores.zep import project
+from mirofish_contracts.stores.zep.routes import PREFIX
 
 IS_NEWER_SDK = hasattr(zep_cloud, "BatchAddItem")
 newer_sdk = pytest.mark.skipif(not IS_NEWER_SDK, reason="this SDK has no Batch API or cursors")

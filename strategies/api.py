@@ -5,19 +5,19 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api import Api, Operation
-from mirofish_contracts.model.api_steps import (
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps import Step
+from mirofish_contracts.core.steps.api import (
+    FIXTURES,
     SEEDED,
-    STAGES,
     CheckRoutes,
+    Fixture,
     Request,
     Seed,
-    Stage,
     seeded,
 )
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.steps import Step
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.openapi import Api, Operation
 from strategies import api_cases as cases
 from strategies.api_random import is_varied, requests, walks
 
@@ -140,12 +140,12 @@ def _in_order(api: Api) -> list[Operation]:
 
     def rank(operation: Operation) -> tuple[bool, int, int]:
         last = LAST.index(operation.route) if operation.route in LAST else -1
-        return operation.writes, last, STAGES.index(_cheap_stage(operation))
+        return operation.writes, last, FIXTURES.index(_cheap_stage(operation))
 
     return sorted(api.operations.values(), key=rank)
 
 
-def _cheap_stage(operation: Operation) -> Stage:
+def _cheap_stage(operation: Operation) -> Fixture:
     if operation.needs in AFTER_A_RUN or (operation.needs == "nothing" and not operation.writes):
         return "prepared"
     return operation.needs

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from mirofish_contracts.model import routes
-from mirofish_contracts.model.api import FORM, JSON, Api, Field, Node, Operation
-from mirofish_contracts.model.api_steps import SEEDED, UNKNOWN, Input, Request, deleted, seeded
-from mirofish_contracts.model.data import values_in
+from mirofish_contracts.core.data import values_in
+from mirofish_contracts.core.steps.api import SEEDED, UNKNOWN, Input, Request, deleted, seeded
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.openapi import FORM, JSON, Api, Field, Node, Operation
 
 HUGE = 10**30
 LARGEST_PLAIN_NUMBER = 2**31 - 1

@@ -7,9 +7,9 @@ import schemathesis
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from mirofish_contracts.model.api import Api, Operation
-from mirofish_contracts.model.api_steps import SEEDED, Input, Request, seeded
-from mirofish_contracts.model.routes import UPLOAD
+from mirofish_contracts.core.steps.api import SEEDED, Input, Request, seeded
+from mirofish_contracts.pipeline.openapi import Api, Operation
+from mirofish_contracts.pipeline.routes import UPLOAD
 from strategies.api_cases import is_file, is_safe, kind_of, plain_values, request
 
 

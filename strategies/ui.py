@@ -5,22 +5,9 @@ from typing import get_args
 from hypothesis import strategies as st
 from pydantic import JsonValue
 
-from mirofish_contracts.model.page_steps import (
-    MARKUP_CALL,
-    Ask,
-    FailingStage,
-    FindStart,
-    FindStop,
-    OpenBrowser,
-    OpenRun,
-    PageName,
-    Read,
-    Visit,
-    WatchFailure,
-)
-from mirofish_contracts.model.scenario import Scenario
-from mirofish_contracts.model.script import Fault, LastingError, Script
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Fault, PersistentError, Script
+from mirofish_contracts.core.steps import (
     PREPARED,
     AwaitAgents,
     AwaitEnd,
@@ -30,8 +17,21 @@ from mirofish_contracts.model.steps import (
     Step,
     Upload,
 )
-from mirofish_contracts.model.world_steps import ReadReportPage, StartCapped
-from strategies.worlds import world
+from mirofish_contracts.core.steps.browser import (
+    MARKUP_CALL,
+    Ask,
+    FailingJob,
+    FindStart,
+    FindStop,
+    OpenBrowser,
+    OpenRun,
+    PageName,
+    Read,
+    Visit,
+    WatchFailure,
+)
+from mirofish_contracts.core.steps.canaries import ReadReportPage, StartCapped
+from strategies.conserved import world
 
 # No quotes, `_` or `*`: JSON and Markdown would alter them on the way. Nothing here is fetched.
 _SCRIPTED_TAGS = (
@@ -56,7 +56,7 @@ _SURROUNDINGS = (
 PLAIN_MARKUP = _SCRIPTED_TAGS[0]
 EVERY_MARKUP = " ".join([*_SCRIPTED_TAGS, *(each.format(PLAIN_MARKUP) for each in _SURROUNDINGS)])
 
-FAILING_STAGES: tuple[FailingStage, ...] = get_args(FailingStage)
+FAILING_STAGES: tuple[FailingJob, ...] = get_args(FailingJob)
 
 _READY: tuple[Step, ...] = (OpenBrowser(), *PREPARED)
 _REPORTED: tuple[Step, ...] = (*_READY, Report())
@@ -68,7 +68,7 @@ def _lasting(days: int) -> dict[str, dict[str, JsonValue]]:
     return {"time-config": {"total_simulation_hours": days * 24, "minutes_per_round": 60}}
 
 
-def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
+def failure(stage: FailingJob, error: PersistentError = "401") -> Scenario:
     """A scenario in which that stage fails, on a stack that admits failures."""
     script, watch = Script(), WatchFailure(stage=stage)
     steps: tuple[Step, ...]
@@ -92,9 +92,9 @@ def failure(stage: FailingStage, error: LastingError = "401") -> Scenario:
     return Scenario(script=script, steps=steps)
 
 
-def failures(stage: FailingStage) -> st.SearchStrategy[Scenario]:
+def failures(stage: FailingJob) -> st.SearchStrategy[Scenario]:
     # Errors that every stack takes for the end of the job, also one whose graph is Zep's.
-    errors: tuple[LastingError, ...] = ("401", "403-spent")
+    errors: tuple[PersistentError, ...] = ("401", "403-spent")
     return st.builds(failure, st.just(stage), st.sampled_from(errors))
 
 
@@ -160,7 +160,7 @@ def visits(page: PageName) -> st.SearchStrategy[Scenario]:
 
 
 def rarer_failures() -> st.SearchStrategy[Scenario]:
-    errors: tuple[LastingError, ...] = ("400-context", "400-moderation")
+    errors: tuple[PersistentError, ...] = ("400-context", "400-moderation")
     return st.builds(failure, st.sampled_from(FAILING_STAGES), st.sampled_from(errors))
 
 

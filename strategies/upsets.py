@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from contracts.going_on import EMPTY_REPLIES, LASTING_LIMIT
-from mirofish_contracts.model.scenario import Document, Scenario
-from mirofish_contracts.model.script import GRAPH_READ, GRAPH_WRITE, STORE_FAULT, Fault, Script
-from mirofish_contracts.model.steps import (
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import GRAPH_READ, GRAPH_WRITE, STORE_FAULT, Fault, Script
+from mirofish_contracts.core.steps import (
     PREPARED,
     AwaitAgents,
     AwaitEnd,
@@ -17,8 +17,8 @@ from mirofish_contracts.model.steps import (
     Step,
     Upload,
 )
-from mirofish_contracts.model.upset_steps import BuildInChunks, Interrupt
-from strategies.faults import STAGES, spoiled
+from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt
+from strategies.failure import STAGES, spoiled
 
 _PIPELINE: tuple[Step, ...] = (*PREPARED, Report())
 READING_JOBS = _PIPELINE[1:]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from strategies.populations import overbooked, overbooked_runs, population, populations
+from strategies.agents import overbooked, overbooked_runs, population, populations
 
 
 @pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=80)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from strategies.runs import long_runs
+from strategies.run import long_runs
 
 
 @pytest.mark.contracts(

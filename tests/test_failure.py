@@ -2,19 +2,19 @@
 
 import pytest
 
-from mirofish_contracts.explore.drawing import draw
-from mirofish_contracts.provider.shapes import fields_in
-from strategies import faults
-from strategies.documents import LOREM_IPSUM, blank_request, empty_file, empty_inputs
-from strategies.faults import JOBS, STAGES, odd_field, spoiled
-from strategies.lifecycle import death_at, death_moments
-from strategies.populations import NOBODY_TO_PREPARE
+from mirofish_contracts.engine.generator import draw
+from mirofish_contracts.llm.fields import fields_in
+from strategies import failure
+from strategies.agents import NOBODY_TO_PREPARE
+from strategies.failure import JOBS, STAGES, odd_field, spoiled
+from strategies.graph import LOREM_IPSUM, blank_request, empty_file, empty_inputs
+from strategies.stop import death_at, death_moments
 
 
 @pytest.mark.contracts("failure.task-status", seconds=6)
 def test_failed_jobs(explore):
     pinned = [LOREM_IPSUM, spoiled("401", "section"), spoiled("401", "extraction")]
-    outages = faults.outages(jobs=(("extraction",), ("outline", "section")))
+    outages = failure.outages(jobs=(("extraction",), ("outline", "section")))
     explore(outages, pinned=pinned, alongside=[NOBODY_TO_PREPARE], examples=2)
 
 
@@ -29,16 +29,16 @@ def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
     outages = [spoiled("401", *job) for job in (*JOBS, ("agent",))]
     jobs = (*JOBS, ("agent",)) if explore.nightly else JOBS[:2]
-    generated = [faults.outages(jobs=jobs), death_moments()]
+    generated = [failure.outages(jobs=jobs), death_moments()]
     explore(generated, pinned=[death_at(1), death_at(0)], alongside=outages, examples=2)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=12)
 def test_bad_replies(explore):
-    pinned = [spoiled(kind, stage) for stage in STAGES[:2] for kind in faults.BAD_REPLIES]
+    pinned = [spoiled(kind, stage) for stage in STAGES[:2] for kind in failure.BAD_REPLIES]
     pinned += [spoiled("strings-for-objects", stage) for stage in ("event-config", "agent-config")]
     pinned += [spoiled("empty-object", "outline"), spoiled("numbers-as-strings", "time-config")]
-    explore(faults.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
+    explore(failure.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=4)
@@ -49,25 +49,25 @@ def test_odd_shapes(explore):
         odd_field("ontology", "entity_types.name", "ferry_crew"),
         spoiled("null-choices", "ontology"),
     ]
-    explore(faults.odd_shapes(fields), pinned=pinned, examples=3, shrink_tries=0)
+    explore(failure.odd_shapes(fields), pinned=pinned, examples=3, shrink_tries=0)
 
 
 @pytest.mark.contracts("failure.cut-reply", seconds=3)
 def test_cut_replies(explore):
     pinned = [spoiled("cut-short", "ontology", count=1)]
-    explore(faults.cut_replies(), pinned=pinned, examples=1, shrink_tries=0)
+    explore(failure.cut_replies(), pinned=pinned, examples=1, shrink_tries=0)
 
 
 @pytest.mark.contracts("failure.wrapped-reply", seconds=10)
 def test_wrapped_replies(explore):
-    pinned = [spoiled(kind, *job) for job in JOBS for kind in faults.WRAPPINGS]
-    explore(faults.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)
+    pinned = [spoiled(kind, *job) for job in JOBS for kind in failure.WRAPPINGS]
+    explore(failure.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)
 
 
 @pytest.mark.contracts("failure.transient-fault", seconds=15)
 def test_brief_errors(explore):
     pinned = [spoiled(kind, *STAGES, count=1) for kind in ("429", "503", "dropped", "cut-midway")]
-    explore(faults.brief_errors(in_runs=explore.nightly), pinned=pinned, examples=3)
+    explore(failure.brief_errors(in_runs=explore.nightly), pinned=pinned, examples=3)
 
 
 @pytest.mark.contracts("failure.stall-ends", seconds=60)
@@ -77,6 +77,6 @@ def test_stalled_provider(explore):
         explore.skip("it waits for minutes, so it runs with --profile nightly only")
     if explore.seconds_left() < needed:
         explore.skip(f"it may wait for {needed:.0f} s: raise --budget, or lower timing.stall")
-    stalls = [spoiled("stall", "ontology"), *draw(faults.stalls(), seed=explore.seed, count=1)]
+    stalls = [spoiled("stall", "ontology"), *draw(failure.stalls(), seed=explore.seed, count=1)]
     # The stalls only wait, so other faults are tried in the meantime.
-    explore(faults.bad_replies(), alongside=stalls)
+    explore(failure.bad_replies(), alongside=stalls)

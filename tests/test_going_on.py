@@ -3,7 +3,7 @@
 import pytest
 
 from strategies import upsets
-from strategies.faults import spoiled
+from strategies.failure import spoiled
 from strategies.upsets import idle_run, lasting_limit, limited_read
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from strategies.documents import article, built_from, repeated_facts, saved_documents
+from strategies.graph import article, built_from, repeated_facts, saved_documents
 
 
 @pytest.mark.contracts("graph.text-survives", "graph.no-duplicates", seconds=12)

@@ -3,10 +3,10 @@
 import pytest
 from hypothesis import strategies as st
 
-from mirofish_contracts.provider.profiles import claimed
-from strategies import providers
-from strategies.faults import double_calls
-from strategies.providers import large_graph, long_document, pipeline, pipelines
+from mirofish_contracts.llm.presets import claimed
+from strategies import provider
+from strategies.failure import double_calls
+from strategies.provider import large_graph, long_document, pipeline, pipelines
 
 # The gate gives a backend of its own only where stacks are known to go by the model's name.
 TOLD_BY_NAME = ("openai-reasoning",)
@@ -43,7 +43,7 @@ def test_providers_that_cut(explore):
 
 @pytest.mark.contracts("capacity.jobs-fit", seconds=6)
 def test_small_windows(explore):
-    generated = [providers.long_documents(), *[providers.large_graphs()] * explore.nightly]
+    generated = [provider.long_documents(), *[provider.large_graphs()] * explore.nightly]
     explore(generated, pinned=[large_graph(), long_document()], examples=1, shrink_tries=2)
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from strategies.faults import PROTOCOL_SLIPS, protocol_slips, spoiled
-from strategies.runs import chat_after, chats
+from strategies.failure import PROTOCOL_SLIPS, protocol_slips, spoiled
+from strategies.run import chat_after, chats
 
 
 @pytest.mark.contracts("report.sees-the-source", "report.chat-uses-report", seconds=8)

@@ -2,21 +2,19 @@
 
 import pytest
 
-from contracts.reading.ranges import HOURS, MINUTES, legal_range, stated_ranges
 from contracts.rounds import enforceable, stored_values
-from mirofish_contracts.model.scenario import Scenario
-from strategies import horizons
-from strategies.horizons import answering, horizon, outside, played_out, run_with
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.pipeline.ranges import HOURS, MINUTES, legal_range, stated_ranges
+from strategies import rounds
+from strategies.rounds import answering, horizon, outside, played_out, run_with
 
 
 @pytest.mark.contracts("rounds.within-range", seconds=35)
 def test_horizons(explore):
     audited = [horizon(days, "days") for days in (7, 14, 90)]
     pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
-    pinned += horizons.around_the_limits()
-    explore(
-        horizons.horizons() | horizons.round_lengths(), pinned=pinned, examples=6, shrink_tries=40
-    )
+    pinned += rounds.around_the_limits()
+    explore(rounds.horizons() | rounds.round_lengths(), pinned=pinned, examples=6, shrink_tries=40)
 
 
 @pytest.mark.contracts("rounds.within-range", "rounds.stated-limits", seconds=5)
@@ -34,7 +32,7 @@ def test_rounds_played(explore):
 def test_mistyped_answers(explore):
     pinned = [run_with(HOURS, value) for value in ("72", None, 72.5)]
     pinned += [run_with(MINUTES, value) for value in ("60", 0)]
-    explore(horizons.mistyped_answers(), pinned=pinned, examples=1)
+    explore(rounds.mistyped_answers(), pinned=pinned, examples=1)
 
 
 @pytest.mark.contracts("rounds.stated-limits", seconds=10)
@@ -50,4 +48,4 @@ def test_ranges_in_prompts(explore):
     if not ranges:
         explore.skip("the stack's prompts state no numeric range for any field")
     edges = [outside(each, above=above) for each in ranges for above in (True, False)]
-    explore(horizons.answers_outside(ranges), alongside=edges, examples=1, shrink_tries=4)
+    explore(rounds.answers_outside(ranges), alongside=edges, examples=1, shrink_tries=4)

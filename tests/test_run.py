@@ -2,8 +2,8 @@
 
 import pytest
 
-from mirofish_contracts.model.steps import Chat, Close, Interview, Report
-from strategies.runs import finished_run, finished_runs
+from mirofish_contracts.core.steps import Chat, Close, Interview, Report
+from strategies.run import finished_run, finished_runs
 
 
 @pytest.mark.contracts(

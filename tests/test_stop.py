@@ -2,9 +2,9 @@
 
 import pytest
 
-from mirofish_contracts.model.steps import KillRunner
-from strategies import lifecycle
-from strategies.lifecycle import (
+from mirofish_contracts.core.steps import KillRunner
+from strategies import stop
+from strategies.stop import (
     CONCURRENT_STARTS,
     START,
     checked,
@@ -17,14 +17,14 @@ from strategies.lifecycle import (
 @pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
 def test_stop_moments(explore):
     pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, provider="stall")]
-    explore(lifecycle.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=2)
+    explore(stop.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=2)
 
 
 @pytest.mark.contracts(
     "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=55
 )
 def test_stop_after_upheaval(explore):
-    moments = lifecycle.call_counts()
+    moments = stop.call_counts()
     generated = [moments.map(stop_after_restart), moments.map(stop_after_crash)]
     explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=1)
 
@@ -38,9 +38,9 @@ def test_lifecycle_sequences(explore):
         checked(START, KillRunner(), START),
         checked(CONCURRENT_STARTS),
     ]
-    explore(lifecycle.Lifecycle, pinned=pinned, examples=30, shrink_tries=20)
+    explore(stop.Lifecycle, pinned=pinned, examples=30, shrink_tries=20)
 
 
 @pytest.mark.contracts("stop.halts-on-shutdown", seconds=15)
 def test_shutdowns(explore):
-    explore(lifecycle.shutdown_moments(), examples=1, shrink_tries=0, steady=True)
+    explore(stop.shutdown_moments(), examples=1, shrink_tries=0, steady=True)

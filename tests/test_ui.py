@@ -2,9 +2,9 @@
 
 import pytest
 
-from mirofish_contracts.driver.browser.frontend import missing
-from mirofish_contracts.model.judging import matching
-from mirofish_contracts.model.scenario import Scenario
+from mirofish_contracts.core.contract import matching
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.drivers.browser.frontend import missing
 from strategies import ui
 
 # A browser is slow, so contracts share their scenarios, and those run side by side.

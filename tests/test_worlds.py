@@ -2,9 +2,9 @@
 
 import pytest
 
-from mirofish_contracts.model.steps import Prepare, Report
-from strategies import upsets, worlds
-from strategies.worlds import long_files, played, played_twice, reported, shuffled
+from mirofish_contracts.core.steps import Prepare, Report
+from strategies import conserved, upsets
+from strategies.conserved import long_files, played, played_twice, reported, shuffled
 
 
 @pytest.mark.contracts(
@@ -13,12 +13,12 @@ from strategies.worlds import long_files, played, played_twice, reported, shuffl
 def test_worlds(explore):
     # Seven residents act over a hundred times in a day, and 17 are more than a batch.
     pinned = [played_twice(shuffled(7)), reported(shuffled(17), sections=11), long_files()]
-    pinned += [worlds.done_again()]
+    pinned += [conserved.done_again()]
     pinned += [played(shuffled(3), platform) for platform in ("twitter", "reddit")]
     # A plain build has about twelve writes.
     pinned += map(upsets.refused_write, range(1, 13))
     pinned += [upsets.refused_reads(job, n) for job in (Prepare(), Report()) for n in (1, 2, 4)]
-    generated = [worlds.narrowed_worlds(), worlds.crowded_worlds(), upsets.store_faults()]
+    generated = [conserved.narrowed_worlds(), conserved.crowded_worlds(), upsets.store_faults()]
     if explore.nightly:
-        generated += [worlds.reported_worlds(most=130), worlds.played_worlds()]
+        generated += [conserved.reported_worlds(most=130), conserved.played_worlds()]
     explore(generated, alongside=pinned, examples=1, shrink_tries=3)

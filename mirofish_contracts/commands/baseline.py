@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.core.text import line
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import FILE_NAME, Baseline, load_baseline, parse_date
-from mirofish_contracts.reporting.loading import load_report, report_file
-from mirofish_contracts.reporting.outline import by_id, remarks, stack_name
+from mirofish_contracts.reporting.reader import load_report, report_file
+from mirofish_contracts.reporting.summary import by_id, remarks, stack_name
 from mirofish_contracts.reporting.terminal import sections
-from mirofish_contracts.reporting.text import line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

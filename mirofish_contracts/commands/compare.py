@@ -4,14 +4,14 @@ import argparse
 import json
 from pathlib import Path
 
-from mirofish_contracts.explore import behaviour
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.reporting.comparing import as_data, caveats, compare
-from mirofish_contracts.reporting.loading import load_report, report_file
+from mirofish_contracts.engine.suite import load_contracts
+from mirofish_contracts.reporting.comparison import as_data, caveats, compare
 from mirofish_contracts.reporting.markdown import render_comparison
-from mirofish_contracts.reporting.outline import stack_name
+from mirofish_contracts.reporting.reader import load_report, report_file
 from mirofish_contracts.reporting.redaction import redact_report
+from mirofish_contracts.reporting.summary import stack_name
 from mirofish_contracts.reporting.terminal import comparison_lines
+from mirofish_contracts.tools import diff
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,11 +34,11 @@ def run(args: argparse.Namespace) -> int:
     report = compare(base, head, name=stack_name(base.stack))
     notes = caveats(base, report)
     folders = [report_file(each).parent for each in (args.base, args.head)]
-    if lacking := [str(each) for each in folders if not behaviour.has_histories(each)]:
+    if lacking := [str(each) for each in folders if not diff.has_histories(each)]:
         problem = f"Behaviour was not compared: {lacking[0]} holds no stored histories."
         (report.errors if args.strict else notes).append(problem)
     else:
-        report.changed = behaviour.changes_between(*folders)
+        report.changed = diff.changes_between(*folders)
     report = redact_report(report)
     if args.format == "json":
         print(json.dumps(as_data(report, notes), indent=1))

@@ -2,9 +2,9 @@
 
 import argparse
 
-from mirofish_contracts.commands.examining import examine, show
-from mirofish_contracts.plugin.options import STACK_OPTIONS, add_options, settings_from
-from mirofish_contracts.plugin.planning import make_plan
+from mirofish_contracts.commands.doctor_checks import examine, show
+from mirofish_contracts.pytest_plugin.options import STACK_OPTIONS, add_options, settings_from
+from mirofish_contracts.pytest_plugin.plan import make_plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

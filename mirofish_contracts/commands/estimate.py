@@ -13,31 +13,31 @@ from pathlib import Path
 import httpx
 
 from mirofish_contracts.commands.options import add_report_dir
-from mirofish_contracts.explore.estimating.concluding import conclude
-from mirofish_contracts.explore.estimating.estimator import Estimator, Question
-from mirofish_contracts.explore.estimating.projection import Prices
-from mirofish_contracts.explore.estimating.relay import Endpoint
-from mirofish_contracts.explore.gathering import Run, publish
-from mirofish_contracts.model.errors import InputError, SetupError
-from mirofish_contracts.model.redaction import redact, register
-from mirofish_contracts.model.results import RunReport, StackInfo
-from mirofish_contracts.model.scenario import Document
-from mirofish_contracts.model.script import PREPARE_STAGES, Script
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Start
-from mirofish_contracts.plugin.options import (
+from mirofish_contracts.core.errors import InputError, SetupError
+from mirofish_contracts.core.files import MEGABYTE, write_atomically
+from mirofish_contracts.core.redaction import redact, register
+from mirofish_contracts.core.results import RunReport, StackInfo
+from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.script import PREPARE_STAGES, Script
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import Start
+from mirofish_contracts.core.text import line, printable
+from mirofish_contracts.engine.run_report import Run, publish
+from mirofish_contracts.pytest_plugin.options import (
     STACK_OPTIONS,
     add_options,
     settings_from,
     stack_arguments,
 )
-from mirofish_contracts.plugin.planning import is_loopback, make_plan
-from mirofish_contracts.plugin.preflight import identify_stack
+from mirofish_contracts.pytest_plugin.plan import is_loopback, make_plan
+from mirofish_contracts.pytest_plugin.preflight import identify_stack
 from mirofish_contracts.reporting import estimates
-from mirofish_contracts.reporting.files import MEGABYTE, write_atomically
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.ownership import ESTIMATE_FILE
-from mirofish_contracts.reporting.text import line, printable
+from mirofish_contracts.tools.estimate.estimator import Estimator, Question
+from mirofish_contracts.tools.estimate.projection import Prices
+from mirofish_contracts.tools.estimate.relay import Endpoint
+from mirofish_contracts.tools.estimate.report import conclude
 
 # MiroFish's own limit for an upload.
 _LARGEST_DOCUMENT = 50

@@ -10,16 +10,16 @@ import sys
 from pathlib import Path
 
 from mirofish_contracts import SUITE_ROOT
-from mirofish_contracts.commands.examining import examine, show
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.settings import FILE_NAME, FORMAT, Settings
-from mirofish_contracts.plugin.planning import make_plan
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.commands.doctor_checks import examine, show
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import write_atomically
+from mirofish_contracts.core.settings import FILE_NAME, FORMAT, Settings
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.core.text import line
+from mirofish_contracts.pytest_plugin.plan import make_plan
 from mirofish_contracts.reporting import baseline
-from mirofish_contracts.reporting.files import write_atomically
 from mirofish_contracts.reporting.folder import ReportFolder
-from mirofish_contracts.reporting.loading import load_report
-from mirofish_contracts.reporting.text import line
+from mirofish_contracts.reporting.reader import load_report
 from mirofish_contracts.stack.checkout import find_checkout
 
 _WORKFLOW = Path(".github/workflows/mirofish-contracts.yml")

@@ -5,13 +5,13 @@ import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.explore.gathering import publish
-from mirofish_contracts.explore.inspecting import inspect_folder
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine.run_report import publish
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.tools.past_runs.inspector import inspect_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,17 +5,17 @@ import shutil
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.explore.gathering import load_run, publish
-from mirofish_contracts.explore.journal import journals_in
-from mirofish_contracts.explore.rejudging import judge_again
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.redaction import register
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.redaction import register
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine.journal import journals_in
+from mirofish_contracts.engine.run_report import load_run, publish
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.ownership import COVERAGE_FILE, HISTORIES
 from mirofish_contracts.reporting.redaction import STAND_INS
 from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.tools.past_runs.rejudge import judge_again
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

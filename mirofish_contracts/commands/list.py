@@ -3,9 +3,9 @@
 import argparse
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.judging import matching
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.contract import matching
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine import suite
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

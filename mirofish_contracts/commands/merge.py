@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.explore.gathering import write_replays
-from mirofish_contracts.explore.suite import load_contracts
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine.run_report import write_replays
+from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder
-from mirofish_contracts.reporting.loading import load_report, report_file
-from mirofish_contracts.reporting.merging import merge
+from mirofish_contracts.reporting.merge import merge
 from mirofish_contracts.reporting.ownership import COVERAGE_FILE
+from mirofish_contracts.reporting.reader import load_report, report_file
 from mirofish_contracts.reporting.terminal import summary_lines
 
 _AFTER_THE_FILE = re.compile(r"replays/[\w.-]+\.json'? (.*)")

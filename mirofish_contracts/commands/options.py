@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mirofish_contracts.model.settings import FILE_NAME
+from mirofish_contracts.core.settings import FILE_NAME
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.explore import suite
-from mirofish_contracts.explore.replays import load_replay
-from mirofish_contracts.plugin.settings_file import load_settings
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine import suite
+from mirofish_contracts.engine.replay_file import load_replay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,12 +5,12 @@ import contextlib
 import threading
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.plugin.planning import is_loopback
-from mirofish_contracts.plugin.settings_file import load_settings
-from mirofish_contracts.provider.model import ScriptedModel
-from mirofish_contracts.provider.remote import DEFAULT_ADDRESS, add_control_routes
-from mirofish_contracts.provider.server import ProviderServer
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.remote import DEFAULT_ADDRESS, add_control_routes
+from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.pytest_plugin.plan import is_loopback
 from mirofish_contracts.stack.environment import provider_settings
 from mirofish_contracts.stack.needs import zep_settings
 

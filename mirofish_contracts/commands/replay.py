@@ -8,27 +8,27 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mirofish_contracts.explore.lab import Lab
-from mirofish_contracts.explore.replayer import FAILING, FIXED, UNSURE, Answer, Replayer
-from mirofish_contracts.explore.replays import FORMAT, Replay, load_replay, replay_files
-from mirofish_contracts.model.errors import InputError, SetupError
-from mirofish_contracts.model.redaction import redact
-from mirofish_contracts.model.results import ContractResult
-from mirofish_contracts.model.settings import Settings
-from mirofish_contracts.model.steps import Step
-from mirofish_contracts.plugin.options import STACK_OPTIONS, add_options, settings_from
-from mirofish_contracts.plugin.planning import make_plan
-from mirofish_contracts.plugin.preflight import identify_stack, prove_running_stack
-from mirofish_contracts.reporting.loading import load_report
-from mirofish_contracts.reporting.outline import stack_name
-from mirofish_contracts.reporting.sorting import require_same_kind
-from mirofish_contracts.reporting.text import line
+from mirofish_contracts.core.errors import InputError, SetupError
+from mirofish_contracts.core.redaction import redact
+from mirofish_contracts.core.results import ContractResult
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import Step
+from mirofish_contracts.core.text import line
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.engine.executor import Executor
+from mirofish_contracts.engine.replay_file import FORMAT, Replay, load_replay, replay_files
+from mirofish_contracts.engine.replayer import FAILING, FIXED, UNSURE, Answer, Replayer
+from mirofish_contracts.pytest_plugin.options import STACK_OPTIONS, add_options, settings_from
+from mirofish_contracts.pytest_plugin.plan import make_plan
+from mirofish_contracts.pytest_plugin.preflight import identify_stack, prove_running_stack
+from mirofish_contracts.reporting.gate import require_same_kind
+from mirofish_contracts.reporting.reader import load_report
+from mirofish_contracts.reporting.summary import stack_name
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
-from mirofish_contracts.stack.services.database import Database
-from mirofish_contracts.stack.services.engine import fork_server
+from mirofish_contracts.stack.services.oasis import fork_server
 from mirofish_contracts.stack.tracing import Tracing
-from mirofish_contracts.stack.waiting import until
 from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.stores.neo4j.server import Database
 
 _AT_ONCE = 6
 _ANSWERS = ("fixed", "still failing", "could not tell")
@@ -56,9 +56,9 @@ def run(args: argparse.Namespace) -> int:
 
         def replay_all() -> int:
             # The probes keep concurrent calls abreast, as in the run that found the race.
-            lab = Lab(settings, fork_server=server, database=database, tracing=Tracing())
-            with contextlib.closing(lab):
-                return _replay_all(replays, lab, shows_steps=args.watch or sys.stderr.isatty())
+            executor = Executor(settings, fork_server=server, database=database, tracing=Tracing())
+            with contextlib.closing(executor):
+                return _replay_all(replays, executor, shows_steps=args.watch or sys.stderr.isatty())
 
         return _watch(find_checkout(settings), replay_all) if args.watch else replay_all()
 
@@ -82,13 +82,13 @@ def _await_change(checkout: Checkout, before: dict[Path, int]) -> None:
     until(lambda: checkout.modification_times() != before, math.inf)
 
 
-def _replay_all(replays: dict[Path, Replay], lab: Lab, *, shows_steps: bool) -> int:
-    stack, statuses = identify_stack(lab.settings), set()
+def _replay_all(replays: dict[Path, Replay], executor: Executor, *, shows_steps: bool) -> int:
+    stack, statuses = identify_stack(executor.settings), set()
 
     def show(violation_id: str, step: Step) -> None:
         print(line(f"  {violation_id}: {step}", limit=160), file=sys.stderr)
 
-    replayer = Replayer(lab, show if shows_steps else None)
+    replayer = Replayer(executor, show if shows_steps else None)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
             asked = {
@@ -104,7 +104,7 @@ def _replay_all(replays: dict[Path, Replay], lab: Lab, *, shows_steps: bool) -> 
                     answers = [Answer(UNSURE, doubt)]
                 statuses.add(_tell(replay.violation, answers))
         except BaseException:
-            lab.close()
+            executor.close()
             raise
     print(line(redact(f"Stack: {stack_name(stack)}")))
     return _worst(statuses)

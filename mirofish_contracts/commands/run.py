@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from mirofish_contracts.explore import suite
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.plugin.addopts import check_addopts
-from mirofish_contracts.plugin.options import (
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.engine import suite
+from mirofish_contracts.pytest_plugin.addopts import check_addopts
+from mirofish_contracts.pytest_plugin.failed_start import NOT_BEGUN
+from mirofish_contracts.pytest_plugin.options import (
     RUN_OPTIONS,
     STACK_OPTIONS,
     add_options,
     with_values_joined,
 )
-from mirofish_contracts.plugin.refusal import NOT_BEGUN
-from mirofish_contracts.plugin.start import CONTROLLER
+from mirofish_contracts.pytest_plugin.start import CONTROLLER
 
 # The options of pytest and xdist whose value may be the name of a folder.
 _TAKE_A_FOLDER = (

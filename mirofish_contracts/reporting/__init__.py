@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from mirofish_contracts.model.judging import help_for
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting import junit, markdown, outline, page, review
-from mirofish_contracts.reporting.files import replacing
+from mirofish_contracts.core.contract import help_for
+from mirofish_contracts.core.files import replacing
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.reporting import html, junit, markdown, sarif, summary
 from mirofish_contracts.reporting.priorities import grouped
 from mirofish_contracts.reporting.redaction import redact_report
 
@@ -29,14 +29,14 @@ def write_reports(
             help = help_for(violation.id)
             violation.harm, violation.fix = violation.harm or help.harm, violation.fix or help.fix
             violation.bug_report = markdown.bug_report(report, violation)
-    report.groups = grouped(outline.violations(report, new=True))
+    report.groups = grouped(summary.violations(report, new=True))
     texts = {
         "report.json": f"{json.dumps(report.model_dump(), ensure_ascii=False, indent=1)}\n",
         "junit.xml": junit.render(report),
         "report.md": markdown.render(report),
-        "report.html": page.render(report),
-        "report.sarif": review.sarif(report),
-        "annotations.txt": review.annotations(report),
+        "report.html": html.render(report),
+        "report.sarif": sarif.sarif(report),
+        "annotations.txt": sarif.annotations(report),
     }
     with replacing({folder / name: text for name, text in texts.items()}):
         make_room()

@@ -12,13 +12,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.judging import CONTRACTS
-from mirofish_contracts.model.results import Extent, RunReport, StackKind
-from mirofish_contracts.model.wording import explain, suggestion
-from mirofish_contracts.reporting.files import MEGABYTE, read_versioned_json, write_atomically
-from mirofish_contracts.reporting.measured import Measured, measure, unreached
-from mirofish_contracts.reporting.sorting import (
+from mirofish_contracts.core.contract import CONTRACTS
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import MEGABYTE, read_versioned_json, write_atomically
+from mirofish_contracts.core.messages import explain, suggestion
+from mirofish_contracts.core.results import Extent, RunReport, StackKind
+from mirofish_contracts.reporting.gate import (
     Key,
     Known,
     extents_in,
@@ -31,6 +30,7 @@ from mirofish_contracts.reporting.sorting import (
     sort_against,
     violations_in,
 )
+from mirofish_contracts.reporting.lost_checks import Measured, measure, unreached
 
 FILE_NAME = "mirofish-baseline.json"
 FORMAT = 3

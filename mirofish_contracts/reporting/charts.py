@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mirofish_contracts.model.results import Event
-from mirofish_contracts.reporting.text import number
+from mirofish_contracts.core.results import Event
+from mirofish_contracts.core.text import number
 
 Rows = Mapping[str, Mapping[str, Any]]
 Point = tuple[float, float]

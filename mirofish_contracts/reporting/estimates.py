@@ -6,12 +6,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mirofish_contracts.model.estimates import Estimate
-from mirofish_contracts.model.results import RunReport
-from mirofish_contracts.reporting import outline
+from mirofish_contracts.core.estimates import Estimate
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.text import count, line, printable
+from mirofish_contracts.reporting import summary
 from mirofish_contracts.reporting.charts import short
 from mirofish_contracts.reporting.terminal import sections
-from mirofish_contracts.reporting.text import count, line, printable
 
 _FIGURES = {
     "hours": "Hours",
@@ -66,7 +66,7 @@ def _text(estimate: Estimate, figure: str) -> str:
             return "never"
         if figure == "cost":
             return _money(value)
-        return short(value) if figure == "tokens" else outline.shown(value)
+        return short(value) if figure == "tokens" else summary.shown(value)
 
     value = getattr(estimate, figure)
     low, high = map(shown, estimate.ranges.get(figure, (value, value)))
@@ -96,9 +96,9 @@ def story(estimate: Estimate) -> Iterator[str]:
         )
     if estimate.source == "model" and estimate.hours is not None:
         yield (
-            f"The scripted reading is {outline.shown(estimate.scripted_hours)} hours. This plan "
-            f"has {outline.shown(estimate.hours)}, in rounds of "
-            f"{outline.shown(estimate.minutes_per_round)} minutes."
+            f"The scripted reading is {summary.shown(estimate.scripted_hours)} hours. This plan "
+            f"has {summary.shown(estimate.hours)}, in rounds of "
+            f"{summary.shown(estimate.minutes_per_round)} minutes."
         )
     yield from (f"Violation {each}" for each in estimate.violations)
     yield from estimate.notes
@@ -120,7 +120,7 @@ def _fates(estimate: Estimate) -> Iterator[str]:
 
 def summary_lines(report: RunReport, page: Path) -> list[str]:
     estimates = _estimates(report)
-    lines = [line(f"Stack: {outline.stack_name(report.stack)}"), ""]
+    lines = [line(f"Stack: {summary.stack_name(report.stack)}"), ""]
     for each in estimates:
         replay = [f"To keep its replies as a test: mirofish-contracts pin {each.replay}"]
         told = [*story(each), *_fates(each), *replay * bool(each.replay)]
@@ -139,8 +139,8 @@ def summary_lines(report: RunReport, page: Path) -> list[str]:
             row = f"{title * (bar is plot[0]):<27}{label}{bar.text:<{texts}}  {bar.basis:<11}"
             lines.append(line(row + reach * (len(estimates) > 1)).rstrip())
     lines += [*footnotes(estimates), ""]
-    lines += sections(outline.remarks(report))
-    return [*lines, line(f"{outline.headline(report)}. The plots are in {page}.")]
+    lines += sections(summary.remarks(report))
+    return [*lines, line(f"{summary.headline(report)}. The plots are in {page}.")]
 
 
 def footnotes(estimates: list[Estimate]) -> list[str]:
@@ -166,7 +166,7 @@ def page(report: RunReport) -> str:
     return printable(
         environment.get_template("estimate.html").render(
             report=report,
-            outline=outline,
+            outline=summary,
             estimates=estimates,
             plots=plots(estimates),
             footnotes=footnotes(estimates),

@@ -13,10 +13,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import require_writable
+from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.reporting import write_reports
-from mirofish_contracts.reporting.files import require_writable
 from mirofish_contracts.reporting.ownership import (
     COVERAGE_FILE,
     HISTORIES,

@@ -3,10 +3,10 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from mirofish_contracts.model.results import ContractResult, Gate, RunReport, Violation
-from mirofish_contracts.reporting import outline
+from mirofish_contracts.core.results import ContractResult, Gate, RunReport, Violation
+from mirofish_contracts.core.text import line, printable
+from mirofish_contracts.reporting import summary
 from mirofish_contracts.reporting.terminal import describe
-from mirofish_contracts.reporting.text import line, printable
 
 NAME = "mirofish-contracts"
 
@@ -16,7 +16,7 @@ def render(report: RunReport) -> str:
     suite = SubElement(root, "testsuite", name=NAME)
     properties = SubElement(suite, "properties")
     about = {
-        "stack": outline.stack_name(report.stack),
+        "stack": summary.stack_name(report.stack),
         "seed": str(report.seed),
         "profile": report.profile,
     }
@@ -45,7 +45,7 @@ def render(report: RunReport) -> str:
 
 
 def _fill(case: Element, result: ContractResult) -> None:
-    new = [each for each in result.violations if outline.is_new(each)]
+    new = [each for each in result.violations if summary.is_new(each)]
     if new:
         message = line("; ".join(f"{each.id}: {each.message}" for each in new))
         SubElement(case, "failure", message=message, type="violated").text = _details(new)

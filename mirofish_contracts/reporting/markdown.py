@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from mirofish_contracts.model.results import RunReport, Violation
-from mirofish_contracts.reporting import outline
-from mirofish_contracts.reporting.text import cell, code, count
+from mirofish_contracts.core.results import RunReport, Violation
+from mirofish_contracts.core.text import cell, code, count
+from mirofish_contracts.reporting import summary
 
 # GitHub refuses a comment of over 65,536 characters, and a job summary of over 1 MiB.
 LONGEST_COMMENT = 60_000
@@ -16,7 +16,7 @@ _MARKS = {"held": "✅", "violated": "❌", "inconclusive": "❔", "skipped": "�
 def render(report: RunReport) -> str:
     promises = [
         (each.title, f"{_MARKS[each.verdict]} {each.verdict}", each.tally)
-        for each in outline.promises(report)
+        for each in summary.promises(report)
     ]
     verdicts = [
         (
@@ -27,22 +27,22 @@ def render(report: RunReport) -> str:
         )
         for name, each in report.contracts.items()
     ]
-    runs = report.tables.get(outline.RUNS_TABLE, {})
-    columns = outline.columns(runs)
+    runs = report.tables.get(summary.RUNS_TABLE, {})
+    columns = summary.columns(runs)
     return _join(
         [
             *_heading(report),
             *_findings(report, known="Known"),
-            *_sections(outline.coverage(report)),
+            *_sections(summary.coverage(report)),
             *_table(("Promise", "Verdict", "Contracts"), promises),
-            *_sections(outline.remarks(report)),
+            *_sections(summary.remarks(report)),
             "",
             "### Contracts",
             *_table(("Contract", "Verdict", "Examples", "Violations"), verdicts),
             *_table(
-                ("Run", *(cell(outline.label(each)) for each in columns)),
+                ("Run", *(cell(summary.label(each)) for each in columns)),
                 [
-                    (cell(name), *(cell(outline.shown(cells.get(each))) for each in columns))
+                    (cell(name), *(cell(summary.shown(cells.get(each))) for each in columns))
                     for name, cells in runs.items()
                 ],
             ),
@@ -52,7 +52,7 @@ def render(report: RunReport) -> str:
 
 
 def render_comparison(report: RunReport, caveats: list[str]) -> str:
-    notes = outline.remarks(report)
+    notes = summary.remarks(report)
     notes = {title: notes[title] for title in ("Errors", "Could not tell") if title in notes}
     lines = [
         *_heading(report),
@@ -77,10 +77,10 @@ def bug_report(report: RunReport, violation: Violation) -> str:
         steps = (f"{number}. {code(step)}" for number, step in enumerate(violation.steps, start=1))
         lines += ["", "**Steps:**", "", *steps]
     renamed = {"promised": "expected", "happened": "seen"}
-    for label, value in outline.facts(violation):
+    for label, value in summary.facts(violation):
         lines += ["", _fact(renamed.get(label, label), value)]
     return "\n".join(
-        [*lines, "", f"Found by mirofish-contracts ({code(outline.run_details(report))}).\n"]
+        [*lines, "", f"Found by mirofish-contracts ({code(summary.run_details(report))}).\n"]
     )
 
 
@@ -88,24 +88,24 @@ def _heading(report: RunReport) -> list[str]:
     mark = _MARKS[("held", "violated", "inconclusive")[report.exit_status()]]
     against = f", against {code(report.gate.baseline)}" if report.gate else ""
     return [
-        f"## {mark} MiroFish contracts: {outline.headline(report)}",
+        f"## {mark} MiroFish contracts: {summary.headline(report)}",
         "",
-        f"{code(outline.stack_name(report.stack))}{against} ({code(outline.run_details(report))})",
-        *_sections(outline.alarms(report)),
+        f"{code(summary.stack_name(report.stack))}{against} ({code(summary.run_details(report))})",
+        *_sections(summary.alarms(report)),
     ]
 
 
 def _findings(report: RunReport, *, known: str) -> list[str]:
-    lines = _sections(outline.fix_first(report))
-    if new := outline.violations(report, new=True):
+    lines = _sections(summary.fix_first(report))
+    if new := summary.violations(report, new=True):
         lines += ["", "### New violations" if report.gate else "### Violations"]
     for number, violation in enumerate(new):
         lines += ["", f"#### {code(violation.id)}", ""]
-        shown = outline.evidence(violation) if number < outline.FIRST_FEW else []
-        rows = (*outline.facts(violation), *shown)
+        shown = summary.evidence(violation) if number < summary.FIRST_FEW else []
+        rows = (*summary.facts(violation), *shown)
         lines += [f"- {_fact(label, value)}" for label, value in rows]
-    lines += _sections(outline.changes(report))
-    if old := outline.violations(report, new=False):
+    lines += _sections(summary.changes(report))
+    if old := summary.violations(report, new=False):
         lines += ["", f"<details><summary>{known}: {count(len(old), 'violation')}</summary>", ""]
         lines += [f"- {code(each.id)}: {code(each.message, limit=160)}" for each in old]
         lines += ["", "</details>"]

@@ -7,8 +7,8 @@ import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
-from mirofish_contracts.model.errors import InputError
-from mirofish_contracts.reporting.loading import load_report
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.reporting.reader import load_report
 
 REPORT_FILE = "report.json"
 COVERAGE_FILE = "coverage.xml"

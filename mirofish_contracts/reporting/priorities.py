@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from mirofish_contracts.model.judging import help_for
-from mirofish_contracts.model.results import Group, Harm, Location, Violation
+from mirofish_contracts.core.contract import help_for
+from mirofish_contracts.core.results import Group, Harm, Location, Violation
 
 HARMS: dict[Harm, str] = {
     "spends": "spends money",

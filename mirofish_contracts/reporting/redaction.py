@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mirofish_contracts.model.redaction import MASK, redact
-from mirofish_contracts.model.results import RunReport
+from mirofish_contracts.core.redaction import MASK, redact
+from mirofish_contracts.core.results import RunReport
 
 STAND_INS = (f"{MASK}#key", f"/{MASK}#folder")
 """For the suite's own key and folder in a history, where a contract must still see which leaked."""

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from mirofish_contracts.model.results import FORMAT, RunReport
+from mirofish_contracts.core.results import FORMAT, RunReport
 
 
 def report_schema() -> dict[str, Any]:

@@ -12,11 +12,11 @@ from pathlib import Path
 import httpx
 import psutil
 
-from mirofish_contracts.model.errors import SetupError
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.stack.environment import API_KEY
 from mirofish_contracts.stack.login import Credentials, log_in
-from mirofish_contracts.stack.services.engine import ForkServer
+from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.workspace import Workspace
 
 

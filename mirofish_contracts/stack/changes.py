@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from mirofish_contracts.model.errors import InputError
+from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.stack.checkout import git
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)

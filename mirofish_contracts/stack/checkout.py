@@ -8,8 +8,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from mirofish_contracts.model.errors import SetupError
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.settings import Settings
 
 _NEVER_COPIED = {".git", ".venv", "node_modules", "__pycache__"}
 # These usually hold the user's data or packages, but a fork may give its source such a name.

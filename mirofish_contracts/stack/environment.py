@@ -6,11 +6,11 @@ import ssl
 from collections.abc import Iterable
 from pathlib import Path
 
-from mirofish_contracts.provider.wire.envelopes import MODEL
-from mirofish_contracts.stack.startup.mirofish_network import ANY_PORT, Service, is_loopback
+from mirofish_contracts.llm.wire.chat_completions import MODEL
+from mirofish_contracts.stack.injected.mirofish_network import ANY_PORT, Service, is_loopback
 
 API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
-STARTUP = Path(__file__).parent / "startup"
+STARTUP = Path(__file__).parent / "injected"
 # A line that is a path, or code that adds one.
 _LAYER = re.compile(
     r"""^(?!import\s|#)(.+)$|(?:addsitedir|append)\(r?["'](.+?)["']""", re.MULTILINE

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from mirofish_contracts.model.data import values_in
-from mirofish_contracts.model.errors import SetupError
-from mirofish_contracts.model.redaction import register
-from mirofish_contracts.model.settings import Login
-from mirofish_contracts.model.wording import brief
+from mirofish_contracts.core.data import values_in
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.redaction import register
+from mirofish_contracts.core.settings import Login
 
 _TOKENS = ("access_token", "accessToken", "token", "jwt")
 _SHORTEST_TOKEN = 8
@@ -32,7 +32,7 @@ def log_in(http: httpx.Client, url: str, login: Login, seconds: float) -> Creden
         raise SetupError(f"The login at {login.path} got no answer: {error}.") from None
     if answer.is_error:
         raise SetupError(
-            f"The login at {login.path} answered {answer.status_code}: {brief(answer.text)}. "
+            f"The login at {login.path} answered {answer.status_code}: {shorten(answer.text)}. "
             "Check [login] in the settings. A checkout starts with no users, so make one with "
             "launch.env or login.sign_up."
         )

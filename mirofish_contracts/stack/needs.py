@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from mirofish_contracts.provider.zep.routes import PREFIX
 from mirofish_contracts.stack.checkout import Checkout
 from mirofish_contracts.stack.environment import API_KEY, provider_settings
 from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stores.zep.routes import PREFIX
 
 ZEP_NOTE = "Zep Cloud is played by a loopback stand-in, whose extraction is scripted."
 REDIRECT_NOTE = (

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.stack import seccomp
-from mirofish_contracts.stack.startup.mirofish_network import ANY_PORT, Service, numeric
+from mirofish_contracts.stack.injected.mirofish_network import ANY_PORT, Service, numeric
 
 SECCOMP_VARIABLE = "MIROFISH_CONTRACTS_SECCOMP"
 _USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "bolt": 7687, "neo4j": 7687}

@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from mirofish_contracts.stack.startup.mirofish_network import Policy
+from mirofish_contracts.stack.injected.mirofish_network import Policy
 
 T = TypeVar("T")
 

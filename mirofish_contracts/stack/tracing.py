@@ -1,4 +1,4 @@
-"""The suite's side of `startup/mirofish_trace.py`: it asks for a trace, and collects it."""
+"""The suite's side of `injected/mirofish_trace.py`: it asks for a trace, and collects it."""
 
 import contextlib
 import importlib.util

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts.model.errors import SetupError
-from mirofish_contracts.model.redaction import redact
-from mirofish_contracts.model.settings import Settings
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.redaction import redact
+from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.stack import network, reaper, seccomp
 from mirofish_contracts.stack.environment import STARTUP
+from mirofish_contracts.stack.injected import mirofish_network
 from mirofish_contracts.stack.processes import ProcessTable
-from mirofish_contracts.stack.startup import mirofish_network
 
 # Everything else stays out, above all the user's keys.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")

@@ -1,0 +1,154 @@
+"""What a run was committed to, and what it really did."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.observations import Work
+from mirofish_contracts.core.steps import (
+    AwaitAgents,
+    AwaitEnd,
+    Build,
+    CrashBackend,
+    Prepare,
+    Start,
+    Together,
+    Upload,
+)
+from mirofish_contracts.core.steps.disruptions import BuildInChunks
+from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import SOCIAL_ACTIONS
+from mirofish_contracts.pipeline.ranges import HOURS, MINUTES
+
+
+@dataclass(frozen=True)
+class Commitment:
+    rounds: float
+    minutes: float
+    planned_hours: float
+
+    @property
+    def hours(self) -> float:
+        return self.rounds * self.minutes / 60
+
+
+UNKNOWN_STATUS = "If that is a failure, name it under failed_statuses in the settings"
+
+
+def stored_config(history: History) -> dict[str, Any]:
+    """As the first start left it, or else as prepare did."""
+    acts = (history.act(Start), history.act(Prepare))
+    return next((data for act in acts if act and (data := act.data(routes.CONFIG))), {})
+
+
+def commitment(history: History) -> Commitment | None:
+    start = history.act(Start)
+    if not start or start.outcome != "done":
+        return None
+    times = mapping(stored_config(history).get("time_config"))
+    rounds = number(start.data(routes.START).get("total_rounds"))
+    minutes, hours = _as_number(times.get(MINUTES)), _as_number(times.get(HOURS))
+    if rounds is None or minutes is None:
+        return None
+    return Commitment(rounds, minutes, rounds * minutes / 60 if hours is None else hours)
+
+
+def _as_number(value: Any) -> float | None:
+    try:
+        return number(float(value) if isinstance(value, str) else value)
+    except ValueError:
+        return None
+
+
+def starts_before(history: History, act: Act) -> list[Act]:
+    """The accepted ones."""
+    return [s for s in history.acts_of(Start) if s.outcome == "done" and s.began < act.began]
+
+
+def happened_before(history: History, kind: type[Any], act: Act) -> bool:
+    return any(each.began < act.began for each in history.acts_of(kind))
+
+
+def is_plain(history: History, act: Act) -> bool:
+    """Whether the act meets a run that was started once, on a backend that never crashed."""
+    disturbed = any(happened_before(history, kind, act) for kind in (CrashBackend, Together))
+    return len(starts_before(history, act)) == 1 and not disturbed
+
+
+def agent_calls(history: History, after: float = 0, before: float = float("inf")) -> list[Call]:
+    return [call for call in history.calls_at("agent") if after <= call.at <= before]
+
+
+def turns(calls: list[Call]) -> Counter[str]:
+    """How many turns each agent took on each platform."""
+    return Counter(agent for agent, _ in {(c.agent, c.turn) for c in calls} if agent)
+
+
+def had_finished(history: History, act: Act) -> bool:
+    """Whether the latest run had done its rounds. Its runner then stays for interviews."""
+    starts = starts_before(history, act)
+    if not starts:
+        return False
+    rounds = number(starts[-1].data(routes.START).get("total_rounds"))
+    taken = turns(agent_calls(history, starts[-1].began, act.began))
+    ends = [end for end in history.acts_of(AwaitEnd) if starts[-1].began < end.began < act.began]
+    awaited = any(end.outcome == "done" for end in ends)
+    return awaited or (rounds is not None and max(taken.values(), default=0) >= rounds)
+
+
+def ended_run(history: History) -> tuple[Start, Act, Act] | None:
+    """The start step, and the acts that began and awaited a plain run, if it came to its end."""
+    end = history.act(AwaitEnd)
+    if not end or end.outcome != "done" or not is_plain(history, end):
+        return None
+    start = starts_before(history, end)[0]
+    assert isinstance(start.step, Start)
+    return start.step, start, end
+
+
+def is_undisturbed(history: History) -> bool:
+    """The provider had no fault, gave the usual graph and refused nothing. No work was cut off."""
+    script = history.scenario.script
+    # What is stored from these replies is what every later step works on.
+    is_scripted = {"ontology", "extraction"} & {*script.replies, *script.verbatim}
+    upset = script.faults or script.provider or is_scripted or history.scenario.has(BuildInChunks)
+    return not upset and not any(call.fault for call in history.calls)
+
+
+def is_overbooked(history: History) -> bool:
+    """Whether the script schedules its own number of agents, so turns may not equal rounds."""
+    answered = history.scenario.script.replies.get("time-config", {})
+    return any(field.startswith("agents_per_hour") for field in answered)
+
+
+def work_of(history: History, end: Act) -> Work:
+    """What the run had done by its end: by the ledger, or by its logs if it is a past one."""
+    if history.stored:
+        return end.saw(Work)
+    calls = agent_calls(history, before=end.ended)
+    taken, last = turns(calls), {(call.agent, call.turn): call for call in calls}
+    answered = {(call.agent, call.turn) for call in calls if call.status == 200}
+    opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
+    starts = [step for step in history.scenario.steps if isinstance(step, Start)]
+    platforms = 2 if starts and starts[0].platform == "parallel" else 1
+    unsocial = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
+    return Work(
+        rounds=max(taken.values(), default=0),
+        turns=len(answered),
+        # Opening posts may count once on each platform, or not at all.
+        action_counts=[(len(answered) - unsocial, len(answered) + len(opening) * platforms)],
+        lost_turns=sum(turn not in answered and c.fault != "stall" for turn, c in last.items()),
+        too_long=sum(call.fault == "400-context" for call in last.values()),
+        window=history.scenario.script.window,
+    )
+
+
+def first_run(history: History) -> tuple[Act, Act | None] | None:
+    """The start that follows prepare, and the wait for its agents if the user did nothing else."""
+    user_acts = [act for act in history.acts if not isinstance(act.step, Upload | Build | Prepare)]
+    if not user_acts or not isinstance(user_acts[0].step, Start):
+        return None
+    wait = next(iter(user_acts[1:]), None)
+    return user_acts[0], wait if wait and isinstance(wait.step, AwaitAgents) else None

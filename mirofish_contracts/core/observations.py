@@ -1,0 +1,122 @@
+"""What steps see beside the stack's answers. `Act.note` enters one, and `Act.saw` reads it."""
+
+from typing import Any
+
+from mirofish_contracts.core.data import Record
+
+
+class Before(Record):
+    """How `Stop`, `KillRunner` and `Close` found the run."""
+
+    status_before: str | None = None
+    waiting_before: bool = False
+    """Whether its rounds were done, and it waited for interviews."""
+    quiet: float | None = None
+    """Seconds without a call after which it is believed halted."""
+
+
+class Watched(Record):
+    disagreed_for: float = 0
+    """Seconds for which the status and the runners had disagreed when `Watch` ended."""
+
+
+class CutShort(Record):
+    levelled_off: bool = False
+    """Whether `AwaitEnd` ended early, because the requests had stopped growing."""
+
+
+class Changes(Record):
+    changed: list[str] = []
+    """The routes whose answers a `Request` changed."""
+
+
+class Work(Record):
+    """What a run really did, by the ledger or by a stored run's logs. None is for unknown."""
+
+    rounds: int | None = None
+    turns: int | None = None
+    """The agents' turns that the provider answered."""
+    action_counts: list[tuple[int, int]] = []
+    """Each range in which a true count of the actions may lie."""
+    lost_turns: int | None = None
+    """The turns whose calls all failed."""
+    too_long: int = 0
+    """How many of those were refused for their length."""
+    window: int | None = None
+    unreadable: str = ""
+    """Why `lost_turns` is unknown, where a log should have told."""
+
+
+class FailurePage(Record):
+    failed: bool = False
+    """Whether the backend admitted a failure. The rest is about the page, if so."""
+    reason: str = ""
+    reason_shown: bool = False
+    waiting: bool = False
+
+
+class StopSearch(Record):
+    tried: int = 0
+    halted_by: list[str] | None = None
+    """The labels of the presses that halted the run."""
+    calls_after: int = 0
+
+
+class StartSearch(Record):
+    tried: int = 0
+    presses: list[str] | None = None
+    dialogs: list[str] = []
+    commitment: dict[str, Any] | None = None
+    """What the stack said of the run, if one was started."""
+
+
+class Snapshot(Record):
+    status: str | None = None
+    starts: list[Any] = []
+    runners: list[int] = []
+    report: str | None = None
+
+
+class PageVisit(Record):
+    before: Snapshot = Snapshot()
+    after: Snapshot = Snapshot()
+    writes: list[str] = []
+    """The routes by which the page asked for a change."""
+    stages: list[str] = []
+    """Of the model calls that came meanwhile."""
+
+
+class PageText(Record):
+    offered: bool = True
+    """Whether the page has this way of asking."""
+    shown: bool = False
+    markup_ran: str | None = None
+    """The tag whose script ran."""
+    errors: list[str] = []
+
+
+class Shutdown(Record):
+    exited: bool = False
+    """Whether the backend ended on the signal."""
+    runners_left: int = 0
+    calls_after: int = 0
+
+
+class PageWords(Record):
+    words: list[str] = []
+
+
+class Choice(Record):
+    resident: int | None = None
+    """Whom the label that was clicked names."""
+
+
+class Feed(Record):
+    sent: int = 0
+    """Of how many of an agent's turns the page was sent the posts."""
+    turns_shown: int = 0
+
+
+class Cap(Record):
+    cap: int | None = None
+    """None where the page offers none."""

@@ -1,0 +1,393 @@
+"""The content of `report.json`. Writers, baselines and comparisons read nothing else."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from mirofish_contracts.core.data import Record
+
+FORMAT = 1
+MOST_REASONS = 10
+MOST_ROWS = 400
+MOST_SHARDS = 1000
+RANGES_TABLE = "ranges"
+FLOWS_TABLE = "flows"
+OPERATIONS_TABLE = "operations"
+
+Verdict = Literal["held", "violated", "inconclusive", "skipped"]
+StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
+Harm = Literal["spends", "misleads", "crashes", "untidy"]
+"""The gravest first."""
+Extent = dict[str, float]
+Shard = Annotated[int, Field(ge=1, le=MOST_SHARDS)]
+
+
+class Event(Record):
+    """One line of a timeline. `count` provider calls came between `at` and `until`."""
+
+    at: float
+    lane: Literal["user", "status", "provider", "process"]
+    text: str
+    count: int = 1
+    until: float | None = None
+    after_stop: bool = False
+
+
+class Location(Record):
+    file: str
+    """Relative to the checkout."""
+    line: int
+    function: str = ""
+    why: str = ""
+    code: str = ""
+
+
+class Evidence(Record):
+    """Excerpts of what decided a violation."""
+
+    step: str = ""
+    request: str = ""
+    answer: str = ""
+    stage: str = ""
+    prompt: str = ""
+    reply: str = ""
+    log: list[str] = []
+
+
+class Example(Record):
+    """What shows a violation at one place."""
+
+    input: str = ""
+    """The smallest input, in words."""
+    steps: list[str] = []
+    scenario: dict[str, Any] | None = None
+    """The smallest scenario, as a replay file holds it. None for stored evidence."""
+    size: int = 0
+    """Of two examples of one violation, the one with the lower size is kept."""
+    shrunk: bool = False
+    hits: int = 1
+    tries: int = 1
+    """The smallest scenario showed it in `hits` of `tries` runs."""
+    locations: list[Location] = []
+    """The likeliest first."""
+    evidence: Evidence | None = None
+    timeline: list[Event] = []
+    screenshot: str | None = None
+    reproduce: str = ""
+
+    def merit(self) -> tuple[bool, bool, int, int, str, bool]:
+        """The lowest is the best. One that has shown again is worth more than a smaller one."""
+        return (
+            self.hits == 1,
+            not self.shrunk,
+            self.size,
+            -self.tries,
+            self.input,
+            not self.evidence,
+        )
+
+
+class Violation(Example):
+    """One cause. The gate tells violations apart by `id` and place."""
+
+    id: str
+    message: str
+    """What happened."""
+    harm: Harm | None = None
+    fix: str = ""
+    """What would count as fixed."""
+    places: dict[str, str] = {}
+    """Each place where the cause shows, and what happened there. A lone place may be ''."""
+    inputs: dict[str, str] = {}
+    """By place: the smallest input, for the places that were shrunk."""
+    extents: dict[str, Extent] = {}
+    """By place: how bad it is in each case that the fixed examples try."""
+    boundary: str = ""
+    promised: str = ""
+    place: str = ""
+    """The place that `message` and the example are about."""
+    elsewhere: dict[str, Example] = {}
+    """The examples at its other places."""
+    warm_only: bool | None = False
+    """Whether it shows only on a forked runner. None if it was not tried on an ordinary one."""
+    bug_report: str = ""
+    new_places: list[str] | None = None
+    """The places that the baseline does not know. None without a baseline."""
+    worse: list[str] = []
+    """How it has grown at places that the baseline knows."""
+
+    def examples(self) -> dict[str, Example]:
+        own = {name: getattr(self, name) for name in Example.model_fields}
+        return self.elsewhere | {self.place: Example.model_construct(**own)}
+
+    def lead_with(self, place: str) -> None:
+        """Makes that place's example its own. Reports of the first release have only its words."""
+        examples = self.examples()
+        example = examples.pop(place, None) or Example(input=self.inputs.get(place, ""))
+        for name in Example.model_fields:
+            setattr(self, name, getattr(example, name))
+        self.place, self.message = place, self.places.get(place, self.message)
+        self.elsewhere = dict(sorted(examples.items()))
+
+
+class ContractResult(Record):
+    verdict: Verdict = "skipped"
+    examples: int = 0
+    """How many histories it judged."""
+    generated: int = 0
+    """How many of those came from a strategy."""
+    violations: list[Violation] = []
+    promise: str = ""
+    boundary: str = ""
+    behind: str = ""
+    """The step that the happy path must get through for a verdict."""
+    must_reach: list[str] = []
+    """The places where it must be tested before it is held."""
+    reason: str = ""
+    """Why it is inconclusive or skipped."""
+    checked: list[str] = []
+    """The places where it was put to the test, whatever the outcome."""
+    doubts: list[str] = []
+    """Why scenarios that were meant to test it could not."""
+    obstacles: list[str] = []
+    """What stopped scenarios in which it found nothing to judge. Kept if it is inconclusive."""
+    skips: list[str] = []
+    properties_run: list[str] = []
+    properties_left: list[str] = []
+    """Its properties that were deselected, or belong to another shard."""
+
+    def settle(self) -> None:
+        """Derives the verdict from the evidence."""
+        self.reason = ""
+        if self.violations:
+            self.verdict = "violated"
+        elif self.doubts:
+            self.verdict, self.reason = "inconclusive", self.doubts[0]
+        elif not self.properties_run:
+            self.verdict = "skipped"
+            self.reason = self.skips[0] if self.skips else "none of its properties is in this run"
+        elif not self.checked:
+            self.verdict = "inconclusive"
+            self.reason = f"no scenario reached the point in question: {self._why_untested()}"
+        elif missed := [place for place in self.must_reach if place not in self.checked]:
+            # What was left out on purpose is no reason for doubt, and none for `held` either.
+            self.verdict = "skipped" if self.skips or self.properties_left else "inconclusive"
+            self.reason = f"it was never tested at {', '.join(missed)}: {self._why_untested()}"
+        else:
+            self.verdict = "held"
+
+    def _why_untested(self) -> str:
+        if self.skips:
+            return self.skips[0]
+        if self.properties_left:
+            return "some of its properties are not in this run"
+        if self.obstacles:
+            return self.obstacles[0]
+        return (
+            "its scenarios ran to their end, and gave it nothing to judge. Check the stack with "
+            "`doctor`, or list the contract under [disabled] if it does not apply"
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of its properties ran, and left no doubt."""
+        return bool(self.properties_run) and not self.properties_left and not self.doubts
+
+    def clears(self, place: str) -> bool:
+        """Whether the absence of a violation at this place shows that it is gone."""
+        return self.is_whole and place in self.checked
+
+    def absorb(self, other: "ContractResult") -> None:
+        self.examples += other.examples
+        self.generated += other.generated
+        self.promise = self.promise or other.promise
+        self.boundary = self.boundary or other.boundary
+        self.behind = self.behind or other.behind
+        self.must_reach = self.must_reach or other.must_reach
+        self.checked = _union(self.checked, other.checked)
+        self.doubts = _union(self.doubts, other.doubts)[:MOST_REASONS]
+        self.obstacles = _union(self.obstacles, other.obstacles)[:MOST_REASONS]
+        self.skips = _union(self.skips, other.skips)[:MOST_REASONS]
+        self.properties_run = _union(self.properties_run, other.properties_run)
+        left = _union(self.properties_left, other.properties_left)
+        self.properties_left = [name for name in left if name not in self.properties_run]
+        for violation in other.violations:
+            self.add(violation)
+        self.settle()
+
+    def add(self, violation: Violation) -> None:
+        """Joins it to an earlier one of the same cause, and keeps the better example."""
+        same = [each for each in self.violations if each.id == violation.id] + [violation]
+        places = {place: seen for each in same for place, seen in each.places.items()}
+        best = min(same, key=Example.merit)
+        offers = [(*item, each) for each in same for item in each.examples().items()]
+        examples = {}
+        for place, example, each in sorted(offers, key=lambda offer: offer[1].merit()):
+            if place not in examples:
+                examples[place], places[place] = example, each.places.get(place, each.message)
+        del examples[best.place]
+        places[best.place] = best.message
+        others = [each for each in self.violations if each.id != violation.id]
+        extents: dict[str, Extent] = {}
+        for place, extent in (item for each in same for item in each.extents.items()):
+            known = extents.setdefault(place, {})
+            known |= {case: max(size, known.get(case, size)) for case, size in extent.items()}
+        inputs = sorted(
+            (item for each in same for item in each.inputs.items()), key=lambda item: -len(item[1])
+        )
+        joined = best.model_copy(
+            update={
+                "places": dict(sorted(places.items())),
+                "inputs": dict(sorted(dict(inputs).items())),
+                "extents": extents,
+                "elsewhere": dict(sorted(examples.items())),
+                "warm_only": min((each.warm_only for each in same), key=(False, True, None).index),
+            }
+        )
+        self.violations = sorted([*others, joined], key=lambda each: each.id)
+
+
+class StackInfo(Record):
+    kind: StackKind = "unknown"
+    name: str = "unknown"
+    commit: str | None = None
+    modified: bool = False
+    folder: str = ""
+    """Where the checkout lies in its repository, if not at the top."""
+    defects: list[str] = []
+    notes: list[str] = []
+    """What the harness supplied or redirected."""
+
+
+class Gate(Record):
+    """The run against its baseline. Each item is a violation id and a place."""
+
+    baseline: str
+    new: list[tuple[str, str]] = []
+    known: list[tuple[str, str]] = []
+    fixed: list[tuple[str, str]] = []
+    not_checked: list[tuple[str, str]] = []
+    expired: list[tuple[str, str]] = []
+    improved: list[tuple[str, str]] = []
+    """Faults that were silent, and that the stack now reports."""
+    not_recurred: list[tuple[str, str]] = []
+    """Races that were tried, and did not show this time."""
+    lost_checks: list[str] = []
+    """What the earlier run checked and this one could not, with the reason."""
+    lost_ground: list[str] = []
+    """Steps, flows and routes that worked, and no longer do."""
+    widened: list[str] = []
+    """Documented ranges that now allow more."""
+
+
+class FileCoverage(Record):
+    statements: int
+    missed: list[int] = []
+    """The lines of the statements that no scenario ran."""
+    changed: list[int] | None = None
+    """Those of the statements that differ from `--diff-base`. None without it."""
+
+
+class Group(Record):
+    """Violations whose likeliest location is in one function, so that one fix may end them all."""
+
+    harm: Harm
+    ids: list[str]
+    location: Location | None = None
+
+
+class Change(Record):
+    """A difference of behaviour between two runs."""
+
+    subject: str
+    """A route, or a stage's calls."""
+    aspect: str
+    message: str
+
+
+class RunReport(Record):
+    format: int = FORMAT
+    stack: StackInfo = StackInfo()
+    seed: int = 0
+    profile: str = "gate"
+    shard: tuple[Shard, Shard] | None = None
+    started: str = ""
+    seconds: float = 0.0
+    interrupted: bool = False
+    errors: list[str] = []
+    """Set-up errors and damaged files."""
+    failed_tests: list[str] = []
+    """Plain tests of an extension."""
+    contracts: dict[str, ContractResult] = {}
+    left_out: list[str] = []
+    """The contracts that were not selected."""
+    flags: list[str] = []
+    """Changes to the gate itself, for a reviewer to see. They do not fail it."""
+    reached: list[str] = []
+    """The steps that the happy path got through."""
+    refused: dict[str, str] = {}
+    """The steps of the happy path that the stack turned down or crashed on, and how."""
+    tables: dict[str, dict[str, dict[str, Any]]] = {}
+    """Measurements: table name, row key, cells."""
+    estimates: list[dict[str, Any]] = []
+    """From `estimate`: one for each request and sample."""
+    unrecognised_calls: list[str] = []
+    ambiguous_calls: list[str] = []
+    refused_outbound: list[str] = []
+    property_seconds: dict[str, float] = {}
+    coverage: dict[str, FileCoverage] = {}
+    """By file of the checkout, with `--coverage`."""
+    groups: list[Group] = []
+    """The violations that fail the run, the gravest first."""
+    changed: list[Change] = []
+    """How the stack behaves otherwise than in the run that `--base` names."""
+    gate: Gate | None = None
+
+    def absorb(self, other: "RunReport") -> None:
+        """Adds the evidence of another part of the same run: a property, a worker or a shard."""
+        for contract_id, result in other.contracts.items():
+            self.contracts.setdefault(contract_id, ContractResult()).absorb(result)
+        self.contracts = dict(sorted(self.contracts.items()))
+        for name, rows in other.tables.items():
+            self.tables[name] = dict(list((self.tables.get(name, {}) | rows).items())[:MOST_ROWS])
+        self.stack.notes = _union(self.stack.notes, other.stack.notes)
+        self.errors = _union(self.errors, other.errors)
+        self.failed_tests = _union(self.failed_tests, other.failed_tests)
+        self.reached = _union(self.reached, other.reached)
+        self.refused |= other.refused
+        self.interrupted |= other.interrupted
+        unrecognised = _union(self.unrecognised_calls, other.unrecognised_calls)
+        self.unrecognised_calls = unrecognised[:MOST_REASONS]
+        self.ambiguous_calls = _union(self.ambiguous_calls, other.ambiguous_calls)
+        self.refused_outbound = _union(self.refused_outbound, other.refused_outbound)
+        self.property_seconds |= other.property_seconds
+        for name, file in other.coverage.items():
+            missed = {*file.missed} & {*self.coverage.get(name, file).missed}
+            self.coverage[name] = file.model_copy(update={"missed": sorted(missed)})
+
+    @property
+    def judged(self) -> list[str]:
+        """The contracts that reached a verdict."""
+        return [
+            name for name, each in self.contracts.items() if each.verdict in ("held", "violated")
+        ]
+
+    def exit_status(self) -> int:
+        verdicts, gate = {result.verdict for result in self.contracts.values()}, self.gate
+        regressed = gate.new or gate.lost_ground or gate.widened if gate else "violated" in verdicts
+        if regressed or self.failed_tests:
+            return 1
+        # A known violation must not hide that the rest of its contract went untested.
+        doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
+        doubted |= bool(gate and gate.lost_checks)
+        return 2 if doubted or self.errors or self.interrupted or not self.judged else 0
+
+
+def are_comparable(one: StackKind, other: StackKind) -> bool:
+    """Whether a finding on one says anything of the other. A fork may be started either way."""
+    return one == other or {one, other} <= {"checkout", "running", "unknown"}
+
+
+def _union(first: Iterable[str], second: Iterable[str]) -> list[str]:
+    return sorted({*first, *second})

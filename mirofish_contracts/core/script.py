@@ -1,0 +1,135 @@
+"""What the scripted model answers in one scenario."""
+
+import json
+from typing import Final, Literal
+
+from pydantic import Field, JsonValue
+
+from mirofish_contracts.core.data import Value
+
+# Stands for the scenario's marker in documents, requests and scripted text.
+MARKER = "{marker}"
+
+HOURS, MINUTES = "total_simulation_hours", "minutes_per_round"
+DEFAULT_HOURS, DEFAULT_MINUTES = 72, 60
+
+PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
+REPORT_STAGES = ("outline", "section")
+# The stage of a call that no rule recognises.
+UNRECOGNISED = "unrecognised"
+# A call to the graph store. It is entered in the ledger only while a fault is aimed at it.
+GRAPH_READ, GRAPH_WRITE = "graph-read", "graph-write"
+# The graph store refuses, and no client's own retry hides that.
+STORE_FAULT: Final = "403-spent"
+# What a call's `fault` says when no scripted fault is behind it.
+TOO_LONG, CUT_TO_WINDOW = "400-context", "cut-to-window"
+
+# Planted words, to see how far each travels. Letters only: renderers eat `_` and `*`.
+DOCUMENT_FACT = "factofthedocument"
+GRAPH_FACT = "factofthegraph"
+POST_FACT = "factofapost"
+REPORT_FACT = "factofthereport"
+FACTS = (DOCUMENT_FACT, GRAPH_FACT, POST_FACT, REPORT_FACT)
+PERSONA_WORD = "wordofapersona"
+# No stack's own defaults have these, so a fallback cannot pass for the model's answer.
+ENTITY_TYPE = "Harbourmaster"
+EVENT_WORD = "wordofanevent"
+SECTION_TITLES = ("Reaction at the pier", "Outlook for the crossing")
+SENTIMENT = 0.25
+ANSWER_WORD = "wordofananswer"
+INVENTED_WORD = "wordneverretrieved"
+ERROR_WORD = "wordofanerror"
+SECOND_CALL_WORD = "wordofasecondcall"
+
+Wrapping = Literal["fence", "think", "prose-before", "prose-after"]
+BadReply = Literal[
+    "null-content",
+    "empty-content",
+    "empty-object",
+    "empty-list",
+    "cut-short",
+    "raw-newline",
+    "numbers-as-strings",
+    "strings-for-objects",
+    "row-without-name",
+    "lower-case-types",
+]
+OddShape = Literal["odd-field", "missing-field", "null-choices"]
+ToolCallError = Literal["python-literal", "invented-result", "call-and-answer", "bare-call"]
+TransientError = Literal[
+    "429", "429-retry-after", "500", "503", "503-nested-429", "dropped", "cut-midway"
+]
+PersistentError = Literal[
+    "401",
+    "403-spent",
+    "400-response-format",
+    "400-max-tokens",
+    "400-context",
+    "400-moderation",
+    "400-tool-reply",
+    "400-nested-429",
+]
+Other = Literal["stall", "empty-answer", "two-calls"]
+FaultKind = (
+    Wrapping | BadReply | OddShape | ToolCallError | TransientError | PersistentError | Other
+)
+
+
+class Fault(Value):
+    """Spoils `count` calls of a stage, from call number `first`. None means every one."""
+
+    kind: FaultKind
+    stage: str | None = None
+    first: int = Field(default=1, ge=1)
+    count: int | None = Field(default=None, ge=1)
+    field: str = ""
+    """The dotted path that `odd-field` gives the `value`, or that `missing-field` leaves out."""
+    value: JsonValue = None
+
+    def hits(self, stage: str, number: int) -> bool:
+        aimed = self.stage == stage or (self.stage is None and stage != "embedding")
+        return aimed and 0 <= number - self.first < (self.count or number)
+
+    def __str__(self) -> str:
+        if self.count is None:
+            calls = "every call" if self.first == 1 else f"every call from number {self.first}"
+        elif self.count == 1:
+            calls = f"call {self.first}"
+        else:
+            calls = f"calls {self.first} to {self.first + self.count - 1}"
+        kind = {
+            "odd-field": f"{self.field} as {json.dumps(self.value, ensure_ascii=False)}",
+            "missing-field": f"no {self.field}",
+        }.get(self.kind, self.kind)
+        return f"{kind} on {calls} of {self.stage or 'any stage'}"
+
+
+class Canaries(Value):
+    """Makes the model give each thing a word of its own; see `model/world.py`."""
+
+    sections: int = Field(default=3, ge=1)
+    consults: bool = False
+    """Whether the report's model interviews agents, and the chat's model searches."""
+
+
+class Script(Value):
+    agents: int = Field(default=3, ge=0)
+    """How many entities extraction finds."""
+    world: Canaries | None = None
+    replies: dict[str, dict[str, JsonValue]] = {}
+    """By stage: fields laid over the good reply. For `agent-config`, over each of its rows."""
+    verbatim: dict[str, str] = {}
+    """By stage: the whole reply, as a real model once gave it."""
+    faults: tuple[Fault, ...] = ()
+    prose: str = ""
+    """Added to every post, interview answer, report section and chat answer."""
+    pace: float = Field(default=0.0, ge=0, allow_inf_nan=False)
+    """Seconds that an agent's call takes, so that a run lasts without using the CPU."""
+    provider: str | None = None
+    """The profile whose rules the provider follows. Without one it is lenient."""
+    long_facts: int = Field(default=0, ge=0)
+    """How many more facts extraction finds, of 480 characters each."""
+    window: int | None = None
+    """The tokens that a request and its `max_tokens` may come to, in place of the profile's."""
+    swell_after: int | None = None
+    """From this turn on, an agent that has forgotten nothing writes very long posts."""

@@ -1,0 +1,211 @@
+"""What a user does, as data. The driver performs each step."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, model_serializer
+
+from mirofish_contracts.core.data import Value
+from mirofish_contracts.core.messages import suggestion
+from mirofish_contracts.core.script import Fault
+
+_STEP_BY_NAME: dict[str, type["Step"]] = {}
+
+
+class Step(Value):
+    name: ClassVar[str]
+    """Stored in replay files, so it never changes."""
+    ends_scenario_on_failure: ClassVar[bool] = False
+    needs_processes: ClassVar[bool] = False
+    ends_backend: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" in vars(cls):
+            _STEP_BY_NAME[cls.name] = cls
+
+    @model_serializer(mode="wrap")
+    def _with_name(self, fields: Any) -> dict[str, Any]:
+        return {"do": self.name, **fields(self)}
+
+    def __str__(self) -> str:
+        fields = self.model_dump(exclude_defaults=True)
+        options = ", ".join(f"{key}={value}" for key, value in fields.items() if key != "do")
+        return f"{self.name}({options})" if options else self.name
+
+
+def _parse(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    name = str(stored.get("do"))
+    if name not in _STEP_BY_NAME:
+        raise ValueError(f"there is no step {name!r}. {suggestion(name, _STEP_BY_NAME)}")
+    return _STEP_BY_NAME[name](**{key: value for key, value in stored.items() if key != "do"})
+
+
+AnyStep = Annotated[SerializeAsAny[Step], BeforeValidator(_parse)]
+
+
+class Upload(Step):
+    """Sends the documents and the request, and gets an ontology."""
+
+    name = "upload"
+    ends_scenario_on_failure = True
+    context: str = ""
+
+
+class Build(Step):
+    """Builds the graph, waits for the job, and reads every view of it."""
+
+    name = "build"
+    ends_scenario_on_failure = True
+    chunk_size: int | None = None
+    chunk_overlap: int | None = None
+
+
+class Prepare(Step):
+    """Creates and prepares the simulation, waits for the job, and reads every view of it."""
+
+    name = "prepare"
+    ends_scenario_on_failure = True
+    entity_types: tuple[str, ...] = ()
+    """Only entities of these types become agents."""
+    use_llm_for_profiles: bool = True
+
+
+class PrepareAgain(Step):
+    name = "prepare-again"
+
+
+class Start(Step):
+    name = "start"
+    force: bool = False
+    platform: Literal["parallel", "twitter", "reddit"] = "parallel"
+    max_rounds: int | None = None
+    graph_memory: bool = False
+    trusted: bool = Field(default=False, exclude=True)
+    """Skips `CountRounds`, to save a runner. It is never stored, so a replay always counts."""
+
+
+class StartAgain(Start):
+    """A plain start, and a forced one if that is refused."""
+
+    name = "start-again"
+
+
+class AwaitAgents(Step):
+    """Waits for new agent calls at the provider."""
+
+    name = "await-agents"
+    calls: int = 1
+
+
+class AwaitEnd(Step):
+    """Waits for the run's last round, then reads every view of the run."""
+
+    name = "await-end"
+    or_level: bool = False
+    """Also ends once every agent's requests have stopped growing."""
+
+
+class CountRounds(Step):
+    """Lets a run play until it ends, or until the ledger shows more rounds than its start claimed.
+
+    It follows a scenario's closing start by itself, if the claim differs from the model's answer.
+    """
+
+    name = "count-rounds"
+    rounds: int
+    minutes: int
+    """The claim: how many rounds, and how long each is."""
+
+
+class AwaitGraphUpdate(Step):
+    """Waits for an agent's post to appear in the graph."""
+
+    name = "await-graph-update"
+
+
+class Watch(Step):
+    """Watches the status and the runners until they agree and stay as they are."""
+
+    name = "watch"
+
+
+class Stop(Step):
+    """Asks for a stop, then watches until the run has halted or the time for that is over."""
+
+    name = "stop"
+
+
+class KillRunner(Step):
+    """Kills the runner, then waits for the status to show it."""
+
+    name = "kill-runner"
+    needs_processes = True
+
+
+class CrashBackend(Step):
+    """Kills the backend and starts it again on the same files."""
+
+    name = "crash-backend"
+    ends_backend = True
+    needs_processes = True
+
+
+class SetFaults(Step):
+    """Replaces the provider's faults from now on."""
+
+    name = "set-faults"
+    faults: tuple[Fault, ...] = ()
+
+    def __str__(self) -> str:
+        return f"provider: {', '.join(map(str, self.faults)) or 'healthy'}"
+
+
+class Interview(Step):
+    name = "interview"
+
+
+class Close(Step):
+    """Closes the finished run's environment and waits for its runner to leave."""
+
+    name = "close"
+
+
+class Report(Step):
+    """Generates the report, waits for the job, and reads every view of it."""
+
+    name = "report"
+    force: bool = False
+
+
+class Chat(Step):
+    name = "chat"
+
+
+class Get(Step):
+    """Reads any path. Ids such as `{simulation_id}` are filled in."""
+
+    name = "get"
+    path: str
+
+
+class Post(Step):
+    """Sends JSON to any path. Ids are filled in, in the path and in the body's text."""
+
+    name = "post"
+    path: str
+    body: JsonValue = None
+
+
+class Together(Step):
+    """Performs its steps at the same moment."""
+
+    name = "together"
+    steps: tuple[AnyStep, ...]
+
+    def __str__(self) -> str:
+        return f"together({' | '.join(map(str, self.steps))})"
+
+
+PREPARED: tuple[Step, ...] = (Upload(), Build(), Prepare())

@@ -1,0 +1,65 @@
+"""What a user does in the browser, as data."""
+
+from typing import Literal
+
+from mirofish_contracts.core.steps import Step
+
+FailingJob = Literal["upload", "build", "prepare", "run", "report"]
+PageName = Literal["home", "graph", "setup", "run", "report", "interaction"]
+
+# Scripted markup calls this function, which the suite puts into every page. It only takes a note.
+MARKUP_CALL = "markupran(this)"
+
+
+class OpenBrowser(Step):
+    """Opens a tab. The first one also builds the frontend and starts Chromium."""
+
+    name = "open-browser"
+    ends_scenario_on_failure = True
+
+
+class OpenRun(Step):
+    """Opens the page of the run that was started, as the user who started it would see it."""
+
+    name = "open-run"
+    ends_scenario_on_failure = True
+
+
+class WatchFailure(Step):
+    """Has the page of a stage open while it fails, and gives the page time to say so."""
+
+    name = "watch-failure"
+    stage: FailingJob
+
+
+class FindStop(Step):
+    """Tries the controls of the open run page until the run halts."""
+
+    name = "find-stop"
+
+
+class FindStart(Step):
+    """Tries the controls of the set-up page until a run starts. It declines native dialogs."""
+
+    name = "find-start"
+
+
+class Visit(Step):
+    """Opens a page and touches nothing."""
+
+    name = "visit"
+    page: PageName
+
+
+class Read(Step):
+    """Waits for the model's text in the open run page's feed, or on the report page."""
+
+    name = "read"
+    passage: Literal["feed", "report"]
+
+
+class Ask(Step):
+    """Asks a question on the interaction page."""
+
+    name = "ask"
+    whom: Literal["report", "agent", "survey"]

@@ -1,0 +1,58 @@
+"""The steps that follow things through a world."""
+
+from typing import Literal
+
+from mirofish_contracts.core.steps import CrashBackend, Step
+
+
+class Neighbour(Step):
+    """Takes another project as far as its report. One of its entities has one of our names."""
+
+    name = "neighbour"
+    stays: bool = True
+    """Otherwise it is deleted at once."""
+
+
+class ReadViews(Step):
+    """Reads every view of what exists so far: lists, details, filters, pages and downloads."""
+
+    name = "read-views"
+
+
+class Question(Step):
+    """Interviews agents, each with a question of its own. With no `agents`, it asks them all."""
+
+    name = "question"
+    agents: tuple[int, ...] = ()
+    platform: Literal["twitter", "reddit"] | None = None
+
+
+class Converse(Step):
+    """Chats about the report, and sends the earlier turns along."""
+
+    name = "converse"
+    turns: int = 3
+
+
+class Reset(Step):
+    """Takes the project back to before its build, and reads it."""
+
+    name = "reset"
+
+
+class ShutDownBackend(CrashBackend):
+    """Ends the backend with SIGTERM, gives its runners time to leave, and starts it again."""
+
+    name = "shut-down-backend"
+
+
+class ReadReportPage(Step):
+    """Notes the planted words that the report's page shows."""
+
+    name = "read-report-page"
+
+
+class StartCapped(Step):
+    """Sets a cap on the rounds, if the set-up page offers one, and starts the run there."""
+
+    name = "start-capped"

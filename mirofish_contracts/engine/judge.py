@@ -1,0 +1,127 @@
+"""What the contracts make of one history."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mirofish_contracts.core.contract import Broken, Contract, Held, Row, Unsure
+from mirofish_contracts.core.history import History
+from mirofish_contracts.core.results import ContractResult, RunReport, Violation
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps.api import Request
+from mirofish_contracts.core.steps.browser import OpenBrowser
+from mirofish_contracts.engine.timeline import timeline
+
+# A violation's example should show a place that the baseline does not know.
+_KNOWN_PLACE_PENALTY = 10**9
+
+Key = tuple[str, str]
+"""A violation id and a place."""
+Knows = Callable[[str, str], bool]
+Origin = Literal["fixed", "generated", "steady", "other"]
+"""`steady` is generated, and varies too little to change a violation's extent."""
+
+
+@dataclass
+class Judgement:
+    scenario: Scenario
+    number: int = 0
+    """Which of its property's stored histories it is."""
+    evidence: RunReport = field(default_factory=RunReport)
+    violations: dict[Key, Violation] = field(default_factory=dict)
+    history: History | None = None
+    findings: dict[Key, Broken] = field(default_factory=dict)
+    """Those of the violations that have not been located yet."""
+    tentative: set[Key] = field(default_factory=set)
+    worth_repeating: bool = False
+    """It left a doubt that another try might clear, and did not wait out a deadline."""
+
+
+def contract_of(key: Key) -> str:
+    return key[0].partition("/")[0]
+
+
+def judge(
+    history: History,
+    contracts: Iterable[Contract],
+    intended: set[str],
+    knows: Knows,
+    *,
+    origin: Origin = "other",
+) -> Judgement:
+    """Only the `intended` contracts can be left in doubt; the others judge what they can.
+
+    Extents are kept only where another seed cannot change them.
+    """
+    trial = Judgement(history.scenario)
+    has_drawn_steps = any(
+        isinstance(step, Request) and step.drawn for step in history.scenario.steps
+    )
+    is_generated = origin in ("generated", "steady") or has_drawn_steps
+    for contract in contracts:
+        result = ContractResult()
+        try:
+            findings = (
+                [Unsure(history.harness_error)] if history.harness_error else contract(history)
+            )
+        except Exception as error:
+            result.doubts.append(f"the contract's own check failed: {error!r}. Fix the contract")
+            findings = []
+        for finding in findings:
+            if isinstance(finding, Row):
+                trial.evidence.tables.setdefault(finding.table, {})[finding.key] = finding.cells
+            elif isinstance(finding, Unsure):
+                result.doubts += [_with_remedy(finding, history)] if contract.id in intended else []
+            elif isinstance(finding, Held | Broken):
+                result.examples, result.generated = 1, int(is_generated)
+                result.checked.append(finding.place)
+            if isinstance(finding, Broken):
+                key = (f"{contract.id}/{finding.cause}", finding.place)
+                if key not in trial.violations:
+                    trial.violations[key] = _violation(key, contract, finding, history, knows)
+                    trial.history, trial.findings[key] = history, finding
+                    trial.tentative.update([key] * finding.tentative)
+                if finding.extent and origin in ("fixed", "steady") and contract.id in intended:
+                    trial.violations[key].extents.setdefault(finding.place, {}).update(
+                        finding.extent
+                    )
+        was_stopped = any(act.outcome != "done" for act in history.acts)
+        if contract.id in intended and was_stopped and not (result.examples or result.doubts):
+            result.obstacles.append(_with_remedy(Unsure(history.obstacle()), history))
+        if result.examples or result.doubts or result.obstacles:
+            trial.evidence.contracts[contract.id] = result
+    doubted = any(result.doubts for result in trial.evidence.contracts.values())
+    # A page that was too slow once is worth another look. Any other deadline is long.
+    waited = any(act.outcome == "timeout" for act in history.acts) and not history.act(OpenBrowser)
+    trial.worth_repeating = doubted and (bool(history.harness_error) or not waited)
+    return trial
+
+
+def _with_remedy(doubt: Unsure, history: History) -> str:
+    """A contract that gives a reason of its own gives the remedy too."""
+    causes = filter(None, (history.obstacle(), history.harness_error))
+    if any(doubt.reason.endswith(each) for each in causes):
+        return f"{doubt.reason.rstrip('. ')}. {history.remedy()}"
+    return doubt.reason
+
+
+def _violation(
+    key: Key, contract: Contract, broken: Broken, history: History, knows: Knows
+) -> Violation:
+    scenario = broken.smallest or history.scenario
+    steps = [str(step) for step in scenario.steps]
+    return Violation(
+        id=key[0],
+        message=broken.seen,
+        place=broken.place,
+        places={broken.place: broken.seen},
+        boundary=broken.boundary or contract.boundary,
+        promised=contract.promise,
+        input=str(scenario),
+        steps=steps,
+        scenario=scenario.model_dump(mode="json", exclude_defaults=True),
+        size=len(str(scenario)) + _KNOWN_PLACE_PENALTY * knows(*key),
+        warm_only=None if history.warm else False,
+        timeline=timeline(history, broken.smallest),
+        screenshot=broken.act.screenshot if broken.act else None,
+    )

@@ -1,0 +1,99 @@
+"""Shrinks a scenario by leaving parts out. It needs no strategy, so it serves fixed examples too.
+
+All the ways to leave out one part are tried side by side, which suits scenarios that mostly wait.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps import AwaitAgents, CrashBackend, Start, Step, Together
+from mirofish_contracts.engine.judge import Judgement, Key
+
+T = TypeVar("T")
+Attempts = Callable[[Sequence[Scenario]], list[Judgement | None]]
+"""Runs them all. None stands for one that there was no time for."""
+
+
+def reduce(trial: Judgement, key: Key, attempts: Attempts, tries: int) -> tuple[Judgement, bool]:
+    """The smallest example found, and whether nothing more can be left out of it."""
+    while True:
+        scenario = Scenario.model_validate(trial.violations[key].scenario)
+        distinct = {each.key(): each for each in smaller_than(scenario)}
+        candidates = sorted(distinct.values(), key=lambda each: len(str(each)))
+        outcomes = attempts(candidates[:tries])
+        showing = [each for each in outcomes if each and key in each.violations]
+        if not showing:
+            return trial, len(candidates) <= tries and all(outcomes)
+        trial, tries = showing[0], tries - len(outcomes)
+        # Steps that can each be spared can often all be spared, which saves a round for each.
+        barest = _without_all_spared(scenario, [each.scenario for each in showing])
+        if tries and len(barest.steps) < len(scenario.steps) - 1:
+            (outcome,), tries = attempts([barest]), tries - 1
+            trial = outcome if outcome and key in outcome.violations else trial
+
+
+def _without_all_spared(scenario: Scenario, smaller: Sequence[Scenario]) -> Scenario:
+    spared = [each.steps for each in smaller]
+    others = _without_one(scenario.steps)
+    kept = [step for step, rest in zip(scenario.steps, others, strict=True) if rest not in spared]
+    return _with_steps(scenario, tuple(kept) or scenario.steps[:1])
+
+
+def _with_steps(scenario: Scenario, steps: tuple[Step, ...]) -> Scenario:
+    shorter = scenario.model_copy(update={"steps": steps})
+    lost_its_crash = scenario.has(CrashBackend) and not shorter.has(CrashBackend)
+    return shorter.model_copy(update={"alone": scenario.alone and not lost_its_crash})
+
+
+def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
+    script, plain = scenario.script, Scenario()
+
+    def having(**changes: Any) -> Scenario:
+        return scenario.model_copy(update=changes)
+
+    def scripting(**changes: Any) -> Scenario:
+        return having(script=script.model_copy(update=changes))
+
+    yield from (_with_steps(scenario, steps) for steps in _fewer_steps(scenario.steps))
+    yield from (scripting(faults=faults) for faults in _without_one(script.faults))
+    if not script.window:
+        stages = _without_one(tuple(script.replies.items()))
+        yield from (scripting(replies=dict(replies)) for replies in stages)
+    if script.prose:
+        yield scripting(prose=script.prose[: len(script.prose) // 2])
+    if script.agents > plain.script.agents:
+        yield scripting(agents=max(plain.script.agents, script.agents // 2))
+    if len(scenario.documents) > 1:
+        yield from (having(documents=rest) for rest in _without_one(scenario.documents))
+    elif scenario.documents != plain.documents:
+        yield having(documents=plain.documents)
+    if scenario.request != plain.request and not scenario.horizon:
+        yield having(request=plain.request)
+
+
+def _fewer_steps(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
+    for index, step in enumerate(steps):
+        before, after = steps[:index], steps[index + 1 :]
+        # Such a step makes what the later ones name.
+        if not (step.ends_scenario_on_failure and after) and (before or after):
+            yield (*before, *after)
+        yield from ((*before, simpler, *after) for simpler in _simpler(step))
+
+
+def _simpler(step: Step) -> Iterator[Step]:
+    if isinstance(step, Together):
+        yield from step.steps
+        for index, inner in enumerate(step.steps):
+            for simpler in _simpler(inner):
+                yield Together(steps=(*step.steps[:index], simpler, *step.steps[index + 1 :]))
+    elif isinstance(step, AwaitAgents) and step.calls > 1:
+        yield AwaitAgents()
+    elif isinstance(step, Start):
+        # The cap stays, since without it a run is longer.
+        for name in step.model_dump(exclude_defaults=True).keys() - {"do", "max_rounds"}:
+            yield step.model_copy(update={name: Start.model_fields[name].default})
+
+
+def _without_one(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    return (items[:index] + items[index + 1 :] for index in range(len(items)))

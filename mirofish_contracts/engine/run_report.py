@@ -1,0 +1,108 @@
+"""Turns the evidence of a run's properties into its reports."""
+
+import shlex
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mirofish_contracts.core.contract import CONTRACTS, TABLE_FINISHERS
+from mirofish_contracts.core.data import Record
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import read_versioned_json, write_atomically
+from mirofish_contracts.core.messages import explain
+from mirofish_contracts.core.plan import Property
+from mirofish_contracts.core.results import ContractResult, RunReport
+from mirofish_contracts.engine import journal
+from mirofish_contracts.engine.replay_file import Replay
+from mirofish_contracts.reporting import write_reports
+from mirofish_contracts.reporting.baseline import Baseline
+from mirofish_contracts.reporting.ownership import HISTORIES, RUN_FILE
+from mirofish_contracts.reporting.redaction import redact_report
+
+
+class Run(Record):
+    """What a report needs beside the histories. It is stored with them."""
+
+    format: int = journal.FORMAT
+    rejudged: bool = False
+    """Whether `judge` copied it here from the folder of the run."""
+    heading: RunReport
+    """The report before any evidence."""
+    contracts: list[str]
+    switched_off: dict[str, str] = {}
+    properties: list[Property] = []
+    baseline: Path | None = None
+    command: str = ""
+    """The options that select the same stack again, or the command that inspects it."""
+
+    def save(self, report_dir: Path) -> None:
+        stored = self.model_copy(update={"heading": redact_report(self.heading)})
+        path = report_dir / HISTORIES / RUN_FILE
+        write_atomically(path, f"{stored.model_dump_json(indent=1)}\n")
+
+
+def load_run(report_dir: Path) -> Run:
+    path = report_dir / HISTORIES / RUN_FILE
+    if not path.is_file():
+        raise InputError(
+            f"{report_dir} holds no stored histories. Name the report folder of a run or of "
+            "`inspect`. The first release stored none, and `merge` leaves them with the shards."
+        )
+    content = read_versioned_json(path, what="record of a run", megabytes=20, newest=journal.FORMAT)
+    try:
+        return Run.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {explain(error, Run)}") from None
+
+
+def blank_result(contract_id: str) -> ContractResult:
+    contract = CONTRACTS[contract_id]
+    return ContractResult(
+        promise=contract.promise, boundary=contract.boundary, behind=contract.behind
+    )
+
+
+def gather(run: Run, evidence: RunReport) -> RunReport:
+    report = run.heading.model_copy(deep=True)
+    unfinished = "the run was interrupted" if report.interrupted else "its worker died or stopped"
+    for contract_id in (*run.contracts, *run.switched_off):
+        result = report.contracts[contract_id] = blank_result(contract_id)
+        result.must_reach = list(CONTRACTS[contract_id].must_reach)
+        if contract_id in run.switched_off:
+            result.skips.append(run.switched_off[contract_id])
+        elif not run.properties and (report.interrupted or report.errors):
+            result.doubts.append("the run ended before it began; see the errors")
+        for each in run.properties:
+            if contract_id in each.contracts and not each.selected:
+                result.properties_left.append(each.name)
+            elif contract_id in each.contracts and each.name not in evidence.property_seconds:
+                result.doubts.append(f"{each.name} did not finish: {unfinished}. Run again")
+        result.settle()
+    report.absorb(evidence)
+    for result in report.contracts.values():
+        if result.verdict != "inconclusive":
+            result.obstacles = []
+    for finish in TABLE_FINISHERS:
+        finish(report.tables)
+    return report
+
+
+def publish(run: Run, report: RunReport, folder: Path, baseline: Baseline | None) -> RunReport:
+    """Writes the replay files and the reports, and returns the redacted report."""
+    if baseline:
+        baseline.apply(report)
+    for result in report.contracts.values():
+        for violation in result.violations:
+            violation.reproduce = run.command
+    write_replays(report, folder, run.command)
+    return write_reports(report, folder)
+
+
+def write_replays(report: RunReport, folder: Path, options: str) -> None:
+    """Writes one file for each violation, with all its places, and points `reproduce` at it."""
+    for violation in (each for result in report.contracts.values() for each in result.violations):
+        if violation.scenario is not None:
+            path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
+            command = f"mirofish-contracts replay {shlex.quote(str(path))} {options}"
+            for example in (violation, *violation.elsewhere.values()):
+                example.reproduce = command.strip()

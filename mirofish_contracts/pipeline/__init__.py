@@ -1,0 +1,1 @@
+"""What every MiroFish has: its routes, model stages, views, flows and state transitions."""

@@ -1,0 +1,276 @@
+"""Plans the run, shows its progress, and turns the workers' evidence into reports."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Generator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+
+from mirofish_contracts.core.contract import CONTRACTS
+from mirofish_contracts.core.errors import InputError, SuiteError, describe
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.redaction import redact
+from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.settings import FILE_NAME
+from mirofish_contracts.core.text import line
+from mirofish_contracts.engine.replay_file import load_replay, replay_files
+from mirofish_contracts.engine.run_report import Run, gather, publish
+from mirofish_contracts.pytest_plugin.dealing import Dealer
+from mirofish_contracts.pytest_plugin.failed_start import record_refusal
+from mirofish_contracts.pytest_plugin.options import settings_from, stack_arguments, whole_number
+from mirofish_contracts.pytest_plugin.overlap import may_overlap
+from mirofish_contracts.pytest_plugin.plan import make_plan
+from mirofish_contracts.pytest_plugin.preflight import (
+    edits_since,
+    identify_stack,
+    prove_running_stack,
+    was_deleted,
+)
+from mirofish_contracts.pytest_plugin.progress import Progress
+from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
+from mirofish_contracts.reporting.baseline import load_baseline
+from mirofish_contracts.reporting.folder import ReportFolder
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE
+from mirofish_contracts.reporting.summary import stack_name
+from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.stack.changes import changed_lines
+from mirofish_contracts.stack.checkout import git
+from mirofish_contracts.stack.services.oasis import fork_server
+from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.tools import coverage, diff
+from mirofish_contracts.tools.locate import sources_of
+
+WORKER_INPUT = "mirofish_contracts"
+IS_PROPERTY = "mirofish-property"
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_REDRAWS = 3
+
+
+def refuse(config: pytest.Config, reason: str) -> NoReturn:
+    """Ends a run that cannot begin."""
+    record_refusal("run", config.invocation_params.args, reason)
+    pytest.exit("\n".join(map(_plain, redact(reason).splitlines())), returncode=2)
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._began = time.monotonic()
+        options = config.option
+        settings = settings_from(options)
+        scale = whole_number("--scale", options.scale or "1")
+        self.plan = make_plan(
+            settings, shard=options.shard, pinned=not options.no_pinned, scale=scale
+        )
+        self._baseline = load_baseline(settings.baseline) if settings.baseline else None
+        for path in replay_files(settings.pins):
+            load_replay(path)
+        if self._baseline:
+            self._baseline.require_kind(settings.stack_kind)
+        if settings.coverage and settings.stack_url:
+            raise InputError("--coverage must start the stack. Pass --stack a checkout, not a URL.")
+        self._sources, self._changed = sources_of(settings), None
+        if settings.coverage and options.diff_base:
+            self._changed = changed_lines(self._sources.root, options.diff_base)
+        self._base = Path(os.path.expanduser(options.base)) if options.base else None
+        if self._base and (
+            self._base.resolve() == settings.report_dir.resolve()
+            or not diff.has_histories(self._base)
+        ):
+            raise InputError(
+                f"--base {self._base} is this run's own report folder, or holds no stored "
+                "histories. Name the report folder of an earlier run."
+            )
+        self._run = self._describe_run()
+        self._folder = ReportFolder(
+            settings.report_dir, also=[COVERAGE_FILE] if settings.coverage else []
+        )
+        with contextlib.ExitStack() as resources:
+            if not options.collectonly:
+                self._begin(resources)
+            workspace = resources.enter_context(contextlib.closing(Workspace()))
+            self._resources = resources.pop_all()
+        self.shared = SharedFolder(workspace.folder, self.plan.deadline)
+        self.shared.open()
+        (self.shared.folder / coverage.FOLDER).mkdir()
+        self._errors = self._run.heading.errors
+        self._summary: list[str] = []
+        self._over = threading.Event()
+
+    def _begin(self, resources: contextlib.ExitStack) -> None:
+        """Takes the report folder over, and starts what all workers share."""
+        settings, folder = self.plan.settings, self._folder
+        resources.enter_context(folder.claimed(checkout=settings.stack))
+        unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
+        folder.post_notice(self._run.heading.model_copy(update={"errors": unfinished}))
+        if settings.stack_url:
+            prove_running_stack(settings)
+        if server := resources.enter_context(fork_server(settings)):
+            self.plan = self.plan.model_copy(update={"fork_server": server.folder})
+        folder.set_aside_histories()
+
+    def _describe_run(self) -> Run:
+        plan, settings, options = self.plan, self.plan.settings, self._config.option
+        settings_file = Path(os.path.expanduser(options.settings or FILE_NAME))
+        heading = RunReport(
+            stack=identify_stack(settings),
+            seed=plan.seed,
+            profile=settings.profile,
+            shard=plan.shard,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            left_out=sorted(CONTRACTS.keys() - {*plan.contracts, *plan.switched_off}),
+        )
+        if settings.stack_kind == "checkout":
+            prefix = git(self._sources.root, "rev-parse", "--show-prefix") or ""
+            heading.stack.folder = prefix.rstrip("/\n")
+        if options.diff_base:
+            files = (settings_file, settings.baseline, settings.openapi_overlay, settings.pins)
+            own = [each for each in (*files, *settings.extensions) if each]
+            heading.flags = edits_since(options.diff_base, own)
+        if was_deleted(settings_file, options.diff_base):
+            heading.flags = sorted({*heading.flags, f"The change deletes {settings_file}."})
+            heading.errors.append(
+                f"The change deletes {settings_file}, so the contracts and limits that it named "
+                "were not checked. Restore it, or leave an empty one if that is meant."
+            )
+        return Run(
+            heading=heading,
+            contracts=list(plan.contracts),
+            switched_off=plan.switched_off,
+            baseline=settings.baseline,
+            command=stack_arguments(options),
+        )
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        plan, shared = self.plan.model_dump_json(), str(self.shared.folder)
+        node.workerinput[WORKER_INPUT] = {"plan": plan, "shared": shared}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Dealer | None:
+        is_ours = may_overlap(self.plan.settings) and config.option.dist == "load"
+        return Dealer(config, log, self.shared) if is_ours else None
+
+    def pytest_report_header(self) -> str:
+        run = self._run.heading
+        return line(f"stack: {stack_name(run.stack)}; {run.profile} profile, seed {run.seed}")
+
+    def pytest_sessionstart(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                    signal.signal(number, self._interrupt)
+        threading.Thread(target=self._show_progress, daemon=True).start()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._errors.append(
+                f"{report.nodeid} could not be loaded:\n{redact(report.longreprtext)[-600:]}"
+            )
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A property has its failure in its evidence, and so has a worker that died.
+        is_plain = IS_PROPERTY not in dict(report.user_properties)
+        if report.failed and is_plain and report.when in ("setup", "call", "teardown"):
+            self._run.heading.failed_tests.append(
+                f"{report.nodeid}: {shorten(report.longreprtext, 400)}"
+            )
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._errors.append(f"The suite itself failed: {redact(str(excinfo.value))[-600:]}")
+
+    def pytest_keyboard_interrupt(self) -> None:
+        if not self._errors:
+            self.shared.interrupt()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        self._over.set()
+        yield
+        if self._config.option.collectonly:
+            return
+        try:
+            report = self._publish()
+        except (SuiteError, OSError) as error:
+            self._summary, session.exitstatus = [line(redact(describe(error)))], 2
+            return
+        judged = any(result.examples for result in report.contracts.values())
+        if report.errors and not judged and report.exit_status() == 2:
+            self._summary = [_plain(each) for each in report.errors[0].splitlines()]
+        else:
+            self._summary = summary_lines(report)
+        self._summary.append(line(f"Reports: {self.plan.settings.report_dir / 'report.html'}"))
+        session.exitstatus = report.exit_status()
+
+    def pytest_unconfigure(self) -> None:
+        # After pytest's own summary, so that the verdicts are what stays on the screen.
+        encoding = sys.stdout.encoding or "utf-8"
+        for each in ["", *self._summary] if self._summary else []:
+            self._say(each.encode(encoding, "backslashreplace").decode(encoding))
+        self._resources.close()
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        already = self.shared.interrupted
+        self.shared.interrupt()
+        # A second signal must not cut short the writing of the reports.
+        if not already and not self._over.is_set():
+            raise KeyboardInterrupt
+
+    def _publish(self) -> RunReport:
+        settings, run = self.plan.settings, self._run
+        evidence = self.shared.evidence()
+        run.properties = self.shared.properties()
+        run.heading.seconds = round(time.monotonic() - self._began, 1)
+        run.heading.interrupted = self.shared.interrupted
+        if settings.coverage:
+            lines, target = (
+                self.shared.folder / coverage.FOLDER,
+                settings.report_dir / COVERAGE_FILE,
+            )
+            run.heading.coverage = coverage.measure(lines, self._sources, self._changed, target)
+            if not run.heading.coverage and evidence.contracts:
+                self._errors.append(
+                    "--coverage measured no line. The stack must run in a Python that coverage.py "
+                    "supports, and keep PYTHONPATH and the suite's other variables."
+                )
+        if self._base:
+            try:
+                run.heading.changed = diff.changes_between(self._base, settings.report_dir)
+            except InputError as error:
+                run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
+        run.save(settings.report_dir)
+        report = publish(run, gather(run, evidence), settings.report_dir, self._baseline)
+        self._folder.discard_previous(report)
+        return report
+
+    def _show_progress(self) -> None:
+        """A terminal has one line that is rewritten. A log gets a new one now and then."""
+        progress = Progress(self.shared, nightly=self.plan.settings.profile == "nightly")
+        writer = self._config.get_terminal_writer() if self._is_on_a_terminal() else None
+        while not self._over.wait(_SECONDS_BETWEEN_REDRAWS if writer else _SECONDS_BETWEEN_LINES):
+            text = progress.line(time.monotonic() - self._began)
+            if writer:
+                writer.write(f"\r\x1b[K{text[: writer.fullwidth - 12]} ", flush=True)
+            else:
+                self._say(text)
+
+    def _is_on_a_terminal(self) -> bool:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        return bool(terminal and terminal.isatty())
+
+    def _say(self, text: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            writer = self._config.get_terminal_writer()
+            writer.line(f"\n{text}" if writer.width_of_current_line else text)
+            terminal.flush()
+
+
+def _plain(text: str) -> str:
+    return line(text, limit=None)

@@ -1,0 +1,100 @@
+"""A folder through which the controller and the workers of one run tell each other things."""
+
+import contextlib
+import hashlib
+import json
+import math
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from mirofish_contracts.core import redaction
+from mirofish_contracts.core.plan import Property
+from mirofish_contracts.core.results import RunReport
+
+_PROPERTIES = TypeAdapter(list[Property])
+
+
+class SharedFolder:
+    def __init__(self, folder: Path, deadline: float | None) -> None:
+        self.folder = folder
+        self._deadline = math.inf if deadline is None else deadline
+        # Present while the run goes on. It also goes when a killed controller's folder is removed.
+        self._open = folder / "open"
+
+    def open(self) -> None:
+        self._open.touch()
+
+    def interrupt(self) -> None:
+        self._open.unlink(missing_ok=True)
+
+    @property
+    def interrupted(self) -> bool:
+        return not self._open.exists()
+
+    def time_left(self) -> float:
+        return 0 if self.interrupted else self._deadline - time.monotonic()
+
+    def post_properties(self, properties: list[Property]) -> None:
+        self._write("properties", _PROPERTIES.dump_json(properties).decode())
+
+    def properties(self) -> list[Property]:
+        path = self.folder / "properties"
+        return _PROPERTIES.validate_json(path.read_bytes()) if path.exists() else []
+
+    def claim(self, name: str, until: float) -> None:
+        """Says that a property has begun, and when it means to end."""
+        self._write(f"claim-{_digest(name)}", json.dumps([name, until]))
+
+    def claims(self) -> dict[str, float]:
+        return dict(self._read("claim-*"))
+
+    def holds(self, index: int, worker: str, *, take: bool = False) -> bool:
+        """Whether the item at that index is the worker's. It may `take` one that is nobody's."""
+        link = self.folder / f"item-{index}"
+        if take:
+            with contextlib.suppress(OSError):
+                link.symlink_to(worker)
+        with contextlib.suppress(OSError):
+            return link.readlink().name == worker
+        return False
+
+    def give_back(self, index: int, worker: str) -> None:
+        if self.holds(index, worker):
+            (self.folder / f"item-{index}").unlink()
+
+    def is_first(self, task: str) -> bool:
+        """True for only one caller in the whole run."""
+        with contextlib.suppress(OSError):
+            (self.folder / f"task-{_digest(task)}").touch(exist_ok=False)
+            return True
+        return False
+
+    def post_evidence(self, name: str, evidence: RunReport) -> None:
+        part = [name, evidence.model_dump(exclude_defaults=True), sorted(redaction.registered())]
+        self._write(f"part-{_digest(name)}", json.dumps(part, default=str))
+
+    def evidence(self) -> RunReport:
+        """Everything so far. The secrets that the workers have met are registered here too."""
+        whole = RunReport()
+        for _, part, secrets in sorted(self._read("part-*")):
+            whole.absorb(RunReport.model_validate(part))
+            redaction.register(secrets)
+        return whole
+
+    def _write(self, name: str, text: str) -> None:
+        # A killed controller's folder is being removed, and must not be made again.
+        with contextlib.suppress(FileNotFoundError):
+            draft = self.folder / f".{uuid.uuid4().hex}"
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(self.folder / name)
+
+    def _read(self, pattern: str) -> list[Any]:
+        return [json.loads(path.read_bytes()) for path in sorted(self.folder.glob(pattern))]
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,109 @@
+"""A report for code review: as SARIF 2.1.0, and as GitHub's annotations."""
+
+import hashlib
+import json
+import posixpath
+import re
+from typing import Any
+from urllib.parse import quote
+
+from mirofish_contracts.core.contract import help_for
+from mirofish_contracts.core.results import Location, RunReport, Violation
+from mirofish_contracts.core.text import line
+from mirofish_contracts.reporting import summary
+from mirofish_contracts.reporting.gate import places_of
+from mirofish_contracts.reporting.priorities import harm_of
+
+
+def sarif(report: RunReport) -> str:
+    """A rule for each violation id, and a result for each of its places."""
+    violations = [*summary.violations(report, new=True), *summary.violations(report, new=False)]
+    run = {
+        "tool": {"driver": {"name": "mirofish-contracts", "rules": [*map(_rule, violations)]}},
+        # A run that could not tell must not close the alerts that it did not reach.
+        "invocations": [{"executionSuccessful": report.exit_status() != 2}],
+        "results": [
+            _result(report, each, place) for each in violations for place in places_of(each)
+        ],
+    }
+    document = {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [run],
+    }
+    return f"{json.dumps(document, indent=1)}\n"
+
+
+def annotations(report: RunReport) -> str:
+    """Workflow commands for what fails the run, and for changed lines that never ran."""
+    commands = []
+    for violation in summary.violations(report, new=True):
+        first = next(iter(violation.locations), None)
+        where = {"file": _path(report, first.file), "line": str(first.line)} if first else {}
+        text = f"{violation.message}. {violation.fix}"
+        commands.append(_command("error", text, title=violation.id, **where))
+    for file, numbers in summary.unrun_changes(report).items():
+        text = f"No scenario ran {len(numbers)} of this file's changed lines. This is the first."
+        commands.append(_command("notice", text, file=_path(report, file), line=str(numbers[0])))
+    return "".join(commands)
+
+
+def _command(level: str, text: str, **properties: str) -> str:
+    def escaped(value: str, special: str) -> str:
+        return re.sub(f"[{special}]", lambda found: f"%{ord(found[0]):02X}", line(value))
+
+    given = ",".join(f"{name}={escaped(value, '%:,')}" for name, value in properties.items())
+    return f"::{level} {given}::{escaped(text, '%')}\n"
+
+
+def _rule(violation: Violation) -> dict[str, Any]:
+    help = help_for(violation.id)
+    promise = violation.promised or violation.id
+    return {
+        "id": violation.id,
+        "shortDescription": {"text": promise},
+        "fullDescription": {"text": f"{promise} {help.why}".strip()},
+        "help": {"text": f"{help.tries} {violation.fix}".strip() or promise},
+        "properties": {"tags": [harm_of(violation)]},
+    }
+
+
+def _result(report: RunReport, violation: Violation, place: str) -> dict[str, Any]:
+    example = violation.examples().get(place)
+    located = [_location(report, each) for each in (example.locations if example else ())]
+    first, *others = located or [_whole_checkout(report)]
+    is_new = violation.new_places is None or place in violation.new_places
+    identity = hashlib.sha256(ascii([violation.id, place]).encode()).hexdigest()[:32]
+    result = {
+        "ruleId": violation.id,
+        "level": "error" if is_new else "note",
+        "message": _message(f"{places_of(violation)[place]}. {violation.fix}"),
+        "locations": [first],
+        "relatedLocations": [each | {"id": number} for number, each in enumerate(others, 1)],
+        # GitHub reads only the second. Neither changes when the code moves.
+        "fingerprints": {"violation/v1": identity},
+        "partialFingerprints": {"primaryLocationLineHash": identity},
+    }
+    return result | ({"baselineState": "new" if is_new else "unchanged"} if report.gate else {})
+
+
+def _location(report: RunReport, location: Location) -> dict[str, Any]:
+    file = {"uri": quote(_path(report, location.file), errors="replace")}
+    where = {"artifactLocation": file, "region": {"startLine": max(1, location.line)}}
+    return {"physicalLocation": where, "message": _message(location.why or "here")}
+
+
+def _whole_checkout(report: RunReport) -> dict[str, Any]:
+    """GitHub refuses a file in which a result has no location."""
+    folder = quote(report.stack.folder or ".", errors="replace")
+    return {"physicalLocation": {"artifactLocation": {"uri": folder}}}
+
+
+def _path(report: RunReport, file: str) -> str:
+    return posixpath.join(report.stack.folder, file)
+
+
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads brackets as links, and braces as placeholders."""
+    plain = re.sub(r"[][\\]", r"\\\g<0>", line(text.strip()))
+    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", plain)}

@@ -1,0 +1,148 @@
+"""What OASIS needs to run offline, and the fork server that spares each runner its import."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.stack import environment, network
+from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.injected.mirofish_network import Policy
+from mirofish_contracts.stack.processes import ProcessTable
+from mirofish_contracts.stack.services import recommender, tokenizer
+from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stack.workspace import Workspace, free_port
+
+VARIABLE = "MIROFISH_CONTRACTS_FORK_SERVER"
+NOTE = (
+    "Most runners were forked from a process that had imported OASIS's dependencies. New "
+    "violations were repeated on ordinary ones. --cold uses no others."
+)
+_CANNOT_BE_FORKED = "|".join(
+    [
+        # Such a runner is tied to the very process that the stack started.
+        r"PDEATHSIG|set_pdeathsig|\bSIG(STOP|TSTP)\b|\.suspend\(\)|\bsetrlimit\b",
+        # The helpers of a forked runner are not that process's children.
+        r"\.children\((recursive|True|\))|\bp(kill|grep)\b.{0,20}-P\b",
+    ]
+)
+# Forks share one hash seed. Hashing `self`, as `__hash__` does, is harmless.
+_NEEDS_OWN_HASH_SEED = r"(?<![\w.])hash\((?!\(?self\b)"
+
+
+def supply(
+    checkout: Checkout, settings: Settings, folder: Path
+) -> tuple[dict[str, str], list[str]]:
+    """Installs the tokenizer's files and the recommender. Returns the environment, and notes."""
+    found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
+    env = tokenizer.install_vocabularies(found, folder / "tiktoken")
+    env |= recommender.install_recommender(folder / "models")
+    return env, [recommender.NOTE, *tokenizer.stand_in_notes(found)]
+
+
+class ForkServer:
+    """A handle on it, which any process of the run can make from its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.policy = Policy(str(folder))
+        """Forked runners are held to this one, and not to their stack's."""
+
+    def is_ready(self) -> bool:
+        """Whether it has loaded, or never will. Asking makes it begin."""
+        if (self.folder / "ready").exists() or self.why_declined():
+            return True
+        with contextlib.suppress(OSError):
+            (self.folder / "wanted").touch()
+        return False
+
+    def expect(self, simulation_id: str) -> None:
+        with contextlib.suppress(OSError):
+            (self.folder / "warm" / simulation_id).touch()
+
+    def forget(self, simulation_id: str) -> bool:
+        """Whether one of the simulation's runners was forked."""
+        record = self.folder / "warm" / simulation_id
+        with contextlib.suppress(OSError):
+            forked = bool(record.read_bytes())
+            record.unlink()
+            return forked
+        return False
+
+    def processes(self, simulation_id: str) -> tuple[list[psutil.Process], set[int]]:
+        """The live processes that its runners started, and the ids of those that we started."""
+        ours: set[int] = set()
+        if not (self.folder / "ready").exists():
+            return [], ours
+        with contextlib.suppress(OSError):
+            ours.update(map(int, (self.folder / "warm" / simulation_id).read_text().split()))
+        server, table = self._table
+        found = table.find(simulation_id, ours)
+        for process in found:
+            # A runner is there a moment before its id is recorded.
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.ppid() == server:
+                    ours.add(process.pid)
+        return found, ours
+
+    @functools.cached_property
+    def _table(self) -> tuple[int, ProcessTable]:
+        """The server's process id, and its processes."""
+        pid, tag = (self.folder / "server").read_text().split()
+        return int(pid), ProcessTable(tag)
+
+    def why_declined(self) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / "declined").read_text()
+        return ""
+
+
+@contextlib.contextmanager
+def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
+    """None for a stack whose runners import nothing slow, or are not ours to start."""
+    if settings.cold or settings.stack_kind != "checkout" or sys.platform != "linux":
+        yield None
+        return
+    checkout = find_checkout(settings)
+    source = Source(checkout)
+    if not source.imports("oasis"):
+        yield None
+        return
+    with contextlib.closing(Workspace()) as workspace:
+        folder = workspace.folder
+        (folder / "warm").mkdir()
+        if sign := source.find(_CANNOT_BE_FORKED) or source.find_beside(
+            "oasis", _NEEDS_OWN_HASH_SEED
+        ):
+            (folder / "declined").write_text(f"the stack's source uses {sign}")
+        else:
+            _start(checkout, settings, workspace)
+        yield ForkServer(folder)
+
+
+def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None:
+    folder = workspace.folder
+    workspace.allow_services(settings)
+    # Nothing listens there: no import has any business on the network.
+    proxy = f"http://127.0.0.1:{free_port()}"
+    env = environment.confinement(proxy, 0, network.named_services(settings)) | settings.launch.env
+    env = environment.python_settings(checkout.python) | env | supply(checkout, settings, folder)[0]
+    modules = (file.with_suffix("") for file in checkout.files() if file.suffix == ".py")
+    own_names = sorted({part for module in modules for part in module.parts[:3]})
+    program = environment.STARTUP / "mirofish_fork_server.py"
+    server = workspace.spawn([checkout.python, program, folder, checkout.path, *own_names], env=env)
+    (folder / "server").write_text(f"{server.process.pid} {workspace.tag}")
+    until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)
+
+    def note_its_end() -> None:
+        status = server.process.wait()
+        with contextlib.suppress(OSError), (folder / "declined").open("x") as file:
+            file.write(f"the fork server ended with status {status}")
+
+    threading.Thread(target=note_its_end, daemon=True).start()

@@ -1,0 +1,1 @@
+"""The graph stores that a stack can use, one folder each."""

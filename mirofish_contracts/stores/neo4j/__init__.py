@@ -1,0 +1,1 @@
+"""Neo4j, or a Bolt database that stands in for it."""

@@ -1,0 +1,105 @@
+"""A real Bolt database without Docker: the server inside ArcadeDB's Python distribution."""
+
+import contextlib
+import functools
+import importlib.util
+import secrets
+import socket
+import threading
+from pathlib import Path
+
+import httpx
+
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.settings import Neo4j
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.stack.workspace import Workspace, free_port
+
+NOTE = (
+    "The graph store is embedded ArcadeDB over Bolt. Neo4j's full-text and vector searches run on "
+    "it as scans, so their hits are real, but scores and order can differ from Neo4j's."
+)
+
+
+class Database:
+    """Started when a stack first asks for it. Several stacks can share one."""
+
+    def __init__(self, workspace: Workspace, seconds: float) -> None:
+        self.folder = workspace.folder
+        self._start = functools.cache(lambda: start_database(workspace, seconds))
+        self._lock = threading.Lock()
+
+    def login(self) -> Neo4j:
+        with self._lock:
+            return self._start()
+
+
+def start_database(workspace: Workspace, seconds: float) -> Neo4j:
+    spec = importlib.util.find_spec("arcadedb_embedded")
+    if spec is None or spec.origin is None:
+        raise SetupError(
+            "The stack needs a Bolt database, and arcadedb-embedded is not installed. "
+            "Install mirofish-contracts again, or name a Neo4j under [neo4j] in the settings."
+        )
+    package = Path(spec.origin).parent
+    password, port, http_port = secrets.token_hex(12), free_port(), free_port()
+    root = workspace.folder / "database"
+    root.mkdir()
+    properties = {
+        "java.io.tmpdir": workspace.folder / "tmp",
+        "arcadedb.server.rootPath": root,
+        "arcadedb.server.rootPassword": password,
+        "arcadedb.server.httpIncomingHost": "127.0.0.1",
+        "arcadedb.server.httpIncomingPort": http_port,
+        "arcadedb.server.plugins": "Bolt:com.arcadedb.bolt.BoltProtocolPlugin",
+        "arcadedb.server.defaultDatabases": f"neo4j[root:{password}:admin]",
+        "arcadedb.bolt.host": "127.0.0.1",
+        "arcadedb.bolt.port": port,
+        "arcadedb.bolt.defaultDatabase": "neo4j",
+        # The data is thrown away, so nothing is spent on keeping it safe or measuring it.
+        "arcadedb.txWAL": "false",
+        "arcadedb.serverMetrics": "false",
+    }
+    server = workspace.spawn(
+        [
+            package / "jre/bin/java",
+            # A short-lived server gains nothing from the optimising compiler.
+            *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx1g"),
+            *(f"-D{name}={value}" for name, value in properties.items()),
+            *("-cp", package / "jars/*", "com.arcadedb.server.ArcadeDBServer"),
+        ],
+        cwd=root,
+        # It is not the stack's code, so its look-ups do not belong in the report.
+        confined=False,
+    )
+    # The Bolt port opens before the default database exists.
+    until(lambda: not server.alive or "Server started" in server.log_tail(), seconds)
+    if not server.alive or not is_listening("127.0.0.1", port):
+        raise SetupError(
+            "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
+            f"or fix what the end of its log shows:\n{server.log_tail()}"
+        )
+    _index_entity_names(http_port, password, seconds)
+    return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)
+
+
+def _index_entity_names(http_port: int, password: str, seconds: float) -> None:
+    """Stacks look up each entity that they store, which without it takes quadratic time."""
+    index = "CREATE INDEX IF NOT EXISTS FOR (n:Entity) ON (n.name_lower)"
+    with contextlib.suppress(httpx.HTTPError):
+        httpx.post(
+            f"http://127.0.0.1:{http_port}/api/v1/command/neo4j",
+            json={"language": "opencypher", "command": index},
+            auth=("root", password),
+            timeout=seconds,
+            trust_env=False,
+            verify=False,
+        )
+
+
+def is_listening(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=5).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Analyses built on the engine: estimates, locations, diffs, coverage and past runs."""

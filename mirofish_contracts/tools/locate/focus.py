@@ -1,0 +1,109 @@
+"""Reads from a finding which step, request and model call decided it."""
+
+import re
+from dataclasses import dataclass
+
+from mirofish_contracts.core.contract import Broken, Help
+from mirofish_contracts.core.history import Act, Call, Exchange, History
+from mirofish_contracts.core.steps import AwaitEnd
+from mirofish_contracts.core.steps.api import Request
+
+_ROUTE = re.compile(r"\b(?:GET|POST|PUT|PATCH|DELETE) /[\w/{}-]+")
+_FIELD = re.compile(r"\b[a-z]+(?:_[a-z]+)+\b")
+_QUOTED = 40
+
+
+@dataclass
+class Focus:
+    act: Act
+    others: list[Act]
+    """Further steps whose work may be at fault."""
+    routes: list[str]
+    """Those that the finding names."""
+    exchange: Exchange | None
+    call: Call | None
+    fields: list[str]
+    """The names in requests, replies and answers that it is about."""
+    clues: tuple[str, ...]
+    said: str
+    place: str
+
+
+def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
+    acts = [act for act in history.acts if act.outcome != "skipped"]
+    if not acts:
+        return None
+    routes = list(dict.fromkeys(_ROUTE.findall(f"{broken.place} {broken.seen}")))
+    words = set(re.findall(r"[\w-]+", broken.place))
+    named = [act for name in help.steps for act in reversed(acts) if act.step.name == name]
+    call = _call(history, words, help)
+    fields = _fields(history, broken, help)
+    candidates = [
+        broken.act,
+        *(act for act in acts if act.crashed and quotes(broken.seen, act.detail)),
+        *(act for act in acts if _name_of(act) in words),
+        *(act for act in acts if call and call.stage in words and _spans(act, call)),
+        *named,
+        *(act for act in acts if any(map(act.all, routes))),
+        *(act for act in acts if act.outcome == "failed"),
+        acts[-1],
+    ]
+    act = next(filter(None, candidates))
+    if isinstance(act.step, Request):
+        routes, fields = routes or [act.step.route], [*filter(None, [act.step.field]), *fields]
+    if not call and not isinstance(act.step, Request):
+        during = [each for each in history.calls if _spans(act, each) and each.stage != "embedding"]
+        call = _call_that_set(history, fields) or min(
+            during, key=lambda each: not each.fault, default=None
+        )
+    others = [each for each in named if each is not act]
+    others += [each for each in acts if call and _spans(each, call) and each is not act]
+    exchange = _exchange(act, routes)
+    return Focus(act, others, routes, exchange, call, fields, help.clues, broken.seen, broken.place)
+
+
+def quotes(text: str, error: str) -> bool:
+    """Messages are cut in the middle, so the end of the error is looked for."""
+    end = " ".join(error.split())[-_QUOTED:]
+    return bool(end) and end in " ".join(text.split())
+
+
+def _name_of(act: Act) -> str:
+    return "run" if isinstance(act.step, AwaitEnd) else act.step.name
+
+
+def _spans(act: Act, call: Call) -> bool:
+    return act.began <= call.at <= act.ended
+
+
+def _call(history: History, words: set[str], help: Help) -> Call | None:
+    """One of the stage, or with the fault, that the place names."""
+    calls = [each for each in history.calls if each.stage in words or each.fault in words]
+    return min(calls or history.calls_at(*help.stages), key=lambda c: not c.fault, default=None)
+
+
+def _fields(history: History, broken: Broken, help: Help) -> list[str]:
+    scripted = [name for fields in history.scenario.script.replies.values() for name in fields]
+    named = _FIELD.findall(_ROUTE.sub("", broken.place))
+    named += [name for name in scripted if name in broken.place.split()]
+    # A cause that is not declared is the path of a field.
+    named += broken.cause.split(".")[-1:] if "." in broken.cause else []
+    named += [broken.place] * broken.place.isalpha() * bool(history.scenario.script.world)
+    # A world or a page scripts replies only to set its scene.
+    is_scene = broken.act or history.scenario.script.world
+    return list(dict.fromkeys(named or ([] if is_scene else scripted)))
+
+
+def _call_that_set(history: History, fields: list[str]) -> Call | None:
+    replies = history.scenario.script.replies
+    stages = [stage for stage, scripted in replies.items() if scripted.keys() & fields]
+    return next(iter(history.calls_at(*stages)), None)
+
+
+def _exchange(act: Act, routes: list[str]) -> Exchange | None:
+    for answers in filter(None, map(act.all, routes)):
+        return answers[0] if isinstance(act.step, Request) else answers[-1]
+    if act.outcome == "failed" and (cause := act.cause()):
+        return cause
+    writes = [each for each in act.last_answers() if not each.route.startswith("GET ")]
+    return next(reversed(writes), None) or next(iter(act.last_answers()), None)

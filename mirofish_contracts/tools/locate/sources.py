@@ -1,0 +1,119 @@
+"""The checkout's files as text and functions. They are only ever read."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+
+from mirofish_contracts.tools.locate.trace import Line
+
+_LARGEST_FILE = 1 << 20
+_NOT_THE_PRODUCT = {"test", "tests", "docs", "examples", "dist"}
+_SCRIPT_FUNCTION = re.compile(
+    r"(?:export )?(?:default )?(?:async )?"
+    r"(?:function\*? (\w+)|(?:const|let) (\w+) ?=.*(?:=>|function|\($)|(on[A-Z]\w+|watch)\()"
+)
+
+
+class File:
+    def __init__(self, path: Path) -> None:
+        self._is_python = path.suffix == ".py"
+        self.text = ""
+        with (
+            contextlib.suppress(OSError),
+            path.open(encoding="utf-8-sig", errors="replace") as file,
+        ):
+            self.text = file.read(_LARGEST_FILE)
+        self.lines = ["", *self.text.split("\n")]
+        """By number."""
+
+    def line(self, number: int) -> str:
+        return self.lines[number].strip() if 0 < number < len(self.lines) else ""
+
+    def function_at(self, number: int) -> str:
+        return self._functions.get(number, "")
+
+    def heading_of(self, number: int) -> int:
+        """The line at which its function begins."""
+        return self._headings.get(self.function_at(number), number)
+
+    @cached_property
+    def _headings(self) -> dict[str, int]:
+        headings = (n for n in self._functions if self.line(n).startswith(("def ", "async def ")))
+        return {self._functions[number]: number for number in headings}
+
+    def statement_at(self, number: int) -> int:
+        """The first line of the simple statement that the line is a part of."""
+        return self._statements.get(number, number)
+
+    def _tree(self) -> ast.Module:
+        with contextlib.suppress(SyntaxError, ValueError):
+            return ast.parse(self.text)
+        return ast.Module([], [])
+
+    @cached_property
+    def _statements(self) -> dict[int, int]:
+        return {
+            number: node.lineno
+            for node in ast.walk(self._tree())
+            if isinstance(node, ast.stmt) and not hasattr(node, "body")
+            for number in range(node.lineno, (node.end_lineno or 0) + 1)
+        }
+
+    @cached_property
+    def _functions(self) -> dict[int, str]:
+        names: dict[int, str] = {}
+        if self._is_python:
+            _name_lines(self._tree(), "", names)
+            return names
+        name = ""
+        for number, text in enumerate(self.lines):
+            if found := _SCRIPT_FUNCTION.match(text):
+                name = found[found.lastindex or 0]
+            elif text[:1].strip() and text[0] not in "})":
+                name = ""
+            names[number] = name
+        return names
+
+
+def _name_lines(node: ast.AST, prefix: str, names: dict[int, str]) -> None:
+    for child in ast.iter_child_nodes(node):
+        inner = prefix
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            inner = f"{prefix}.{child.name}".lstrip(".")
+            first = min(each.lineno for each in (child, *child.decorator_list))
+            names |= dict.fromkeys(range(first, (child.end_lineno or first) + 1), inner)
+        if not isinstance(child, ast.expr):
+            _name_lines(child, inner, names)
+
+
+class Sources:
+    def __init__(self, root: Path, listing: Callable[[], Iterable[Path]]) -> None:
+        self.root, self._listing = root, listing
+        self._files: dict[str, File] = {}
+
+    def __getitem__(self, name: str) -> File:
+        return self._files.get(name) or self._files.setdefault(name, File(self.root / name))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(
+            str(each)
+            for each in self._listing()
+            if not _NOT_THE_PRODUCT.intersection(each.parts) and not each.name.startswith("test_")
+        )
+
+    def named(self, *suffixes: str) -> list[str]:
+        return [name for name in self._names if name.endswith(suffixes)]
+
+    def search(self, pattern: str, names: Iterable[str]) -> list[Line]:
+        wanted = re.compile(pattern)
+        return [
+            (name, number)
+            for name in names
+            if wanted.search(self[name].text)
+            for number, text in enumerate(self[name].lines)
+            if wanted.search(text)
+        ]

@@ -1,0 +1,91 @@
+"""Sums up a run's logs a line at a time, so that their size costs no memory."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import MEGABYTE
+from mirofish_contracts.core.observations import Work
+
+LONGEST_LINE = 4 * MEGABYTE
+
+# The last line of a traceback from the `openai` client, which it raises after its own retries.
+_PROVIDER_ERROR = re.compile(r"openai\.\w+Error\b")
+# A log collector may put a time, a level or a name in front of it. A post has a sentence there.
+_PROSE = re.compile(r"\b[a-z]+ [a-z]+ [a-z]+\b")
+# These words are the providers', not the stack's.
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|window|size)|(?:prompt|input) is too long|range of input length", re.I
+)
+_WINDOW = re.compile(r"maximum context length is (\d{1,9}) ")
+
+
+@dataclass
+class ActionLog:
+    """One platform's `actions.jsonl`, from its latest start."""
+
+    round: int = 0
+    """The last round that ended."""
+    actions: int = 0
+    agent_actions: int = 0
+    """Without the opening posts, which need no provider."""
+    earlier_actions: int = 0
+    """Those before the latest start."""
+
+
+def read_provider_errors(path: Path) -> Work:
+    """The calls in `simulation.log` that failed for good."""
+    lost, work, is_blank = 0, Work(), True
+    for line in _lines(path):
+        if is_blank and line.startswith("version https://git-lfs"):
+            raise InputError(f"The file {path} is a Git LFS pointer. Run `git lfs pull`.")
+        if is_blank and re.search("[\0-\x06]", line):
+            raise InputError(f"The file {path} is damaged: it is not text.")
+        is_blank = is_blank and not line.strip()
+        if (error := _PROVIDER_ERROR.search(line)) and not _PROSE.search(line, 0, error.start()):
+            lost += 1
+            work.too_long += bool(_TOO_LONG.search(line))
+            if window := _WINDOW.search(line):
+                work.window = int(window[1])
+    if is_blank:
+        raise InputError(f"The file {path} is empty, so it cannot show that no call failed.")
+    work.lost_turns = lost
+    return work
+
+
+def read_action_log(path: Path) -> ActionLog:
+    log = ActionLog()
+    for number, line in enumerate(_lines(path), start=1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict) or not isinstance(at := row.get("round", 0), int):
+            raise InputError(f"The file {path} is damaged: line {number} is not a whole record.")
+        if row.get("event_type") == "simulation_start":
+            log = ActionLog(earlier_actions=log.earlier_actions + log.actions)
+        elif row.get("event_type") == "round_end":
+            log.round = max(log.round, at)
+        elif "action_type" in row:
+            log.actions += 1
+            log.agent_actions += at > 0
+    return log
+
+
+def _lines(path: Path) -> Iterator[str]:
+    """Of a line that is too long, only the beginning."""
+    try:
+        with path.open("rb") as raw:
+            encoding = json.detect_encoding(raw.read(4))
+        with path.open(encoding=encoding, errors="replace") as file:
+            while line := file.readline(LONGEST_LINE):
+                yield line
+                while line and not line.endswith("\n"):
+                    line = file.readline(LONGEST_LINE)
+    except OSError as error:
+        raise InputError(f"Cannot read the file {path}: {error.strerror}.") from None

@@ -1,0 +1,107 @@
+"""Documents as people save them, and ones with nothing in them."""
+
+from hypothesis import strategies as st
+
+from mirofish_contracts.core.scenario import DEFAULT_TEXT, Document, Scenario
+from mirofish_contracts.core.script import Script
+from mirofish_contracts.core.steps import Build, Upload
+
+_SENTENCES = {
+    "English": (
+        "The café by the pier has served ferry passengers since {n} — it may now close.",
+        "Councillor Müller said that the crossing lost €{n} in a single week.",
+        "A petition with {n} signatures calls the council’s plan naïve.",
+    ),
+    "Chinese": (
+        "镇议会宣布，渡轮将在春天停运，已有{n}名居民联名反对。",
+        "码头附近的商户担心客流减少，每月损失可能达到{n}元。",
+        "学校表示，约有{n}名学生每天乘坐渡轮上学，需要新的交通方案。",
+    ),
+    "Russian": (
+        "Городской совет решил закрыть паром весной, и {n} жителей подписали петицию.",
+        "Владельцы магазинов у причала боятся потерять до {n} покупателей в месяц.",
+        "В школе сообщили, что переправой каждый день пользуются {n} учеников.",
+    ),
+}
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16")
+ENCODINGS = {
+    "English": (*_UNICODE, "pdf"),
+    "Chinese": (*_UNICODE, "gbk"),
+    "Russian": (*_UNICODE, "cp1251"),
+}
+_LOREM = "Lorem ipsum dolor sit amet, consectetur adipiscing elit, sed do eiusmod tempor."
+LOREM_IPSUM = Scenario(documents=(Document(text=_LOREM),), script=Script(agents=0))
+
+
+def article(
+    language: str,
+    encoding: str,
+    *,
+    lines: int = 24,
+    extension: str = "txt",
+    crlf: bool = False,
+    number: int = 0,
+) -> Document:
+    """Every line differs, also from those of an article with another `number`."""
+    sentences = _SENTENCES[language]
+    text = [sentences[n % 3].format(n=1000 * (number + 1) + n) for n in range(lines)]
+    if encoding == "pdf":
+        extension = "pdf" if extension.islower() else "PDF"
+    elif extension.lower() != "txt":
+        text = [f"{('##', '-', '>')[n % 3]} {line}" for n, line in enumerate(text)]
+    return Document(
+        name=f"article{number or ''}.{extension}",
+        text="\n".join(text),
+        encoding=encoding,
+        newline="\r\n" if crlf else "\n",
+    )
+
+
+def built_from(*documents: Document) -> Scenario:
+    return Scenario(documents=documents, steps=(Upload(), Build()))
+
+
+@st.composite
+def saved_documents(draw: st.DrawFn) -> Scenario:
+    """Never shorter than a page: no detector can tell the encoding of a few words."""
+    documents = []
+    for number in range(draw(st.integers(1, 3))):
+        language = draw(st.sampled_from(list(ENCODINGS)))
+        documents.append(
+            article(
+                language,
+                draw(st.sampled_from(ENCODINGS[language])),
+                lines=draw(st.integers(24, 48)),
+                extension=draw(st.sampled_from(("txt", "md", "markdown", "TXT", "MD"))),
+                crlf=draw(st.booleans()),
+                number=number,
+            )
+        )
+    return built_from(*documents)
+
+
+def repeated_facts() -> st.SearchStrategy[Scenario]:
+    """The model finds the same facts in every chunk."""
+    return st.integers(4, 20).map(
+        lambda n: built_from(Document(text="\n\n".join([DEFAULT_TEXT] * n)))
+    )
+
+
+def empty_file(text: str = "", encoding: str = "utf-8") -> Scenario:
+    name = "empty.pdf" if encoding == "pdf" else "empty.txt"
+    return Scenario(
+        documents=(Document(name=name, text=text, encoding=encoding),), steps=(Upload(),)
+    )
+
+
+def blank_request(text: str = "") -> Scenario:
+    return Scenario(request=text, steps=(Upload(),))
+
+
+def empty_inputs() -> st.SearchStrategy[Scenario]:
+    whitespace = st.lists(st.sampled_from(" \n\t\r\u00a0\u3000"), max_size=30).map("".join)
+    return st.one_of(
+        st.builds(empty_file, whitespace, st.sampled_from(_UNICODE)),
+        st.builds(blank_request, whitespace),
+        st.just(empty_file(encoding="pdf")),
+    )
