@@ -10,7 +10,7 @@ from contracts.support.runs import (
     is_plain,
     starts_before,
 )
-from mirofish_contracts.core.contract import RENAMED, Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.observations import Before, Shutdown, Watched
@@ -31,14 +31,6 @@ from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.transitions import run_state
 
 _RELABELS = ("completed", "failed", "running", "starting")
-
-# The first release's `inspect` had a cause for each wrong label.
-RENAMED.update(
-    {
-        f"stop.stays-stopped/relabelled-{label}": "stop.stays-stopped/relabelled"
-        for label in _RELABELS[:2]
-    }
-)
 
 
 def _stops_of_live_runs(history: History) -> list[Act]:

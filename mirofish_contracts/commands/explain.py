@@ -4,9 +4,10 @@ import argparse
 import textwrap
 
 from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.core.contract import RENAMED, help_for, matching
+from mirofish_contracts.core.contract import help_for, matching
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.messages import suggestion
+from mirofish_contracts.core.migrations import RENAMED
 from mirofish_contracts.core.settings_file import load_settings
 from mirofish_contracts.engine import suite
 from mirofish_contracts.reporting.priorities import HARMS

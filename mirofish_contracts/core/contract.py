@@ -123,8 +123,6 @@ class Contract:
 
 CONTRACTS: dict[str, Contract] = {}
 SWITCHED_OFF = "switched off in the settings"
-RENAMED: dict[str, str] = {}
-"""Violation ids of earlier releases, which baselines and reports may hold, and today's."""
 
 
 def contract(

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mirofish_contracts.core.contract import CONTRACTS, RENAMED, is_race
+from mirofish_contracts.core.contract import CONTRACTS, is_race
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.extents import describe_extent
+from mirofish_contracts.core.migrations import RENAMED
 from mirofish_contracts.core.results import (
     RANGES_TABLE,
     ContractResult,
