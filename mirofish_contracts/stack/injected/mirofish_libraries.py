@@ -16,13 +16,11 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-from mirofish_shortcuts import SHORTCUTS
-
 _ZEP_URL = os.environ.get("MIROFISH_CONTRACTS_ZEP_URL")
 
 
-class _AroundImport(importlib.abc.MetaPathFinder):
-    """The module's own code runs where `adapt` yields."""
+class AroundImport(importlib.abc.MetaPathFinder):
+    """An import hook that patches one module. The module's own code runs where `adapt` yields."""
 
     def __init__(self, name: str, adapt: Callable[[Any], Iterator[None]]) -> None:
         self._name = name
@@ -127,6 +125,4 @@ if _ZEP_URL:
     _ADAPTATIONS["zep_cloud.core.client_wrapper"] = _redirect_zep
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
     _ADAPTATIONS["tiktoken.load"] = _use_stand_in_vocabulary
-if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
-    _ADAPTATIONS |= SHORTCUTS
-sys.meta_path[:0] = [_AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
+sys.meta_path[:0] = [AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
