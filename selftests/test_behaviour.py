@@ -9,7 +9,7 @@ from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps import AwaitEnd, Prepare
 from mirofish_contracts.drivers.documents import saved_bytes
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.tools.diff import differences
+from mirofish_contracts.tools.diff.comparison import differences
 from mirofish_contracts.tools.diff.traits import traits_in
 
 

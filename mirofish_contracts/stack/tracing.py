@@ -1,28 +1,36 @@
-"""The suite's side of `injected/mirofish_trace.py`: it asks for a trace, and collects it."""
+"""Switches on the probes of `injected/mirofish_trace.py`, and reads what they record."""
 
 import contextlib
 import importlib.util
 import itertools
 import json
 import os
+import re
 import threading
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import httpx
 
+from mirofish_contracts.core.history import Act
+
 VARIABLE = "MIROFISH_CONTRACTS_TRACE"
 NOTE = (
-    "To locate violations, the stack's Python was compiled in memory with probes that note which "
-    "lines run, and that keep concurrent calls abreast. "
+    "To locate violations, the stack's Python was compiled in memory with probes that record which "
+    "lines run, and that keep concurrent requests in lockstep. "
     f"--stack-env {VARIABLE}= leaves them out."
 )
 LOCKSTEP_HEADER = "X-Mirofish-Contracts-Together"
 _HEADER = "X-Mirofish-Contracts-Step"
 _LONGEST_TRACE = 16 << 20
 _thread = threading.local()
+
+Line = tuple[str, int]
+"""A file of the checkout, and a line number."""
 
 
 @dataclass(frozen=True)
@@ -32,30 +40,64 @@ class Tracing:
 
     def environment(self, root: Path, code: Path, folder: Path) -> dict[str, str]:
         """The files under `code` are traced into `folder`, by their paths from `root`."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         package = importlib.util.find_spec("coverage")
         assert package
         order = {
             "root": root,
             "code": code,
             "folder": folder,
-            "cache": cache.absolute() / "mirofish-contracts/probes",
+            "cache": caches.absolute() / "mirofish-contracts/probes",
             "coverage": self.coverage and {"package": package.origin, "folder": self.coverage},
         }
         return {VARIABLE: json.dumps(order, default=str)}
 
 
-@dataclass
-class Recording:
-    """What the stack does for one scenario."""
+class Event(NamedTuple):
+    kind: Literal["ran", "handled", "caught", "uncaught", "sent", "logged"]
+    at: float
+    route: str
+    """The route whose request led to it, as `route_pattern` gives it."""
+    background: bool
+    """Whether it happened in a thread or a process that the request had started."""
+    frames: tuple[Line, ...]
+    """Innermost first. For `ran`, the first and the last line of a block, on its first run."""
+    text: str
 
-    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    def during(self, act: Act) -> bool:
+        return act.began <= self.at <= act.ended
+
+
+@cache
+def route_pattern(route: str) -> str:
+    """Returns the route without its parameters' names, which a stack is free to choose."""
+    return re.sub(r"<[^>]*>|\{[^}]*\}", "*", route)
+
+
+@dataclass
+class Trace:
+    """What the stack's own code did in one scenario."""
+
     lines: bytes = b""
+    began: float = 0.0
+    """The `time.monotonic()` at which the history's clock starts."""
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
     _steps: Iterator[int] = field(default_factory=itertools.count)
 
     def begin_step(self) -> None:
-        """Call it in the thread that sends the step's requests."""
+        """Attributes the calling thread's next requests to a new step."""
         _thread.step = f"{self.name}-{next(self._steps)}"
+
+    @cached_property
+    def events(self) -> list[Event]:
+        events = []
+        for line in self.lines.splitlines():
+            # A killed process may leave half a line.
+            with contextlib.suppress(ValueError, TypeError):
+                kind, at, route, background, frames, text = json.loads(line)
+                route, own = route_pattern(route), tuple((file, n) for file, n in frames if file)
+                events.append(Event(kind, at - self.began, route, background, own, text))
+        return sorted(events, key=lambda event: event.at)
 
 
 def name_the_step(request: httpx.Request) -> None:
@@ -63,19 +105,19 @@ def name_the_step(request: httpx.Request) -> None:
 
 
 @contextlib.contextmanager
-def recorded(folder: Path | None) -> Iterator[Recording]:
-    """Its lines are there on exit. A stack that is not traced has no folder."""
-    recording = Recording()
+def recorded(folder: Path | None) -> Iterator[Trace]:
+    """Yields a trace, which is filled in on exit. Without a folder it stays empty."""
+    trace = Trace()
     if folder is None:
-        yield recording
+        yield trace
         return
-    path = folder / recording.name
-    # The folder goes with an interrupted run's stack.
+    path = folder / trace.name
+    # An interrupted run deletes the folder.
     with contextlib.suppress(FileNotFoundError):
         path.touch()
     try:
-        yield recording
+        yield trace
     finally:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-            recording.lines = file.read(_LONGEST_TRACE)
+            trace.lines = file.read(_LONGEST_TRACE)
             path.unlink()

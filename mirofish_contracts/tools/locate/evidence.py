@@ -5,14 +5,14 @@ from typing import Any
 
 from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import Evidence
+from mirofish_contracts.stack.tracing import Event
 from mirofish_contracts.tools.locate.focus import Focus
-from mirofish_contracts.tools.locate.trace import Note
 
 _LONGEST_TEXT = 1200
 _MOST_LOG_LINES = 10
 
 
-def evidence_of(focus: Focus, notes: list[Note]) -> Evidence:
+def evidence_of(focus: Focus, notes: list[Event]) -> Evidence:
     evidence = Evidence(step=str(focus.act.step)[:200], log=_log(focus, notes))
     if exchange := focus.exchange:
         method, _, template = exchange.route.partition(" ")
@@ -50,7 +50,7 @@ def _excerpt(text: str, focus: Focus) -> str:
     return f"{beginning} […] {later}"
 
 
-def _log(focus: Focus, notes: list[Note]) -> list[str]:
+def _log(focus: Focus, notes: list[Event]) -> list[str]:
     """Warnings and errors first, and then the lines nearest to the deciding moment."""
     moment = focus.act.ended
     if focus.call and focus.call.fault:

@@ -3,9 +3,9 @@
 import difflib
 import re
 
+from mirofish_contracts.stack.tracing import Line
 from mirofish_contracts.tools.locate.focus import Focus
 from mirofish_contracts.tools.locate.sources import Sources
-from mirofish_contracts.tools.locate.trace import Line
 
 _TEXT_FILES = (".py", ".txt", ".md", ".j2", ".jinja", ".yaml", ".yml", ".json", ".toml")
 _TWO_NUMBERS = re.compile(r"\d(?:\.\d+)?[^\d.]{1,9}\d")

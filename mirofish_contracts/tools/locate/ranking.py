@@ -9,9 +9,9 @@ from typing import NamedTuple
 from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import Location
 from mirofish_contracts.core.steps.api import Request
+from mirofish_contracts.stack.tracing import Event, Line, route_pattern
 from mirofish_contracts.tools.locate.focus import Focus, quotes
 from mirofish_contracts.tools.locate.sources import Sources
-from mirofish_contracts.tools.locate.trace import Line, Note, shape_of
 
 MOST_LOCATIONS = 5
 # How much of a sign counts, outside the deciding step's own work.
@@ -59,14 +59,14 @@ def _function(line: Line, sources: Sources) -> Function:
 
 class Signs:
     def __init__(
-        self, focus: Focus, notes: list[Note], usual: Collection[object], sources: Sources
+        self, focus: Focus, notes: list[Event], usual: Collection[object], sources: Sources
     ) -> None:
         """`usual` has the frames of what the same step does where it passes."""
         self._focus, self._usual, self._sources = focus, usual, sources
-        self._named = {shape_of(route) for route in focus.routes}
+        self._named = {route_pattern(route) for route in focus.routes}
         writes = [e.route for act in (focus.act, *focus.others) for e in act.exchanges]
         self._commands = {
-            shape_of(route)
+            route_pattern(route)
             for route in writes
             if not route.startswith("GET ") and not route.endswith("status")
         }
@@ -94,7 +94,7 @@ class Signs:
         yield from self._work()
         yield from self._changes(changed)
 
-    def _weight(self, note: Note) -> float:
+    def _weight(self, note: Event) -> float:
         focus = self._focus
         if isinstance(focus.act.step, Request):
             return float(note.during(focus.act) and note.route in self._named)
@@ -109,7 +109,7 @@ class Signs:
             return share * (1 if note.background else _NEARBY)
         return _ELSEWHERE
 
-    def _of(self, *kinds: str) -> list[tuple[Note, float]]:
+    def _of(self, *kinds: str) -> list[tuple[Event, float]]:
         return [(note, weight) for note, weight in self._notes if note.kind in kinds]
 
     def _handlers(self) -> Iterator[Sign]:
@@ -171,7 +171,7 @@ class Signs:
 
     def _work(self) -> Iterator[Sign]:
         """A helper that serves every route says little about this one."""
-        blocks: dict[Function, list[tuple[Note, float]]] = defaultdict(list)
+        blocks: dict[Function, list[tuple[Event, float]]] = defaultdict(list)
         for note, weight in self._of("ran"):
             blocks[_function(note.frames[0], self._sources)].append((note, weight))
         for own in blocks.values():

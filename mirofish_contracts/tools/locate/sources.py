@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
-from mirofish_contracts.tools.locate.trace import Line
+from mirofish_contracts.stack.tracing import Line
 
 _LARGEST_FILE = 1 << 20
 _NOT_THE_PRODUCT = {"test", "tests", "docs", "examples", "dist"}
