@@ -2,8 +2,8 @@ import pytest
 
 from mirofish_contracts.core import redaction
 from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.stores import scripted_model
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,6 @@ def no_secrets_of_other_tests(monkeypatch):
 @pytest.fixture
 def provider():
     """The scripted provider on a real socket, with no scenario open."""
-    server = ProviderServer(ScriptedModel(Settings()))
+    server = ProviderServer(scripted_model(Settings()))
     yield server
     server.stop()

@@ -1,4 +1,4 @@
-"""How the stack's libraries are adapted as they are imported."""
+"""How the stack's libraries are patched as they are imported."""
 
 import hashlib
 import subprocess
@@ -29,6 +29,14 @@ def in_the_stacks_python(folder, packages, code, **env):
     run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=60)
     assert run.returncode == 0, run.stderr
     return run.stdout.split()
+
+
+def test_a_stores_patch_is_applied_as_its_library_is_imported(tmp_path):
+    kuzu = "class Database:\n    def __init__(self, max_db_size=8 << 40, **_): print(max_db_size)"
+    sizes = in_the_stacks_python(
+        tmp_path, {"kuzu/__init__.py": kuzu}, "import kuzu; kuzu.Database()"
+    )
+    assert sizes == [str(1 << 30)]
 
 
 @pytest.mark.parametrize("cached", [[], ["cl100k_base"], ["o200k_base"], [*tokenizer.VOCABULARIES]])

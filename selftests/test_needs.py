@@ -6,47 +6,81 @@ from pathlib import Path
 
 import pytest
 
-from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.llm.model import ScriptedModel
-from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts import stores
+from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.ports import free_port
+from mirofish_contracts.core.settings import Neo4j, Settings
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout
-from mirofish_contracts.stack.needs import REDIRECT_NOTE, ZEP_NOTE, Needs, needs_of
+from mirofish_contracts.stack.needs import setup_for
+from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stores import graphiti, kuzu, neo4j, zep
+from mirofish_contracts.stores.base import StoreServers
 
 PROVIDER = "http://127.0.0.1:9"
+EVERY_STORE = "import zep_cloud\nimport kuzu\nimport graphiti_core\nuri = getenv('NEO4J_URI')\n"
 
 
 @pytest.fixture
-def needs(tmp_path):
-    def of(source, name="backend/app/store.py", provider=PROVIDER):
+def source_of(tmp_path):
+    def write(text, name="backend/app/store.py"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(source if isinstance(source, bytes) else source.encode())
-        return needs_of(Checkout(tmp_path, Path(sys.executable), Path(), ()), provider)
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return Source(Checkout(tmp_path, Path(sys.executable), Path(), ()))
 
-    return of
+    return write
 
 
-EVERYTHING = "import oasis\nimport zep_cloud\nuri = getenv('NEO4J_URI')\n"
+@pytest.fixture
+def needs(source_of):
+    return lambda text: setup_for(source_of(text), PROVIDER)
 
 
 @pytest.mark.parametrize("name", ["README.md", "backend/tests/a.py", "test_a.py", ".venv/a.py"])
-def test_only_the_products_source_counts(needs, name):
-    assert needs(EVERYTHING, name) == Needs()
+def test_only_the_products_source_counts(source_of, name):
+    assert stores.used_by(source_of(EVERY_STORE, name), Settings()) == []
 
 
-def test_comments_and_similar_names_do_not_count(needs):
-    source = "# import zep_cloud\n  # getenv('NEO4J_URI')\nimport oasis_notes\nzep = 'zep_cloud'"
-    assert needs(source) == Needs()
+def test_comments_and_similar_names_do_not_count(source_of):
+    text = "# import zep_cloud\n  # getenv('NEO4J_URI')\nimport kuzu_notes\nzep = 'zep_cloud'"
+    assert stores.used_by(source_of(text), Settings()) == []
 
 
-def test_source_that_would_not_parse_or_decode_is_still_read(needs):
-    found = needs(b"\xff\x00 def (\n" + EVERYTHING.encode())
-    assert (found.bolt, found.oasis, found.notes) == (True, True, (ZEP_NOTE,))
+def test_source_that_would_not_parse_or_decode_is_still_read(source_of):
+    source = source_of(b"\xff\x00 def (\n" + EVERY_STORE.encode())
+    assert stores.used_by(source, Settings()) == [
+        graphiti.STORE,
+        kuzu.STORE,
+        neo4j.STORE,
+        zep.STORE,
+    ]
 
 
-def test_an_import_inside_a_function_counts(needs):
-    found = needs("def run():\n    from oasis.env import make\n    from graphiti_core import G")
-    assert (found.oasis, found.env) == (True, {"GRAPHITI_TELEMETRY_ENABLED": "false"})
+def test_an_import_inside_a_function_counts(source_of):
+    source = source_of("def run():\n    from graphiti_core.nodes import Node")
+    (store,) = stores.used_by(source, Settings())
+    setup = store.start(source, Settings(), None, PROVIDER)
+    assert setup.env == {"GRAPHITI_TELEMETRY_ENABLED": "false"}
+
+
+def test_a_neo4j_in_the_settings_is_used_and_checked(source_of):
+    source, uri = source_of(""), f"bolt://127.0.0.1:{free_port()}"
+    settings = Settings(neo4j=Neo4j(uri=uri))
+    (store,) = stores.used_by(source, settings)
+    assert store.start(source, settings, None, PROVIDER).env["NEO4J_URI"] == uri
+    with pytest.raises(SetupError, match="Nothing listens"):
+        store.check(settings, None)
+
+
+def test_stacks_that_share_servers_start_each_once():
+    servers, starts = StoreServers("workspace", 5), []
+
+    def start(workspace, seconds):
+        starts.append((workspace, seconds))
+        return "login"
+
+    assert [servers.once(start), servers.once(start)] == ["login", "login"]
+    assert starts == [("workspace", 5)]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +94,7 @@ def test_an_import_inside_a_function_counts(needs):
         ("getenv('API_RATE_LIMIT_ENABLED')", {"API_RATE_LIMIT_ENABLED": "false"}),
     ],
 )
-def test_a_switch_is_set_and_said(needs, source, env):
+def test_a_switch_is_set_and_noted(needs, source, env):
     found = needs(source)
     assert found.env == env
     assert len(found.notes) == len(env)
@@ -106,20 +140,17 @@ options = {"base_url": "https://api.getzep.com/api/v2"}
 
 @pytest.mark.parametrize(
     ("setup", "notes"),
-    [("options = {}", (ZEP_NOTE,)), (HARD_CODED, (ZEP_NOTE, REDIRECT_NOTE))],
+    [("options = {}", (zep.NOTE,)), (HARD_CODED, (zep.NOTE, zep.REDIRECT_NOTE))],
     ids=["default address", "hard-coded address"],
 )
-def test_zeps_sdk_reaches_the_stand_in(needs, tmp_path, setup, notes):
-    server = ProviderServer(ScriptedModel(Settings()))
-    try:
-        found = needs(ZEP_STACK.format(setup), "run.py", server.url)
-        # Were the redirect to fail, the provider, as the proxy, would refuse the request.
-        env = environment.confinement(server.url, 9) | found.env
-        env |= environment.python_settings(Path(sys.executable))
-        command = [sys.executable, tmp_path / "run.py"]
-        run = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-    finally:
-        server.stop()
+def test_zeps_sdk_reaches_the_stand_in(source_of, provider, tmp_path, setup, notes):
+    source = source_of(ZEP_STACK.format(setup), "run.py")
+    found = zep.STORE.start(source, Settings(), None, provider.url)
+    # If the redirect failed, the provider, as the proxy, would refuse the request.
+    env = environment.confinement(provider.url, 9) | found.env
+    env |= environment.python_settings(Path(sys.executable))
+    command = [sys.executable, tmp_path / "run.py"]
+    run = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert run.stdout == "Ferry\n", run.stderr
     assert found.notes == notes
-    assert not any(server.model.oddities().values())
+    assert not any(provider.model.oddities().values())

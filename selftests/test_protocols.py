@@ -70,7 +70,7 @@ def by_ollama(url, prompt, *, tools=False, stream=False, schema=None):
     answer = ollama.Client(url, trust_env=False, verify=False).chat(
         "m",
         [{"role": "user", "content": prompt}],
-        tools=offered * tools,
+        tools=offered if tools else [],
         stream=stream,
         format=schema,
     )
@@ -98,7 +98,7 @@ def test_text_and_tools(ask, provider, stream):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_spoiled_replies(ask, stream):
+def test_faults_that_change_the_reply(ask, stream):
     assert ask(fault="fence", stream=stream).text.startswith("```json")
     assert ask(fault="cut-short", stream=stream).is_cut
     assert ask(fault="null-content", stream=stream).text == ""
@@ -131,7 +131,7 @@ def test_a_new_stage_is_answered_from_its_schema(ask, provider):
     assert provider.model.oddities()["unrecognised_calls"] == []
 
 
-def test_graphiti_gets_the_planted_facts(ask):
+def test_graphiti_gets_the_scripted_facts(ask):
     names = ("relation_type", "source_entity_name", "target_entity_name", "fact")
     edge = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
     schema = {"type": "object", "properties": {"edges": {"type": "array", "items": edge}}}
@@ -143,12 +143,12 @@ def test_graphiti_gets_the_planted_facts(ask):
     )
 
 
-def test_graphiti_finds_a_generic_thing_in_a_chunk_that_names_nobody(ask):
+def test_graphiti_finds_a_generic_entity_in_a_chunk_that_names_nobody(ask):
     fields = {"name": {"type": "string"}, "entity_type_id": {"type": "integer"}}
     found = {"type": "array", "items": {"type": "object", "properties": fields}}
     schema = {"type": "object", "properties": {"extracted_entities": found}}
     answer = json.loads(ask("<TEXT>It rains.</TEXT>", schema=schema).text)
     assert [each["entity_type_id"] for each in answer["extracted_entities"]] == [0]
-    # Some stacks make an agent of a generic thing, so a scenario's chunk names one of its own.
+    # Some stacks make an agent of a generic entity, so a scenario's chunk names one of its own.
     answer = json.loads(ask(f"<TEXT>{MARKER} zqline0z</TEXT>", schema=schema).text)
     assert [each["name"] for each in answer["extracted_entities"]] == [f"Resident0{MARKER}"]

@@ -9,11 +9,11 @@ from openai.types import CreateEmbeddingResponse
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from mirofish_contracts.core.scenario import Document, Scenario
-from mirofish_contracts.core.script import REPORT_FACT, Fault, Script
+from mirofish_contracts.core.script import PREPARE_STAGES, REPORT_FACT, REPORT_STAGES, Fault, Script
 from mirofish_contracts.core.settings import Settings, StageRule
 from mirofish_contracts.llm.model import ScriptedModel
-from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.llm.wire import responses
+from mirofish_contracts.pipeline.stages import STAGES
 
 MARKER, OTHER = "mfc0000000001", "mfc0000000002"
 TIME = f"Give total_simulation_hours for {MARKER}"
@@ -21,12 +21,10 @@ TOOLS = [{"type": "function", "function": {"name": "create_post"}}]
 
 
 @pytest.fixture
-def server():
-    server = ProviderServer(ScriptedModel(Settings()))
-    server.model.open(MARKER, Scenario())
-    yield server
-    server.model.close(MARKER)
-    server.stop()
+def server(provider):
+    provider.model.open(MARKER, Scenario())
+    yield provider
+    provider.model.close(MARKER)
 
 
 @pytest.fixture
@@ -123,6 +121,18 @@ def test_each_scenario_has_its_own_script_and_ledger(server, client):
     assert server.model.calls(MARKER) == []
 
 
+def test_each_sign_of_a_stage_leads_to_that_stage(server, client):
+    signs = [(name, sign) for name, stage in STAGES.items() for sign in stage.signs]
+    for _, sign in signs:
+        assert ask(client, f"{sign} for {MARKER}").choices[0].message.content
+    assert [call.stage for call in server.model.calls(MARKER)] == [name for name, _ in signs]
+
+
+def test_the_stages_of_a_job_belong_to_its_phase():
+    assert {*PREPARE_STAGES} == {name for name, row in STAGES.items() if row.phase == "prepare"}
+    assert {STAGES[name].phase for name in REPORT_STAGES} == {"report"}
+
+
 def test_a_sign_in_the_users_document_does_not_change_the_stage(server, client):
     text = "The memo lists the agent_configs of last year."
     server.model.open(OTHER, Scenario(documents=(Document(text=text),)))
@@ -178,8 +188,8 @@ def test_an_open_scenarios_conversation_outlasts_the_calls_of_others(server, mon
     def respond(text, **body):
         return post(server, "/v1/responses", model="m", input=text, **body).json()["id"]
 
-    ours, stray = respond(TIME), respond("Hello")
+    ours, other = respond(TIME), respond("Hello")
     for _ in range(3):
         respond("Hello")
-    assert MARKER in str(responses.asked({"previous_response_id": ours}))
-    assert "Hello" not in str(responses.asked({"previous_response_id": stray}))
+    assert MARKER in str(responses.as_chat({"previous_response_id": ours}))
+    assert "Hello" not in str(responses.as_chat({"previous_response_id": other}))

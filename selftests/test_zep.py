@@ -23,8 +23,9 @@ from mirofish_contracts.core.markers import entity_name, new_marker
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import ERROR_WORD, GRAPH_FACT, POST_FACT, Fault, Script
 from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.core.waiting import until
 from mirofish_contracts.llm.server import ProviderServer
+from mirofish_contracts.stores import scripted_model
 from mirofish_contracts.stores.zep import project
 from mirofish_contracts.stores.zep.routes import PREFIX
 
@@ -34,7 +35,7 @@ newer_sdk = pytest.mark.skipif(not IS_NEWER_SDK, reason="this SDK has no Batch A
 
 @pytest.fixture(scope="module")
 def server():
-    server = ProviderServer(ScriptedModel(Settings()))
+    server = ProviderServer(scripted_model(Settings()))
     yield server
     server.stop()
 
@@ -84,13 +85,6 @@ def episodes(count):
 def items(graph, count, text="A chunk"):
     item = zep_cloud.BatchAddItem(type="graph_episode", graph_id=graph, data=text, data_type="text")
     return [item] * count
-
-
-def until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_graph_is_created_once_and_is_gone_when_deleted(zep, new_graph):
@@ -319,19 +313,19 @@ def test_a_fault_refuses_the_whole_request(server, zep, new_graph, kind, status)
 
 
 @pytest.mark.parametrize("kind", ["fence", "null-content", "cut-short", "400-context"])
-def test_trouble_between_zep_and_its_model_is_not_applied(server, zep, new_graph, kind):
+def test_a_fault_between_zep_and_its_model_is_not_applied(server, zep, new_graph, kind):
     graph = new_graph(faults=[Fault(kind=kind, stage="extraction")])
     add(zep, graph)
     assert [(call.fault, call.status) for call in server.model.calls(graph)] == [(None, 200)]
     assert len(zep.graph.node.get_by_graph_id(graph)) == 3
 
 
-def test_a_stall_holds_up_only_its_own_scenario(server, zep, new_graph):
+def test_a_stall_blocks_only_its_own_scenario(server, zep, new_graph):
     stalled, healthy = new_graph(faults=[Fault(kind="stall")]), new_graph()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(add, zep, stalled)
         try:
-            until(lambda: server.model.calls(stalled))
+            assert until(lambda: server.model.calls(stalled), 20)
             assert add(zep, healthy).content
             assert not waiting.done()
         finally:

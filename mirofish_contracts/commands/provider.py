@@ -7,12 +7,11 @@ import threading
 from mirofish_contracts.commands.options import add_settings
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.settings_file import load_settings
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.remote import DEFAULT_ADDRESS, add_control_routes
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.pytest_plugin.plan import is_loopback
 from mirofish_contracts.stack.environment import provider_settings
-from mirofish_contracts.stack.needs import zep_settings
+from mirofish_contracts.stores import STORES, scripted_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +42,15 @@ def run(args: argparse.Namespace) -> int:
             f"{host} is not loopback, so other machines could call the provider. "
             "If a container needs that, pass --allow-remote."
         )
-    model = ScriptedModel(settings)
+    model = scripted_model(settings)
     add_control_routes(model)
     server = ProviderServer(model, host, int(port))
     local = f"{'127.0.0.1' if host == '0.0.0.0' else host}:{server.server_port}"
     url = f"http://{args.advertise}:{server.server_port}" if args.advertise else f"http://{local}"
     print("# Put these in the stack's .env, in place of its own, and restart it.")
-    for name, value in (provider_settings(url) | zep_settings(url)).items():
-        print(f"{name}={value}")
+    for variables in (provider_settings(url), *(store.environment(url) for store in STORES)):
+        for name, value in variables.items():
+            print(f"{name}={value}")
     print(f"# Then: mirofish-contracts run -n auto --stack URL --provider {local}")
     with contextlib.suppress(KeyboardInterrupt):
         threading.Event().wait()

@@ -1,4 +1,4 @@
-"""Every scenario has a marker. It travels with the scenario's text and attributes each call."""
+"""A scenario's marker is in all of its text, and tells whose call the provider is answering."""
 
 import re
 import secrets
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 # Lower-case letters and digits survive user names, Markdown and case folding.
 _MARKER = re.compile(r"mfc[0-9a-f]{10}")
-_RESIDENT = re.compile(r"resident(\d+)mfc", re.IGNORECASE)
+_ENTITY = re.compile(r"resident(\d+)mfc", re.IGNORECASE)
 
 
 def new_marker() -> str:
@@ -26,10 +26,10 @@ def entity_name(number: int, marker: str) -> str:
 
 
 def first_entity_number(text: str) -> int | None:
-    found = _RESIDENT.search(text)
+    found = _ENTITY.search(text)
     return int(found[1]) if found else None
 
 
 def strangers_in(text: str, own: str) -> list[str]:
-    """The markers of other scenarios."""
+    """Returns the markers of other scenarios."""
     return [each for each in markers_in(text) if each != own]

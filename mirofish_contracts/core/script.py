@@ -17,14 +17,14 @@ PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
 # The stage of a call that no rule recognises.
 UNRECOGNISED = "unrecognised"
-# A call to the graph store. It is entered in the ledger only while a fault is aimed at it.
+# A call to the graph store. It is recorded in the ledger only while a fault is aimed at it.
 GRAPH_READ, GRAPH_WRITE = "graph-read", "graph-write"
-# The graph store refuses, and no client's own retry hides that.
+# The fault for a graph store: no client retries it, so the stack's own code meets it.
 STORE_FAULT: Final = "403-spent"
 # What a call's `fault` says when no scripted fault is behind it.
 TOO_LONG, CUT_TO_WINDOW = "400-context", "cut-to-window"
 
-# Planted words, to see how far each travels. Letters only: renderers eat `_` and `*`.
+# Fixed canaries. They have only letters, because Markdown renderers drop `_` and `*`.
 DOCUMENT_FACT = "factofthedocument"
 GRAPH_FACT = "factofthegraph"
 POST_FACT = "factofapost"
@@ -41,6 +41,7 @@ INVENTED_WORD = "wordneverretrieved"
 ERROR_WORD = "wordofanerror"
 SECOND_CALL_WORD = "wordofasecondcall"
 
+# The kinds of fault, by family. llm/faults.py says what each does.
 Wrapping = Literal["fence", "think", "prose-before", "prose-after"]
 BadReply = Literal[
     "null-content",
@@ -76,7 +77,7 @@ FaultKind = (
 
 
 class Fault(Value):
-    """Spoils `count` calls of a stage, from call number `first`. None means every one."""
+    """Hits `count` calls of a stage, from call number `first`. None means every call or stage."""
 
     kind: FaultKind
     stage: str | None = None
@@ -105,7 +106,7 @@ class Fault(Value):
 
 
 class Canaries(Value):
-    """Makes the model give each thing a word of its own; see `model/world.py`."""
+    """Makes the model give each thing a canary of its own; see pipeline/canaries.py."""
 
     sections: int = Field(default=3, ge=1)
     consults: bool = False
@@ -117,7 +118,7 @@ class Script(Value):
     """How many entities extraction finds."""
     world: Canaries | None = None
     replies: dict[str, dict[str, JsonValue]] = {}
-    """By stage: fields laid over the good reply. For `agent-config`, over each of its rows."""
+    """By stage: fields that override the good reply's. For `agent-config`, those of each row."""
     verbatim: dict[str, str] = {}
     """By stage: the whole reply, as a real model once gave it."""
     faults: tuple[Fault, ...] = ()
@@ -126,10 +127,10 @@ class Script(Value):
     pace: float = Field(default=0.0, ge=0, allow_inf_nan=False)
     """Seconds that an agent's call takes, so that a run lasts without using the CPU."""
     provider: str | None = None
-    """The profile whose rules the provider follows. Without one it is lenient."""
+    """The preset whose rules the provider follows. Without one it is lenient."""
     long_facts: int = Field(default=0, ge=0)
     """How many more facts extraction finds, of 480 characters each."""
     window: int | None = None
-    """The tokens that a request and its `max_tokens` may come to, in place of the profile's."""
+    """The tokens that a request and its `max_tokens` may come to, in place of the preset's."""
     swell_after: int | None = None
     """From this turn on, an agent that has forgotten nothing writes very long posts."""

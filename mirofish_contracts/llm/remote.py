@@ -5,17 +5,19 @@ import time
 from typing import Any
 
 import httpx
+from pydantic import BaseModel, validate_call
 
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.history import Call
 from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.script import Fault, Script
+from mirofish_contracts.core.script import Fault
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import CONTROL_PREFIX
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
+_METHODS = ("open", "set_faults", "set_profile", "calls", "close", "oddities")
 
 
 def provider_url(settings: Settings) -> str:
@@ -24,35 +26,21 @@ def provider_url(settings: Settings) -> str:
 
 
 def add_control_routes(model: ScriptedModel) -> None:
+    """Lets a `RemoteProvider` call the model's methods."""
     model.given = None
+    methods = {name: validate_call(getattr(model, name)) for name in _METHODS}
 
-    def control(request: httpx.Request, action: str) -> httpx.Response:
-        asked = json.loads(request.content)
-        marker = asked.get("marker", "")
-        answer: Any = None
-        match action:
-            case "open":
-                model.open(marker, Scenario.model_validate(asked["scenario"]))
-            case "set-faults":
-                model.set_faults(marker, Script.model_validate(asked["script"]).faults)
-            case "set-profile":
-                model.set_profile(marker, asked["name"])
-            case "calls":
-                calls = model.calls(marker)[asked["since"] :]
-                answer = [call.model_dump(exclude_defaults=True) for call in calls]
-            case "close":
-                model.close(marker)
-            case "oddities":
-                answer = model.oddities()
-        return httpx.Response(200, text=json.dumps({"answer": answer}))
+    def control(request: httpx.Request, name: str) -> httpx.Response:
+        answer = {"answer": methods[name](**json.loads(request.content))}
+        text = json.dumps(answer, default=lambda call: call.model_dump(exclude_defaults=True))
+        return httpx.Response(200, text=text)
 
-    model.router.post(path__regex=rf"^{CONTROL_PREFIX}(?P<action>[a-z-]+)$").mock(
-        side_effect=control
-    )
+    pattern = f"^{CONTROL_PREFIX}(?P<name>{'|'.join(methods)})$"
+    model.router.post(path__regex=pattern).mock(side_effect=control)
 
 
 class RemoteProvider:
-    """Both processes run on one machine, so they read one monotonic clock."""
+    """A provider in another process. It is on this machine, so both read one monotonic clock."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -61,22 +49,21 @@ class RemoteProvider:
         self._before = self._ask("oddities")
 
     def open(self, marker: str, scenario: Scenario) -> None:
-        # The provider need not know the steps, which may come from an extension.
+        # The provider may not know the steps, which can come from an extension.
         played = scenario.model_copy(update={"script": script_to_play(scenario)})
         self._ask("open", marker=marker, scenario=played.model_dump(exclude={"steps"}))
         self._settled[marker] = []
 
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
-        self._ask("set-faults", marker=marker, script=Script(faults=faults).model_dump())
+        self._ask("set_faults", marker=marker, faults=faults)
 
     def set_profile(self, marker: str, name: str | None) -> None:
-        self._ask("set-profile", marker=marker, name=name)
+        self._ask("set_profile", marker=marker, name=name)
 
     def calls(self, marker: str) -> list[Call]:
         settled = self._settled[marker]
-        recent = self._ask("calls", marker=marker, since=len(settled))
-        calls = settled + [Call(**call) for call in recent]
-        # A call's outcome is entered after its arrival, so young ones are fetched again.
+        calls = settled + [Call(**c) for c in self._ask("calls", marker=marker, since=len(settled))]
+        # A call's outcome is recorded after its arrival, so recent ones are fetched again.
         self._settled[marker] = [call for call in calls if call.at < time.monotonic() - 10]
         return calls
 
@@ -88,9 +75,10 @@ class RemoteProvider:
         now = self._ask("oddities")
         return {kind: sorted({*now[kind]} - {*before}) for kind, before in self._before.items()}
 
-    def _ask(self, action: str, **arguments: Any) -> Any:
+    def _ask(self, method: str, **arguments: Any) -> Any:
         try:
-            response = self._http.post(f"{CONTROL_PREFIX}{action}", content=json.dumps(arguments))
+            content = json.dumps(arguments, default=BaseModel.model_dump)
+            response = self._http.post(CONTROL_PREFIX + method, content=content)
             return response.raise_for_status().json()["answer"]
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError) as error:
             raise SetupError(

@@ -1,8 +1,8 @@
-"""What the provider makes of a call, in no wire format."""
+"""The provider's reply to a call, or its error, independent of any protocol."""
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class Reply:
     data: Any = None
     """What `content` encodes, at the stages that ask for JSON. For embeddings, the vectors."""
     prompt_tokens: int | None = None
-    """How many the model read, if that is not the whole request."""
-    hollow: bool = False
-    """The envelope has null where the message belongs."""
-    cut_midway: bool = False
-    """The connection breaks in the middle of it."""
+    """How many tokens the model read, if that is not the whole request."""
+    no_message: bool = False
+    """The response has null where the message belongs."""
+    breaks: Literal["cut-midway"] | None = None
+    """The connection breaks in the middle of the response."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Failure:
     parameter: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     body: Any = None
-    """A provider's own shape for it, on OpenAI's routes."""
-    dropped: bool = False
+    """The provider's own error body, in place of OpenAI's."""
+    breaks: Literal["dropped"] | None = None
     """The connection breaks before any byte."""
 
 

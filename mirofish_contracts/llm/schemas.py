@@ -14,13 +14,13 @@ from mirofish_contracts.llm.wire.chat_request import ChatRequest
 Schema = dict[str, Any]
 
 _OPENING = re.compile(r'\{\s*"(\$defs|\$schema|properties|type|title|description|additionalProp)')
-_MOMENT = "2030-01-01T00:00:00Z"
+_TIME = "2030-01-01T00:00:00Z"
 # Only a schema that contains itself goes deeper.
-_DEEPEST = 12
+_MOST_DEPTH = 12
 
 
 def forced_tool(request: ChatRequest) -> dict[str, Any] | None:
-    """The one function that the model has to call."""
+    """Returns the one function that the model has to call, if there is one."""
     choice, tools = request.body.get("tool_choice"), request.body.get("tools")
     if not choice or not isinstance(tools, list):
         return None
@@ -32,13 +32,13 @@ def forced_tool(request: ChatRequest) -> dict[str, Any] | None:
 
 
 def declared_schema(request: ChatRequest) -> Schema:
-    """Empty if there is none."""
+    """Returns the schema of the response format or of the forced tool, or an empty one."""
     wanted = _at(request.body, "response_format", "json_schema", "schema")
     return wanted or _at(forced_tool(request), "parameters")
 
 
 def pasted_schema(prompt: str) -> Schema:
-    """The last one in the prompt, where clients put it for a provider that takes none."""
+    """Returns the last schema in the prompt, where clients put it if a provider takes none."""
     schema: Schema = {}
     end = 0 if '"properties"' in prompt else len(prompt)
     while opening := _OPENING.search(prompt, end):
@@ -62,7 +62,7 @@ def fitted(answer: Any, schema: Schema, filler: str, untouched: Collection[str] 
 
     def fit(value: Any, part: Any, depth: int) -> Any:
         part = _resolved(part, schema)
-        if depth > _DEEPEST:
+        if depth > _MOST_DEPTH:
             return None
         kinds = part.get("type")
         branches = part.get("anyOf") or part.get("oneOf")
@@ -90,10 +90,14 @@ def fitted(answer: Any, schema: Schema, filler: str, untouched: Collection[str] 
 
 
 def _scalar(value: Any, schema: Schema, filler: str) -> Any:
-    liked = [value] * (value is not None) + [schema[key] for key in ("default",) if key in schema]
+    preferred = [] if value is None else [value]
+    if "default" in schema:
+        preferred.append(schema["default"])
     try:
-        validator = jsonschema_rs.validator_for(schema, validate_formats=True, retriever=_nowhere)
-        for each in (*liked, filler, False, _MOMENT, _MOMENT[:10]):
+        validator = jsonschema_rs.validator_for(
+            schema, validate_formats=True, retriever=_never_fetch
+        )
+        for each in (*preferred, filler, False, _TIME, _TIME[:10]):
             if validator.is_valid(each):
                 return each
         return jsonschema_default.create_from(schema)
@@ -101,7 +105,7 @@ def _scalar(value: Any, schema: Schema, filler: str) -> Any:
         return value  # The schema itself is faulty.
 
 
-def _nowhere(address: str) -> Any:
+def _never_fetch(address: str) -> Any:
     raise ValueError(f"{address} is not fetched")
 
 

@@ -1,8 +1,9 @@
 """Serves the provider's routes on a real socket, since the stack is another process.
 
-The same socket is the stack's HTTP proxy: a request for any other address is refused and noted.
+The same socket is the stack's HTTP proxy: a request for any other address is refused and listed.
 """
 
+import contextlib
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,7 +15,9 @@ from respx.models import AllMockedAssertionError
 
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.llm.reply import Failure
 from mirofish_contracts.llm.wire import chat_completions
+from mirofish_contracts.llm.wire.routes import BREAK_HEADER
 
 CONTROL_PREFIX = "/control/"
 _LARGEST_REQUEST = 256 << 20
@@ -48,11 +51,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
-        # Runners are killed in mid-call all the time.
-        try:
+        # Runners are often killed in the middle of a call.
+        with contextlib.suppress(ConnectionError):
             super().handle()
-        except ConnectionError:
-            self.close_connection = True
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -67,24 +68,21 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers.get("content-length") or 0)
         if size > _LARGEST_REQUEST:
             self.close_connection = True
-            return self._send(chat_completions.refusal("the request is too large", 413))
-        content = (
-            self._read_chunks() if "transfer-encoding" in self.headers else self.rfile.read(size)
-        )
+            return self._send_error("the request is too large", 413)
+        is_chunked = "transfer-encoding" in self.headers
+        content = self._read_chunks() if is_chunked else self.rfile.read(size)
         if len(content) < size:
             raise ConnectionResetError
         if target.path.startswith(CONTROL_PREFIX) and not self._from_this_machine():
-            return self._send(
-                chat_completions.refusal("only this machine may script the provider", 403)
-            )
+            return self._send_error("only this machine may script the provider", 403)
         url = f"{self.server.url}{target.path}{'?' if target.query else ''}{target.query}"
         request = httpx.Request(self.command, url, headers=self.headers.items(), content=content)
         router = self.server.model.router
         try:
             response = router.handler(request)
         except AllMockedAssertionError:
-            self.server.model.note_unrecognised(f"{self.command} {target.path}")
-            response = chat_completions.refusal("the scripted provider has no such route", 404)
+            self.server.model.note("unrecognised_calls", f"{self.command} {target.path}")
+            response = chat_completions.error(Failure("the provider has no such route", 404))
         finally:
             # respx keeps every request, and the ledger already has what matters.
             router.reset()
@@ -107,15 +105,18 @@ class _Handler(BaseHTTPRequestHandler):
     def _refuse(self, host: str) -> None:
         self.server.model.note_refused(host)
         self.close_connection = True
-        self._send(chat_completions.refusal("mirofish-contracts refuses outbound requests", 403))
+        self._send_error("mirofish-contracts refuses outbound requests", 403)
+
+    def _send_error(self, message: str, status: int) -> None:
+        self._send(chat_completions.error(Failure(message, status)))
 
     def _send(self, response: httpx.Response) -> None:
         content = response.read()
-        breaking = response.headers.get(chat_completions.BREAK_HEADER)
+        breaking = response.headers.get(BREAK_HEADER)
         if breaking != "dropped":
             self.send_response(response.status_code)
             for name, value in response.headers.items():
-                if name not in (chat_completions.BREAK_HEADER, "content-length"):
+                if name not in (BREAK_HEADER, "content-length"):
                     self.send_header(name, value)
             self.send_header("content-length", str(len(content)))
             self.end_headers()

@@ -1,9 +1,10 @@
-"""What becomes of a request that is longer than the model's window."""
+"""Cuts a request that is longer than the model's window, as Ollama does."""
 
 import json
 from typing import Any
 
 from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.script import CUT_TO_WINDOW, MARKER
 from mirofish_contracts.llm.wire.chat_request import ChatRequest, text_of, tokens_in
@@ -13,22 +14,24 @@ _FRAME = 5
 
 
 def cut_to_window(chat: ChatRequest, window: int, call: Call, marker: str) -> int:
-    """Enters what Ollama would leave out, and returns how many tokens its model would read.
+    """Records what Ollama would leave out, and returns how many tokens its model would read.
 
     It drops the oldest messages, but no system message and not the last. Of a prompt that is
     still too long it keeps the end.
     """
-    window = _asked_window(chat) or window
+    # Only Ollama's own route takes `num_ctx`.
+    asked = mapping(chat.body.get("options")).get("num_ctx") if chat.path == "/api/chat" else None
+    window = asked if asked and isinstance(asked, int) else window
     tools = tokens_in(json.dumps(chat.body["tools"])) if chat.tools else 0
-    sizes = [tokens_in(_whole(each)) + _FRAME for each in chat.messages]
+    sizes = [tokens_in(_text(each)) + _FRAME for each in chat.messages]
     whole = read = tools + sum(sizes)
     kept, lost = [], []
     for message, size in zip(chat.messages, sizes, strict=True):
         if read > window and message.get("role") != "system" and message is not chat.messages[-1]:
             read -= size
-            lost.append(_whole(message))
+            lost.append(_text(message))
         else:
-            kept.append(_whole(message))
+            kept.append(_text(message))
     if read > window:
         text = "\n".join(kept)
         lost.insert(0, text[: len(text) * (read - window) // read])
@@ -39,13 +42,6 @@ def cut_to_window(chat: ChatRequest, window: int, call: Call, marker: str) -> in
     return read
 
 
-def _whole(message: dict[str, Any]) -> str:
+def _text(message: dict[str, Any]) -> str:
     calls = message.get("tool_calls")
     return text_of(message.get("content")) + (json.dumps(calls) if calls else "")
-
-
-def _asked_window(chat: ChatRequest) -> int | None:
-    """Only Ollama's own route takes `num_ctx`."""
-    options = json.loads(chat.raw).get("options") if chat.path == "/api/chat" else None
-    asked = options.get("num_ctx") if isinstance(options, dict) else None
-    return asked if isinstance(asked, int) else None

@@ -6,25 +6,26 @@ import ssl
 from collections.abc import Iterable
 from pathlib import Path
 
+from mirofish_contracts.llm import presets
 from mirofish_contracts.llm.wire.chat_completions import MODEL
 from mirofish_contracts.stack.injected.mirofish_network import ANY_PORT, Service, is_loopback
 
-API_KEY = "sk-scripted-0c5e7a1b9d3f4e62"
+API_KEY = presets.API_KEY
 STARTUP = Path(__file__).parent / "injected"
 # A line that is a path, or code that adds one.
-_LAYER = re.compile(
+_PTH_ENTRY = re.compile(
     r"""^(?!import\s|#)(.+)$|(?:addsitedir|append)\(r?["'](.+?)["']""", re.MULTILINE
 )
 
 
 def provider_settings(provider_url: str) -> dict[str, str]:
-    """Also what a user gives a stack that they start themselves."""
+    """Returns the variables that point a stack at the provider, also one that the user starts."""
     base = f"{provider_url}/v1"
     return {
         **dict.fromkeys(("LLM_BASE_URL", "LLM_BOOST_BASE_URL"), base),
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE_URL"), base),
         **dict.fromkeys(("LLM_API_KEY", "LLM_BOOST_API_KEY", "OPENAI_API_KEY"), API_KEY),
-        # camel-ai never trims memory for a name it does not know, as in the audit's runs.
+        # camel-ai never trims memory for a model name that it does not know.
         **dict.fromkeys(("LLM_MODEL_NAME", "LLM_BOOST_MODEL_NAME"), MODEL),
         "EMBEDDING_BASE_URL": provider_url,
     }
@@ -48,22 +49,22 @@ def confinement(provider_url: str, port: int, services: Iterable[Service] = ()) 
 
 
 def _no_proxy_entry(host: str, port: int) -> str:
-    """The port keeps the stack from other servers on loopback. Elsewhere the policy checks it."""
+    """Names the port on loopback, to keep the stack from other servers there."""
     # HTTP clients match neither a default port nor one after an IPv6 address.
     has_port = is_loopback(host) and port not in (ANY_PORT, 80, 443) and ":" not in host
     return f"{host}:{port}" if has_port else host
 
 
 def libraries(python: Path) -> list[Path]:
-    """The venv's own folder of packages, and those that its `.pth` files layer beneath it."""
+    """Returns the venv's folder of packages, and the folders that its `.pth` files add."""
     folders = list(python.parent.parent.glob("lib/*/site-packages"))
     for folder in folders:
         for file in sorted(folder.glob("*.pth")):
             text = file.read_text(errors="replace") if file.is_file() else ""
-            for plain, added in _LAYER.findall(text):
-                layer = os.path.normpath(folder / (plain or added).strip())
-                if os.path.isdir(layer) and Path(layer) not in folders:
-                    folders.append(Path(layer))
+            for plain, added in _PTH_ENTRY.findall(text):
+                path = os.path.normpath(folder / (plain or added).strip())
+                if os.path.isdir(path) and Path(path) not in folders:
+                    folders.append(Path(path))
     return folders
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -10,21 +9,21 @@ from pathlib import Path
 
 import psutil
 
-from mirofish_contracts import SUITE_ROOT
+from mirofish_contracts import SUITE_ROOT, stores
 from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.ports import free_port
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.waiting import until
-from mirofish_contracts.stack import environment, network, tracing
+from mirofish_contracts.stack import environment, needs, network, tracing
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
-from mirofish_contracts.stack.needs import needs_of
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
+from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.tracing import Tracing
-from mirofish_contracts.stack.workspace import Child, free_port
-from mirofish_contracts.stores.neo4j import server
-from mirofish_contracts.stores.neo4j.faults import PREFIX
-from mirofish_contracts.stores.neo4j.server import Database
+from mirofish_contracts.stack.workspace import Child
+from mirofish_contracts.stores import statement_faults
+from mirofish_contracts.stores.base import Setup, StoreServers
 
 
 class LaunchedStack(Stack):
@@ -38,17 +37,18 @@ class LaunchedStack(Stack):
         settings: Settings,
         provider_url: str,
         fork_server: ForkServer | None = None,
-        store: Database | None = None,
+        servers: StoreServers | None = None,
         traced: Tracing | None = None,
         on_refusal: Callable[[str], None] = lambda address: None,
     ) -> None:
-        """Without a `store`, it gets a graph database of its own if it needs one.
+        """Starts the stack. Without `servers`, it starts the graph store's server for itself.
 
-        `on_refusal` is told of each address that it was kept from.
+        `on_refusal` is called with each address that the stack was not allowed to reach.
         """
         port = free_port()
         super().__init__(settings, f"http://127.0.0.1:{port}")
-        self.fork_server, self._store = fork_server, store
+        self.fork_server = fork_server
+        self._servers = servers or StoreServers(self.workspace, settings.timing.start)
         self.secrets.append(str(self.workspace.folder))
         self.env = environment.provider_settings(provider_url)
         self.env |= environment.confinement(provider_url, port, network.named_services(settings))
@@ -57,24 +57,24 @@ class LaunchedStack(Stack):
         self._on_refusal = on_refusal
         self._provider_url, self._store_faults = provider_url, self.workspace.folder / "faults"
         self._store_faults.mkdir()
-        self.env["MIROFISH_CONTRACTS_STORE_FAULTS"] = str(self._store_faults)
+        self.env[statement_faults.VARIABLE] = str(self._store_faults)
         try:
             if settings.stack:
-                self._lay_out(find_checkout(settings), provider_url)
+                self._set_up_checkout(find_checkout(settings))
             else:
-                self._lay_out_reference()
+                self._set_up_reference()
             if traced:
                 self._trace(traced)
-            places = {"{port}": str(port), "{provider}": provider_url}
-            self._command = [_filled(word, places) for word in self._command]
+            values = {"{port}": str(port), "{provider}": provider_url}
+            self._command = [_filled(word, values) for word in self._command]
             self.env |= {k: v for k, v in settings.launch.env.items() if k != "TIKTOKEN_CACHE_DIR"}
-            self.env = {name: _filled(value, places) for name, value in self.env.items()}
+            self.env = {name: _filled(value, values) for name, value in self.env.items()}
             self._backend = self._start()
         except BaseException:
             self.close()
             raise
 
-    def _lay_out_reference(self) -> None:
+    def _set_up_reference(self) -> None:
         self._command = [sys.executable, "-m", "reference"]
         self._directory = self.workspace.folder
         self.env["PYTHONPATH"] = str(SUITE_ROOT)
@@ -89,35 +89,26 @@ class LaunchedStack(Stack):
             self.notes.append(tracing.NOTE)
         self.http.event_hooks["request"].append(tracing.name_the_step)
 
-    def _lay_out(self, checkout: Checkout, provider_url: str) -> None:
-        folder = self.workspace.folder
+    def _set_up_checkout(self, checkout: Checkout) -> None:
+        folder, settings, url = self.workspace.folder, self.settings, self._provider_url
         self.checkout, self.root = checkout.path, folder / "stack"
         checkout.copy_to(self.root)
-        self._command = list(checkout.command)
-        self._directory = self.root / checkout.directory
-        needs = needs_of(checkout, provider_url)
-        self.env |= environment.python_settings(checkout.python) | needs.env
-        self.notes += needs.notes
-        if needs.zep and not needs.bolt:
-            # The stand-in loses no write, and builds that poll it would queue for minutes.
-            self.unlocked.add("graphs")
-        if needs.oasis:
-            env, notes = oasis.supply(checkout, self.settings, folder)
-            self.env |= env
-            self.notes += notes
+        self._command, self._directory = list(checkout.command), self.root / checkout.directory
+        source = Source(checkout)
+        setups = [Setup(environment.python_settings(checkout.python)), needs.setup_for(source, url)]
+        if source.imports("oasis"):
+            setups.append(Setup(*oasis.supply(checkout, settings, folder)))
         if self.fork_server:
             self.env[oasis.VARIABLE] = str(self.fork_server.folder)
-        bolt = self.settings.neo4j
-        if needs.bolt and not bolt:
-            store = self._store or Database(self.workspace, self.settings.timing.start)
-            bolt, self.lock_folders["graphs"] = store.login(), store.folder
-            self.notes.append(server.NOTE)
-        if bolt:
-            self.env |= {
-                **dict.fromkeys(("NEO4J_URI", "NEO4J_URL"), bolt.uri),
-                **dict.fromkeys(("NEO4J_USER", "NEO4J_USERNAME"), bolt.user),
-                "NEO4J_PASSWORD": bolt.password,
-            }
+        used = stores.used_by(source, settings)
+        setups += [store.start(source, settings, self._servers, url) for store in used]
+        if used and all(store.parallel_builds for store in used):
+            self.unlocked.add("graphs")
+        for setup in setups:
+            self.env |= setup.env
+            self.notes += setup.notes
+            if setup.shared:
+                self.lock_folders["graphs"] = setup.shared
 
     def _start(self) -> Child:
         backend = self.workspace.spawn(self._command, cwd=self._directory, env=self.env)
@@ -163,16 +154,7 @@ class LaunchedStack(Stack):
         return until(lambda: not self._backend.alive, self.settings.timing.request)
 
     def watch_store(self, marker: str, marks: Iterable[str]) -> Callable[[], None]:
-        # The stack names its graphs, and only a plain name can be a file's.
-        files = [self._store_faults / each for each in marks if re.fullmatch(r"[\w-]{8,99}", each)]
-        for file in files:
-            file.write_text(f"{self._provider_url}{PREFIX}/{marker}")
-
-        def undo() -> None:
-            for file in files:
-                file.unlink(missing_ok=True)
-
-        return undo
+        return statement_faults.watch(self._store_faults, self._provider_url, marker, marks)
 
     def log_tail(self) -> str:
         return self._backend.log_tail(8)
@@ -189,7 +171,7 @@ class LaunchedStack(Stack):
         super().close()
 
 
-def _filled(text: str, places: dict[str, str]) -> str:
-    for placeholder, value in places.items():
+def _filled(text: str, values: dict[str, str]) -> str:
+    for placeholder, value in values.items():
         text = text.replace(placeholder, value)
     return text

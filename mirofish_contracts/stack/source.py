@@ -35,15 +35,16 @@ class Source:
         importing = re.compile(_IMPORT.format(package), re.MULTILINE)
         folders = {file.parent for file, text in self._files.items() if importing.search(text)}
         near = (text for file, text in self._files.items() if folders.intersection(file.parents))
-        found = re.search(pattern, "\n".join(near), re.MULTILINE)
-        return found[0] if found else None
+        return _first(pattern, "\n".join(near))
 
     def find(self, pattern: str) -> str | None:
-        found = re.search(pattern, self._text, re.MULTILINE)
-        return found[0] if found else None
+        return _first(pattern, self._text)
 
     def variables(self, pattern: str) -> dict[str, str]:
-        """The environment variables whose whole name matches, each with its default or ""."""
-        return {
-            name: default for name, default in self._defaults.items() if re.fullmatch(pattern, name)
-        }
+        """Returns the environment variables whose name matches, each with its default or ""."""
+        return {name: v for name, v in self._defaults.items() if re.fullmatch(pattern, name)}
+
+
+def _first(pattern: str, text: str) -> str | None:
+    found = re.search(pattern, text, re.MULTILINE)
+    return found[0] if found else None

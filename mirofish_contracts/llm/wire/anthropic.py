@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.llm.reply import Failure, Reply
 from mirofish_contracts.llm.wire import common
 from mirofish_contracts.llm.wire.chat_request import ChatRequest
@@ -22,14 +23,14 @@ _ERROR_TYPES = {
 }
 
 
-def asked(body: dict[str, Any]) -> dict[str, Any]:
+def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-    turns = [each for turn in common.objects(body.get("messages")) for each in _messages(turn)]
+    turns = [each for turn in rows(body.get("messages")) for each in _messages(turn)]
     wanted = (body.get("output_config") or {}).get("format") or body.get("output_format")
     choice = body.get("tool_choice") or {}
     choices = {"any": "required", "tool": common.function(choice.get("name"))}
-    tools = common.objects(body.get("tools"))
-    return common.present(
+    tools = rows(body.get("tools"))
+    return common.without_none(
         model=body.get("model"),
         messages=system + turns,
         tools=[common.function(each.get("name"), each.get("input_schema")) for each in tools],
@@ -41,7 +42,7 @@ def asked(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _messages(turn: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    blocks, calls, texts = common.objects(turn.get("content")), [], []
+    blocks, calls, texts = rows(turn.get("content")), [], []
     for each in blocks:
         if each.get("type") == "tool_result":
             result = {"tool_call_id": each.get("tool_use_id"), "content": each.get("content")}
@@ -53,7 +54,7 @@ def _messages(turn: dict[str, Any]) -> Iterator[dict[str, Any]]:
             texts.append(each)
     if calls or texts or not blocks:
         content = texts if blocks else turn.get("content")
-        yield common.present(role=turn.get("role"), content=content, tool_calls=calls or None)
+        yield common.without_none(role=turn.get("role"), content=content, tool_calls=calls or None)
 
 
 def error(failure: Failure) -> httpx.Response:
@@ -63,7 +64,7 @@ def error(failure: Failure) -> httpx.Response:
     return httpx.Response(failure.status, json=body, headers=failure.headers)
 
 
-def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
+def response_of(reply: Reply, request: ChatRequest) -> httpx.Response:
     blocks: list[dict[str, Any]] = []
     if reply.reasoning:
         blocks.append({"type": "thinking", "thinking": reply.reasoning, "signature": "scripted"})
@@ -79,13 +80,13 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
         "type": "message",
         "role": "assistant",
         "model": request.body["model"],
-        "content": [] if reply.hollow else blocks,
+        "content": [] if reply.no_message else blocks,
         "stop_reason": "tool_use" if reply.tool_calls else ending,
         "stop_sequence": None,
         "usage": {"input_tokens": read, "output_tokens": written},
     }
     if request.body.get("stream"):
-        return common.named_events(_events(message))
+        return common.event_stream(_events(message))
     return httpx.Response(200, json=message)
 
 

@@ -8,12 +8,10 @@ import httpx
 
 from mirofish_contracts.llm.reply import Failure, Reply
 from mirofish_contracts.llm.wire.chat_request import ChatRequest
-from mirofish_contracts.llm.wire.common import new_id, pieces, token_counts
+from mirofish_contracts.llm.wire.common import function_call, new_id, pieces, token_counts
 
 PATH = r"(/v1)?/chat/completions"
 MODEL = "scripted-model"
-# Tells the server to break the connection: "dropped" before any byte, or "cut-midway".
-BREAK_HEADER = "x-break-connection"
 
 
 def error(failure: Failure) -> httpx.Response:
@@ -22,29 +20,20 @@ def error(failure: Failure) -> httpx.Response:
     return httpx.Response(failure.status, json=body, headers=failure.headers)
 
 
-def refusal(reason: str, status: int = 400) -> httpx.Response:
-    return error(Failure(reason, status))
-
-
-def asked(body: dict[str, Any]) -> dict[str, Any]:
+def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     return body
 
 
-def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
+def response_of(reply: Reply, request: ChatRequest) -> httpx.Response:
     message: dict[str, Any] = {"role": "assistant", "content": reply.content}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
     for each in reply.tool_calls:
-        function = {"name": each.name, "arguments": json.dumps(each.arguments)}
-        call = {"id": new_id("call_"), "type": "function", "function": function}
+        call = function_call(new_id("call_"), each.name, json.dumps(each.arguments))
         message.setdefault("tool_calls", []).append(call)
     read, written = token_counts(reply, request)
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    head = {
-        "id": new_id("chatcmpl-"),
-        "created": int(time.time()),
-        "model": request.body["model"],
-    }
+    head = {"id": new_id("chatcmpl-"), "created": int(time.time()), "model": request.body["model"]}
     finish_reason = "tool_calls" if reply.tool_calls else reply.finish_reason
     if request.body.get("stream"):
         with_usage = (request.body.get("stream_options") or {}).get("include_usage")
@@ -54,10 +43,8 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
         # Rerankers read how sure the model is of its one word.
         token = {"token": reply.content or "", "logprob": 0.0, "bytes": None}
         choice["logprobs"] = {"content": [token | {"top_logprobs": [token]}]}
-    choices = None if reply.hollow else [choice]
-    return httpx.Response(
-        200, json=head | {"object": "chat.completion", "choices": choices, "usage": usage}
-    )
+    head |= {"object": "chat.completion", "choices": None if reply.no_message else [choice]}
+    return httpx.Response(200, json=head | {"usage": usage})
 
 
 def _stream(
@@ -67,12 +54,10 @@ def _stream(
     for index, call in enumerate(message.get("tool_calls", [])):
         call["index"] = index
     deltas = [message, *({"content": piece} for piece in pieces(content))]
-    choices: list[dict[str, Any]] = [
-        {"index": 0, "delta": delta, "finish_reason": None} for delta in deltas
-    ]
-    choices.append({"index": 0, "delta": {}, "finish_reason": finish_reason})
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    last = {"index": 0, "delta": {}, "finish_reason": finish_reason}
     head = head | {"object": "chat.completion.chunk"}
-    chunks = [head | {"choices": [choice]} for choice in choices]
+    chunks = [head | {"choices": [choice]} for choice in (*choices, last)]
     if usage:
         chunks.append(head | {"choices": [], "usage": usage})
     events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from mirofish_contracts.core.json_values import mapping, rows
+
 CHARACTERS_PER_TOKEN = 4
 _ESCAPE = re.compile(r"\\\\|\\u([0-9a-fA-F]{4})")
 
 
 def tokens_in(text: str) -> int:
-    """Four ASCII characters make a token, and so does one Chinese character."""
+    """Estimates the tokens: one for four ASCII characters, or for one Chinese character."""
     wide_bytes = len(text.encode(errors="surrogatepass")) - len(text)
     return (len(text) + wide_bytes * 3 // 2) // CHARACTERS_PER_TOKEN
 
@@ -24,16 +26,16 @@ class ChatRequest:
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
-        return _objects(self.body.get("messages"))
+        return rows(self.body.get("messages"))
 
     @cached_property
     def tools(self) -> list[str]:
-        functions = _objects([tool.get("function") for tool in _objects(self.body.get("tools"))])
+        functions = rows([tool.get("function") for tool in rows(self.body.get("tools"))])
         return sorted(str(function.get("name")) for function in functions)
 
     @cached_property
     def tokens(self) -> int:
-        """The same whether or not the client escapes what is not ASCII."""
+        """The request's size, the same whether or not the client escapes what is not ASCII."""
         return tokens_in(_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else m[0], self.raw))
 
     @property
@@ -55,20 +57,16 @@ class ChatRequest:
         return "\n".join(self.texts("system", "developer", "user", "tool"))
 
     def broken_rule(self) -> tuple[str, str] | None:
-        """The rule's name, and the provider's complaint."""
+        """Returns the name of the first common rule that it breaks, and the error message."""
         if not self.body.get("model"):
             return "no-model", "the request names no model"
         if not self.messages or len(self.messages) != len(self.body["messages"]):
             return "no-messages", "messages must be a list of one or more objects"
-        wanted = self.body.get("response_format")
-        wants_json = isinstance(wanted, dict) and wanted.get("type") == "json_object"
-        if wants_json and "json" not in self.prompt.lower():
-            return (
-                "json-unasked",
-                "response_format json_object needs the word 'json' in the messages",
-            )
-        complaint = self._unmatched_tool_call()
-        return ("tool-order", complaint) if complaint else None
+        if wants_json_object(self.body) and "json" not in self.prompt.lower():
+            complaint = "response_format json_object needs the word 'json' in the messages"
+            return "json-unasked", complaint
+        unmatched = self._unmatched_tool_call()
+        return ("tool-order", unmatched) if unmatched else None
 
     def _unmatched_tool_call(self) -> str | None:
         waiting: set[str] = set()
@@ -80,15 +78,15 @@ class ChatRequest:
             elif waiting:
                 break
             else:
-                waiting = {str(call.get("id")) for call in _objects(message.get("tool_calls"))}
+                waiting = {str(call.get("id")) for call in rows(message.get("tool_calls"))}
         return "every tool call must be followed by a tool message" if waiting else None
 
 
-def _objects(items: Any) -> list[dict[str, Any]]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+def wants_json_object(body: dict[str, Any]) -> bool:
+    return mapping(body.get("response_format")).get("type") == "json_object"
 
 
 def text_of(content: Any) -> str:
     if isinstance(content, list):
-        return "\n".join(str(part.get("text", "")) for part in _objects(content))
+        return "\n".join(str(part.get("text", "")) for part in rows(content))
     return content if isinstance(content, str) else ""

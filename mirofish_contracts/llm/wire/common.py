@@ -18,7 +18,7 @@ def new_id(prefix: str) -> str:
 
 
 def token_counts(reply: Reply, request: ChatRequest) -> tuple[int, int]:
-    """How many the model read, and how many it wrote."""
+    """Returns how many tokens the model read, and how many it wrote."""
     written = len(reply.content or str(reply.tool_calls or "")) // CHARACTERS_PER_TOKEN
     return reply.prompt_tokens or request.tokens, written
 
@@ -27,13 +27,9 @@ def pieces(text: str) -> list[str]:
     return [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
 
 
-def named_events(events: Iterable[dict[str, Any]]) -> httpx.Response:
+def event_stream(events: Iterable[dict[str, Any]]) -> httpx.Response:
     text = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
     return httpx.Response(200, text=text, headers={"content-type": "text/event-stream"})
-
-
-def objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def function_call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
@@ -48,5 +44,5 @@ def schema_format(schema: Any) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
-def present(**fields: Any) -> dict[str, Any]:
+def without_none(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}

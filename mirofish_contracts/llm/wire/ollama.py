@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.llm.reply import Failure, Reply
 from mirofish_contracts.llm.wire import common
 from mirofish_contracts.llm.wire.chat_completions import MODEL
@@ -22,15 +23,15 @@ LISTINGS: dict[str, Any] = {
 }
 
 
-def asked(body: dict[str, Any]) -> dict[str, Any]:
+def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     turns = [{"role": "system", "content": body["system"]}] if body.get("system") else []
     turns += [{"role": "user", "content": body["prompt"]}] if body.get("prompt") else []
     wanted, options = body.get("format"), body.get("options") or {}
     # Unlike OpenAI's json_object, this mode demands no word in the prompt.
     mode = {"type": wanted} if wanted else None
-    return common.present(
+    return common.without_none(
         model=body.get("model"),
-        messages=turns + _paired(common.objects(body.get("messages"))),
+        messages=turns + _paired(rows(body.get("messages"))),
         tools=body.get("tools"),
         response_format=common.schema_format(wanted) if isinstance(wanted, dict) else mode,
         max_tokens=options.get("num_predict"),
@@ -40,7 +41,7 @@ def asked(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _paired(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Ollama has no call ids, and accepts calls and results in any order."""
+    """Gives each tool result a call of its own: Ollama has no call ids, and accepts any order."""
     messages: list[dict[str, Any]] = []
     for number, turn in enumerate(turns):
         if turn.get("role") == "tool":
@@ -55,7 +56,7 @@ def error(failure: Failure) -> httpx.Response:
     return httpx.Response(failure.status, json={"error": failure.message}, headers=failure.headers)
 
 
-def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
+def response_of(reply: Reply, request: ChatRequest) -> httpx.Response:
     def line(text: str, *, done: bool, **more: Any) -> dict[str, Any]:
         now = datetime.datetime.now(datetime.UTC).isoformat()
         head = {"model": request.body["model"], "created_at": now, "done": done}
@@ -64,13 +65,13 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
         return head | {"message": {"role": "assistant", "content": text, **more}}
 
     calls = [{"function": {"name": c.name, "arguments": c.arguments}} for c in reply.tool_calls]
-    more = common.present(thinking=reply.reasoning, tool_calls=calls or None)
+    more = common.without_none(thinking=reply.reasoning, tool_calls=calls or None)
     read, written = common.token_counts(reply, request)
     ending = {"done_reason": reply.finish_reason, "prompt_eval_count": read, "eval_count": written}
-    text = "" if reply.hollow else reply.content or ""
+    text = "" if reply.no_message else reply.content or ""
     if not request.body.get("stream"):
         return httpx.Response(200, json=line(text, done=True, **more) | ending)
-    lines = [line("", done=False, **more)] * bool(more)
+    lines = [line("", done=False, **more)] if more else []
     lines += [line(piece, done=False) for piece in common.pieces(text)]
     lines.append(line("", done=True) | ending)
     content = "".join(f"{json.dumps(each)}\n" for each in lines)

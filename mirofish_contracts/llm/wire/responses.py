@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.core.markers import markers_in
 from mirofish_contracts.llm.reply import Reply
 from mirofish_contracts.llm.wire import chat_completions, common
@@ -18,29 +19,27 @@ error = chat_completions.error
 
 # Beyond this many, those that belong to no open scenario are forgotten.
 _MOST_CONVERSATIONS = 200
-# By response id, since a client may send only what is new.
-_conversations: dict[str, list[dict[str, Any]]] = {}
-_markers: dict[str, set[str]] = {}
+# The messages and their markers, by response id, since a client may send only what is new.
+_conversations: dict[str, tuple[list[dict[str, Any]], list[str]]] = {}
 open_markers: set[str] = set()
-"""Those of the scenarios in progress."""
+"""The markers of the scenarios in progress."""
 _lock = threading.Lock()
 
 
-def asked(body: dict[str, Any]) -> dict[str, Any]:
+def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     given = body.get("input")
-    items = (
-        [{"role": "user", "content": given}] if isinstance(given, str) else common.objects(given)
-    )
-    earlier = _conversations.get(body.get("previous_response_id") or "", [])
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else rows(given)
+    earlier, _ = _conversations.get(body.get("previous_response_id") or "", ([], ()))
     wanted, choice = (body.get("text") or {}).get("format") or {}, body.get("tool_choice")
     formats = {"json_schema": common.schema_format(wanted.get("schema")), "json_object": wanted}
-    instructions = [{"role": "developer", "content": body.get("instructions"), "once": True}]
-    return common.present(
+    if body.get("instructions"):
+        earlier = [{"role": "developer", "content": body["instructions"], "once": True}, *earlier]
+    return common.without_none(
         model=body.get("model"),
-        messages=instructions * bool(body.get("instructions")) + earlier + _messages(items),
+        messages=earlier + _messages(items),
         tools=[
             common.function(each.get("name"), each.get("parameters"))
-            for each in common.objects(body.get("tools"))
+            for each in rows(body.get("tools"))
             if each.get("type") == "function"
         ],
         tool_choice=common.function(choice.get("name")) if isinstance(choice, dict) else choice,
@@ -56,9 +55,7 @@ def _messages(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if item.get("type") == "function_call":
             if not messages or messages[-1]["role"] != "assistant":
                 messages.append({"role": "assistant"})
-            call = common.function_call(
-                item.get("call_id"), item.get("name"), item.get("arguments")
-            )
+            call = common.function_call(*map(item.get, ("call_id", "name", "arguments")))
             messages[-1].setdefault("tool_calls", []).append(call)
         elif item.get("type") == "function_call_output":
             result = {"tool_call_id": item.get("call_id"), "content": item.get("output")}
@@ -68,7 +65,7 @@ def _messages(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return messages
 
 
-def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
+def response_of(reply: Reply, request: ChatRequest) -> httpx.Response:
     cut = reply.finish_reason == "length"
     status = "incomplete" if cut else "completed"
     output = list(_output(reply, status))
@@ -80,7 +77,7 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
         "model": request.body["model"],
         "status": status,
         "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
-        "output": [] if reply.hollow else output,
+        "output": [] if reply.no_message else output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -94,15 +91,14 @@ def answer(reply: Reply, request: ChatRequest) -> httpx.Response:
     }
     with _lock:
         kept = [each for each in request.messages if not each.get("once")]
-        _conversations[response["id"]] = kept + _messages(output)
-        _markers[response["id"]] = set(markers_in(str(request.messages)))
+        _conversations[response["id"]] = kept + _messages(output), markers_in(str(request.messages))
         for old in list(_conversations)[:-_MOST_CONVERSATIONS]:
-            if _markers[old].isdisjoint(open_markers):
-                del _conversations[old], _markers[old]
+            if open_markers.isdisjoint(_conversations[old][1]):
+                del _conversations[old]
     if not request.body.get("stream"):
         return httpx.Response(200, json=response)
     numbered = enumerate(_events(response))
-    return common.named_events(event | {"sequence_number": number} for number, event in numbered)
+    return common.event_stream(event | {"sequence_number": number} for number, event in numbered)
 
 
 def _output(reply: Reply, status: str) -> Iterator[dict[str, Any]]:

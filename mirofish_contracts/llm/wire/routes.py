@@ -1,111 +1,95 @@
 """The routes on which a model is called. A new protocol is one module, and one entry here."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import httpx
 import respx
 
+from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.llm.reply import Failure, Reply, ToolCall
 from mirofish_contracts.llm.schemas import forced_tool
 from mirofish_contracts.llm.wire import anthropic, chat_completions, ollama, responses
 from mirofish_contracts.llm.wire.chat_request import ChatRequest
 
+BREAK_HEADER = "x-break-connection"
+"""Tells the server to break the connection: "dropped" before any byte, or "cut-midway"."""
 
-class Model(Protocol):
-    def answer(self, chat: ChatRequest) -> Reply | Failure: ...
-
-    def embed(self, asked: ChatRequest) -> Reply | Failure: ...
+Model = Callable[[ChatRequest], Reply | Failure]
 
 
 class Wire(Protocol):
     PATH: str
 
-    def asked(self, body: dict[str, Any]) -> dict[str, Any]:
-        """The same request as a chat completion's."""
-
-    def answer(self, reply: Reply, request: ChatRequest) -> httpx.Response: ...
-
+    def as_chat(self, body: dict[str, Any]) -> dict[str, Any]: ...
+    def response_of(self, reply: Reply, request: ChatRequest) -> httpx.Response: ...
     def error(self, failure: Failure) -> httpx.Response: ...
 
 
 _WIRES: tuple[Wire, ...] = (chat_completions, responses, anthropic, ollama)
 
 
-def mount(router: respx.Router, model: Model) -> None:
+def mount(router: respx.Router, answer: Model, embed: Model) -> None:
     for wire in _WIRES:
-        serve = functools.partial(_chat, model, wire)
-        router.post(path__regex=f"^{wire.PATH}$").mock(side_effect=serve)
+        router.post(path__regex=f"^{wire.PATH}$").mock(side_effect=partial(_chat, answer, wire))
     embeddings = r"^((/v1|/api)?/embeddings|/api/embed)$"
-    router.post(path__regex=embeddings).mock(side_effect=functools.partial(_embed, model))
+    router.post(path__regex=embeddings).mock(side_effect=partial(_embed, embed))
     listed = {"id": chat_completions.MODEL, "object": "model", "created": 0, "owned_by": "script"}
     router.get(path__regex=r"^(/v1)?/models$").respond(json={"object": "list", "data": [listed]})
     for path, listing in ollama.LISTINGS.items():
         router.route(path=path).respond(json=listing)
 
 
-def _chat(model: Model, wire: Wire, request: httpx.Request) -> httpx.Response:
-    asked = _parse(request)
+def _chat(answer: Model, wire: Wire, request: httpx.Request) -> httpx.Response:
+    chat = _parse(request)
     try:
-        body = wire.asked(asked.body)
+        body = wire.as_chat(chat.body)
     except (AttributeError, TypeError):
         return wire.error(Failure("a field of the request has the wrong type"))
-    if body is not asked.body:
-        asked = replace(asked, body=body, raw=json.dumps(body, ensure_ascii=False))
-    return _sent(model.answer(asked), lambda each: wire.answer(_forced(each, asked), asked), wire)
-
-
-def _forced(reply: Reply, request: ChatRequest) -> Reply:
-    """A client that forces one tool wants the answer as that tool's arguments."""
-    if (tool := forced_tool(request)) and not reply.tool_calls:
+    if body is not chat.body:
+        chat = replace(chat, body=body, raw=json.dumps(body, ensure_ascii=False))
+    if isinstance(reply := answer(chat), Failure):
+        return _marked(wire.error(reply), reply)
+    if (tool := forced_tool(chat)) and not reply.tool_calls:
+        # A client that forces one tool wants the answer as that tool's arguments.
         with contextlib.suppress(ValueError):
             call = ToolCall(str(tool.get("name")), json.loads(reply.content or ""))
-            return replace(reply, content=None, tool_calls=(call,))
-    return reply
+            reply = replace(reply, content=None, tool_calls=(call,))
+    return _marked(wire.response_of(reply, chat), reply)
 
 
-def _embed(model: Model, request: httpx.Request) -> httpx.Response:
+def _embed(embed: Model, request: httpx.Request) -> httpx.Response:
     asked = _parse(request)
     if asked.path == "/api/embeddings":
         asked.body["input"] = asked.body.get("prompt")
-
-    def render(reply: Reply) -> httpx.Response:
-        answer: dict[str, Any] = {"model": asked.body.get("model")}
-        if asked.path == "/api/embeddings":
-            return httpx.Response(200, json={"embedding": reply.data[0]})
-        if asked.path == "/api/embed":
-            return httpx.Response(200, json=answer | {"embeddings": reply.data})
-        rows = [
-            {"object": "embedding", "index": index, "embedding": vector}
-            for index, vector in enumerate(reply.data)
-        ]
-        usage = {"prompt_tokens": asked.tokens, "total_tokens": asked.tokens}
-        return httpx.Response(200, json=answer | {"object": "list", "data": rows, "usage": usage})
-
-    return _sent(model.embed(asked), render, ollama if "/api/" in asked.path else chat_completions)
-
-
-def _sent(
-    outcome: Reply | Failure, render: Callable[[Reply], httpx.Response], wire: Wire
-) -> httpx.Response:
-    if isinstance(outcome, Failure):
-        response, breaking = wire.error(outcome), "dropped" * outcome.dropped
+    if isinstance(reply := embed(asked), Failure):
+        error = ollama.error if "/api/" in asked.path else chat_completions.error
+        return _marked(error(reply), reply)
+    body = {"model": asked.body.get("model")}
+    if asked.path == "/api/embeddings":
+        body = {"embedding": reply.data[0]}
+    elif asked.path == "/api/embed":
+        body["embeddings"] = reply.data
     else:
-        response, breaking = render(outcome), "cut-midway" * outcome.cut_midway
-    if breaking:
-        response.headers[chat_completions.BREAK_HEADER] = breaking
+        vectors = enumerate(reply.data)
+        rows = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in vectors]
+        usage = {"prompt_tokens": asked.tokens, "total_tokens": asked.tokens}
+        body |= {"object": "list", "data": rows, "usage": usage}
+    return _marked(httpx.Response(200, json=body), reply)
+
+
+def _marked(response: httpx.Response, outcome: Reply | Failure) -> httpx.Response:
+    if outcome.breaks:
+        response.headers[BREAK_HEADER] = outcome.breaks
     return response
 
 
 def _parse(request: httpx.Request) -> ChatRequest:
-    raw = request.content.decode(errors="replace")
-    try:
+    raw, body = request.content.decode(errors="replace"), None
+    with contextlib.suppress(ValueError):
         body = json.loads(raw)
-    except ValueError:
-        body = {}
-    body = body if isinstance(body, dict) else {}
-    return ChatRequest(body, raw, request.url.path, dict(request.headers))
+    return ChatRequest(mapping(body), raw, request.url.path, dict(request.headers))

@@ -1,30 +1,31 @@
-"""Adapts the stack's libraries to an offline test run. Importing it begins that.
+"""Patches the stack's libraries for an offline test run, each as it is imported.
 
-It changes libraries only, never the stack's own code, and imports only the standard library.
+It never changes the stack's own code. It and the stores' patches import only the standard library.
 """
 
 import contextlib
-import functools
 import hashlib
 import importlib.abc
 import importlib.machinery
+import importlib.util
 import itertools
 import os
 import string
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_ZEP_URL = os.environ.get("MIROFISH_CONTRACTS_ZEP_URL")
+Patch = Callable[[Any], Iterator[None]]
 
 
 class AroundImport(importlib.abc.MetaPathFinder):
-    """An import hook that patches one module. The module's own code runs where `adapt` yields."""
+    """An import hook that patches one module. The module's own code runs where `patch` yields."""
 
-    def __init__(self, name: str, adapt: Callable[[Any], Iterator[None]]) -> None:
+    def __init__(self, name: str, patch: Patch) -> None:
         self._name = name
-        self._adapting = contextlib.contextmanager(adapt)
+        self._patching = contextlib.contextmanager(patch)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -35,11 +36,11 @@ class AroundImport(importlib.abc.MetaPathFinder):
         if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_adapted(module: ModuleType) -> None:
-                with self._adapting(module):
+            def load_patched(module: ModuleType) -> None:
+                with self._patching(module):
                     load(module)
 
-            spec.loader.exec_module = load_adapted  # type: ignore[method-assign]
+            spec.loader.exec_module = load_patched  # type: ignore[method-assign]
         return spec
 
 
@@ -49,8 +50,7 @@ def _stand_in_vocabulary() -> dict[bytes, int]:
     for length in (1, 2):
         for parts in itertools.product(" " + letters, *[letters] * length):
             tokens.append("".join(parts).encode())
-    tokens.append(b" the")
-    return {token: rank for rank, token in enumerate(tokens)}
+    return {token: rank for rank, token in enumerate([*tokens, b" the"])}
 
 
 def _use_stand_in_vocabulary(module: Any) -> Iterator[None]:
@@ -67,41 +67,8 @@ def _use_stand_in_vocabulary(module: Any) -> Iterator[None]:
     module.load_tiktoken_bpe = load_or_stand_in
 
 
-def _reserve_less(module: Any) -> Iterator[None]:
-    """Each Kuzu database maps 8 TB by default, so a process can open only about fifteen."""
-    yield
-    database = module.Database
-    sizes = {"max_db_size": 1 << 30, "buffer_pool_size": 1 << 28}
-    database.__init__ = functools.partialmethod(database.__init__, **sizes)
-
-
-def _redirect_zep(module: Any) -> Iterator[None]:
-    yield
-    # Every client of the SDK, sync or async, asks this for the address of each request.
-    module.BaseClientWrapper.get_base_url = lambda _: _ZEP_URL
-
-
-def _adapt_statements(module: Any) -> Iterator[None]:
-    yield
-    from mirofish_cypher import translated
-    from mirofish_store_faults import replacement
-
-    # Every statement passes here, whether of a session, a transaction or `execute_query`.
-    result = getattr(module, "AsyncResult", None) or module.Result
-    run = result._run
-
-    def run_adapted(self: Any, query: Any, parameters: Any, *rest: Any, **options: Any) -> Any:
-        if failing := replacement(query, parameters):
-            query = failing
-        elif "ArcadeDB" in self._connection.server_info.agent:
-            query, parameters = translated(str(query), parameters or {})
-        return run(self, query, parameters, *rest, **options)
-
-    result._run = run_adapted
-
-
 def _lift_rate_limits(module: Any) -> Iterator[None]:
-    """Flask-Limiter would refuse our polling, and limits are often fixed in code."""
+    """Switches Flask-Limiter off. It would refuse our polling, and limits are often hard-coded."""
     yield
     init_app = module.Limiter.init_app
 
@@ -114,15 +81,20 @@ def _lift_rate_limits(module: Any) -> Iterator[None]:
     module.Limiter.init_app = init_switched_off
 
 
-_ADAPTATIONS: dict[str, Callable[[Any], Iterator[None]]] = {
-    "kuzu": _reserve_less,
-    "neo4j._sync.work.result": _adapt_statements,
-    "neo4j._async.work.result": _adapt_statements,
-}
+def _store_patches() -> Iterator[tuple[str, Patch]]:
+    """Loads each store's patches.py as a package, so that it can import the files beside it."""
+    for file in Path(__file__).parents[2].glob("stores/*/patches.py"):
+        name, folder = f"mirofish_store_{file.parent.name}", [str(file.parent)]
+        spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=folder)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        yield from module.PATCHES.items()
+
+
+_PATCHES = dict(_store_patches())
 if os.environ.get("RATELIMIT_ENABLED") == "false":
-    _ADAPTATIONS["flask_limiter"] = _lift_rate_limits
-if _ZEP_URL:
-    _ADAPTATIONS["zep_cloud.core.client_wrapper"] = _redirect_zep
+    _PATCHES["flask_limiter"] = _lift_rate_limits
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):
-    _ADAPTATIONS["tiktoken.load"] = _use_stand_in_vocabulary
-sys.meta_path[:0] = [AroundImport(name, adapt) for name, adapt in _ADAPTATIONS.items()]
+    _PATCHES["tiktoken.load"] = _use_stand_in_vocabulary
+sys.meta_path[:0] = [AroundImport(name, patch) for name, patch in _PATCHES.items()]

@@ -1,40 +1,24 @@
 """A real Bolt database without Docker: the server inside ArcadeDB's Python distribution."""
 
 import contextlib
-import functools
 import importlib.util
 import secrets
-import socket
-import threading
 from pathlib import Path
 
 import httpx
 
 from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.ports import free_port, is_listening
 from mirofish_contracts.core.settings import Neo4j
 from mirofish_contracts.core.waiting import until
-from mirofish_contracts.stack.workspace import Workspace, free_port
+from mirofish_contracts.stores.base import StoreServers, Workspace
 
-NOTE = (
-    "The graph store is embedded ArcadeDB over Bolt. Neo4j's full-text and vector searches run on "
-    "it as scans, so their hits are real, but scores and order can differ from Neo4j's."
-)
-
-
-class Database:
-    """Started when a stack first asks for it. Several stacks can share one."""
-
-    def __init__(self, workspace: Workspace, seconds: float) -> None:
-        self.folder = workspace.folder
-        self._start = functools.cache(lambda: start_database(workspace, seconds))
-        self._lock = threading.Lock()
-
-    def login(self) -> Neo4j:
-        with self._lock:
-            return self._start()
+Database = StoreServers  # TRANSITIONAL
+__all__ = ["Database", "is_listening", "start_database"]  # TRANSITIONAL
 
 
 def start_database(workspace: Workspace, seconds: float) -> Neo4j:
+    """Starts the server, waits until it is ready, and returns its login."""
     spec = importlib.util.find_spec("arcadedb_embedded")
     if spec is None or spec.origin is None:
         raise SetupError(
@@ -79,12 +63,7 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
             "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
             f"or fix what the end of its log shows:\n{server.log_tail()}"
         )
-    _index_entity_names(http_port, password, seconds)
-    return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)
-
-
-def _index_entity_names(http_port: int, password: str, seconds: float) -> None:
-    """Stacks look up each entity that they store, which without it takes quadratic time."""
+    # Stacks look up each entity that they store, which takes quadratic time without an index.
     index = "CREATE INDEX IF NOT EXISTS FOR (n:Entity) ON (n.name_lower)"
     with contextlib.suppress(httpx.HTTPError):
         httpx.post(
@@ -95,11 +74,4 @@ def _index_entity_names(http_port: int, password: str, seconds: float) -> None:
             trust_env=False,
             verify=False,
         )
-
-
-def is_listening(host: str, port: int) -> bool:
-    try:
-        socket.create_connection((host, port), timeout=5).close()
-    except OSError:
-        return False
-    return True
+    return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)

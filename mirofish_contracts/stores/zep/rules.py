@@ -12,12 +12,11 @@ ROWS_IN_A_PAGE = 100
 
 
 class ZepError(Exception):
-    """Becomes the answer to the request."""
+    """An error that is sent as the response."""
 
-    def __init__(self, status: int, message: str, *, retry_after: int | None = None) -> None:
+    def __init__(self, status: int, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
-        self.status = status
-        self.retry_after = retry_after
+        self.status, self.retry_after = status, retry_after
 
 
 def _written_in(style: str, pattern: str) -> AfterValidator:
@@ -110,6 +109,12 @@ class BatchPage(BaseModel):
     limit: int = Field(default=100, ge=1)
     cursor: int = Field(default=0, ge=0)
     status: str | None = None
+
+    def of(self, name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+        """Returns the response that lists this page of the rows."""
+        rows = [row for row in rows if self.status in (None, row["status"])]
+        end = self.cursor + self.limit
+        return {name: rows[self.cursor : end], "next_cursor": end if end < len(rows) else None}
 
 
 class GraphPage(BaseModel):

@@ -1,6 +1,6 @@
-"""Says Neo4j's full-text and vector statements in Cypher that ArcadeDB runs.
+"""Translates Neo4j's full-text and vector statements into Cypher that ArcadeDB runs.
 
-An index is only remembered, and a search scans what it would cover. This runs in the stack's
+An index is only recorded, and a search scans what it would cover. This runs in the stack's
 Python, so it imports only the standard library.
 """
 
@@ -69,7 +69,7 @@ def translated(statement: str, parameters: dict[str, Any]) -> tuple[str, dict[st
 
 
 def _index_file(name: str) -> str:
-    """All processes of one stack share a temporary folder."""
+    """Returns where an index is recorded. All processes of a stack share its temporary folder."""
     return os.path.join(tempfile.gettempdir(), "index-" + quote(name.strip("`"), safe=""))
 
 
@@ -79,7 +79,7 @@ def _split(arguments: str) -> list[str]:
 
 
 def _text_of(expression: str, parameters: dict[str, Any]) -> str | None:
-    """None for what only the database can work out."""
+    """Returns the value of a string literal or parameter, or None for any other expression."""
     if re.fullmatch(r""""[^"]*"|'[^']*'""", expression):
         return expression[1:-1]
     value = parameters.get(expression[1:]) if expression.startswith("$") else None
@@ -92,7 +92,7 @@ def _assignment(arguments: str, parameters: dict[str, Any]) -> str:
 
 
 def _search(call: re.Match[str], parameters: dict[str, Any]) -> str:
-    kind, things, arguments, yielded, condition = call.groups()
+    kind, target, arguments, yielded, condition = call.groups()
     name, *rest = _split(arguments)
     try:
         with open(_index_file(_text_of(name, parameters) or name)) as file:
@@ -111,8 +111,8 @@ def _search(call: re.Match[str], parameters: dict[str, Any]) -> str:
         scoring = _word_scoring(rest[0], properties, parameters)
     columns = {each.split()[0].lower(): each.split()[-1] for each in yielded.split(",")}
     named = [f"{'_score' if each == 'score' else '_hit'} AS {columns[each]}" for each in columns]
-    pattern = f"(_hit:{labels})" if things.lower() == "nodes" else f"()-[_hit:{labels}]->()"
-    # Neo4j cuts before it filters. Here other scenarios' graphs would then crowd this one's out.
+    pattern = f"(_hit:{labels})" if target.lower() == "nodes" else f"()-[_hit:{labels}]->()"
+    # Neo4j limits before it filters, but here other scenarios' rows would fill the limit.
     return (
         f"CALL (*) {{ MATCH {pattern} {scoring} WITH *, {', '.join(named)} "
         f"WHERE {condition or 'true'} WITH * ORDER BY _score DESC {limit and f'LIMIT {limit}'} "
@@ -121,7 +121,7 @@ def _search(call: re.Match[str], parameters: dict[str, Any]) -> str:
 
 
 def _word_scoring(query: str, properties: list[str], parameters: dict[str, Any]) -> str:
-    """More of the query's words rank higher, and then a shorter text."""
+    """Returns Cypher that scores by the number of the query's words, and then by a shorter text."""
     whole = _spaced(" + ' ' + ".join(f"coalesce(toStringOrNull(_hit.{p}), '')" for p in properties))
     if (text := _text_of(query, parameters)) is None:
         needles = f"[_word IN split(trim({_spaced(query)}), ' ') | ' ' + _word + ' ']"
@@ -133,23 +133,23 @@ def _word_scoring(query: str, properties: list[str], parameters: dict[str, Any])
             parameters[name] = words
             where = _spaced(f"coalesce(toStringOrNull(_hit.{field}), '')") if field else "_text"
             counts.append((sign, f"size([_needle IN ${name} WHERE {where} CONTAINS _needle])"))
-    demands = [f"{count} {'>' if sign == '+' else '='} 0" for sign, count in counts if sign]
+    conditions = [f"{count} {'>' if sign == '+' else '='} 0" for sign, count in counts if sign]
     found = " + ".join(count for sign, count in counts if sign != "-") or "0"
     return (
-        f"WITH *, {whole} AS _text WHERE {' AND '.join(demands) or 'true'} "
+        f"WITH *, {whole} AS _text WHERE {' AND '.join(conditions) or 'true'} "
         f"WITH *, {found} AS _found WHERE _found > 0 "
         "WITH *, _found + 1.0 / size(_text) AS _score"
     )
 
 
 def _spaced(text: str) -> str:
-    """Cypher for the text's words in lower case, with one space on both sides of each."""
+    """Returns Cypher for the text's words in lower case, with one space on both sides of each."""
     apart = rf"text.regexReplace(toLower({text}), '(\\p{{IsHan}})', ' $1 ')"
     return rf"text.regexReplace(' ' + {apart} + ' ', '[^\\p{{L}}\\p{{N}}_]+', ' ')"
 
 
 def _clauses(query: str) -> list[_Clause]:
-    """Lucene's terms, phrases, prefixes, fields and operators. A group matches by any word."""
+    """Parses Lucene's terms, phrases, prefixes, fields and operators. A group matches any word."""
     clauses: list[_Clause] = []
     pending = ""
     for sign, field, body in _LUCENE_CLAUSE.findall(query):
@@ -166,5 +166,5 @@ def _clauses(query: str) -> list[_Clause]:
                 clauses.append(_Clause(sign.replace("!", "-") or pending, field, needles))
             pending = ""
     plain = [each for each in clauses if not (each.sign or each.field)]
-    loose = _Clause("", "", list(dict.fromkeys(word for each in plain for word in each.needles)))
-    return [loose, *(each for each in clauses if each.sign or each.field)]
+    optional = _Clause("", "", list(dict.fromkeys(word for each in plain for word in each.needles)))
+    return [optional, *(each for each in clauses if each.sign or each.field)]

@@ -1,4 +1,4 @@
-"""The providers' profiles, and the one for Ollama against a real Ollama."""
+"""The providers' presets, and the one for Ollama against a real Ollama."""
 
 import os
 import re
@@ -26,14 +26,14 @@ def chat(url, model, *, path="/v1/chat/completions", key="sk-scripted-1", **body
     return httpx.post(url + path, json=body, headers=headers, trust_env=False, timeout=120)
 
 
-def as_profile(provider, name, window=None, **body):
+def as_preset(provider, name, window=None, **body):
     provider.model.open(MARKER, Scenario(script=Script(provider=name, window=window)))
     return chat(provider.url, **{"model": PRESETS[name].model} | body)
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_plain_request_passes(provider, name):
-    assert as_profile(provider, name).status_code == 200
+    assert as_preset(provider, name).status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -52,11 +52,11 @@ def test_a_plain_request_passes(provider, name):
     ],
 )
 def test_rules(provider, name, body, status):
-    assert as_profile(provider, name, **body).status_code == status
+    assert as_preset(provider, name, **body).status_code == status
 
 
 def test_the_window_counts_the_reply_and_the_error_has_the_numbers(provider):
-    refused = as_profile(
+    refused = as_preset(
         provider, "vllm", window=20_000, max_tokens=15_000, messages=[user("渡" * 6000)]
     )
     window, total, prompt, reply = map(int, re.findall(r"\d+", refused.json()["error"]["message"]))
@@ -69,7 +69,7 @@ ORPHAN = {"role": "tool", "tool_call_id": "none", "content": "done"}
 REQUESTS = {
     "plain": {},
     "json mode, unasked": JSON_OBJECT | {"messages": [user("Hello")]},
-    "a wild temperature": {"temperature": 7},
+    "a temperature out of range": {"temperature": 7},
     "a temperature as text": {"temperature": "hot"},
     "any key": {"key": "nonsense"},
     "an unknown parameter": {"flavour": "salt"},
@@ -96,13 +96,13 @@ REQUESTS = {
     reason="MIROFISH_OLLAMA_URL and MIROFISH_OLLAMA_MODEL name no Ollama",
 )
 @pytest.mark.parametrize("name", REQUESTS)
-def test_the_profile_answers_as_a_real_ollama_does(provider, name):
-    def gist(response):
+def test_the_preset_answers_as_a_real_ollama_does(provider, name):
+    def essentials(response):
         body = response.json()
         read = body.get("usage", {}).get("prompt_tokens") or body.get("prompt_eval_count", 0)
         # Tokenizers differ, so only a count that a window decides is compared.
-        return response.status_code, body.get("error", {}).get("type"), read * (read > 200)
+        return response.status_code, body.get("error", {}).get("type"), read if read > 200 else 0
 
     body = {"max_tokens": 1} | REQUESTS[name]
     real = chat(OLLAMA_URL, **{"model": OLLAMA_MODEL} | body)
-    assert gist(as_profile(provider, "ollama", **body)) == gist(real), real.text
+    assert essentials(as_preset(provider, "ollama", **body)) == essentials(real), real.text
