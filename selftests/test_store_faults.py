@@ -36,8 +36,8 @@ REFUSED = Call(stage=GRAPH_WRITE, at=1, fault=STORE_FAULT, status=400)
 
 def build(names=NAMES, labels=("Person",), edges=1, outcome="done", **task):
     nodes = [{"uuid": name, "name": name, "labels": list(labels)} for name in names]
-    ties = [{"source_node_uuid": NAMES[0], "name": "KNOWS"}] * edges
-    views = ok(routes.BUILD_TASK, **task), ok(routes.GRAPH, nodes=nodes, edges=ties)
+    relations = [{"source_node_uuid": NAMES[0], "name": "KNOWS"}] * edges
+    views = ok(routes.BUILD_TASK, **task), ok(routes.GRAPH, nodes=nodes, edges=relations)
     return act(Build(), *views, outcome=outcome)
 
 

@@ -1,4 +1,4 @@
-"""What a world's history holds: its views, its residents, and what its agents were told to do."""
+"""Reads the history of a scenario with canaries: its views, entities and runs."""
 
 import json
 from collections.abc import Iterator
@@ -13,35 +13,37 @@ from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start, Step
 from mirofish_contracts.core.steps.canaries import ReadViews
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.canaries import canaries_in
+from mirofish_contracts.pipeline.canaries import type_of
 
 Row = dict[str, Any]
 
 
 def has_canaries(history: History) -> bool:
+    """Whether the scenario plants canaries, and no fault got in their way."""
     return bool(history.scenario.script.world) and is_undisturbed(history)
 
 
 def done(history: History, kind: type[Step]) -> Act | None:
-    """The first act of that kind in a world, if it succeeded."""
+    """The first act of that kind, if it succeeded and the scenario has canaries."""
     act = history.act(kind)
     return act if act and act.outcome == "done" and has_canaries(history) else None
 
 
 def unreached(history: History, kind: type[Step]) -> Iterator[Unsure]:
+    """A doubt, if a scenario with canaries has such a step and did not get through it."""
     if history.scenario.script.world and history.scenario.has(kind) and not done(history, kind):
         yield Unsure(history.obstacle())
 
 
 def view(act: Act | None, route: str, **asked: Any) -> Exchange | None:
-    """The answer to just that question, apart from ids and a limit that takes everything."""
+    """The last answer to exactly that query, apart from ids and a limit that takes all rows."""
 
-    def question(each: Exchange) -> Row:
+    def query(each: Exchange) -> Row:
         sent = each.sent if isinstance(each.sent, dict) else {}
         ids = ("simulation_id", "graph_id", "project_id")
         return {k: v for k, v in sent.items() if k not in ids and (k, v) != ("limit", 10_000)}
 
-    answers = (each for each in reversed(act.all(route) if act else []) if question(each) == asked)
+    answers = (each for each in reversed(act.all(route) if act else []) if query(each) == asked)
     return next((each for each in answers if each.accepted), None)
 
 
@@ -55,36 +57,46 @@ def listed(act: Act | None, route: str, key: str = "", **asked: Any) -> list[Row
 
 
 def resident(name: Any) -> str | None:
+    """The first scripted entity in a text, by its name without the marker."""
     number = first_entity_number(str(name))
-    return None if number is None else f"resident {number}"
+    return None if number is None else name_of(number)
+
+
+def by_entity(listing: Any, name_field: str = "name") -> list[tuple[Any, Row]]:
+    """The rows of a list, each with the entity that it names."""
+    return [(resident(row.get(name_field)), row) for row in rows(listing)]
+
+
+def name_of(number: int) -> str:
+    return f"Resident{number}"
 
 
 def number_of(owner: Any) -> int:
-    return int(str(owner).split()[1])
+    return int(str(owner).removeprefix("Resident"))
+
+
+def type_of_owner(owner: Any) -> str | None:
+    return type_of(number_of(owner)) if owner else None
 
 
 def owner_of(call: Call) -> str | None:
-    """Whom an agent's or an interview's call speaks for."""
+    """The entity that an agent's or an interview's call is made for."""
     return resident(call.description)
-
-
-def platform_of(call: Call) -> str | None:
-    named = [each for each in ("twitter", "reddit") if each in call.description.lower()]
-    return named[0] if len(named) == 1 else None
 
 
 def calls_during(history: History, act: Act, *stages: str) -> list[Call]:
     return [call for call in history.calls_at(*stages) if act.began <= call.at <= act.ended]
 
 
-def residents_by_id(history: History) -> dict[Any, str | None]:
+def entities_by_id(history: History) -> dict[str, str | None]:
+    """The entity of each agent id in the configuration."""
     prepare = history.act(Prepare)
     configs = rows(prepare.data(routes.CONFIG).get("agent_configs")) if prepare else []
     return {str(each.get("agent_id")): resident(each.get("entity_name")) for each in configs}
 
 
-def prompts(history: History, *stages: str) -> str:
-    return "\n".join(call.prompt for call in history.calls_at(*stages))
+def documents_text(history: History) -> str:
+    return "\n".join(each.text for each in history.scenario.documents)
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,7 @@ class Run:
     end: Act
     views: Act
     calls: list[Call]
-    """Of the agents, for each turn the last that was told to act."""
+    """For each turn of each agent, the last call that was answered with an action."""
     is_first: bool
 
     @property
@@ -104,13 +116,16 @@ class Run:
 
     @property
     def where(self) -> str:
-        """For a place. A stack has other code for a single platform."""
-        single = f", {self.platforms[0]} only" * (len(self.platforms) == 1)
-        return single + ", after a restart" * (not self.is_first)
+        """The end of a place's name. A stack has other code for a single platform."""
+        single = f", {self.platforms[0]} only" if len(self.platforms) == 1 else ""
+        return single if self.is_first else f"{single}, after a restart"
+
+    def platform_of(self, call: Call) -> str | None:
+        return self.platforms[0] if len(self.platforms) == 1 else call.platform
 
 
 def runs_of(history: History) -> list[Run]:
-    """Those that came to their end, and were then read."""
+    """The runs in which agents acted, that came to their end, and whose views were then read."""
     found = []
     for end in history.acts_of(AwaitEnd) if has_canaries(history) else ():
         starts = starts_before(history, end)
@@ -122,10 +137,6 @@ def runs_of(history: History) -> list[Run]:
             turns = {(call.agent, call.turn): call for call in calls if call.action}
             found.append(Run(starts[-1], end, views[-1], list(turns.values()), len(starts) == 1))
     return [run for run in found if run.calls]
-
-
-def posted_word(call: Call) -> str:
-    return "".join(canaries_in(call.reply, "post"))
 
 
 def text_of(value: Any) -> str:

@@ -1,10 +1,10 @@
-"""What a job keeps when the graph store refuses it, by what the same job keeps when healthy."""
+"""Compares what a job keeps after a fault of the graph store with what it keeps without one."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from contracts.support.canaries import resident
-from contracts.support.trail import Thing, Trail, unowned
+from contracts.support.canaries import by_entity, calls_during, resident
+from contracts.support.flow_checker import Destination, Items, Scope, unowned
 from mirofish_contracts.core.contract import Finding, Held, Unsure
 from mirofish_contracts.core.history import Act, HappyPathAnswers, History
 from mirofish_contracts.core.json_values import mapping, rows
@@ -12,74 +12,60 @@ from mirofish_contracts.core.script import GRAPH_FACT, GRAPH_READ, GRAPH_WRITE, 
 from mirofish_contracts.core.steps import Build, Prepare, Report
 from mirofish_contracts.pipeline import routes
 
-_WHERE = ", after a fault of the store"
-_FACTS = ("graph's facts", unowned([GRAPH_FACT]))
-
-Station = tuple[str, list[Thing], str, list[Thing]]
-"""What is followed, what is due, the station, and what is there."""
-
 
 def after_store_faults(history: History) -> Iterator[Finding]:
-    refused = [c.at for c in history.calls_at(GRAPH_READ, GRAPH_WRITE) if c.fault == STORE_FAULT]
-    for kind, stations in ((Build, _of_build), (Prepare, _of_prepare), (Report, _of_report)):
-        act = history.act(kind)
-        if not (act and any(act.began <= moment <= act.ended for moment in refused)):
+    """A job that meets a fault keeps everything, says what it lost, or fails."""
+    for act in filter(None, map(history.act, (Build, Prepare, Report))):
+        calls = calls_during(history, act, GRAPH_READ, GRAPH_WRITE)
+        if not any(call.fault == STORE_FAULT for call in calls):
             continue
-        for what, due, station, found in stations(history, act):
+        scope = Scope(history, act, suffix=", after a fault of the store")
+        for what, expected, where, found in _comparisons(history, act):
             if act.outcome == "failed":
-                yield Held(f"{what} at {station}{_WHERE}")
+                yield Held(f"{what} at {where}{scope.suffix}")
             elif act.outcome == "done":
-                yield from Trail(history, what, due, _WHERE).at(station, found, act)
+                yield from scope.compare(what, expected, Destination(where, found))
             else:
                 yield Unsure(history.obstacle())
 
 
-def _of_build(history: History, act: Act) -> Iterator[Station]:
-    usual, now = _contents(_usual(history, act, routes.GRAPH)), _contents(act.data(routes.GRAPH))
-    there = {owner for owner, _ in now["entity"]}
-    # A lost entity takes its type along, which is one loss.
-    usual["entity's type"] = [each for each in usual["entity's type"] if each[0] in there]
-    for what, due in usual.items():
-        yield what, due, "the graph", now[what]
+def _comparisons(history: History, act: Act) -> Iterator[tuple[str, Items, str, Items]]:
+    """For each thing that the job must keep: its name, what is expected, where, and what is."""
+    if isinstance(act.step, Build):
+        usual, now = map(_graph_contents, _usual_and_actual(history, act, routes.GRAPH))
+        # A lost entity takes its type along, which is one loss.
+        usual["entity's type"] = [e for e in usual["entity's type"] if e[0] in dict(now["entity"])]
+        yield from ((what, usual[what], "the graph", now[what]) for what in usual)
+        return
+    if isinstance(act.step, Prepare):
+        expected, found = map(_profiles, _usual_and_actual(history, act, routes.PROFILES))
+        yield "entity", expected, "the profiles", found
+        where, calls = "the personas' prompts", calls_during(history, act, "profile")
+    else:
+        where, calls = "the report's prompts", calls_during(history, act, "outline", "section")
+    yield "graph's facts", unowned([GRAPH_FACT]), where, unowned(f for c in calls for f in c.facts)
 
 
-def _contents(graph: dict[str, Any]) -> dict[str, list[Thing]]:
-    nodes = [(resident(node.get("name")), node) for node in rows(graph.get("nodes"))]
+def _usual_and_actual(history: History, act: Act, route: str) -> list[dict[str, Any]]:
+    """A route's data on the happy path, and in the act."""
+    view = act.last(route)
+    bodies = history.healthy.answers.get(HappyPathAnswers.key(act, view), []) if view else []
+    return [mapping(mapping(bodies[0]).get("data")) if bodies else {}, act.data(route)]
+
+
+def _graph_contents(graph: dict[str, Any]) -> dict[str, Items]:
+    nodes = [(owner, node) for owner, node in by_entity(graph.get("nodes")) if owner]
     names = {str(node.get("uuid")): owner for owner, node in nodes}
+    labels = [(o, node["labels"]) for o, node in nodes if isinstance(node.get("labels"), list)]
+    edges = rows(graph.get("edges"))
     return {
-        "entity": [(owner, "exists") for owner, _ in nodes if owner],
-        "entity's type": [
-            (owner, str(label))
-            for owner, node in nodes
-            if owner and isinstance(labels := node.get("labels"), list)
-            for label in labels
-        ],
+        "entity": [(owner, "exists") for owner, _ in nodes],
+        "entity's type": [(owner, str(label)) for owner, own in labels for label in own],
         "relation": [
-            (names.get(str(edge.get("source_node_uuid"))), str(edge.get("name")))
-            for edge in rows(graph.get("edges"))
+            (names.get(str(e.get("source_node_uuid"))), str(e.get("name"))) for e in edges
         ],
     }
 
 
-def _of_prepare(history: History, act: Act) -> Iterator[Station]:
-    def people(data: dict[str, Any]) -> list[Thing]:
-        return [(resident(each), "exists") for each in rows(data.get("profiles"))]
-
-    usual = people(_usual(history, act, routes.PROFILES))
-    yield "entity", usual, "the profiles", people(act.data(routes.PROFILES))
-    yield *_FACTS, "the personas' prompts", _facts_in(history, act, "profile")
-
-
-def _of_report(history: History, act: Act) -> Iterator[Station]:
-    yield *_FACTS, "the report's prompts", _facts_in(history, act, "outline", "section")
-
-
-def _facts_in(history: History, act: Act, *stages: str) -> list[Thing]:
-    calls = (each for each in history.calls_at(*stages) if act.began <= each.at <= act.ended)
-    return unowned(fact for call in calls for fact in call.facts)
-
-
-def _usual(history: History, act: Act, route: str) -> dict[str, Any]:
-    view = act.last(route)
-    bodies = history.healthy.answers.get(HappyPathAnswers.key(act, view), []) if view else []
-    return mapping(mapping(bodies[0]).get("data")) if bodies else {}
+def _profiles(data: dict[str, Any]) -> Items:
+    return [(resident(each), "exists") for each in rows(data.get("profiles"))]

@@ -1,11 +1,11 @@
-"""The laws of a world, each on a literal history that keeps it and on one that does not."""
+"""The contracts that follow canaries, on literal histories that keep them and that do not."""
 
 import json
 
 import pytest
 from histories import CONTRACTS, act, ended, history, ok, started, verdict
 
-from contracts.support.flows import flows
+from contracts.support.flow_checker import Scope
 from mirofish_contracts.core.history import Call, Exchange
 from mirofish_contracts.core.markers import entity_name
 from mirofish_contracts.core.observations import Choice, Feed, PageWords, Shutdown
@@ -24,12 +24,13 @@ from mirofish_contracts.core.steps.canaries import (
 from mirofish_contracts.llm.answers import tool_call
 from mirofish_contracts.pipeline import canaries, routes
 from mirofish_contracts.pipeline.canaries import canary
+from mirofish_contracts.pipeline.flows import FLOWS, ONCE, ORDERED, Flow
 
 MARKER = "mfc0000000000"
 NAMES = [entity_name(number, MARKER) for number in range(2)]
 
 
-def in_a_world(*acts, **more):
+def with_canaries(*acts, **more):
     return history(*acts, script={"agents": 2, "world": Canaries(sections=2)}, **more)
 
 
@@ -74,8 +75,8 @@ def configured(**habits):
     )
 
 
-def played(*views, turns=2, habits=None, then=(), calls=()):
-    """Two rounds on Twitter, in each of which both residents post."""
+def finished_run(*views, turns=2, habits=None, then=(), calls=()):
+    """Two rounds on Twitter, in each of which both agents post."""
     posts = [
         Call(
             stage="agent",
@@ -92,7 +93,7 @@ def played(*views, turns=2, habits=None, then=(), calls=()):
         for n, name in enumerate(NAMES)
     ]
     run = started(2, Start(platform="twitter")), ended()
-    return in_a_world(
+    return with_canaries(
         configured(**habits or {}), *run, *then, act(ReadViews(), *views), calls=[*posts, *calls]
     )
 
@@ -113,26 +114,28 @@ def test_documents(sent, expected):
     files = tuple(Document(name=f"{n}.txt", text=canary("line", n)) for n in range(2))
     calls = [Call(stage="ontology", at=1, prompt=f"{canary('line', 0)} {canary('line', 1)}")]
     calls += [Call(stage="extraction", at=11, prompt=canary("line", n)) for n in sent]
-    judged = in_a_world(upload(), build(), calls=calls, scenario={"documents": files})
+    judged = with_canaries(upload(), build(), calls=calls, scenario={"documents": files})
     assert verdict("conserved.documents", judged) == expected
 
 
 @pytest.mark.parametrize(("ends", "expected"), [("01", "held"), ("10", "misplaced")])
 def test_graph(ends, expected):
     calls = [Call(stage="extraction", at=11, reply=canary("fact", 0))]
-    assert verdict("conserved.graph", in_a_world(upload(), build(*ends), calls=calls)) == expected
+    assert (
+        verdict("conserved.graph", with_canaries(upload(), build(*ends), calls=calls)) == expected
+    )
 
 
 @pytest.mark.parametrize(("personas", "expected"), [((0, 1), "held"), ((1, 0), "lost misplaced")])
 def test_agents(personas, expected):
-    assert verdict("conserved.agents", in_a_world(build(), prepare(personas))) == expected
+    assert verdict("conserved.agents", with_canaries(build(), prepare(personas))) == expected
 
 
 @pytest.mark.parametrize(
     ("log", "expected"), [(LOG, "held"), (LOG[1:], "lost"), (LOG + LOG[:2], "repeated")]
 )
 def test_actions(log, expected):
-    assert verdict("conserved.actions", played(ok(routes.ACTIONS, actions=log))) == expected
+    assert verdict("conserved.actions", finished_run(ok(routes.ACTIONS, actions=log))) == expected
 
 
 @pytest.mark.parametrize(("speaker", "expected"), [(1, "held"), (0, "lost")])
@@ -140,7 +143,7 @@ def test_interviews(speaker, expected):
     answer = ok(routes.INTERVIEW, agent_id=1, response=canary("answer", speaker, 1))
     question = act(Question(agents=(1,)), asked(answer, prompt=canary("question", 1)))
     heard = Call(stage="interview", at=31, description=NAMES[1], words=[canary("question", 1)])
-    assert verdict("conserved.interviews", played(then=[question], calls=[heard])) == expected
+    assert verdict("conserved.interviews", finished_run(then=[question], calls=[heard])) == expected
 
 
 @pytest.mark.parametrize(
@@ -157,7 +160,7 @@ def test_report(edit, expected):
     calls = [Call(stage="section", at=1, words=[canary("title", n)]) for n in range(2)]
     calls.append(Call(stage="outline", at=1))
     report = act(Report(), ok(routes.REPORT, markdown_content=edit(text)))
-    assert verdict("conserved.report", in_a_world(report, calls=calls)) == expected
+    assert verdict("conserved.report", with_canaries(report, calls=calls)) == expected
 
 
 @pytest.mark.parametrize(("kept", "expected"), [(None, "held"), (-1, "lost")])
@@ -166,7 +169,7 @@ def test_a_report_with_the_stacks_own_outline(kept, expected):
     text = "\n".join([canary("heading", 0), canary("heading", 1), "## Verdict", *lines[:kept]])
     calls = [Call(stage="section", at=1, reply="\n".join(lines))]
     report = act(Report(), ok(routes.REPORT, markdown_content=text))
-    found = CONTRACTS["conserved.report"](in_a_world(report, calls=calls))
+    found = CONTRACTS["conserved.report"](with_canaries(report, calls=calls))
     about_text = [each for each in found if each.place == "section text at the report"]
     assert getattr(about_text[-1], "cause", "held") == expected
 
@@ -174,19 +177,21 @@ def test_a_report_with_the_stacks_own_outline(kept, expected):
 @pytest.mark.parametrize(("found", "expected"), [(LOG[::2], "held"), (LOG, "disagree")])
 def test_views(found, expected):
     filtered = asked(ok(routes.ACTIONS, actions=found), agent_id=0)
-    assert verdict("agreed.views", played(ok(routes.ACTIONS, actions=LOG), filtered)) == expected
+    assert (
+        verdict("agreed.views", finished_run(ok(routes.ACTIONS, actions=LOG), filtered)) == expected
+    )
 
 
 @pytest.mark.parametrize(("turns", "expected"), [(1, "held"), (2, "ignored")])
 def test_settings(turns, expected):
     half_a_day = {"activity_level": 1.0, "active_hours": list(range(12))}
-    assert verdict("effective.settings", played(turns=turns, habits=half_a_day)) == expected
+    assert verdict("effective.settings", finished_run(turns=turns, habits=half_a_day)) == expected
 
 
 @pytest.mark.parametrize(("strangers", "expected"), [([], "held"), (["mfc1111111111"], "leak")])
 def test_projects(strangers, expected):
     calls = [Call(stage="profile", at=15, strangers=strangers)]
-    judged = in_a_world(act(Neighbour()), act(ReadViews()), calls=calls)
+    judged = with_canaries(act(Neighbour()), act(ReadViews()), calls=calls)
     assert verdict("apart.projects", judged) == expected
 
 
@@ -206,7 +211,7 @@ def test_the_report_page(shown, expected):
     words = [canary("text", 0, n) for n in range(2)]
     report = ok(routes.REPORT, markdown_content=" ".join(words))
     page = act(ReadReportPage(), report, seen=PageWords(words=words[:shown]).model_dump())
-    assert verdict("ui.matches-api", in_a_world(page)) == expected
+    assert verdict("ui.matches-api", with_canaries(page)) == expected
 
 
 def places(contract_id, judged):
@@ -221,7 +226,7 @@ def test_the_overlap_of_chunks(second, expected):
     parts = (lines[:10], lines[second:])
     calls = [Call(stage="extraction", at=1, prompt=" ".join(each)) for each in parts]
     scenario = {"documents": (Document(name="a.txt", text=" ".join(lines)),)}
-    judged = in_a_world(act(Build(chunk_overlap=40)), calls=calls, scenario=scenario)
+    judged = with_canaries(act(Build(chunk_overlap=40)), calls=calls, scenario=scenario)
     assert places("effective.settings", judged)["chunk_overlap"] == expected
 
 
@@ -233,22 +238,22 @@ def test_the_overlap_of_chunks(second, expected):
         (Report(force=True), "section", "held", "ignored"),
     ],
 )
-def test_options_that_spare_or_repeat_work(done, stage, with_calls, without):
+def test_options_that_skip_or_repeat_work(done, stage, with_calls, without):
     for calls, expected in (([Call(stage=stage, at=11)], with_calls), ([], without)):
-        judged = in_a_world(build(), act(done), calls=calls)
+        judged = with_canaries(build(), act(done), calls=calls)
         assert verdict("effective.settings", judged) == expected
 
 
 @pytest.mark.parametrize(("graph_id", "expected"), [(None, "held"), ("g", "ignored")])
 def test_a_reset(graph_id, expected):
     reset = act(Reset(), ok(routes.PROJECT, graph_id=graph_id))
-    assert verdict("effective.settings", in_a_world(build(), reset)) == expected
+    assert verdict("effective.settings", with_canaries(build(), reset)) == expected
 
 
 @pytest.mark.parametrize(("used", "expected"), [("twitter", "held"), ("reddit", "ignored")])
 def test_an_interview_on_one_platform(used, expected):
     calls = [Call(stage="interview", at=31, description=each) for each in ("twitter", used)]
-    judged = played(then=[act(Question(agents=(0,), platform="twitter"))], calls=calls)
+    judged = finished_run(then=[act(Question(agents=(0,), platform="twitter"))], calls=calls)
     assert places("effective.settings", judged)["interview's platform, twitter only"] == expected
 
 
@@ -257,7 +262,7 @@ def test_the_history(others, expected):
     rows = [{"simulation_id": "own", "report_id": "r"}, {"simulation_id": "x", "report_id": others}]
     listing = Exchange(route=routes.HISTORY, body={"success": True, "data": rows})
     views = ok(routes.SIMULATION, simulation_id="own"), ok(routes.REPORT, report_id="r"), listing
-    assert verdict("agreed.views", in_a_world(act(ReadViews(), *views))) == expected
+    assert verdict("agreed.views", with_canaries(act(ReadViews(), *views))) == expected
 
 
 @pytest.mark.parametrize(
@@ -279,17 +284,53 @@ def test_the_reports_interviews(result, place, expected):
         Call(stage="interview", at=2, description=NAMES[1], reply=b),
         Call(stage="section", at=3, prompt="Write. " + result.format(*NAMES, a=a, b=b)),
     ]
-    found = places("conserved.report", in_a_world(act(Report()), calls=calls))
+    found = places("conserved.report", with_canaries(act(Report()), calls=calls))
     assert found[f"{place} at the section prompts"] == expected
 
 
+@pytest.mark.parametrize(
+    ("passed_on", "expected"),
+    [((0, 1), "held"), ((0,), "lost"), ((0, 1, 1), "repeated"), ((1, 0), "out-of-order")],
+)
+def test_a_new_flow_is_one_row(monkeypatch, passed_on, expected):
+    row = Flow("motto", "motto", "event-config", ["agent-config", routes.HISTORY], ONCE | ORDERED)
+    monkeypatch.setitem(FLOWS, "configuration", [*FLOWS["configuration"], row])
+    text = " ".join(canary("motto", n) for n in passed_on)
+    calls = [
+        Call(stage="event-config", at=11, reply=f"{canary('motto', 0)} {canary('motto', 1)}"),
+        Call(stage="agent-config", at=12, prompt=text),
+    ]
+    views = act(ReadViews(), ok(routes.HISTORY, motto=text))
+    found = places("conserved.agents", with_canaries(build(), prepare((0, 1)), views, calls=calls))
+    assert found["motto at the agent-config prompt"] == expected
+    assert found[f"motto at {routes.HISTORY}"] == expected
+
+
+def test_what_is_lost_on_the_way_is_one_violation():
+    twitter = asked(ok(routes.LIVE_PROFILES, profiles=[{"name": NAMES[0]}]), platform="twitter")
+    prepared = prepare((0, 1))
+    for profile in prepared.data(routes.PROFILES)["profiles"]:
+        del profile["bio"]
+    found = places("conserved.agents", with_canaries(build(), prepared, act(ReadViews(), twitter)))
+    assert found["bio at the profiles"] == found["persona at the Twitter profiles"] == "lost"
+    assert "bio at the Twitter profiles" not in found
+
+
+@pytest.mark.parametrize(("log", "expected"), [([], "held"), (LOG, "leak")])
+def test_a_restart_keeps_no_post_of_the_earlier_run(log, expected):
+    restart = [act(ReadViews()), started(1, Start(platform="twitter", force=True)), ended()]
+    call = Call(stage="agent", at=51, agent=NAMES[0], turn=1, action="do_nothing")
+    judged = finished_run(ok(routes.ACTIONS, actions=log), then=restart, calls=[call])
+    assert places("apart.projects", judged)[f"{routes.ACTIONS}, after a restart"] == expected
+
+
 @pytest.mark.parametrize("arrives", [True, False])
-def test_a_flow_is_measured_once_there_is_something_to_pass_on(arrives):
+def test_an_optional_flow_is_measured_once_there_is_something_to_pass_on(arrives):
     text = canary("text", 0, 0)
     first = Call(stage="section", at=1, reply=text)
     second = Call(stage="section", at=2, words=[text] * arrives)
-    assert list(flows(in_a_world(calls=[first]))) == []
-    (row,) = flows(in_a_world(calls=[first, second]))
+    assert list(Scope(with_canaries(calls=[first])).measure("optional")) == []
+    (row,) = Scope(with_canaries(calls=[first, second])).measure("optional")
     assert (row.key, row.cells) == (
         "passing earlier sections to section calls",
         {"arrives": arrives},
