@@ -1,4 +1,4 @@
-"""Worlds in which each thing has a planted word: several files, many residents, every action."""
+"""Scenarios with a canary in each thing: several files, many entities, every action."""
 
 from collections.abc import Sequence
 
@@ -22,14 +22,14 @@ from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question
 from mirofish_contracts.pipeline.canaries import ENTITY_TYPES, canary
 from strategies.run import Platform
 
-# Twelve rounds, and so each hour's agents once.
+# Twelve rounds, which cover each hour of the day once.
 _A_DAY: dict[str, JsonValue] = {"total_simulation_hours": 24, "minutes_per_round": 120}
 _FILE_NAMES = ("minutes.txt", "Appendix.md", "letters.txt", "budget.pdf")
 _UPLOAD = Upload(context=f"The pier is old, {canary('context')}.")
 
 
 def files(order: Sequence[int], lengths: Sequence[int]) -> tuple[Document, ...]:
-    """Files of that many lines. Each resident is mentioned in one line, in that order."""
+    """Files of that many lines. Each entity is mentioned in one line, in that order."""
     lines = [
         [
             f"In {MARKER}: {' '.join(canary('line', file, n, part) for part in range(3))}."
@@ -38,10 +38,10 @@ def files(order: Sequence[int], lengths: Sequence[int]) -> tuple[Document, ...]:
         for file, length in enumerate(lengths)
     ]
     places = [(file, n) for file, own in enumerate(lines) for n in range(len(own))]
-    for index, resident in enumerate(order):
+    for index, entity in enumerate(order):
         file, n = places[index * len(places) // len(order)]
         # Twice, since a chunk may end in the middle of one.
-        lines[file][n] += f" {canary('mention', resident)}" * 2
+        lines[file][n] += f" {canary('mention', entity)}" * 2
     return tuple(
         Document(
             name=name, text="\n".join(own), encoding="pdf" if name.endswith("pdf") else "utf-8"
@@ -50,9 +50,9 @@ def files(order: Sequence[int], lengths: Sequence[int]) -> tuple[Document, ...]:
     )
 
 
-def shuffled(residents: int) -> list[int]:
-    """Neither the order of their numbers nor that of their names."""
-    return sorted(range(residents), key=lambda each: (each * 5 + 3) % 11)
+def shuffled(entities: int) -> list[int]:
+    """That many entities, in the order of neither their numbers nor their names."""
+    return sorted(range(entities), key=lambda each: (each * 5 + 3) % 11)
 
 
 def world(
@@ -62,10 +62,11 @@ def world(
     sections: int = 3,
     clock: dict[str, JsonValue] = _A_DAY,
 ) -> Scenario:
-    asking = f"predict how {MARKER} reacts. {'Say why. ' * 30}"
+    """A scenario with canaries, whose documents mention the entities in that order."""
+    request = f"predict how {MARKER} reacts. {'Say why. ' * 30}"
     return Scenario(
         documents=files(order, lengths),
-        request=f"{canary('request', 0)}: {asking}{canary('request', 1)}",
+        request=f"{canary('request', 0)}: {request}{canary('request', 1)}",
         script=Script(
             agents=len(order),
             world=Canaries(sections=sections, consults=AwaitEnd() in steps),
@@ -75,10 +76,10 @@ def world(
     )
 
 
-def reported(
+def without_run(
     order: Sequence[int], *, lengths: Sequence[int] = (20, 40, 6), sections: int = 3
 ) -> Scenario:
-    """All that needs no runner, between two other projects."""
+    """Every step that needs no runner, between two other projects."""
     steps = (_UPLOAD, Neighbour(), Build(), Prepare(), Report(), Neighbour(stays=False), Converse())
     hours: dict[str, JsonValue] = {
         "peak_hours": [18, 19],
@@ -91,28 +92,29 @@ def reported(
 
 
 def long_files(lines: int = 900) -> Scenario:
-    """Longer than any prompt's share of the documents."""
-    # A stack that ignores the size must still get ahead: MiroFish may cut a chunk of 500 at 150.
+    """Documents that are too long for any one prompt."""
+    # A stack that ignores the size must still advance: MiroFish may cut a chunk of 500 at 150.
     build = Build(chunk_size=2000, chunk_overlap=140)
     return world(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
 
 
-def done_again() -> Scenario:
-    """The options that spare work, repeat it and undo it."""
+def repeated_jobs() -> Scenario:
+    """Uses the options that skip work, repeat it and undo it."""
     prepares = (Prepare(use_llm_for_profiles=False), PrepareAgain())
     steps = (_UPLOAD, Build(), *prepares, Report(), Report(force=True), Reset())
     return world(shuffled(2), *steps, lengths=(2,), sections=2)
 
 
-def narrowed(order: Sequence[int], types: tuple[str, ...], chunk_size: int) -> Scenario:
+def with_options(order: Sequence[int], types: tuple[str, ...], chunk_size: int) -> Scenario:
+    """Sets the chunk size, and makes agents of only some types of entity."""
     steps = (_UPLOAD, Build(chunk_size=chunk_size), Prepare(entity_types=types), ReadViews())
     return world(order, *steps, lengths=(12, 6, 3, 3))
 
 
-def played(
+def full_run(
     order: Sequence[int], platform: Platform = "parallel", *, then: Sequence[Step] = ()
 ) -> Scenario:
-    """A whole day, and every way of asking its agents."""
+    """Runs a whole day, and interviews its agents in every way."""
     questions = [Question(agents=(1,)), Question(agents=(2, 0)), Question()]
     if platform == "parallel":
         questions.append(Question(agents=(1,), platform="reddit"))
@@ -121,13 +123,14 @@ def played(
     return world(order, _UPLOAD, Build(), Prepare(), *run, *then)
 
 
-def played_twice(order: Sequence[int]) -> Scenario:
+def restarted_run(order: Sequence[int]) -> Scenario:
+    """Runs a day, reports on it, and forces a second run."""
     again = (Start(force=True, max_rounds=1), AwaitEnd(), ReadViews())
-    return played(order, then=(Report(), Converse(turns=1), Close(), *again))
+    return full_run(order, then=(Report(), Converse(turns=1), Close(), *again))
 
 
-def crowded(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:
-    """Fewer may act in a round than want to, so some of those who are asked have never acted."""
+def capped_run(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:
+    """Caps the agents in a round, so that some who are interviewed have never acted."""
     clock = _A_DAY | {"agents_per_hour_min": 1, "agents_per_hour_max": 2}
     run = (Start(max_rounds=3), AwaitEnd(), Question(agents=asked), ReadViews())
     return world(order, _UPLOAD, Build(), Prepare(), *run, clock=clock)
@@ -137,20 +140,20 @@ def orders(fewest: int, most: int) -> st.SearchStrategy[Sequence[int]]:
     return st.integers(fewest, most).flatmap(lambda count: st.permutations(range(count)))
 
 
-def reported_worlds(*, most: int = 8) -> st.SearchStrategy[Scenario]:
+def scenarios_without_run(*, most: int = 8) -> st.SearchStrategy[Scenario]:
     lengths = st.lists(st.integers(1, 4 * most), min_size=1, max_size=len(_FILE_NAMES))
-    return st.builds(reported, orders(3, most), lengths=lengths, sections=st.integers(2, 5))
+    return st.builds(without_run, orders(3, most), lengths=lengths, sections=st.integers(2, 5))
 
 
-def narrowed_worlds() -> st.SearchStrategy[Scenario]:
+def scenarios_with_options() -> st.SearchStrategy[Scenario]:
     types = st.lists(st.sampled_from(ENTITY_TYPES), min_size=1, max_size=2, unique=True).map(tuple)
-    return st.builds(narrowed, orders(3, 9), types, st.sampled_from((200, 300, 900)))
+    return st.builds(with_options, orders(3, 9), types, st.sampled_from((200, 300, 900)))
 
 
-def crowded_worlds() -> st.SearchStrategy[Scenario]:
+def capped_runs() -> st.SearchStrategy[Scenario]:
     asked = st.lists(st.integers(0, 6), min_size=1, max_size=3, unique=True).map(tuple)
-    return st.builds(crowded, orders(7, 8), asked)
+    return st.builds(capped_run, orders(7, 8), asked)
 
 
-def played_worlds() -> st.SearchStrategy[Scenario]:
-    return st.builds(played, orders(3, 14), st.sampled_from(("parallel", "twitter", "reddit")))
+def full_runs() -> st.SearchStrategy[Scenario]:
+    return st.builds(full_run, orders(3, 14), st.sampled_from(("parallel", "twitter", "reddit")))

@@ -1,24 +1,24 @@
-"""Everything is followed from where it enters to where it belongs."""
+"""Canaries are followed from where they enter to where they belong."""
 
 import pytest
 
 from mirofish_contracts.core.steps import Prepare, Report
 from strategies import conserved, upsets
-from strategies.conserved import long_files, played, played_twice, reported, shuffled
+from strategies.conserved import full_run, long_files, restarted_run, shuffled, without_run
 
 
 @pytest.mark.contracts(
     "conserved.*", "agreed.views", "effective.settings", "apart.projects", seconds=100
 )
 def test_worlds(explore):
-    # Seven residents act over a hundred times in a day, and 17 are more than a batch.
-    pinned = [played_twice(shuffled(7)), reported(shuffled(17), sections=11), long_files()]
-    pinned += [conserved.done_again()]
-    pinned += [played(shuffled(3), platform) for platform in ("twitter", "reddit")]
+    # Seven agents act over a hundred times in a day, and 17 are more than a batch.
+    pinned = [restarted_run(shuffled(7)), without_run(shuffled(17), sections=11), long_files()]
+    pinned += [conserved.repeated_jobs()]
+    pinned += [full_run(shuffled(3), platform) for platform in ("twitter", "reddit")]
     # A plain build has about twelve writes.
     pinned += map(upsets.refused_write, range(1, 13))
     pinned += [upsets.refused_reads(job, n) for job in (Prepare(), Report()) for n in (1, 2, 4)]
-    generated = [conserved.narrowed_worlds(), conserved.crowded_worlds(), upsets.store_faults()]
+    generated = [conserved.scenarios_with_options(), conserved.capped_runs(), upsets.store_faults()]
     if explore.nightly:
-        generated += [conserved.reported_worlds(most=130), conserved.played_worlds()]
+        generated += [conserved.scenarios_without_run(most=130), conserved.full_runs()]
     explore(generated, alongside=pinned, examples=1, shrink_tries=3)
