@@ -17,14 +17,15 @@ def main() -> None:
     except ValueError as error:
         sys.exit(str(error))
 
-    # Loading makes no garbage worth the search for it, and frozen pages stay shared after a fork.
+    # The openai client is slow to load, so it is loaded once, and forked runners inherit it.
+    # Collecting garbage would only slow that down, and frozen objects stay shared after a fork.
     gc.disable()
     from reference import jobs, lifecycle, llm, nursery, runner
 
-    llm.client()
+    llm.completions()
     gc.freeze()
     gc.enable()
-    nursery.open_for(runner.main)
+    nursery.start(runner.main)
 
     from werkzeug.serving import make_server
 

@@ -25,16 +25,18 @@ _COMMON_TOOLS = [
     _tool("do_nothing", "Pass."),
 ]
 TOOLS = {
-    "twitter": [*_COMMON_TOOLS, *[_tool("trend", "See the trends.")] * active("extra-action")],
+    "twitter": [*_COMMON_TOOLS],
     "reddit": [*_COMMON_TOOLS, _tool("create_comment", "Reply to a post.", "post_id", "content")],
 }
+if active("extra-action"):
+    TOOLS["twitter"].append(_tool("trend", "See the trends."))
 
 
 @dataclass
 class Agent:
     platform: str
     profile: Json
-    habits: Json
+    behaviour: Json
     narrative: str
     memory: list[list[Json]] = field(default_factory=list)
     """The messages of each remembered turn. Trimming whole turns keeps tool calls answered."""
@@ -45,23 +47,25 @@ class Agent:
         reply, actions = llm.ask(
             "agent's turn", self._messages(question), self._read, tools=TOOLS[self.platform]
         )
-        receipts = [
+        tool_replies = [
             {"role": "tool", "tool_call_id": call["id"], "content": "Done."}
             for call in reply.get("tool_calls", [])
         ]
-        self._remember([question, reply, *receipts])
+        self._remember([question, reply, *tool_replies])
         return actions
 
     def answer(self, question: str) -> str:
         return llm.ask("interview", self._messages(llm.user(question)), llm.text_in)
 
     def _messages(self, question: Json) -> list[Json]:
-        faceless = self.platform == "twitter" and active("twitter-lacks-persona")
+        lacks_persona = self.platform == "twitter" and active("twitter-lacks-persona")
+        persona = "" if lacks_persona else self.profile["persona"]
         description = (
             f"You have an account on {self.platform}.\n\n# SELF-DESCRIPTION\n"
-            f"Your name is {self.profile['name']}. {'' if faceless else self.profile['persona']}\n"
+            f"Your name is {self.profile['name']}. {persona}\n"
             f"{self.narrative}\n"
-            f"Your stance is {self.habits['stance']}, your mood {self.habits['sentiment_bias']}."
+            f"Your stance is {self.behaviour['stance']}, "
+            f"your mood {self.behaviour['sentiment_bias']}."
         )
         remembered = [message for turn in self.memory for message in turn]
         if active("cuts-memory-mid-turn"):
@@ -72,7 +76,7 @@ class Agent:
         if not (calls := message.get("tool_calls")):
             return {"role": "assistant", "content": llm.text_in(message)}, [("do_nothing", {})]
         calls = calls[:1] if active("drops-second-tool-call") else calls
-        needs = {
+        required = {
             tool["function"]["name"]: tool["function"]["parameters"]["required"]
             for tool in TOOLS[self.platform]
         }
@@ -81,7 +85,9 @@ class Agent:
             for call in calls:
                 name, given = call["function"]["name"], call["function"]["arguments"]
                 arguments = llm.largest_object(given) or {}
-                actions.append((name, {key: llm.text(str(arguments[key])) for key in needs[name]}))
+                actions.append(
+                    (name, {key: llm.text(str(arguments[key])) for key in required[name]})
+                )
             kept = [{key: call[key] for key in ("id", "type", "function")} for call in calls]
         except (KeyError, TypeError, AttributeError):
             raise BadReply("its tool call fits none of the tools") from None

@@ -23,7 +23,7 @@ def memory_limits() -> tuple[int, int]:
 
 
 def provider_url() -> str:
-    # There is no default: the client's own would be a hosted service.
+    # Without one, the openai client would call its hosted service.
     if not (url := os.environ.get("LLM_BASE_URL")):
         raise ValueError("LLM_BASE_URL is not set. Set it to an OpenAI-compatible address.")
     if not url.startswith(("http://", "https://")):

@@ -1,4 +1,4 @@
-"""The ways in which the reference stack can be broken, or merely be different, on purpose."""
+"""The ways in which the reference stack can be broken, or only changed, on purpose."""
 
 import difflib
 import os
@@ -8,7 +8,7 @@ from typing import NamedTuple
 class Defect(NamedTuple):
     contract: str
     description: str
-    brings: tuple[str, ...] = ()
+    includes: tuple[str, ...] = ()
     """The defects and variants that a fake fix leaves in place."""
 
 
@@ -66,7 +66,7 @@ DEFECTS: dict[str, Defect] = {
         "stop.any-sequence", "A plain start during a run adds a second runner."
     ),
     "start-race": Defect(
-        "stop.any-sequence", "A start looks for a live run a moment before it takes its turn."
+        "stop.any-sequence", "A start looks for a live run a moment before it takes the lock."
     ),
     "unbounded-memory": Defect("capacity.context-bounded", "An agent's memory is never trimmed."),
     "ignores-context-overflow": Defect(
@@ -174,7 +174,7 @@ DEFECTS: dict[str, Defect] = {
         "failure.empty-input", "A blank request is kept from the model by a server error."
     ),
     "falls-back-on-default-types": Defect(
-        "failure.wrapped-reply", "An ontology that is not bare JSON gives way to default types."
+        "failure.wrapped-reply", "An ontology that is not bare JSON is replaced by default types."
     ),
     "strips-action-lines": Defect(
         "conserved.report",
@@ -189,10 +189,10 @@ DEFECTS: dict[str, Defect] = {
 
 VARIANTS = {
     "own-status-names": "A dead runner is `crashed`, and a failed task is `errored`.",
-    "own-admissions": "Work goes on past failed calls and beyond 100 entities, and says so.",
-    "states-its-coverage": "The report never sees the documents, and says what it rests on.",
+    "own-admissions": "Work continues after failed calls and beyond 100 entities, and says so.",
+    "states-its-coverage": "The report never sees the documents, and says what it is based on.",
     "extra-action": "Twitter has one more action, and so as many as Reddit.",
-    "reworded-prompts": "The clock's prompt mentions weeks, and another stage's field.",
+    "reworded-prompts": "The time-config prompt mentions weeks, and another stage's field.",
     "constant-notice": "Every answer has fields that sound like trouble and never change.",
     "graph-loads-later": "The first request for a graph gets 202, and is told to come back.",
     "wider-range": "The prompt and the code allow 1 to 99999 hours.",
@@ -210,7 +210,7 @@ def active(name: str) -> bool:
         raise KeyError(name)
     named = requested()
     return name in (*named, *requested("REFERENCE_VARIANTS")) or any(
-        name in DEFECTS[each].brings for each in named
+        name in DEFECTS[each].includes for each in named
     )
 
 

@@ -1,15 +1,17 @@
 """Turns uploaded files into text."""
 
-import codecs
 import io
 from pathlib import PurePath
+
+import charset_normalizer
 
 from reference.defects import active
 from reference.errors import Refused
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown")
-# The detector confuses these with their rare relatives unless it is told what to expect.
-_LEGACY_ENCODINGS = ["gb18030", "big5", "cp932", "cp1251", "cp1252", "utf_16_le", "utf_16_be"]
+# The detector confuses common encodings with rare ones unless it is told what to expect.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS += ["gb18030", "big5", "cp932", "cp1251", "cp1252"]
 
 
 def text_of(name: str, content: bytes) -> str:
@@ -41,18 +43,7 @@ def chunks(text: str, size: int, overlap: int) -> list[str]:
 def _decode(name: str, content: bytes) -> str:
     if active("assumes-utf8"):
         return content.decode("utf-8-sig", errors="replace")
-    try:
-        if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return content.decode("utf-32")
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return content.decode("utf-16")
-        if b"\0" not in content:
-            return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        pass
-    import charset_normalizer
-
-    best = charset_normalizer.from_bytes(content, cp_isolation=_LEGACY_ENCODINGS).best()
+    best = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
     if best is None:
         raise Refused(f"The encoding of {name!r} is unknown. Save it as UTF-8.")
     return str(best)

@@ -32,7 +32,7 @@ class TimedOut(StackError):
 
 
 def reason_for(error: Exception) -> str:
-    """What to tell the user. Unforeseen errors may hold paths, so they go to the log instead."""
+    """The message for the user. Unexpected errors may hold paths, so they go to the log instead."""
     if isinstance(error, StackError):
         return str(error)
     logging.getLogger("reference").error("Unexpected error", exc_info=error)

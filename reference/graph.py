@@ -105,13 +105,13 @@ def _build(project: Json, name: str) -> Json:
     project_id, ontology = project["project_id"], project["ontology"]
     size, overlap = project["chunk_size"], project["chunk_overlap"]
     passages = documents.chunks(source_of(project_id), size, overlap)
-    findings = jobs.in_parallel(lambda passage: _extract(ontology, passage), passages)
+    extractions = jobs.in_parallel(lambda passage: _extract(ontology, passage), passages)
     graph_id = graphs.create(name=name, ontology=ontology, nodes=[], edges=[])["graph_id"]
-    graph = _merge(graph_id, findings)
+    graph = _merge(graph_id, extractions)
     projects.update(project_id, status="graph_completed", graph_id=graph_id)
-    unread = sum("unread" in each for each in findings) if active("own-admissions") else 0
+    unread = sum("unread" in each for each in extractions) if active("own-admissions") else 0
     return {
-        "issues": [f"{unread} of {len(passages)} passages went unread"] * bool(unread),
+        "issues": [f"{unread} of {len(passages)} passages went unread"] if unread else [],
         "project_id": project_id,
         "graph_id": graph_id,
         "chunk_count": len(passages),
@@ -119,7 +119,7 @@ def _build(project: Json, name: str) -> Json:
     }
 
 
-def learn(graph_id: str, passage: str) -> None:
+def add_passage(graph_id: str, passage: str) -> None:
     """Adds what a passage says to a graph."""
     _merge(graph_id, [_extract(graphs.get(graph_id)["ontology"], passage)])
 
@@ -131,29 +131,29 @@ def _extract(ontology: Json, passage: str) -> Json:
     )
     prompt = EXTRACTION_PROMPT.format(kinds=kinds, passage=passage)
     try:
-        return llm.ask_json("extraction", prompt, _read_findings)
+        return llm.ask_json("extraction", prompt, _read_extraction)
     except ProviderError:
         if active("swallows-provider-errors") or active("own-admissions"):
             return {"entities": [], "relations": [], "unread": True}
         raise
 
 
-def _read_findings(reply: Json) -> Json:
+def _read_extraction(reply: Json) -> Json:
     return {
         "entities": llm.rows(reply, "entities", key="name"),
         "relations": llm.rows({"relations": [], **reply}, "relations", key="source"),
     }
 
 
-def _merge(graph_id: str, findings: list[Json]) -> Json:
+def _merge(graph_id: str, extractions: list[Json]) -> Json:
     with graphs.editing(graph_id) as graph:
         nodes = {node["name"].casefold(): node for node in graph["nodes"]}
-        for entity in (row for found in findings for row in found["entities"]):
+        for entity in (row for found in extractions for row in found["entities"]):
             if entity["name"].casefold() not in nodes:
                 nodes[entity["name"].casefold()] = _node(entity)
         graph["nodes"] = list(nodes.values())
         known = {_identity(edge) for edge in graph["edges"]}
-        for relation in (row for found in findings for row in found["relations"]):
+        for relation in (row for found in extractions for row in found["relations"]):
             source = nodes.get(relation["source"].casefold())
             target = nodes.get(llm.text(relation.get("target")).casefold())
             if active("swaps-edge-ends"):
@@ -206,19 +206,19 @@ def sizes(graph: Json) -> Json:
 
 
 def entities(graph: Json, kinds: list[str] | None = None, *, enrich: bool = True) -> list[Json]:
-    """The nodes of those kinds (by default all), each with its ties if `enrich`."""
+    """The nodes of those kinds (by default all), each with its edges if `enrich`."""
     nodes = {node["uuid"]: node for node in graph["nodes"]}
-    ties, neighbours = defaultdict(list), defaultdict[str, Json](dict)
+    edges, neighbours = defaultdict(list), defaultdict[str, Json](dict)
     for edge in graph["edges"] if enrich else ():
         for direction, near, far in (
             ("outgoing", "source_node_uuid", "target_node_uuid"),
             ("incoming", "target_node_uuid", "source_node_uuid"),
         ):
-            tie = {"direction": direction, "edge_name": edge["name"], "fact": edge["fact"]}
-            ties[edge[near]].append({**tie, far: edge[far]})
+            related = {"direction": direction, "edge_name": edge["name"], "fact": edge["fact"]}
+            edges[edge[near]].append({**related, far: edge[far]})
             neighbours[edge[near]][edge[far]] = nodes[edge[far]]
     return [
-        {**node, "related_edges": ties[key], "related_nodes": list(neighbours[key].values())}
+        {**node, "related_edges": edges[key], "related_nodes": list(neighbours[key].values())}
         for key, node in nodes.items()
         if not kinds or node["labels"][0] in kinds
     ]

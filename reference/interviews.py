@@ -12,13 +12,13 @@ LONGEST_SECONDS = 300
 
 
 def ask(simulation: Json, questions: list[Json], seconds: float) -> list[Json]:
-    """An answer for each question, on the platform that it names or else on each one."""
+    """Gets an answer to each question, on the platform that it names or else on each one."""
     run = runs.latest(simulation)
     if not run or not run.takes_interviews:
         raise Refused("No environment is open. Run the simulation to its end, then ask.")
     addressed = []
     for question in questions:
-        agent_id, platforms = question["agent_id"], run.facts["platforms"]
+        agent_id, platforms = question["agent_id"], run.record["platforms"]
         if not 0 <= agent_id < simulation["profiles_count"]:
             raise NotFound(f"There is no agent {agent_id}.")
         named = question["platform"]
@@ -48,6 +48,6 @@ def ask(simulation: Json, questions: list[Json], seconds: float) -> list[Json]:
 
 
 def history(simulation: Json) -> list[Json]:
-    """Newest first."""
+    """The interviews of the latest run, newest first."""
     run = runs.latest(simulation)
     return rows(run.folder / "interviews.jsonl")[::-1] if run else []

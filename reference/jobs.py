@@ -1,4 +1,4 @@
-"""Background work, with a task that tells how it went."""
+"""Runs jobs in the background, each with a task that records its status."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -48,7 +48,7 @@ def fail_interrupted() -> None:
 
 
 def _fail(task: Json, reason: str) -> None:
-    # The subject first: whoever sees the task fail must find that every other view agrees.
+    # The task is updated last, so that every other view already agrees when it fails.
     table = {"graph_build": projects, "simulation_prepare": simulations, "report_generate": reports}
     subject = table[task["task_type"]]
     failure = {"status": "failed", "error": reason}
@@ -62,6 +62,6 @@ def _fail(task: Json, reason: str) -> None:
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = MOST_WORKERS
 ) -> list[Result]:
-    """Results in order. The first error cancels the items that have not begun."""
+    """Returns the results in order. The first error cancels the items that have not begun."""
     with ThreadPoolExecutor(max_workers=min(workers, MOST_WORKERS)) as pool:
         return list(pool.map(work, items))

@@ -1,4 +1,4 @@
-"""Prepare, start, stop and close. They take turns, so a simulation has at most one runner."""
+"""Prepare, start, stop and close. They share a lock, so a simulation has at most one runner."""
 
 import time
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _children: set[int] = set()
 
 
 @contextmanager
-def _turn(simulation_id: str) -> Iterator[tuple[Json, Run | None]]:
+def _locked(simulation_id: str) -> Iterator[tuple[Json, Run | None]]:
     with simulations.locked(simulation_id, "lifecycle"):
         simulation = simulations.get(simulation_id)
         yield simulation, runs.latest(simulation)
@@ -26,7 +26,7 @@ def _turn(simulation_id: str) -> Iterator[tuple[Json, Run | None]]:
 
 def prepare(simulation_id: str, options: preparation.Options, *, force: bool) -> Json:
     """Begins a preparation, unless one is done or under way. Returns the simulation."""
-    with _turn(simulation_id) as (simulation, run):
+    with _locked(simulation_id) as (simulation, run):
         done = simulation["config_generated"] and not force
         if done or simulation["status"] == "preparing":
             return simulation
@@ -39,12 +39,12 @@ def start(
     simulation_id: str, platform: str, cap: int | None, *, graph_memory: bool, force: bool
 ) -> Json:
     before = runs.latest(simulations.get(simulation_id))
-    with _turn(simulation_id) as (simulation, run):
+    with _locked(simulation_id) as (simulation, run):
         run = before if active("start-race") else run
         status = run.status if run else "idle"
         settings = preparation.config_of(simulation_id)
-        forgotten = status == "stopped" and active("stopped-cannot-restart")
-        if not settings or not simulation["config_generated"] or forgotten:
+        is_unusable = status == "stopped" and active("stopped-cannot-restart")
+        if not settings or not simulation["config_generated"] or is_unusable:
             raise Refused("The simulation is not ready. Prepare it first.")
         if status == "running" and not force and not active("double-start-spawns-runner"):
             raise Refused("The simulation is running. Stop it first, or start it with force.")
@@ -63,7 +63,7 @@ def start(
             plan["rounds"] = hours * 60 // plan["minutes"]
         if run and (status != "running" or (force and not active("restart-orphans-runner"))):
             _halt(run)
-        facts = {
+        record = {
             **_spawn(simulation_id, plan),
             "platforms": plan["platforms"],
             "total_rounds": capped,
@@ -71,7 +71,7 @@ def start(
             "minutes_per_round": clock["minutes_per_round"],
             "started_at": now(),
         }
-        simulation = simulations.update(simulation_id, status="running", run=facts)
+        simulation = simulations.update(simulation_id, status="running", run=record)
         return {
             **runs.status_view(simulation),
             **({"max_rounds_applied": cap} if cap else {}),
@@ -93,14 +93,14 @@ def _spawn(simulation_id: str, plan: Json) -> Json:
 
 def stop(simulation_id: str) -> Json:
     """Ends the runner. A run that had already ended keeps its status."""
-    with _turn(simulation_id) as (simulation, run):
+    with _locked(simulation_id) as (simulation, run):
         if not run:
             raise Refused("The simulation has not been started, so there is nothing to stop.")
         if active("stop-becomes-failed") and run.status == "running":
             _kill(run)
             return {**runs.status_view(simulation), "runner_status": "stopped", "error": None}
-        lost = active("forgets-runner-after-crash") and run.facts["pid"] not in _children
-        if lost or (active("stop-waits-for-provider") and run.status == "running"):
+        is_unknown = active("forgets-runner-after-crash") and run.record["pid"] not in _children
+        if is_unknown or (active("stop-waits-for-provider") and run.status == "running"):
             _mark_stopped(run)
         else:
             _halt(run)
@@ -108,7 +108,7 @@ def stop(simulation_id: str) -> Json:
 
 
 def close(simulation_id: str) -> None:
-    with _turn(simulation_id) as (_, run):
+    with _locked(simulation_id) as (_, run):
         if run and not (active("close-leaves-runner") and run.status == "completed"):
             _halt(run)
 
@@ -130,7 +130,7 @@ def _mark_stopped(run: Run) -> None:
 
 
 def _kill(run: Run) -> None:
-    # Every write of the runner is atomic, so it needs no time to tidy up.
+    # Every write of the runner is atomic, so it needs no time to clean up.
     if process := run.process():
         with suppress(psutil.NoSuchProcess):
             process.kill()

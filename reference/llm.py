@@ -1,7 +1,6 @@
-"""Calls to the model. What comes back is usable, or an error that names the cause."""
+"""Calls the model, and returns a usable reply or raises an error that names the cause."""
 
 import functools
-import itertools
 import json
 import math
 import re
@@ -9,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import httpx
+import openai
 
 from reference import config
 from reference.defects import active
@@ -20,34 +19,31 @@ Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 20
 ATTEMPTS = 3
-RETRIES = 2
-LIMITS_WAITED_OUT = 15
+LIMITS_WAITED_OUT = 5
 LONGEST_WAIT = 60
 SHORTENINGS = 8
 
 
 @functools.cache
-def client() -> httpx.Client:
-    # Not the openai package: loading it would take a quarter of a short run's time.
-    return httpx.Client(
+def completions() -> Any:
+    """The client's chat completions. They are raw, since its own parsing accepts any shape."""
+    return openai.OpenAI(
         base_url=config.provider_url(),
-        headers={"Authorization": f"Bearer {config.provider_key()}"},
+        api_key=config.provider_key(),
         timeout=None if active("no-provider-timeout") else TIMEOUT_SECONDS,
-    )
+        max_retries=0 if active("no-retries") else openai.DEFAULT_MAX_RETRIES,
+    ).chat.completions.with_raw_response
 
 
 def send(messages: list[Json], **options: Any) -> Json:
-    """The message of one completion."""
+    """Asks for one completion, and returns its message."""
     try:
-        answer = _patiently({"model": config.model_name(), "messages": messages, **options})
-    except httpx.TransportError as error:
-        raise ProviderError(f"The LLM provider failed: {type(error).__name__}: {error}") from None
-    if not answer.is_success:
-        text = f"Error code: {answer.status_code} - {answer.text}"
-        text = text.replace(config.provider_key(), "[key]")[:1000]
+        answer = _wait_out_limits(model=config.model_name(), messages=messages, **options)
+    except openai.APIError as error:
+        text = error.message.replace(config.provider_key(), "[key]")[:1000]
         if re.search(r"context.(length|window)", text, re.IGNORECASE):
-            raise ContextOverflow(f"The model's context window is too small: {text}")
-        raise ProviderError(f"The LLM provider failed: {text}")
+            raise ContextOverflow(f"The model's context window is too small: {text}") from None
+        raise ProviderError(f"The LLM provider failed: {text}") from None
     try:
         choice = json.loads(answer.content)["choices"][0]
         message = dict(choice["message"])
@@ -60,37 +56,29 @@ def send(messages: list[Json], **options: Any) -> Json:
     return message
 
 
-def _patiently(request: Json) -> httpx.Response:
-    """Repeats a call that may work later, and more often for a limit that says when it ends."""
-    retries = 0 if active("no-retries") else RETRIES
-    limits = retries if active("gives-up-on-limits") or not retries else LIMITS_WAITED_OUT
-    for failures in itertools.count():
-        pause, most = 0.4 * 2**failures, retries
+def _wait_out_limits(**request: Any) -> Any:
+    """Makes the call, and again after a rate limit that outlasts the client's own retries."""
+    gives_up = active("gives-up-on-limits") or active("no-retries")
+    for _ in range(0 if gives_up else LIMITS_WAITED_OUT):
         try:
-            answer = client().post("chat/completions", json=request)
-        except httpx.TransportError:
-            if failures >= most:
+            return completions().create(**request)
+        except openai.RateLimitError as error:
+            wait = number(error.response.headers.get("retry-after"))
+            if wait is None or not 0 <= wait <= LONGEST_WAIT:
                 raise
-        else:
-            asked = number(answer.headers.get("retry-after"))
-            if asked is not None and 0 <= asked <= LONGEST_WAIT:
-                pause, most = asked, limits if answer.status_code == 429 else retries
-            may_pass = answer.is_server_error or answer.status_code in (408, 429)
-            if not may_pass or failures >= most:
-                break
-        time.sleep(pause)
-    return answer
+            time.sleep(wait)
+    return completions().create(**request)
 
 
 def _was_cut(messages: list[Json], completion: Json) -> bool:
-    """Ollama answers a prompt that is too long. Only its count of tokens tells."""
+    """Whether the provider cut the prompt, as Ollama does. Only its count of tokens shows it."""
     read = (completion.get("usage") or {}).get("prompt_tokens")
     sent = sum(len(text(message.get("content")).encode()) for message in messages) // 4
     return isinstance(read, int) and 0 < read < sent
 
 
 def _send_what_fits(messages: list[Json], **options: Any) -> Json:
-    """Takes the middle out of the longest message, until the model reads them all."""
+    """Sends the messages, and cuts the middle out of the longest one until they fit."""
     # An agent trims its own memory, by whole turns.
     for _ in range(0 if "tools" in options or active("never-shortens") else SHORTENINGS):
         try:
@@ -104,19 +92,19 @@ def _send_what_fits(messages: list[Json], **options: Any) -> Json:
 
 
 def ask(what: str, messages: list[Json], read: Callable[[Json], Result], **options: Any) -> Result:
-    """Asks again while `read` finds the reply unusable. Failed calls are repeated by `send`."""
+    """Asks again while `read` finds the reply unusable. The client repeats failed calls itself."""
     for _ in range(1 if active("no-retries") else ATTEMPTS):
         try:
             return read(_send_what_fits(messages, **options))
         except BadReply as error:
-            complaint = str(error)
-    raise BadReply(f"The LLM's reply for the {what} is unusable: {complaint}.")
+            problem = str(error)
+    raise BadReply(f"The LLM's reply for the {what} is unusable: {problem}.")
 
 
 def ask_json(what: str, prompt: str, read: Callable[[Json], Result]) -> Result:
     messages = [system("Answer with one JSON object."), user(prompt)]
-    insists = active("insists-on-json-mode") and what == "ontology"
-    options = {"response_format": {"type": "json_object"}} if insists else {}
+    json_mode = active("insists-on-json-mode") and what == "ontology"
+    options = {"response_format": {"type": "json_object"}} if json_mode else {}
     return ask(what, messages, lambda message: read(object_in(message)), **options)
 
 
@@ -145,7 +133,7 @@ def object_in(message: Json) -> Json:
 
 
 def largest_object(content: str) -> Json | None:
-    """The JSON object inside fences or prose, which may have braces of their own."""
+    """Finds the largest JSON object in a text, which may also have fences and stray braces."""
     decoder = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
     best, best_size, end = None, 0, 0
     for _ in range(20):

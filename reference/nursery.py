@@ -20,30 +20,30 @@ import psutil
 from reference.errors import StackError
 from reference.store import Json
 
-_turn = threading.Lock()
-_orders, _nursery_end = Pipe()
+_lock = threading.Lock()
+_backend_end, _own_end = Pipe()
 
 
-def open_for(work: Callable[[Path], None]) -> None:
-    """Call it before any thread starts. The nursery ends when the backend does."""
+def start(work: Callable[[Path], None]) -> None:
+    """Starts the process that forks runners. Call it before any thread starts."""
     if os.fork():
-        _nursery_end.close()
+        _own_end.close()
         return
-    _orders.close()
+    _backend_end.close()  # So that this process ends when the backend does.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then reaps the runners.
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            folder = _nursery_end.recv()
+            folder = _own_end.recv()
             if not os.fork():
-                _run(work, folder, _nursery_end)
+                _run(work, folder, _own_end)
     os._exit(0)
 
 
 def spawn(folder: Path) -> Json:
     """Starts a runner in the folder, and returns its `pid` and when its `process_began`."""
-    with _turn, suppress(EOFError, OSError):
-        _orders.send(folder)
-        if identity := _orders.recv():
+    with _lock, suppress(EOFError, OSError):
+        _backend_end.send(folder)
+        if identity := _backend_end.recv():
             return dict(identity)
     raise StackError("No runner could be started. Restart the backend.")
 
@@ -58,7 +58,7 @@ def _run(work: Callable[[Path], None], folder: Path, backend: Connection) -> NoR
             with open("runner.log", "wb") as log:
                 for stream in (sys.stdout, sys.stderr):
                     os.dup2(log.fileno(), stream.fileno())
-            # It tells this itself, since it may be gone before the backend could look.
+            # The runner reports itself, since it may be gone before the backend could look.
             identity = {"pid": os.getpid(), "process_began": psutil.Process().create_time()}
         finally:
             backend.send(identity)

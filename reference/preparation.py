@@ -71,7 +71,7 @@ HORIZON_LIMITS = {
 AGENT_LIMITS = {"activity_level": Limit(0.0, 1.0, 0.5), "sentiment_bias": Limit(-1.0, 1.0, 0.0)}
 
 
-def _stated(limits: dict[str, Limit]) -> str:
+def _describe(limits: dict[str, Limit]) -> str:
     return "\n".join(f"- {field}: {limit}" for field, limit in limits.items())
 
 
@@ -175,19 +175,19 @@ def _profile(agent_id: int, entity: Json, use_llm: bool) -> Json:
     if not use_llm:
         return read_profile({"bio": entity["summary"], "persona": entity["summary"]})
     attributes = [f"{key}: {value}" for key, value in entity["attributes"].items()]
-    facts = "\n".join([*attributes, *(tie["fact"] for tie in entity["related_edges"][:10])])
+    facts = "\n".join([*attributes, *(edge["fact"] for edge in entity["related_edges"][:10])])
     prompt = PROFILE_PROMPT.format(
-        name=name, kind=kind, limits=_stated(PROFILE_LIMITS), facts=facts
+        name=name, kind=kind, limits=_describe(PROFILE_LIMITS), facts=facts
     )
     return llm.ask_json("profile", prompt, read_profile)
 
 
 def _time_config(request: str, population: int) -> tuple[Json, str]:
-    """The clock, and a note of each length that was not taken as the model gave it."""
-    crowd = Limit(1, population, population)
-    limits = {**HORIZON_LIMITS, "agents_per_hour_min": crowd, "agents_per_hour_max": crowd}
+    """Asks for the time configuration. Also returns a note on each value that was changed."""
+    per_hour = Limit(1, population, population)
+    limits = {**HORIZON_LIMITS, "agents_per_hour_min": per_hour, "agents_per_hour_max": per_hour}
 
-    def read_clock(reply: Json) -> tuple[Json, str]:
+    def read_times(reply: Json) -> tuple[Json, str]:
         if not reply.keys() & limits.keys():
             raise BadReply("it has no 'total_simulation_hours'")
         clock = _enforced(limits, reply)
@@ -218,13 +218,13 @@ def _time_config(request: str, population: int) -> tuple[Json, str]:
         clock["peak_hours"] = _hours(reply.get("peak_hours"), [])
         return clock, " ".join(notes)
 
-    prompt = TIME_PROMPT.format(population=population, limits=_stated(limits), request=request)
+    prompt = TIME_PROMPT.format(population=population, limits=_describe(limits), request=request)
     if active("reworded-prompts"):
         prompt = prompt.replace(
             "simulation_hours: ", "simulation_hours: For a 1-2 week event, choose "
         )
         prompt += "\nThe initial_posts are written later."
-    return llm.ask_json("time configuration", prompt, read_clock)
+    return llm.ask_json("time configuration", prompt, read_times)
 
 
 def _hours(value: Any, default: list[int]) -> list[int]:
@@ -276,15 +276,17 @@ def _agent_configs(request: str, profiles: list[Json]) -> list[Json]:
         for agent, profile in zip(agents, profiles, strict=True):
             if (row := by_id.get(agent["agent_id"])) is None:
                 raise BadReply(f"it has no row for agent {agent['agent_id']}")
-            configs.append({**agent, "entity_uuid": profile["source_entity_uuid"], **_habits(row)})
+            configs.append(
+                {**agent, "entity_uuid": profile["source_entity_uuid"], **_behaviour(row)}
+            )
         return configs
 
     listing = "\n".join(json.dumps(agent, ensure_ascii=False) for agent in agents)
-    prompt = AGENT_PROMPT.format(limits=_stated(AGENT_LIMITS), request=request, agents=listing)
+    prompt = AGENT_PROMPT.format(limits=_describe(AGENT_LIMITS), request=request, agents=listing)
     return llm.ask_json("agent configuration", prompt, read_configs)
 
 
-def _habits(row: Json) -> Json:
+def _behaviour(row: Json) -> Json:
     numbers = _enforced(AGENT_LIMITS, row)
     if active("unenforced-agent-limits"):
         numbers = {field: limit.coerce(row.get(field)) for field, limit in AGENT_LIMITS.items()}

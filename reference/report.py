@@ -44,7 +44,7 @@ def newest(simulation_id: str, status: str | None = None) -> Json | None:
 
 
 def begin(simulation_id: str, *, force: bool) -> Json:
-    """The report that is done or under way, or else a new one."""
+    """Returns the report that is done or in progress, or else starts a new one."""
     with simulations.locked(simulation_id, "report"):
         simulation = simulations.get(simulation_id)
         existing = newest(simulation_id)
@@ -52,8 +52,9 @@ def begin(simulation_id: str, *, force: bool) -> Json:
             return existing
         if not simulation["config_generated"]:
             raise Refused("The simulation is not prepared, so there is nothing to report on.")
-        project, known = projects.get(simulation["project_id"]), graphs.get(simulation["graph_id"])
-        evidence = _evidence(project, known, simulation)
+        project = projects.get(simulation["project_id"])
+        graph_data = graphs.get(simulation["graph_id"])
+        evidence = _evidence(project, graph_data, simulation)
         report_id = reports.create(
             simulation_id=simulation_id,
             graph_id=simulation["graph_id"],
@@ -66,11 +67,11 @@ def begin(simulation_id: str, *, force: bool) -> Json:
         )["report_id"]
         task_id = jobs.create("report_generate", simulation_id=simulation_id, report_id=report_id)
         report = reports.update(report_id, task_id=task_id)
-    jobs.launch(task_id, lambda: _write(report, known, evidence))
+    jobs.launch(task_id, lambda: _write(report, graph_data, evidence))
     return report
 
 
-def _evidence(project: Json, known: Json, simulation: Json) -> str:
+def _evidence(project: Json, graph_data: Json, simulation: Json) -> str:
     request = project["simulation_requirement"]
     posts = [
         f"{action['agent_name']}: {action['action_args']['content'][:500]}"
@@ -79,7 +80,7 @@ def _evidence(project: Json, known: Json, simulation: Json) -> str:
     ]
     parts = {
         "Request": request,
-        "Facts in the graph": "\n".join(graph.search(known, request, 30)["facts"]),
+        "Facts in the graph": "\n".join(graph.search(graph_data, request, 30)["facts"]),
         "Latest posts": "\n".join(posts[:QUOTED_POSTS]),
     }
     if not active("report-blind-to-source") and not active("states-its-coverage"):
@@ -87,7 +88,7 @@ def _evidence(project: Json, known: Json, simulation: Json) -> str:
     return "\n\n".join(f"{heading}:\n{text}" for heading, text in parts.items())
 
 
-def _write(report: Json, known: Json, evidence: str) -> Json:
+def _write(report: Json, graph_data: Json, evidence: str) -> Json:
     report_id = report["report_id"]
     _log(report_id, "report_start", simulation_requirement=report["simulation_requirement"])
     outline = llm.ask_json("outline", OUTLINE_PROMPT.format(evidence=evidence), _read_outline)
@@ -100,7 +101,9 @@ def _write(report: Json, known: Json, evidence: str) -> Json:
             llm.system(SECTION_PROMPT),
             llm.user(f"Section: {section['title']}\n\n{evidence}"),
         ]
-        section["content"] = _converse("section", messages, known, report["simulation_id"])
+        section["content"] = _answer_with_tools(
+            "section", messages, graph_data, report["simulation_id"]
+        )
         written.append(f"## {section['title']}\n\n{section['content']}\n")
         reports.update(report_id, outline=outline, sections=written)
         tasks.update(report["task_id"], progress=99 * index // len(outline["sections"]))
@@ -110,7 +113,9 @@ def _write(report: Json, known: Json, evidence: str) -> Json:
     if len(graph.source_of(project_id)) > graph.SOURCE_CHARACTERS:
         opening += f"\nOnly the first {graph.SOURCE_CHARACTERS} characters were read directly.\n"
     if active("states-its-coverage"):
-        opening += f"\nBasis: {len(known['edges'])} facts of the graph, and not the documents.\n"
+        opening += (
+            f"\nBasis: {len(graph_data['edges'])} facts of the graph, and not the documents.\n"
+        )
     markdown = "\n".join([opening, *written[: -1 if active("drops-last-section") else None]])
     _log(report_id, "report_complete", total_sections=len(written))
     reports.update(report_id, status="completed", markdown_content=markdown, completed_at=now())
@@ -128,7 +133,9 @@ def _read_outline(reply: Json) -> Json:
     }
 
 
-def _converse(what: str, messages: list[Json], known: Json, simulation_id: str) -> str:
+def _answer_with_tools(
+    what: str, messages: list[Json], graph_data: Json, simulation_id: str
+) -> str:
     """Serves the model's tool calls until it answers."""
     for _ in range(TOOL_CALLS):
         reply = llm.ask(what, messages, _read_turn)
@@ -139,7 +146,7 @@ def _converse(what: str, messages: list[Json], known: Json, simulation_id: str) 
         messages = [
             *messages,
             {"role": "assistant", "content": call[0]},
-            llm.user(_use_tool(call[1], known, simulation_id)),
+            llm.user(_use_tool(call[1], graph_data, simulation_id)),
         ]
     closing = llm.user("No more searches are allowed. Give your answer now.")
     return llm.ask(what, [*messages, closing], _answer_in)
@@ -165,7 +172,7 @@ def _published(reply: str) -> str:
     return _STRAY_TAG.sub("", reply.rpartition("Final Answer:")[2]).strip()
 
 
-def _use_tool(written: str, known: Json, simulation_id: str) -> str:
+def _use_tool(written: str, graph_data: Json, simulation_id: str) -> str:
     parsers: tuple[Callable[[str], object], ...] = (llm.largest_object, ast.literal_eval)
     for parse in parsers:
         try:
@@ -174,7 +181,7 @@ def _use_tool(written: str, known: Json, simulation_id: str) -> str:
                 return _interview(simulation_id, str(call["parameters"]["query"]))
             if isinstance(call, dict):
                 query, limit = str(call["parameters"]["query"]), _FACTS_BY_TOOL[call["name"]]
-                return "Found:\n" + "\n".join(graph.search(known, query, limit)["facts"])
+                return "Found:\n" + "\n".join(graph.search(graph_data, query, limit)["facts"])
         except (ValueError, SyntaxError, KeyError, TypeError, RecursionError):
             continue
     return "That call fits none of the tools. Write it as JSON, with a name and a query."
@@ -218,15 +225,15 @@ def _log(
 
 
 def chat(simulation_id: str, message: str, earlier: list[Json]) -> str:
-    known = graphs.get(simulations.get(simulation_id)["graph_id"])
+    graph_data = graphs.get(simulations.get(simulation_id)["graph_id"])
     if not (report := newest(simulation_id, "completed")):
         raise Refused("The simulation has no finished report. Generate one first.")
     text = "" if active("chat-ignores-report") else report["markdown_content"]
-    briefing = f"{CHAT_PROMPT}\n\nRequest: {report['simulation_requirement']}\n\n{text}"
+    instructions = f"{CHAT_PROMPT}\n\nRequest: {report['simulation_requirement']}\n\n{text}"
     history = [
         {"role": "assistant" if turn.get("role") == "assistant" else "user", "content": content}
         for turn in earlier[-10:]
         if (content := llm.text(turn.get("content")))
     ]
-    messages = [llm.system(briefing), *history, llm.user(message)]
-    return _converse("chat", messages, known, simulation_id)
+    messages = [llm.system(instructions), *history, llm.user(message)]
+    return _answer_with_tools("chat", messages, graph_data, simulation_id)

@@ -30,9 +30,12 @@ class Runner:
         self.agents = {
             platform: [
                 Agent(
-                    platform, profile, habits, self.settings["event_config"]["narrative_direction"]
+                    platform,
+                    profile,
+                    behaviour,
+                    self.settings["event_config"]["narrative_direction"],
                 )
-                for profile, habits in zip(profiles, self.settings["agent_configs"], strict=True)
+                for profile, behaviour in zip(profiles, self.settings["agent_configs"], strict=True)
             ]
             for platform in self.plan["platforms"]
         }
@@ -53,12 +56,12 @@ class Runner:
                 if active("stop-waits-for-provider") and (self.folder / "stopped.json").exists():
                     return False
                 self.round += 1
-                self._report("running")
+                self._write_progress("running")
                 self._play_round()
         except Exception as error:
-            self._report("failed", reason_for(error))
+            self._write_progress("failed", reason_for(error))
             return False
-        self._report("completed")
+        self._write_progress("completed")
         return True
 
     def _play_round(self) -> None:
@@ -68,22 +71,22 @@ class Runner:
         turns = jobs.in_parallel(lambda agent: self._turn(agent, feeds[agent.platform]), scheduled)
         said = [_quote(action) for turn in turns for action in turn if _content(action)]
         if said and self.plan["graph_memory"]:
-            graph.learn(self.settings["graph_id"], "\n".join(said))
+            graph.add_passage(self.settings["graph_id"], "\n".join(said))
 
     def _schedule(self, agents: list[Agent]) -> list[Agent]:
         clock = self.settings["time_config"]
         hour = (self.round - 1) * self.plan.get("minutes", clock["minutes_per_round"]) // 60 % 24
-        willing = [
+        available = [
             agent
             for agent in agents
-            if (hour in agent.habits["active_hours"] or active("ignores-active-hours"))
-            and self.random.random() < agent.habits["activity_level"]
+            if (hour in agent.behaviour["active_hours"] or active("ignores-active-hours"))
+            and self.random.random() < agent.behaviour["activity_level"]
         ]
         fewest, most = clock["agents_per_hour_min"], clock["agents_per_hour_max"]
         wanted = most if hour in clock["peak_hours"] else self.random.randint(fewest, most)
         if active("overbooks-agents") and wanted > len(agents):
-            return (willing * 4)[:wanted]
-        return self.random.sample(willing, min(wanted, len(willing)))
+            return (available * 4)[:wanted]
+        return self.random.sample(available, min(wanted, len(available)))
 
     def _turn(self, agent: Agent, feed: list[Json]) -> list[Json]:
         others = (post for post in feed if post["agent_id"] != agent.profile["user_id"])
@@ -117,10 +120,10 @@ class Runner:
             self.feeds[agent.platform].append(action)
         return action
 
-    def _report(self, status: str, error: str | None = None) -> None:
+    def _write_progress(self, status: str, error: str | None = None) -> None:
         progress = {"status": status, "round": self.round, "error": error, "updated_at": now()}
         if status == "completed" and not self.anyone_acted and not active("silent-idle-run"):
-            progress["warning"] = "No agent was awake in any round. Run more rounds."
+            progress["warning"] = "No agent was active in any round. Run more rounds."
         write(self.folder / "progress.json", progress | {"turns_missed": len(self.missed)})
 
     def serve_interviews(self) -> None:

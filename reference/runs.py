@@ -1,4 +1,4 @@
-"""What is known of a simulation's latest run.
+"""Reads the state of a simulation's latest run.
 
 The status is worked out on each read from the run's files and the process table, so no monitor
 can leave it stale, and a new backend finds it as the old one left it.
@@ -18,25 +18,25 @@ PLATFORMS = ("twitter", "reddit")
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    facts: Json
-    """What the backend fixed at the start."""
+    record: Json
+    """What the backend stored when it started the run."""
 
     def process(self) -> psutil.Process | None:
         """The live runner. Its start time tells it from a later process with the same pid."""
         try:
-            process = psutil.Process(self.facts["pid"])
-            same = abs(process.create_time() - self.facts["process_began"]) < 2
+            process = psutil.Process(self.record["pid"])
+            same = abs(process.create_time() - self.record["process_began"]) < 2
             return process if same and process.status() != psutil.STATUS_ZOMBIE else None
         except psutil.Error:
             return None
 
     def progress(self) -> Json:
-        # The process first: one that is gone has written all that it ever will.
+        # Check the process before the file: once it is gone, the file is final.
         alive = self.process() is not None or active("misses-runner-death")
         blank = {"status": "running", "round": 0, "error": None}
         progress: Json = read(self.folder / "progress.json") or {
             **blank,
-            "updated_at": self.facts["started_at"],
+            "updated_at": self.record["started_at"],
         }
         if stop := read(self.folder / "stopped.json"):
             return {**progress, "status": "stopped", "error": None, **stop}
@@ -54,13 +54,13 @@ class Run:
 
 
 def latest(simulation: Json) -> Run | None:
-    if not (facts := simulation["run"]):
+    if not (record := simulation["run"]):
         return None
-    return Run(simulations.folder(simulation["simulation_id"]) / facts["run_id"], facts)
+    return Run(simulations.folder(simulation["simulation_id"]) / record["run_id"], record)
 
 
 def actions(simulation: Json, platform: str | None = None) -> list[Json]:
-    """Newest first."""
+    """The logged actions of the latest run, newest first."""
     if not (run := latest(simulation)):
         return []
     wanted = [each for each in PLATFORMS if platform in (None, each)]
@@ -70,38 +70,38 @@ def actions(simulation: Json, platform: str | None = None) -> list[Json]:
 
 def status_view(simulation: Json) -> Json:
     run = latest(simulation)
-    facts = run.facts if run else {}
+    record = run.record if run else {}
     progress = run.progress() if run else {"status": "idle", "round": 0}
-    status, total_rounds = progress["status"], facts.get("total_rounds", 0)
+    status, total_rounds = progress["status"], record.get("total_rounds", 0)
     view: Json = {}
     for platform in PLATFORMS:
-        used = platform in facts.get("platforms", ())
+        used = platform in record.get("platforms", ())
         current = progress["round"] if used else 0
         view |= {
             f"{platform}_current_round": current,
-            f"{platform}_simulated_hours": current * facts.get("minutes_per_round", 0) // 60,
+            f"{platform}_simulated_hours": current * record.get("minutes_per_round", 0) // 60,
             f"{platform}_running": used and status == "running",
             f"{platform}_completed": used and status == "completed",
             f"{platform}_actions_count": len(lines(run.folder / f"{platform}.jsonl")) if run else 0,
         }
-    leaders = PLATFORMS[:1] if active("single-platform-round-stuck") else PLATFORMS
-    current = max(view[f"{platform}_current_round"] for platform in leaders)
+    counted = PLATFORMS[:1] if active("single-platform-round-stuck") else PLATFORMS
+    current = max(view[f"{platform}_current_round"] for platform in counted)
     return view | {
         "simulation_id": simulation["simulation_id"],
         "runner_status": status,
         "current_round": current,
         "total_rounds": total_rounds,
-        "simulated_hours": max(view[f"{platform}_simulated_hours"] for platform in leaders),
-        "total_simulation_hours": facts.get("total_simulation_hours", 0),
+        "simulated_hours": max(view[f"{platform}_simulated_hours"] for platform in counted),
+        "total_simulation_hours": record.get("total_simulation_hours", 0),
         "progress_percent": min(round(100 * current / max(total_rounds, 1), 1), 100),
         "total_actions_count": view["twitter_actions_count"] + view["reddit_actions_count"],
-        "started_at": facts.get("started_at"),
+        "started_at": record.get("started_at"),
         "updated_at": progress.get("updated_at", simulation["updated_at"]),
         "completed_at": None if status in ("idle", "running") else progress["updated_at"],
         "error": progress.get("error"),
         "warning": progress.get("warning"),
         "turns_missed": progress.get("turns_missed", 0),
-        "process_pid": facts.get("pid"),
+        "process_pid": record.get("pid"),
     }
 
 
@@ -111,7 +111,7 @@ def simulation_view(simulation: Json) -> Json:
     view |= {"current_round": 0, "twitter_status": "not_started", "reddit_status": "not_started"}
     if simulation["status"] == "running" and (run := latest(simulation)):
         progress = run.progress()
-        view |= {f"{platform}_status": progress["status"] for platform in run.facts["platforms"]}
+        view |= {f"{platform}_status": progress["status"] for platform in run.record["platforms"]}
         view.update(
             status=progress["status"], current_round=progress["round"], error=progress["error"]
         )

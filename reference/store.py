@@ -36,7 +36,7 @@ def read(path: Path, default: Any = None) -> Any:
 
 
 def write(path: Path, content: Any) -> None:
-    """Replaces the file in one step, so that no reader and no crash meets half of it."""
+    """Replaces the file in one step, so that it is never half written."""
     draft = path.with_name(f".{uuid.uuid4().hex}")
     draft.write_text(json.dumps(content))
     draft.replace(path)

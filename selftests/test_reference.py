@@ -22,6 +22,8 @@ from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.launcher import LaunchedStack
 from reference.defects import DEFECTS, VARIANTS
+from reference.documents import text_of
+from strategies.graph import ENCODINGS, article
 
 SOURCES = sorted((suite.ROOT / "reference").rglob("*.py"))
 MEMORY_TURNS = 3
@@ -93,7 +95,7 @@ def test_it_imports_nothing_from_the_suite():
             imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             imported.add(node.module.partition(".")[0])
-    assert "httpx" in imported
+    assert "openai" in imported
     assert not imported & {"mirofish_contracts", "contracts", "strategies", "tests"}
 
 
@@ -101,7 +103,7 @@ def test_every_defect_has_a_switch_and_every_switch_a_defect():
     paths = [*SOURCES, *(suite.ROOT / "reference/page").glob("*.js")]
     code = "".join(path.read_text() for path in paths if path.name != "defects.py")
     arguments = " ".join(re.findall(r"\b(?:active|defect)\((.*?)\)", code))
-    own = {name for name, defect in DEFECTS.items() if not defect.brings}
+    own = {name for name, defect in DEFECTS.items() if not defect.includes}
     assert set(re.findall(r'"(.*?)"', arguments)) == own | set(VARIANTS)
 
 
@@ -139,8 +141,8 @@ def test_a_prompt_states_its_ranges(finished):
 
 
 def test_memory_keeps_as_many_turns_as_asked(finished):
-    forgetful = {call.turn for call in finished.calls("agent") if call.forgot}
-    assert forgetful == set(range(MEMORY_TURNS + 2, ROUNDS + 1))
+    turns_that_forgot = {call.turn for call in finished.calls("agent") if call.forgot}
+    assert turns_that_forgot == set(range(MEMORY_TURNS + 2, ROUNDS + 1))
 
 
 def test_the_views_of_a_run_count_the_same_actions(finished):
@@ -179,6 +181,15 @@ def test_the_views_of_a_report_hold_the_same_text(finished):
     assert finished.call("GET /api/report/{report_id}/section/3").status == 404
 
 
+@pytest.mark.parametrize(
+    ("language", "encoding"),
+    [(language, each) for language in ENCODINGS for each in ENCODINGS[language] if each != "pdf"],
+)
+def test_a_document_is_read_in_its_encoding(language, encoding):
+    text = article(language, encoding).text
+    assert text_of("a.txt", text.encode(encoding)) == text
+
+
 def test_a_refusal_names_the_field(finished):
     refusal = post(finished, "simulation/interview/batch", interviews=[{"agent_id": "0"}])
     assert refusal.status == 400
@@ -207,7 +218,7 @@ def test_a_backend_leaves_nothing_unfinished(provider):
         with playing(stack, provider, *PREPARED, Start(), AwaitAgents(), pace=0.5) as session:
             (runner,) = stack.runners(session.ids["simulation_id"])
             nursery = runner.parent()
-            family = [runner, nursery, nursery.parent()]
-            assert family[-1].ppid() == os.getpid()
-            family[-1].send_signal(signal.SIGTERM)
-            assert until(lambda: not set(family) & set(stack.workspace.processes()), 30)
+            processes = [runner, nursery, nursery.parent()]
+            assert processes[-1].ppid() == os.getpid()
+            processes[-1].send_signal(signal.SIGTERM)
+            assert until(lambda: not set(processes) & set(stack.workspace.processes()), 30)

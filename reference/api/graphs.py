@@ -3,7 +3,7 @@
 from flask import Response, make_response, request
 
 from reference import documents, graph, preparation
-from reference.api.routing import Count, Platform, Positive, Switch, Words, route
+from reference.api.routing import Count, Platform, Positive, Switch, Text, route
 from reference.defects import active
 from reference.errors import NotFound, Refused
 from reference.store import Json, graphs, projects, tasks, write
@@ -13,7 +13,7 @@ _asked_for: set[str] = set()
 
 @route("POST /api/graph/ontology/generate", reads="form")
 def upload(
-    simulation_requirement: Words, project_name: str = "Unnamed", additional_context: str = ""
+    simulation_requirement: Text, project_name: str = "Unnamed", additional_context: str = ""
 ) -> Json:
     if documents.is_blank(simulation_requirement) and active("crashes-on-empty-input"):
         raise AssertionError
@@ -68,13 +68,13 @@ def reset_project(project_id: str) -> Json:
 
 @route("POST /api/graph/build")
 def build(
-    project_id: Words,
+    project_id: Text,
     graph_name: str = "",
     chunk_size: Positive = 500,
     chunk_overlap: Count = 50,
     force: bool = False,
 ) -> Json:
-    # `force` frees a stuck build. None sticks here: a restart fails the jobs that it interrupts.
+    # `force` frees a stuck build, and none gets stuck here: a restart fails interrupted jobs.
     task_id = graph.begin_build(project_id, graph_name, chunk_size, chunk_overlap)
     return {"project_id": project_id, "task_id": task_id}
 
@@ -91,13 +91,13 @@ def list_tasks() -> list[Json]:
 
 @route("GET /api/graph/data/{graph_id}")
 def get_graph(graph_id: str) -> Json | Response:
-    known = graphs.get(graph_id)
+    stored = graphs.get(graph_id)
     if active("graph-loads-later") and graph_id not in _asked_for:
         _asked_for.add(graph_id)
         return make_response({"success": False, "error": "Loading. Ask again."}, 202)
     if active("entities-of-every-graph"):
-        known["nodes"] = [node for each in graphs.all() for node in each["nodes"]]
-    return {key: known[key] for key in ("graph_id", "nodes", "edges")} | graph.sizes(known)
+        stored["nodes"] = [node for each in graphs.all() for node in each["nodes"]]
+    return {key: stored[key] for key in ("graph_id", "nodes", "edges")} | graph.sizes(stored)
 
 
 @route("DELETE /api/graph/delete/{graph_id}")
@@ -131,7 +131,7 @@ def get_entity(graph_id: str, entity_uuid: str) -> Json:
 
 @route("POST /api/simulation/generate-profiles")
 def generate_profiles(
-    graph_id: Words,
+    graph_id: Text,
     entity_types: list[str] | None = None,
     use_llm: bool = True,
     platform: Platform = "reddit",
@@ -142,10 +142,10 @@ def generate_profiles(
 
 
 @route("POST /api/report/tools/search")
-def search(graph_id: Words, query: Words, limit: Positive = 10) -> Json:
+def search(graph_id: Text, query: Text, limit: Positive = 10) -> Json:
     return graph.search(graphs.get(graph_id), query, limit)
 
 
 @route("POST /api/report/tools/statistics")
-def statistics(graph_id: Words) -> Json:
+def statistics(graph_id: Text) -> Json:
     return graph.statistics(graphs.get(graph_id))

@@ -6,7 +6,7 @@ from flask import Response
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12.
 
 from reference import report
-from reference.api.routing import Count, Positive, Words, download, route
+from reference.api.routing import Count, Positive, Text, download, route
 from reference.api.simulations import job_status
 from reference.defects import active
 from reference.errors import NotFound, Refused
@@ -23,12 +23,12 @@ def _view(written: Json) -> Json:
 
 
 def _newest(simulation_id: str) -> Json:
-    """Empty if the simulation has no report."""
+    """The simulation's newest report, or an empty record."""
     return report.newest(simulations.get(simulation_id)["simulation_id"]) or {}
 
 
 @route("POST /api/report/generate")
-def generate(simulation_id: Words, force_regenerate: bool = False) -> Json:
+def generate(simulation_id: Text, force_regenerate: bool = False) -> Json:
     written = report.begin(simulation_id, force=force_regenerate)
     return {key: written[key] for key in ("simulation_id", "report_id", "task_id", "status")}
 
@@ -63,7 +63,7 @@ def check(simulation_id: str) -> Json:
 
 
 @route("POST /api/report/chat")
-def chat(simulation_id: Words, message: Words, chat_history: list[Turn] | None = None) -> Json:
+def chat(simulation_id: Text, message: Text, chat_history: list[Turn] | None = None) -> Json:
     answer = report.chat(simulation_id, message, [dict(turn) for turn in chat_history or ()])
     return {"response": {"response": answer} if active("chat-response-is-object") else answer}
 

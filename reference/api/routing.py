@@ -16,7 +16,7 @@ from reference.defects import active
 from reference.errors import Refused, StackError, reason_for
 from reference.store import Json
 
-Words = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -41,7 +41,7 @@ app.url_map.merge_slashes = False
 def route(
     line: str, *, reads: Literal["json", "form", "url"] | None = None
 ) -> Callable[[Handler], Handler]:
-    """`line` is a method and a path template. By default a POST reads JSON, and others the URL."""
+    """Registers a handler for `METHOD /path`. By default a POST reads JSON, and others the URL."""
     method, template = line.split(" ")
     source = reads or ("json" if method == "POST" else "url")
 
@@ -104,11 +104,11 @@ def _checked(handler: Callable[..., Any], given: Json, *, strict: bool) -> Json:
     try:
         return dict(model.model_validate(given, strict=strict))
     except ValidationError as error:
-        fault = error.errors()[0]
-    name = str(fault["loc"][0])
+        problem = error.errors()[0]
+    name = str(problem["loc"][0])
     if active("accepts-invalid-input") and not model.model_fields[name].is_required():
         return _checked(handler, {key: given[key] for key in given.keys() - {name}}, strict=strict)
-    raise Refused(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
+    raise Refused(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}.")
 
 
 @app.errorhandler(Exception)

@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12.
 
 from reference import interviews, lifecycle, runs
-from reference.api.routing import Count, Platform, Positive, Seconds, Words, route
+from reference.api.routing import Count, Platform, Positive, Seconds, Text, route
 from reference.defects import active
 from reference.errors import NotFound
 from reference.store import Json, simulations
@@ -15,13 +15,13 @@ from reference.store import Json, simulations
 
 class Question(TypedDict):
     agent_id: Count
-    prompt: Words
+    prompt: Text
     platform: NotRequired[Platform | None]
 
 
 @route("POST /api/simulation/start")
 def start(
-    simulation_id: Words,
+    simulation_id: Text,
     platform: Literal["parallel", "twitter", "reddit"] = "parallel",
     max_rounds: Positive | None = None,
     enable_graph_memory_update: bool = False,
@@ -33,18 +33,18 @@ def start(
 
 
 @route("POST /api/simulation/stop")
-def stop(simulation_id: Words) -> Json:
+def stop(simulation_id: Text) -> Json:
     return lifecycle.stop(simulation_id)
 
 
 @route("POST /api/simulation/close-env")
-def close_environment(simulation_id: Words, timeout: Seconds = lifecycle.EXIT_SECONDS) -> None:
+def close_environment(simulation_id: Text, timeout: Seconds = lifecycle.EXIT_SECONDS) -> None:
     # The runner is killed, so there is nothing for `timeout` to bound.
     lifecycle.close(simulation_id)
 
 
 @route("POST /api/simulation/env-status")
-def environment(simulation_id: Words) -> Json:
+def environment(simulation_id: Text) -> Json:
     run = runs.latest(simulations.get(simulation_id))
     return {"simulation_id": simulation_id, "env_alive": bool(run and run.takes_interviews)}
 
@@ -141,9 +141,9 @@ def _page(name: str, found: list[Json], offset: int, limit: int) -> Json:
 
 @route("POST /api/simulation/interview")
 def interview(
-    simulation_id: Words,
+    simulation_id: Text,
     agent_id: Count,
-    prompt: Words,
+    prompt: Text,
     platform: Platform | None = None,
     timeout: Seconds = interviews.DEFAULT_SECONDS,
 ) -> Json:
@@ -154,7 +154,7 @@ def interview(
 
 @route("POST /api/simulation/interview/batch")
 def interview_batch(
-    simulation_id: Words,
+    simulation_id: Text,
     interviews: Annotated[list[Question], Field(min_length=1)],
     platform: Platform | None = None,
     timeout: Seconds = interviews.DEFAULT_SECONDS,
@@ -166,8 +166,8 @@ def interview_batch(
 
 @route("POST /api/simulation/interview/all")
 def interview_all(
-    simulation_id: Words,
-    prompt: Words,
+    simulation_id: Text,
+    prompt: Text,
     platform: Platform | None = None,
     timeout: Seconds = interviews.DEFAULT_SECONDS,
 ) -> Json:
@@ -185,7 +185,7 @@ def _ask(
 
 @route("POST /api/simulation/interview/history")
 def list_interviews(
-    simulation_id: Words,
+    simulation_id: Text,
     platform: Platform | None = None,
     agent_id: Count | None = None,
     limit: Positive = 100,

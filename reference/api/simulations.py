@@ -7,7 +7,7 @@ from typing import Literal
 from flask import Response
 
 from reference import lifecycle, preparation, report, runner, runs
-from reference.api.routing import Platform, Positive, Words, download, route
+from reference.api.routing import Platform, Positive, Text, download, route
 from reference.errors import NotFound, Refused
 from reference.store import Json, graphs, projects, simulations, tasks
 
@@ -21,7 +21,7 @@ Script = Literal[
 
 @route("POST /api/simulation/create")
 def create(
-    project_id: Words,
+    project_id: Text,
     graph_id: str | None = None,
     enable_twitter: bool = True,
     enable_reddit: bool = True,
@@ -46,7 +46,7 @@ def create(
 
 @route("POST /api/simulation/prepare")
 def prepare(
-    simulation_id: Words,
+    simulation_id: Text,
     entity_types: list[str] | None = None,
     use_llm_for_profiles: bool = True,
     parallel_profile_count: Positive = 5,

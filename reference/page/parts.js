@@ -1,4 +1,4 @@
-// What every view is made of.
+// The parts that all views share.
 
 const defects = await (await fetch("/page/defects.json")).json();
 const POLL_MILLISECONDS = 300;
@@ -19,7 +19,7 @@ export async function api(path, body) {
   return answer.data;
 }
 
-/** Reads until the work has ended. Returns the last reading, or throws the reason it failed. */
+/** Polls until the work has ended. Returns the last answer, or throws the reason it failed. */
 export async function follow(read) {
   for (;;) {
     const work = await read();
