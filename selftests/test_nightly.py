@@ -4,7 +4,7 @@ import pytest
 from command import command, make_checkout
 
 from mirofish_contracts.core.plan import Property
-from mirofish_contracts.pytest_plugin.schedule import shard_of
+from mirofish_contracts.pytest_plugin.schedule import partition
 
 EMPTY = "failure.empty-input"
 QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-status")]
@@ -12,11 +12,11 @@ QUICK = [f"--contract={each}" for each in (EMPTY, "graph.*", "failure.task-statu
 # How much fits into a budget depends on the machine, so this one ends after the first batch.
 SPENDS_THE_BUDGET = """
 from mirofish_contracts.engine.explorer import Explorer
-from mirofish_contracts.engine.recorder import PropertyRecord
+from mirofish_contracts.engine.recorder import Recorder
 
-check = PropertyRecord.check_against_happy_path
+check = Recorder.check_against_happy_path
 Explorer.has_time = lambda self: False
-PropertyRecord.check_against_happy_path = lambda self: self.executor.close() or check(self)
+Recorder.check_against_happy_path = lambda self: self.executor.close() or check(self)
 """
 
 
@@ -37,7 +37,11 @@ def test_a_night_explores_afresh_and_keeps_what_it_found(tmp_path):
     first_report = first.report
     assert first.status == 1, first.output
     saved = tmp_path / ".mirofish-contracts/examples"
-    assert list(saved.rglob("*.json"))
+    examples = list(saved.rglob("*.json"))
+    assert examples
+    # Earlier releases kept a folder for each property.
+    (saved / "a-property-that-was-renamed").mkdir()
+    examples[0].rename(saved / "a-property-that-was-renamed" / examples[0].name)
 
     fixed = short_night(tmp_path, f"--contract={EMPTY}")
     assert fixed.status == 0, fixed.output
@@ -65,8 +69,9 @@ def test_the_shards_together_cover_what_one_run_covers(tmp_path):
 @pytest.mark.parametrize("total", [1, 3, 12])
 def test_each_property_is_in_exactly_one_shard(total):
     properties = [Property(str(number), [], number % 4) for number in range(10)]
-    shared = [name for index in range(total) for name in shard_of(properties, index + 1, total)]
-    assert sorted(shared) == [each.name for each in properties]
+    shards = partition(properties, total)
+    assert sorted(shards) == [each.name for each in properties]
+    assert set(range(1, min(total, 7) + 1)) <= set(shards.values()) <= set(range(1, total + 1))
 
 
 # Like a real runner, it makes no call before a scenario that only starts it is over.

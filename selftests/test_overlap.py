@@ -1,23 +1,16 @@
 """The gate runs its properties side by side, and an extension's by itself."""
 
-import contextlib
-import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
+import threading
+from concurrent.futures import wait
 
 import psutil
 import pytest
 from command import command, make_checkout
 
-from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.engine.executor import Executor
-from mirofish_contracts.engine.loading import LoadingQueue
-from mirofish_contracts.pytest_plugin.dealing import Dealer
-from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
+from mirofish_contracts.core.waiting import until
+from mirofish_contracts.engine.pool import Pool
 from mirofish_contracts.stack.workspace import lower_priority
 
 # Holds each start back until a document has come that only `graph.text-survives` sends.
@@ -50,9 +43,10 @@ def test_alone(explore):
 CONTRACTS = ("--contract=rounds.cap-honoured", "--contract=graph.text-survives")
 
 
-def test_a_later_property_runs_while_an_earlier_one_waits(tmp_path):
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_later_property_runs_while_an_earlier_one_waits(workers, tmp_path):
     make_checkout(tmp_path / "fork", NEEDS_COMPANY)
-    run = command(tmp_path, "run", "--stack=fork", *CONTRACTS)
+    run = command(tmp_path, "run", workers, "--stack=fork", *CONTRACTS)
     assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
 
 
@@ -65,27 +59,25 @@ def test_an_extension_overlaps_with_nothing(tmp_path):
     assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output
 
 
-def test_with_one_core_runners_load_one_after_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
-    events = []
+def test_a_heavy_task_takes_several_slots():
+    pool, release, started = Pool(4, heavy_at_once=2), threading.Event(), []
 
-    class Noting(LoadingQueue):
-        def wait_for_turn(self, session):
-            super().wait_for_turn(session)
-            events.append([earlier() for earlier in loaded])
-            loaded.append(lambda: ended(session))
+    def task(name):
+        return lambda: started.append(name) or release.wait(30)
 
-    def ended(session):
-        with contextlib.suppress(KeyError):  # The provider forgets a scenario that is over.
-            return bool(session.calls("agent"))
-        return True
+    runs = [pool.submit(task("light"), heavy=False), pool.submit(task("heavy"), heavy=True)]
+    assert until(lambda: len(started) == 2, 30)
+    runs.append(pool.submit(task("waiting"), heavy=True))
+    assert not wait(runs[2:], timeout=0.2).done
+    assert sorted(started) == ["heavy", "light"]
+    release.set()
+    assert [each.result(30) for each in runs] == [True] * 3
 
-    loaded = []
-    scenario = Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents()))
-    executor = Executor(Settings(), queue=Noting(tmp_path))
-    with contextlib.closing(executor), ThreadPoolExecutor() as pool:
-        list(pool.map(executor.run, [scenario] * 3))
-    assert events == [[], [True], [True, True]]
+
+def test_a_failed_task_gives_its_slots_back():
+    pool = Pool(2, heavy_at_once=1)
+    assert isinstance(pool.submit(lambda: 1 / 0, heavy=True).exception(30), ZeroDivisionError)
+    assert pool.submit(lambda: "ran", heavy=True).result(30) == "ran"
 
 
 def test_a_lower_priority_reaches_the_process_alone():
@@ -118,48 +110,3 @@ def test_a_crash_that_needs_the_load_of_other_scenarios_does_not_count(tmp_path)
     (tmp_path / "load.py").write_text(UNDER_LOAD)
     run = command(tmp_path, "run", "--contract=fork.steady", settings='extensions = ["load.py"]')
     assert list(run.violations("fork.steady")["fork.steady/crashes"]["places"]) == ["always"]
-
-
-@pytest.fixture
-def dealing(tmp_path, pytestconfig, monkeypatch):
-    monkeypatch.setattr(pytestconfig.option, "tx", ["2*popen"])
-    monkeypatch.setattr(pytestconfig.option, "maxschedchunk", 1)
-    shared = SharedFolder(tmp_path, None)
-    dealer = Dealer(pytestconfig, None, shared)
-    workers = [mock.Mock(shutting_down=False, **{"gateway.id": name}) for name in ("gw0", "gw1")]
-    for worker in workers:
-        dealer.add_node(worker)
-    for worker in workers:
-        dealer.add_node_collection(worker, list("abcdefgh"))
-    dealer.schedule()
-    return shared, dealer, *workers
-
-
-def test_what_a_worker_has_taken_is_dealt_to_no_other(dealing):
-    shared, dealer, first, second = dealing
-    assert [shared.holds(index, "gw0", take=True) for index in (3, 4, 5)] == [False, True, True]
-    dealer.mark_test_complete(second, 2)
-    dealer.mark_test_complete(first, 0)
-    assert dealer.node2pending == {first: [1, 4, 5], second: [3, 6]}
-    dealer.mark_test_complete(second, 3)
-    assert not second.shutdown.called
-    dealer.mark_test_complete(second, 6)
-    assert second.shutdown.called
-
-
-def test_what_a_crashed_worker_had_taken_goes_to_the_others(dealing):
-    shared, dealer, first, second = dealing
-    assert shared.holds(4, "gw0", take=True)
-    assert dealer.remove_node(first) == "a"
-    done = []
-    while hand := dealer.node2pending[second]:
-        done.append(hand[0])
-        dealer.mark_test_complete(second, hand[0])
-    assert sorted(done) == list(range(1, 8))
-
-
-def test_a_worker_takes_more_properties_while_its_oldest_waits(tmp_path):
-    make_checkout(tmp_path / "fork", NEEDS_COMPANY)
-    between = "--contract=failure.transient-fault"
-    run = command(tmp_path, "run", "-n1", "--stack=fork", *CONTRACTS, between)
-    assert (run.status, set(run.verdicts.values())) == (0, {"held"}), run.output

@@ -1,1 +1,1 @@
-"""Scenarios, histories, findings, results and settings: plain data, with no I/O."""
+"""What every layer shares: scenarios, histories, contracts, results, settings, files and text."""

@@ -37,13 +37,13 @@ class Broken:
     boundary: str = ""
     """Overrides the contract's boundary."""
     act: Act | None = field(default=None, compare=False)
-    """The deciding act. The report shows its evidence, and the code that ran for it."""
+    """The act that shows it. The report has its evidence, and the code that ran for it."""
     smallest: Scenario | None = None
     """A shorter scenario that shows the same, when the history holds many experiments."""
     extent: Mapping[str, float] = field(default_factory=dict)
     """How bad it is, by case. A known violation is new again with a new case or a larger figure."""
     tentative: bool = False
-    """It may be chance or our load, so it counts only if it shows twice, and on an idle stack."""
+    """It may be flaky, so it counts only if it shows twice, and again on an idle stack."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Help(Value):
     """One sentence on what counts as fixed."""
     harm: Harm = "misleads"
     steps: tuple[str, ...] = ()
-    """The names of the steps that decide it, where a finding names no act. The likeliest first."""
+    """The steps in which it usually shows, the likeliest first, for a finding with no act."""
     stages: tuple[str, ...] = ()
     """The stages of the model calls that it is about."""
     clues: tuple[str, ...] = ()
@@ -84,13 +84,10 @@ class Help(Value):
     """What differs for one cause."""
 
 
-HELP: dict[str, Help] = {}
-
-
 def help_for(violation_id: str) -> Help:
-    """For a contract's id too. One without a help text gets an empty one."""
+    """The help for a violation id or a contract id. It is empty if none was written."""
     contract_id, _, cause = violation_id.partition("/")
-    general = HELP.get(contract_id, Help())
+    general = CONTRACTS[contract_id].help if contract_id in CONTRACTS else Help()
     own = general.causes.get(cause, Help())
     return general.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
@@ -110,6 +107,7 @@ class Contract:
     louder: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     steady_places: bool = False
     nightly_only: bool = False
+    help: Help = field(default=Help(), compare=False)
 
     def __call__(self, history: History) -> list[Finding]:
         findings = list(self.check(history))
@@ -144,7 +142,7 @@ def contract(
     """Registers a check. It sees every history, and yields nothing for those it cannot judge.
 
     `boundary` is `A -> B` between two of: user, model, ontology, graph, prepare, runner, report,
-    api, browser. `behind` is the milestone that the happy path must reach for a verdict to count.
+    api, browser. `behind` is the phase that the happy path must reach for a verdict to count.
     `causes`, if given, are all that it can find. It is held only once it was tested at each place
     in `must_reach`. With `judges_stored`, `inspect` gives it the histories of past runs.
     With `one_fault_a_place`, a race decides which cause shows, so a baseline's entry covers all.
@@ -172,9 +170,8 @@ def contract(
             louder or {},
             steady_places,
             nightly_only,
+            help or Help(),
         )
-        if help:
-            HELP[contract_id] = help
         return CONTRACTS[contract_id]
 
     return register
@@ -192,7 +189,7 @@ TABLE_FINISHERS: list[Callable[[Tables], None]] = []
 
 
 def matching(patterns: Iterable[str]) -> set[str]:
-    """The ids that the globs select. A glob that selects nothing is a mistake."""
+    """The ids that the globs select. A glob that selects nothing is an error."""
     selected: set[str] = set()
     for pattern in patterns:
         ids = {each for each in CONTRACTS if fnmatchcase(each, pattern)}

@@ -57,7 +57,7 @@ class Exchange(Record):
 
     @property
     def way_of_asking(self) -> str:
-        """One route can give different views, by the ids that it is sent."""
+        """The route and the names of the ids sent to it, which together decide the view."""
         fields = sorted(self.sent) if isinstance(self.sent, dict) else []
         return " ".join([self.route, *(name for name in fields if name.endswith("_id"))])
 
@@ -82,9 +82,9 @@ class Call(Record):
     stage: str
     at: float = 0.0
     fault: str | None = None
-    """The fault that spoiled the answer, or the rule that the request broke."""
+    """The fault that changed the answer, or the rule that the request broke."""
     refusal: str | None = None
-    """The name of that rule. No fault asked for such a refusal."""
+    """The name of the preset's rule that refused the request."""
     status: int | None = 200
     """None when the connection was dropped, cut or left unanswered."""
     tokens: int = 0
@@ -101,7 +101,7 @@ class Call(Record):
     reply: str = ""
     """What the model answered, wherever the prompt is kept."""
     facts: list[str] = []
-    """The planted facts that the request holds."""
+    """The fact canaries that the request holds."""
     agent: str | None = None
     """Tells apart each agent on each platform."""
     platform: str | None = None
@@ -111,15 +111,15 @@ class Call(Record):
     forgot: bool = False
     """Whether something that the agent wrote earlier is missing from the request."""
     words: list[str] = []
-    """The planted words of a world in the whole request, in order."""
+    """The canaries in the whole request, in order."""
     description: str = ""
-    """An agent's system prompt, in a world."""
+    """An agent's system prompt, in a scenario with canaries."""
     action: str | None = None
-    """The tool that an agent was told to use, in a world. `reply` has the arguments."""
+    """The tool that an agent was told to use, with canaries. `reply` has the arguments."""
     strangers: list[str] = []
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}
-    """What the request sets beside its messages, in a world."""
+    """What the request sets beside its messages, in a scenario with canaries."""
 
 
 class RunnerCount(Record):
@@ -161,12 +161,12 @@ class Act(Record):
         return kind.model_validate(self.seen)
 
     def last_answers(self) -> list[Exchange]:
-        """One for each way of asking."""
+        """The last answer for each `way_of_asking`."""
         answers = {each.way_of_asking: each for each in self.exchanges if not each.retried}
         return list(answers.values())
 
     def cause(self) -> Exchange | None:
-        """The answer that first tells of a failure."""
+        """The first of the last answers that reports a failure."""
         return next((e for e in self.last_answers() if e.reason or not e.accepted), None)
 
     def all(self, route: str) -> list[Exchange]:
@@ -182,10 +182,10 @@ class Act(Record):
 
 
 class HappyPathAnswers(Record):
-    """What the same stack answers on the happy path, where it has nothing to admit."""
+    """What the same stack answers on the happy path, to compare answers under a fault with."""
 
     answers: dict[str, list[Any]] = {}
-    """The last body of each walk, by step and way of asking."""
+    """The last body of each try, by step and `way_of_asking`."""
     replies: list[str] = []
     """What the model said there."""
 
@@ -217,16 +217,16 @@ class History(Record):
     warm: bool = False
     """Whether a runner was forked, and so did not start in the ordinary way."""
     stored: bool = False
-    """Whether it was put together from a past run's files. It then has no ledger."""
+    """Whether it was built from a past run's files. It then has no ledger."""
     harness_error: str = ""
-    """Why our own machinery, or a backend that hung or died, cut the scenario short."""
+    """Why an error of the suite, or a backend that hung or died, cut the scenario short."""
 
     def state(self, view: Exchange | None) -> str:
         """The status that an answer gives, in MiroFish's words."""
         return state_of(view.data, self.failed_statuses) if view else ""
 
     def job_states(self, view: Exchange) -> tuple[str, str]:
-        """A task's own status, and its result's."""
+        """The status of a task, and the status in its result."""
         result = view.data.get("result")
         inner = state_of(result, self.failed_statuses) if isinstance(result, dict) else ""
         return self.state(view), inner
@@ -242,7 +242,7 @@ class History(Record):
         return [call for call in self.calls if call.stage in stages]
 
     def dropped(self, *stages: str) -> str:
-        """Which prompts of those stages were not kept whole, if any. By default, which texts."""
+        """Says what the history truncated: those stages' prompts, or by default any text."""
         counts: Counter[str] = Counter()
         for call in self.calls_at(*stages) if stages else self.calls:
             if call.stage in (*STAGES_WITHOUT_PROMPTS, GRAPH_READ, GRAPH_WRITE):

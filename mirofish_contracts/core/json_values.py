@@ -20,7 +20,7 @@ def rows(value: Any) -> list[dict[str, Any]]:
 
 
 def refusal(act: Act, place: str = "") -> Held | Broken:
-    """For a step that failed, where the promise allows a refusal. A crash is none."""
+    """Judges a failed step where the promise allows a refusal, but not a crash."""
     if not act.crashed:
         return Held(place)
     seen = f"the {act.step.name} was not refused, it crashed: {act.detail}"

@@ -1,4 +1,4 @@
-"""What a stack's answer amounts to. Every contract and the driver take their word from here."""
+"""Classifies a stack's answers and statuses, in one way for the drivers and all contracts."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,7 +14,7 @@ WORKING = ("pending", "processing", "graph_building", "preparing", "planning", "
 _RESTING = ("idle", "not_started", "created", "ontology_generated", "paused")
 KNOWN_STATUSES = frozenset((*SUCCEEDED, *LIVE, *ENDED, *WORKING, *_RESTING))
 
-# What a stack says when the provider or the runner, and not the stack, let the request down.
+# The statuses that blame the provider or the runner, and not the backend.
 _UPSTREAM = (502, 503, 504)
 # The interpreter's own words, which are the same whatever language the stack speaks.
 _PYTHON_ERROR = re.compile(
@@ -29,12 +29,12 @@ _PYTHON_ERROR = re.compile(
     r"|^could not convert string to float|^'[\w-]+' codec can't"
     r"|\b(Key|Type|Attribute|Index|Name|Assertion)Error\b|^'\w+'$"
 )
-# How a KeyError reads behind a prefix. So does a refusal that quotes the value it refuses.
+# A KeyError after a prefix. A refusal that quotes the refused value looks the same.
 _MISSING_KEY = re.compile(r": '\w+'$")
 
 
 def is_python_error(reason: str, *, deliberate: bool = False) -> bool:
-    """`deliberate` says that the stack chose to refuse, so only the plainest signs count."""
+    """Whether the text is one of Python's errors. In a `deliberate` refusal, fewer signs count."""
     reason = reason.strip()
     return bool(_PYTHON_ERROR.search(reason) or (not deliberate and _MISSING_KEY.search(reason)))
 
@@ -50,7 +50,7 @@ def outcome_of(status: int | None, body: Any, reason: str) -> Outcome:
 
 
 def state_of(view: Mapping[str, Any], failed_statuses: Collection[str] = ()) -> str:
-    """The status of a job or run in MiroFish's words. A fork's own goes by what comes with it."""
+    """The status of a job or run in MiroFish's words. An unknown one is inferred if possible."""
     said = str(view.get("runner_status") or view.get("status") or "")
     if said in failed_statuses:
         return "failed"

@@ -1,4 +1,4 @@
-"""What one run is to do, settled once and handed to every worker."""
+"""The plan of one run, which the controller makes and sends to every worker."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ class Plan(Value):
     pinned: bool = True
     scale: int = 1
     fork_server: Path | None = None
-    """The folder of the one that all workers share."""
+    """The folder of the fork server that all workers share."""
 
 
 @dataclass

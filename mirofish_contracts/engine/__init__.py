@@ -1,1 +1,1 @@
-"""Runs generated scenarios, judges their histories, and shrinks what fails."""
+"""Generates and runs scenarios, judges their histories, and shrinks what fails."""

@@ -8,15 +8,15 @@ from typing import Any
 
 @functools.cache
 def serialise_parsing() -> None:
-    """A collection lets another thread in, whose parse then breaks this one (CPython gh-106905).
+    """Puts a lock around `ast.parse`, which is not thread-safe in Python 3.11 (gh-106905).
 
-    Hypothesis parses too, so a lock around our own calls would not do.
+    Hypothesis parses too, so a lock around our own calls would not be enough.
     """
-    parse, turn = ast.parse, threading.RLock()
+    parse, lock = ast.parse, threading.RLock()
 
     @functools.wraps(parse)
-    def parse_alone(*arguments: Any, **options: Any) -> Any:
-        with turn:
+    def locked_parse(*arguments: Any, **options: Any) -> Any:
+        with lock:
             return parse(*arguments, **options)
 
-    vars(ast)["parse"] = parse_alone
+    vars(ast)["parse"] = locked_parse

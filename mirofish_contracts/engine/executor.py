@@ -1,23 +1,27 @@
-"""One worker's provider and stack, on which its scenarios run."""
+"""Runs one worker's scenarios, and owns the provider and the stacks that they run on."""
 
 import contextlib
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from typing import Protocol, TypeVar
 
-import psutil
-
+from mirofish_contracts.core.contract import Broken, Help
 from mirofish_contracts.core.errors import OutOfTime, SetupError
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.redaction import register
+from mirofish_contracts.core.results import Evidence, Location
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.steps import Build, Step, Upload
+from mirofish_contracts.core.steps.browser import OpenBrowser
 from mirofish_contracts.drivers.player import play
 from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.engine.ast_lock import serialise_parsing
-from mirofish_contracts.engine.loading import LoadingQueue
+from mirofish_contracts.engine.pool import Pool
 from mirofish_contracts.llm.model import Provider, ScriptedModel
 from mirofish_contracts.llm.remote import RemoteProvider, provider_url
 from mirofish_contracts.llm.server import ProviderServer
@@ -25,32 +29,31 @@ from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
-from mirofish_contracts.stack.tracing import Tracing, recorded
+from mirofish_contracts.stack.tracing import Trace, Tracing, recorded
 from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.stores.neo4j.server import Database
-from mirofish_contracts.tools.locate import Locator
-from mirofish_contracts.tools.locate.trace import Trace
 
-# Twice what a loaded runner takes.
-_MEMORY_FOR_A_RUNNER = 1500 << 20
-_FEWEST_RUNNERS, _MOST_RUNNERS = 4, 8
-# Forked runners share most of their memory.
-_FORKS_FOR_A_RUNNER = 4
 _MOST_RESTARTS = 6
 _HEALTH_SECONDS = 10
 
 Clock = Callable[[], float]
 """The seconds that are left."""
+T = TypeVar("T")
 OnStep = Callable[[Step], None]
 
 
-def _runners_at_once(settings: Settings, workers: int) -> int:
-    memory = 0 if settings.stack_url else psutil.virtual_memory().total
-    return min(max(memory // workers // _MEMORY_FOR_A_RUNNER, _FEWEST_RUNNERS), _MOST_RUNNERS)
+class Locator(Protocol):
+    """Finds the stack's code behind a violation, from the traces of the scenarios."""
+
+    def observe(self, history: History, trace: Trace) -> None: ...
+
+    def explain(
+        self, history: History, broken: Broken, help: Help, *, is_new: bool
+    ) -> tuple[list[Location], Evidence | None]: ...
 
 
 def _failed_unprovoked(history: History) -> bool:
-    """A stack that can no longer build a plain graph must not pass for one that refuses input."""
+    """Whether a build failed with no fault and no odd input, which must not count as a refusal."""
     scenario, plain, build = history.scenario, Scenario(), history.act(Build)
     if not (build and build.outcome == "failed" and history.calls):
         return False
@@ -69,13 +72,12 @@ class Executor:
         time_left: Clock = lambda: math.inf,
         *,
         workers: int = 1,
-        queue: LoadingQueue | None = None,
         fork_server: ForkServer | None = None,
         database: Database | None = None,
         tracing: Tracing | None = None,
         locator: Locator | None = None,
     ) -> None:
-        """It shares the machine with the other `workers`. The `locator` is given the traces."""
+        """`workers` is the number of executors that share the machine."""
         serialise_parsing()
         self._tracing, self.locator = tracing, locator
         self._fork_server = fork_server
@@ -85,7 +87,6 @@ class Executor:
             self._workspace = Workspace()
             self._database = Database(self._workspace, settings.timing.start)
         self.settings = settings
-        self._wait_for_turn = queue.wait_for_turn if queue else None
         self.notes: set[str] = set()
         self._time_left = time_left
         self._server: ProviderServer | None = None
@@ -97,10 +98,8 @@ class Executor:
         self._has_taken_an_upload = False
         self.closed = False
         self._lock = threading.Lock()
-        self._runner_slots = threading.Semaphore(_runners_at_once(settings, workers))
-        self._fork_slots = threading.Semaphore(
-            _FORKS_FOR_A_RUNNER * _runners_at_once(settings, workers)
-        )
+        # A running stack belongs to someone, and gets little load.
+        self.pool = Pool(8, 4) if settings.stack_url else Pool.for_this_machine(workers)
         self.provider: Provider
         if settings.stack_url:
             self.provider = RemoteProvider(provider_url(settings))
@@ -113,12 +112,18 @@ class Executor:
         return self._fork_server is not None and not self._fork_server.why_declined()
 
     def _wait_for_fork_server(self, session: Session) -> None:
-        """Or else the first scenarios' runners would be slow to load, and only theirs."""
+        """Waits until it has loaded, so that the first scenarios get warm runners too."""
         assert self._fork_server
         session.until(self._fork_server.is_ready, session.timing.runner_load)
 
     def time_left(self) -> float:
         return 0 if self.closed else self._time_left()
+
+    def submit(self, scenario: Scenario, task: Callable[[Scenario], T]) -> Future[T]:
+        """Queues a task that runs the scenario, with as much of the pool as the scenario needs."""
+        is_cold = scenario.meets_a_runner and not (self.forks and scenario.may_be_forked)
+        heavy = is_cold or scenario.alone or scenario.has(OpenBrowser)
+        return self.pool.submit(partial(task, scenario), heavy=heavy)
 
     def run(
         self, scenario: Scenario, time_left: Clock | None = None, on_step: OnStep | None = None
@@ -130,15 +135,15 @@ class Executor:
     def session(
         self, scenario: Scenario, time_left: Clock | None = None, on_step: OnStep | None = None
     ) -> Iterator[Session]:
+        """Plays the scenario and yields its session. The history is complete on exit."""
+
         def clock() -> float:
             return min(self.time_left(), (time_left or self.time_left)())
 
         with contextlib.ExitStack() as resources:
             forked = self.forks and scenario.may_be_forked
-            if scenario.meets_a_runner:
-                if forked and self._fork_server:
-                    self._fork_server.is_ready()  # It loads while the scenario is prepared.
-                resources.enter_context(self._fork_slots if forked else self._runner_slots)
+            if forked and scenario.meets_a_runner and self._fork_server:
+                self._fork_server.is_ready()  # It loads while the scenario is prepared.
             if clock() <= 0:
                 raise OutOfTime("the time budget ended")
             if scenario.alone and self._server:
@@ -149,22 +154,21 @@ class Executor:
             if isinstance(stack, LaunchedStack):
                 resources.callback(stack.report_refusals)
             restarts = self.restarts
-            queue = self._wait_for_turn if scenario.loads_a_runner else None
-            queue = self._wait_for_fork_server if forked else queue
+            before_start = self._wait_for_fork_server if forked else None
 
             def begin(step: Step) -> None:
-                recording.begin_step()
+                trace.begin_step()
                 if on_step:
                     on_step(step)
 
             with (
-                recorded(stack.traces if isinstance(stack, LaunchedStack) else None) as recording,
-                play(scenario, stack, self.provider, clock, queue, begin) as session,
+                recorded(stack.traces if isinstance(stack, LaunchedStack) else None) as trace,
+                play(scenario, stack, self.provider, clock, before_start, begin) as session,
             ):
                 yield session
             if self.locator:
-                began = time.monotonic() - session.now()
-                self.locator.observe(session.history, Trace(recording.lines, began))
+                trace.began = time.monotonic() - session.now()
+                self.locator.observe(session.history, trace)
             if session.history.warm:
                 self.notes.add(oasis.NOTE)
             elif self._fork_server and (reason := self._fork_server.why_declined()):
@@ -172,7 +176,7 @@ class Executor:
             self._check_backend(session.history, stack, restarts)
 
     def close(self) -> None:
-        """Also ends the scenarios in progress, from any thread."""
+        """Stops the stacks and ends the scenarios in progress. Any thread may call it."""
         self.closed = True
         # A running stack's scenarios still have to remove what they made.
         if self._server:
@@ -233,12 +237,12 @@ class Executor:
             stack.close()
 
     def _check_backend(self, history: History, stack: Stack, restarts: int) -> None:
-        """A backend that died, hung or wore out proves nothing about the scenarios on it."""
+        """Voids the history if the backend died, hung or takes no more uploads, and restarts it."""
         if self.closed:
             raise OutOfTime("the run was interrupted")
         shared = stack is self._shared
         unanswered = next((each for each in history.exchanges() if each.status is None), None)
-        worn_out = shared and self._takes_no_more_uploads(history, stack)
+        is_stuck = shared and self._takes_no_more_uploads(history, stack)
         with self._lock:
             if shared and restarts != self.restarts:
                 history.harness_error = self._last_error
@@ -247,15 +251,15 @@ class Executor:
                 if log := stack.log_tail():
                     history.harness_error += f". The end of its log:\n{log}"
                 if shared:
-                    self._revive(stack, history.harness_error)
-            elif worn_out:
+                    self._restart(stack, history.harness_error)
+            elif is_stuck:
                 history.harness_error = f"the stack takes no more uploads: {history.obstacle()}"
-                self._revive(stack, history.harness_error)
+                self._restart(stack, history.harness_error)
             elif _failed_unprovoked(history):
                 history.harness_error = history.obstacle()
 
     def _takes_no_more_uploads(self, history: History, stack: Stack) -> bool:
-        """Turning an input down says nothing of it, unless a plain one still reaches the model."""
+        """Whether, after a refused upload, even a plain one no longer reaches the model."""
         if not (upload := history.act(Upload)):
             return False
         self._has_taken_an_upload |= upload.outcome == "done"
@@ -265,7 +269,7 @@ class Executor:
             probe = plain.history
         return not probe.calls  # The calls are entered on exit.
 
-    def _revive(self, stack: Stack, error: str) -> None:
+    def _restart(self, stack: Stack, error: str) -> None:
         self.restarts += 1
         self._last_error = error
         try:

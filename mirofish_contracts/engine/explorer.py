@@ -1,52 +1,49 @@
-"""The `explore` fixture: one property's scenarios, and the evidence that they give."""
+"""The `explore` fixture: generates a property's scenarios, runs them and records the findings."""
 
 import contextlib
+import itertools
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import pytest
 
 from mirofish_contracts.core.errors import OutOfTime
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.session import Session
-from mirofish_contracts.engine.confirmation import FollowUp
 from mirofish_contracts.engine.executor import Clock
+from mirofish_contracts.engine.follow_up import FollowUp
 from mirofish_contracts.engine.generator import Source, draw
 from mirofish_contracts.engine.judge import Judgement, Key, Origin
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.shrinker import Batch
-from mirofish_contracts.engine.waves import Wave, as_they_end
 
-# Scenarios with a runner mostly wait. The executor bounds those by the machine's memory.
-_SCENARIOS_AT_ONCE = 8
-_SEQUENCES_AT_ONCE = 32
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
+T = TypeVar("T")
+
 
 class Explorer:
-    def __init__(self, record: Recorder, *, share: Clock, overtime: Clock) -> None:
+    def __init__(self, recorder: Recorder, *, share: Clock, overtime: Clock) -> None:
         """`share` is the property's part of a nightly budget; shrinking may go into `overtime`."""
-        self._record = record
-        self._executor = record.executor
-        self._plan = record.plan
-        self._share = share
-        self._overtime = overtime
-        self.settings = record.plan.settings
+        self._recorder, self._executor, self._plan = recorder, recorder.executor, recorder.plan
+        self._share, self._overtime = share, overtime
+        self.settings = self._plan.settings
+        self.seed = zlib.crc32(f"{self._plan.seed} {recorder.name}".encode())
         self.nightly = self.settings.profile == "nightly"
         narrowed = self.settings.baseline or self.settings.contracts or not self._plan.pinned
-        self.surveys = not (self.nightly or narrowed or self.settings.stack_kind == "reference")
-        """A first look at a whole fork finds dozens of violations, so it shrinks only the cheap."""
-        self._follow_up = FollowUp(record, self._pool, thrifty=self.surveys)
-        self._shown_alone: set[Key] = set()
-        self._one_alone = threading.Lock()
-        self.seed = zlib.crc32(f"{record.plan.seed} {record.name}".encode())
+        self.surveys = not (self.nightly or narrowed)
+        """Whether this is a whole gate with no baseline, which finds dozens of violations."""
+        self._follow_up = FollowUp(recorder, cheap_only=self.surveys)
+        self._seen_on_own_stack: set[Key] = set()
+        self._own_stack_lock = threading.Lock()
+        self._unfinished: set[Future[Any]] = set()
 
     def __call__(
         self,
@@ -58,18 +55,16 @@ class Explorer:
         shrink_tries: int = 10,
         steady: bool = False,
     ) -> None:
-        """Runs the pinned scenarios and `examples` of each source, and follows up what they find.
+        """Runs the pinned scenarios and `examples` of each source, then shrinks and confirms.
 
         Those in `alongside` run even with --no-pinned. A nightly run goes on generating until its
         share of the budget is spent. The gate tries at most `shrink_tries` smaller scenarios for a
         violation. `steady` says that its examples vary too little to change a violation's extent.
         """
-        self._record.require_happy_path()
-        sources = (
-            list(source) if isinstance(source, Sequence) else [source] if source is not None else []
-        )
+        self._recorder.require_happy_path()
+        sources = source if isinstance(source, Sequence) else [] if source is None else [source]
         use_pinned = self._plan.pinned or not sources
-        fixed = self._possible([*(pinned if use_pinned else ()), *alongside])
+        fixed = self._runnable([*(pinned if use_pinned else ()), *alongside])
         fewest = 4 if self.nightly or not (use_pinned or steady) else 0
         count = max(examples, fewest) * self._plan.scale
         origin: Origin = "steady" if steady and not self.nightly else "generated"
@@ -82,48 +77,56 @@ class Explorer:
             if tries and self.settings.shrink:
                 self._follow_up.shrink(batch, tries, clock, each_place=is_machine)
 
-        at_once = _SEQUENCES_AT_ONCE if is_machine else _SCENARIOS_AT_ONCE
-        with self._pool(at_once) as pool:
-            waiting = [pool.submit(self._enter, each, origin="fixed") for each in fixed]
-            waiting += [pool.submit(self._enter, each) for each in self._record.saved_examples()]
-            skip, may_go_on = {each.key() for each in fixed}, partial(self._may_go_on, waiting)
+        runs = [self._submit(each, partial(self._run, origin="fixed")) for each in fixed]
+        runs += [self._submit(each, self._run) for each in self._recorder.saved_examples()]
+        skip, wants_more = {each.key() for each in fixed}, partial(self._wants_more, runs)
 
-            def begin(number: int) -> Wave:
-                batches = [Batch(each, self.seed + number, count, {}) for each in sources]
-                return self._begin(pool, batches, origin, skip, lambda: not number or may_go_on())
+        def start(number: int) -> tuple[list[Batch], list[Future[None]]]:
+            def run(batch: Batch, scenario: Scenario) -> None:
+                if not number or wants_more():
+                    self._run_drawn(batch, scenario, origin)
 
-            for wave in as_they_end(begin, may_go_on, in_hand=2 * at_once):
+            batches = [Batch(each, self.seed + number, count, {}) for each in sources]
+            return batches, [
+                self._submit(scenario, partial(run, batch))
+                for batch in batches
+                for scenario in self._runnable(
+                    draw(batch.source, seed=batch.seed, count=count, skip=skip)
+                )
+            ]
+
+        with self._waiting_for_runs():
+            for batches in as_completed(start, wants_more, backlog=self._executor.pool.size):
                 if not self.nightly:
-                    wait(waiting)
-                for batch in wave.batches:
+                    wait(runs)
+                for batch in batches:
                     shrink(batch)
-                if may_go_on():
+                if wants_more():
                     self._follow_up.confirm()
-            for each in waiting:
-                each.result()
-        shrink(None)
-        self._follow_up.confirm()
+            _finish(runs)
+            shrink(None)
+            self._follow_up.confirm()
 
     @contextlib.contextmanager
     def session(self, scenario: Scenario) -> Iterator[Session]:
-        """For steps that are chosen on the way. The history is judged on exit."""
-        self._record.require_happy_path()
-        if not self._possible([scenario]):
+        """Plays the scenario and yields its session for more steps. It is judged on exit."""
+        self._recorder.require_happy_path()
+        if not self._runnable([scenario]):
             self.skip(_NEEDS_PROCESSES)
         with self._executor.session(scenario) as session:
             yield session
-        trial = self._record.judge(session.history)
-        self._record.enter(trial, without=trial.tentative)
+        judgement = self._recorder.judge(session.history)
+        self._recorder.enter(judgement, without=judgement.tentative)
 
     def replay(self, scenarios: Sequence[Scenario]) -> None:
-        """For a user's own examples, which say nothing of a known violation's extent."""
-        self._record.require_happy_path()
-        with self._pool() as pool:
-            list(pool.map(self._enter, self._possible(scenarios)))
-        self._follow_up.confirm()
+        """Runs a user's own examples. They do not count towards a known violation's extent."""
+        self._recorder.require_happy_path()
+        with self._waiting_for_runs():
+            _finish([self._submit(each, self._run) for each in self._runnable(scenarios)])
+            self._follow_up.confirm()
 
     def skip(self, reason: str) -> NoReturn:
-        self._record.ending.skipped = reason
+        self._recorder.ending.skipped = reason
         pytest.skip(reason)
 
     def has_time(self) -> bool:
@@ -131,82 +134,104 @@ class Explorer:
         return self.nightly and self._share() > 0
 
     def seconds_left(self) -> float:
-        """Of the whole run's budget."""
+        """The seconds that are left of the whole run's budget."""
         return self._executor.time_left()
 
-    @contextlib.contextmanager
-    def _pool(self, size: int = _SCENARIOS_AT_ONCE) -> Iterator[ThreadPoolExecutor]:
-        with ThreadPoolExecutor(size) as pool:
-            try:
-                yield pool
-            except KeyboardInterrupt:
-                self._executor.close()
-                raise
+    def _runnable(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
+        runnable = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]
+        if len(runnable) < len(scenarios):
+            self._recorder.ending.skipped = _NEEDS_PROCESSES
+        return runnable
 
-    def _possible(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
-        possible = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]
-        if len(possible) < len(scenarios):
-            self._record.ending.skipped = _NEEDS_PROCESSES
-        return possible
-
-    def _may_go_on(self, waiting: list[Future[Judgement]]) -> bool:
-        busy = not all(each.done() for each in waiting)
+    def _wants_more(self, fixed_runs: list[Future[Judgement]]) -> bool:
+        busy = not all(each.done() for each in fixed_runs)
         left = min(self._executor.time_left(), self._overtime())
         return self.nightly and left > 0 and (busy or self.has_time())
 
-    def _begin(
-        self,
-        pool: ThreadPoolExecutor,
-        batches: list[Batch],
-        origin: Origin,
-        skip: set[str],
-        is_wanted: Callable[[], bool],
-    ) -> Wave:
-        """A scenario runs if it `is_wanted` still when its turn comes."""
+    def _submit(self, scenario: Scenario, task: Callable[[Scenario], T]) -> Future[T]:
+        run = self._executor.submit(scenario, task)
+        self._unfinished.add(run)
+        run.add_done_callback(self._unfinished.discard)
+        return run
 
-        def run(batch: Batch, scenario: Scenario) -> None:
-            if not is_wanted():
-                return
-            try:
-                clock = self._overtime if self.nightly else None
-                batch.trials[scenario.key()] = self._enter(scenario, clock, origin=origin)
-            except OutOfTime:
-                # A nightly run always ends in the middle of something.
-                if not self.nightly:
-                    raise
+    @contextlib.contextmanager
+    def _waiting_for_runs(self) -> Iterator[None]:
+        """Lets no scenario outlive its property, even after an error. Ctrl-C ends them early."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._executor.close()
+            raise
+        finally:
+            wait(self._unfinished.copy())
 
-        runs = [
-            pool.submit(run, batch, scenario)
-            for batch in batches
-            for scenario in self._possible(
-                draw(batch.source, seed=batch.seed, count=batch.count, skip=skip)
-            )
-        ]
-        return Wave(batches, runs)
+    def _run_drawn(self, batch: Batch, scenario: Scenario, origin: Origin) -> None:
+        try:
+            clock = self._overtime if self.nightly else None
+            batch.judgements[scenario.key()] = self._run(scenario, clock, origin=origin)
+        except OutOfTime:
+            # A nightly run always ends in the middle of a scenario.
+            if not self.nightly:
+                raise
 
-    def _enter(
+    def _run(
         self, scenario: Scenario, clock: Clock | None = None, *, origin: Origin = "other"
     ) -> Judgement:
-        first = trial = self._record.judge(self._executor.run(scenario, clock), origin=origin)
-        unproven = {key for key in first.tentative if not self._record.knows(*key)}
+        """Runs and records a scenario. A doubt or a tentative violation gets one retry."""
+        first = last = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
+        unproven = {key for key in first.tentative if not self._recorder.knows(*key)}
         if first.worth_repeating or unproven:
-            trial = self._record.judge(self._executor.run(scenario, clock), origin=origin)
+            last = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
         if unproven:
-            self._admit(first, doubts=False, without=unproven)
-        by_load = self._absent_alone(scenario, unproven & trial.tentative, clock)
-        self._admit(trial, doubts=True, without=trial.tentative - first.tentative | by_load)
-        return trial
+            self._record(first, doubts=False, without=unproven)
+        due_to_load = self._due_to_load(scenario, unproven & last.tentative, clock)
+        self._record(last, doubts=True, without=last.tentative - first.tentative | due_to_load)
+        return last
 
-    def _absent_alone(self, scenario: Scenario, keys: set[Key], clock: Clock | None) -> set[Key]:
-        """A repeat meets the same load from other scenarios. A stack of its own is dear."""
+    def _due_to_load(self, scenario: Scenario, keys: set[Key], clock: Clock | None) -> set[Key]:
+        """The violations among `keys` that do not recur on a stack with no other scenario."""
         if scenario.alone or not keys:
             return set()
-        with self._one_alone:
-            if keys - self._shown_alone:
+        with self._own_stack_lock:
+            if keys - self._seen_on_own_stack:
                 history = self._executor.run(scenario.model_copy(update={"alone": True}), clock)
-                self._shown_alone |= self._record.judge(history).tentative
-            return keys - self._shown_alone
+                self._seen_on_own_stack |= self._recorder.judge(history).tentative
+            return keys - self._seen_on_own_stack
 
-    def _admit(self, trial: Judgement, *, doubts: bool, without: set[Key]) -> None:
-        self._record.enter(trial, doubts=doubts, without=without)
-        self._follow_up.note(trial, trial.violations.keys() - without)
+    def _record(self, judgement: Judgement, *, doubts: bool, without: set[Key]) -> None:
+        self._recorder.enter(judgement, doubts=doubts, without=without)
+        self._follow_up.note(judgement, judgement.violations.keys() - without)
+
+
+def as_completed(
+    start: Callable[[int], tuple[T, list[Future[None]]]],
+    wants_more: Callable[[], bool],
+    backlog: int,
+) -> Iterator[T]:
+    """Starts numbered groups of runs, and yields each group's value when its runs have ended.
+
+    The next group starts whenever fewer than `backlog` runs are unfinished, so that the pool does
+    not idle while a group's slowest run ends.
+    """
+    numbers = itertools.count()
+    groups = [latest := start(next(numbers))]
+    while True:
+        unfinished = [run for _, runs in groups for run in runs if not run.done()]
+        if is_short := len(unfinished) < backlog and bool(latest[1]) and wants_more():
+            groups.append(latest := start(next(numbers)))
+        if not groups:
+            return
+        ended = [group for group in groups if all(run.done() for run in group[1])]
+        if not (ended or is_short):
+            wait(unfinished, return_when=FIRST_COMPLETED)
+        for group in ended:
+            groups.remove(group)
+            _finish(group[1])
+            yield group[0]
+
+
+def _finish(runs: Sequence[Future[T]]) -> None:
+    """Waits for all the runs, then raises the first error among them."""
+    wait(runs)
+    for each in runs:
+        each.result()

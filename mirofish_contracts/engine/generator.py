@@ -1,11 +1,13 @@
-"""Draws and shrinks scenarios with Hypothesis, apart from running them.
+"""Draws and shrinks scenarios with Hypothesis, separately from running them.
 
-Drawing first lets scenarios run side by side. Shrinking repeats the same draws, and asks about
-each scenario only once, so a race never looks flaky to Hypothesis.
+Scenarios are drawn first so that they can run in parallel. Shrinking repeats the same draws and
+runs each scenario only once, so a race never looks flaky to Hypothesis.
+
+This is the only module that uses Hypothesis's internals, for two things that have no setting.
 """
 
 import contextlib
-import gzip
+import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -15,20 +17,19 @@ from typing import Any, TypeVar
 import hypothesis
 import hypothesis.configuration
 from hypothesis.internal import lambda_sources
-from hypothesis.internal.charmap import charmap_file
 from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from mirofish_contracts.core.scenario import Scenario
 
-# Hypothesis mixes in constants from whatever modules are loaded, so one seed would give other
-# examples under xdist, or when installed. It has no setting for this.
+# Hypothesis also draws constants from the loaded modules, so one seed would give different
+# examples under xdist, or once installed.
 providers._get_local_constants = lambda: providers._local_constants
 
 
 class _SysWithCopiedModules:
-    """Hypothesis walks `sys.modules` to name a lambda, which fails if another thread imports."""
+    """Gives Hypothesis a copy of `sys.modules`, which it iterates while other threads import."""
 
     def __getattr__(self, name: str) -> Any:
         return sys.modules.copy() if name == "modules" else getattr(sys, name)
@@ -36,18 +37,28 @@ class _SysWithCopiedModules:
 
 vars(lambda_sources)["sys"] = _SysWithCopiedModules()
 
-# Its first examples are the simplest and its neighbours alike, so more are drawn than are run.
+# Consecutive examples are similar, so only every eighth is run.
 _DRAWN_PER_EXAMPLE = 8
-# Hypothesis parses source code, which Python 3.11 cannot do in two threads at once.
+# Draws must not interleave, or a seed would not reproduce them.
 _IN_HYPOTHESIS = threading.Lock()
+_SETTINGS = hypothesis.settings(
+    hypothesis.settings.get_profile("default"),
+    stateful_step_count=4,
+    phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+    suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
+    report_multiple_bugs=False,
+    derandomize=False,
+    database=None,
+    deadline=None,
+)
 
 
 def keep_caches_in(folder: Path) -> None:
-    hypothesis.configuration.set_hypothesis_home_dir(folder)
-    # UTF-8 encodes all but the surrogates. Hypothesis would take 220 MB to find that out.
-    encodable = charmap_file("codec-v2-utf-8")
-    encodable.parent.mkdir(parents=True, exist_ok=True)
-    encodable.write_bytes(gzip.compress(b"[[[0, 55295], [57344, 1114111]], []]"))
+    """Keeps Hypothesis from writing into the user's folder, unless they named one for it."""
+    hypothesis.configuration.set_hypothesis_home_dir(
+        os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY") or folder
+    )
 
 
 Source = SearchStrategy[Scenario] | type[RuleBasedStateMachine]
@@ -76,7 +87,7 @@ def draw(source: Source, *, seed: int, count: int, skip: Collection[str] = ()) -
 
 
 def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> Scenario | None:
-    """Goes through the draws of `draw`, and shrinks the first that meets the condition."""
+    """Repeats the draws of `draw`, and shrinks the first that meets the condition."""
     found: list[Scenario] = []
 
     def check(scenario: Scenario) -> None:
@@ -89,18 +100,7 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
             found[:] = [scenario]
             raise _Found
 
-    settings = hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=count * _DRAWN_PER_EXAMPLE,
-        stateful_step_count=4,
-        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-        report_multiple_bugs=False,
-        derandomize=False,
-        database=None,
-        deadline=None,
-    )
+    settings = hypothesis.settings(_SETTINGS, max_examples=count * _DRAWN_PER_EXAMPLE)
     with _IN_HYPOTHESIS, contextlib.suppress(_Found):
         if isinstance(source, SearchStrategy):
             hypothesis.seed(seed)(settings(hypothesis.given(source)(check)))()
@@ -113,6 +113,7 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
 def _checking(
     planner: type[RuleBasedStateMachine], check: Callable[[Scenario], None]
 ) -> type[RuleBasedStateMachine]:
+    """A subclass of the state machine that checks its scenario on teardown."""
     handling = sys.exception()
 
     def teardown(self: Any) -> None:
@@ -124,17 +125,11 @@ def _checking(
 
 
 def sample(strategy: SearchStrategy[T], count: int, seed: int) -> Sequence[T]:
-    """Up to `count` values. They are drawn first, so that one stack can serve them all."""
+    """Up to `count` values of any strategy."""
     values: list[T] = []
 
     @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count + 1,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
+    @hypothesis.settings(_SETTINGS, max_examples=count + 1)
     @hypothesis.given(strategy)
     def collect(value: T) -> None:
         values.append(value)

@@ -1,6 +1,6 @@
 """The happy path: how far the stack gets on it, and what it answers when all is well.
 
-A contract behind a stage that fails even there cannot be judged.
+A contract behind a phase that fails even there cannot be judged.
 """
 
 import threading
@@ -30,11 +30,12 @@ from mirofish_contracts.llm.model import excerpt
 from mirofish_contracts.llm.stages import UNRECOGNISED
 from mirofish_contracts.pipeline import routes
 
-# Its document and its graph are unlike any other scenario's, so a figure about them differs too.
+# No other scenario has this document or this population, so counts of them differ too.
 _HAPPY = Scenario(
     documents=(Document(text=f"Residents of {MARKER} plan a ferry protest."),),
     script=Script(agents=2),
 )
+# The happy path has three parts, each played only when it is first needed.
 _AFTER_PREPARE: dict[str, tuple[Step, ...]] = {
     "prepare": (),
     "run": (Start(max_rounds=2), AwaitEnd(), Interview(), Close()),
@@ -49,7 +50,7 @@ TINY = Scenario(documents=(Document(text=f"Hello, {MARKER}."),), request="Hi", s
 
 
 def require_our_provider(history: History) -> None:
-    """Stops everything unless the upload reached the scripted model."""
+    """Raises `SetupError` unless the upload reached the scripted model."""
     if history.calls:
         return
     upload = history.acts[0]
@@ -65,92 +66,95 @@ def require_our_provider(history: History) -> None:
 class HappyPath:
     def __init__(self, executor: Executor) -> None:
         self.obstacles: dict[str, str] = {}
-        """By step of the happy path: why it stops there or earlier, or nothing."""
+        """For each phase: why the happy path stops there or earlier, or an empty string."""
         self.reached: set[str] = set()
         self.refused: dict[str, str] = {}
         self.histories: list[History] = []
         self._executor = executor
-        self._healthy: dict[str, HappyPathAnswers] = {}
-        self._locks = {walk: threading.Lock() for walk in _STEPS}
+        self._answers: dict[str, HappyPathAnswers] = {}
+        self._locks = {part: threading.Lock() for part in _STEPS}
 
     def annotate(self, history: History) -> None:
-        """Gives it the healthy answers to its steps. Agents that act spare the happy path's run."""
+        """Adds to the history what the stack answers to the same steps on the happy path."""
+        # Agents that act in any scenario prove that a run can start.
         if history.calls_at("agent"):
             self.obstacles.setdefault("run", "")
-        walks = ["prepare"]
-        walks += ["run"] * any(history.acts_of(kind) for kind in (AwaitEnd, Interview))
-        walks += ["report"] * any(history.acts_of(kind) for kind in (Report, Chat))
-        parts = [self._walked(walk) for walk in walks]
+        parts = [self._answers_of("prepare")]
+        if history.act(AwaitEnd) or history.act(Interview):
+            parts.append(self._answers_of("run"))
+        if history.act(Report) or history.act(Chat):
+            parts.append(self._answers_of("report"))
         history.healthy = HappyPathAnswers(
             answers={key: bodies for part in parts for key, bodies in part.answers.items()},
             replies=[reply for part in parts for reply in part.replies],
         )
 
-    def known_obstacle(self, milestone: Phase) -> str:
+    def known_obstacle(self, phase: Phase) -> str:
         """As `obstacle`, but it never loads a runner to find out."""
-        if milestone in _STEPS["prepare"]:
-            return self.obstacle(milestone)
-        return self.obstacle("prepare") or self.obstacles.get(milestone, "")
+        if phase in _STEPS["prepare"]:
+            return self.obstacle(phase)
+        return self.obstacle("prepare") or self.obstacles.get(phase, "")
 
-    def obstacle(self, milestone: Phase) -> str:
-        """Why the happy path stops before the milestone, or nothing."""
-        if milestone not in self.obstacles:
-            self._walked(next(walk for walk, steps in _STEPS.items() if milestone in steps))
-        return self.obstacles[milestone]
+    def obstacle(self, phase: Phase) -> str:
+        """Why the happy path stops before the phase, or nothing."""
+        if phase not in self.obstacles:
+            self._answers_of(next(part for part, steps in _STEPS.items() if phase in steps))
+        return self.obstacles[phase]
 
-    def quick_obstacle(self, milestone: Phase) -> str:
-        """As `obstacle`, but a first agent call will do for a run."""
-        if milestone == "run" and milestone not in self.obstacles and not self.obstacle("prepare"):
+    def quick_obstacle(self, phase: Phase) -> str:
+        """As `obstacle`, but a run counts as working after its first agent call."""
+        if phase == "run" and phase not in self.obstacles and not self.obstacle("prepare"):
             steps = (*PREPARED, Start(max_rounds=2), AwaitAgents())
             self.annotate(self._executor.run(_HAPPY.model_copy(update={"steps": steps})))
-        return self.obstacle(milestone)
+        return self.obstacle(phase)
 
-    def _walked(self, walk: str) -> HappyPathAnswers:
-        with self._locks[walk]:
-            if walk not in self._healthy:
-                self._healthy[walk] = self._walk(walk)
-            return self._healthy[walk]
+    def _answers_of(self, part: str) -> HappyPathAnswers:
+        with self._locks[part]:
+            if part not in self._answers:
+                self._answers[part] = self._play(part)
+            return self._answers[part]
 
-    def _walk(self, walk: str) -> HappyPathAnswers:
-        healthy = HappyPathAnswers()
-        if walk != "prepare" and (obstacle := self.obstacle("prepare")):
-            self.obstacles |= dict.fromkeys(_STEPS[walk], obstacle)
-            return healthy
-        scenario = _HAPPY.model_copy(update={"steps": (*PREPARED, *_AFTER_PREPARE[walk])})
+    def _play(self, part: str) -> HappyPathAnswers:
+        answers = HappyPathAnswers()
+        if part != "prepare" and (obstacle := self.obstacle("prepare")):
+            self.obstacles |= dict.fromkeys(_STEPS[part], obstacle)
+            return answers
+        scenario = _HAPPY.model_copy(update={"steps": (*PREPARED, *_AFTER_PREPARE[part])})
         histories = [self._executor.run(scenario)]
         self.histories += histories
-        trouble = [_trouble(histories[0], kind) for kind in _STEPS[walk].values()]
-        if walk == "prepare" and not histories[0].calls and not histories[0].harness_error:
-            if trouble[0] and _is_the_stacks_doing(histories[0], Upload):
-                self.refused["upload"] = trouble[0]
+        problem = [_problem(histories[0], kind) for kind in _STEPS[part].values()]
+        if part == "prepare" and not histories[0].calls and not histories[0].harness_error:
+            if problem[0] and _is_due_to_the_stack(histories[0], Upload):
+                self.refused["upload"] = problem[0]
             try:
                 require_our_provider(histories[0])
             except SetupError as error:
                 raise self._executor.naming_refusals(error) from None
-        # A second walk shows what varies anyway, and that a failure was no accident.
+        # A second try shows which fields vary by chance, and whether a failure is flaky.
         waited = any(act.outcome == "timeout" for act in histories[0].acts)
-        if not waited and (walk != "run" or any(trouble)):
+        if not waited and (part != "run" or any(problem)):
             histories.append(self._executor.run(scenario))
-        self._note(walk, histories)
+        self._note(part, histories)
         for history in histories:
             for act in history.acts:
-                if act.outcome == "done" and act.step in (_AFTER_PREPARE[walk] or PREPARED):
-                    healthy.learn(act, history.calls)
-        return healthy
+                if act.outcome == "done" and act.step in (_AFTER_PREPARE[part] or PREPARED):
+                    answers.learn(act, history.calls)
+        return answers
 
-    def _note(self, walk: str, histories: list[History]) -> None:
-        for name, kind in _STEPS[walk].items():
-            troubles = [_trouble(history, kind) for history in histories]
-            if not all(troubles):
+    def _note(self, part: str, histories: list[History]) -> None:
+        for name, kind in _STEPS[part].items():
+            problems = [_problem(history, kind) for history in histories]
+            if not all(problems):
                 self.obstacles[name] = ""
                 self.reached.add(name)
                 continue
-            self.obstacles[name] = _explain(histories[-1], troubles[-1])
-            if all(_is_the_stacks_doing(history, kind) for history in histories):
-                self.refused[name] = troubles[-1]
+            self.obstacles[name] = _explain(histories[-1], problems[-1])
+            if all(_is_due_to_the_stack(history, kind) for history in histories):
+                self.refused[name] = problems[-1]
 
 
-def _trouble(history: History, kind: type[Step]) -> str:
+def _problem(history: History, kind: type[Step]) -> str:
+    """Why the step did not succeed, or an empty string."""
     act, end = history.act(kind), history.act(AwaitEnd)
     if not act or act.outcome != "done":
         return history.harness_error or history.obstacle()
@@ -162,8 +166,8 @@ def _trouble(history: History, kind: type[Step]) -> str:
     return history.harness_error
 
 
-def _is_the_stacks_doing(history: History, kind: type[Step]) -> bool:
-    """Not a deadline, a login, or a call that the scripted model could not answer."""
+def _is_due_to_the_stack(history: History, kind: type[Step]) -> bool:
+    """Whether the step failed for another reason than a deadline, a login or an unknown call."""
     act = history.act(kind)
     if not act or history.harness_error or history.calls_at(UNRECOGNISED):
         return False
@@ -172,13 +176,9 @@ def _is_the_stacks_doing(history: History, kind: type[Step]) -> bool:
     return not waited and not (cause and cause.status in (401, 403, 429))
 
 
-def _explain(history: History, trouble: str) -> str:
-    reason = f"even the happy path stops: {trouble}"
+def _explain(history: History, problem: str) -> str:
+    reason = f"even the happy path stops: {problem}"
     if unrecognised := history.calls_at(UNRECOGNISED):
-        reason += (
-            f" No stage rule recognised the call {excerpt(unrecognised[0].prompt)!r}; "
-            "`doctor` proposes one."
-        )
-    else:
-        reason = f"{reason.rstrip('. ')}. {history.remedy()}"
-    return reason
+        prompt = excerpt(unrecognised[0].prompt)
+        return f"{reason} No stage rule recognised the call {prompt!r}; `doctor` proposes one."
+    return f"{reason.rstrip('. ')}. {history.remedy()}"

@@ -1,4 +1,4 @@
-"""What the contracts make of one history."""
+"""Gives one history to the contracts, and collects their findings."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -18,12 +18,15 @@ _KNOWN_PLACE_PENALTY = 10**9
 Key = tuple[str, str]
 """A violation id and a place."""
 Knows = Callable[[str, str], bool]
+"""Whether the baseline has a violation id at a place."""
 Origin = Literal["fixed", "generated", "steady", "other"]
 """`steady` is generated, and varies too little to change a violation's extent."""
 
 
 @dataclass
 class Judgement:
+    """The findings of all contracts on one history."""
+
     scenario: Scenario
     number: int = 0
     """Which of its property's stored histories it is."""
@@ -34,7 +37,7 @@ class Judgement:
     """Those of the violations that have not been located yet."""
     tentative: set[Key] = field(default_factory=set)
     worth_repeating: bool = False
-    """It left a doubt that another try might clear, and did not wait out a deadline."""
+    """Whether it left a doubt that a retry might clear, without waiting for a long deadline."""
 
 
 def contract_of(key: Key) -> str:
@@ -49,11 +52,11 @@ def judge(
     *,
     origin: Origin = "other",
 ) -> Judgement:
-    """Only the `intended` contracts can be left in doubt; the others judge what they can.
+    """Runs the contracts on a history. Only the `intended` ones can be left inconclusive.
 
     Extents are kept only where another seed cannot change them.
     """
-    trial = Judgement(history.scenario)
+    judgement = Judgement(history.scenario)
     has_drawn_steps = any(
         isinstance(step, Request) and step.drawn for step in history.scenario.steps
     )
@@ -69,7 +72,7 @@ def judge(
             findings = []
         for finding in findings:
             if isinstance(finding, Row):
-                trial.evidence.tables.setdefault(finding.table, {})[finding.key] = finding.cells
+                judgement.evidence.tables.setdefault(finding.table, {})[finding.key] = finding.cells
             elif isinstance(finding, Unsure):
                 result.doubts += [_with_remedy(finding, history)] if contract.id in intended else []
             elif isinstance(finding, Held | Broken):
@@ -77,28 +80,29 @@ def judge(
                 result.checked.append(finding.place)
             if isinstance(finding, Broken):
                 key = (f"{contract.id}/{finding.cause}", finding.place)
-                if key not in trial.violations:
-                    trial.violations[key] = _violation(key, contract, finding, history, knows)
-                    trial.history, trial.findings[key] = history, finding
-                    trial.tentative.update([key] * finding.tentative)
+                if key not in judgement.violations:
+                    judgement.violations[key] = _violation(key, contract, finding, history, knows)
+                    judgement.history, judgement.findings[key] = history, finding
+                    if finding.tentative:
+                        judgement.tentative.add(key)
                 if finding.extent and origin in ("fixed", "steady") and contract.id in intended:
-                    trial.violations[key].extents.setdefault(finding.place, {}).update(
+                    judgement.violations[key].extents.setdefault(finding.place, {}).update(
                         finding.extent
                     )
         was_stopped = any(act.outcome != "done" for act in history.acts)
         if contract.id in intended and was_stopped and not (result.examples or result.doubts):
             result.obstacles.append(_with_remedy(Unsure(history.obstacle()), history))
         if result.examples or result.doubts or result.obstacles:
-            trial.evidence.contracts[contract.id] = result
-    doubted = any(result.doubts for result in trial.evidence.contracts.values())
-    # A page that was too slow once is worth another look. Any other deadline is long.
+            judgement.evidence.contracts[contract.id] = result
+    doubted = any(result.doubts for result in judgement.evidence.contracts.values())
+    # Only the browser's deadlines are short enough to wait for twice.
     waited = any(act.outcome == "timeout" for act in history.acts) and not history.act(OpenBrowser)
-    trial.worth_repeating = doubted and (bool(history.harness_error) or not waited)
-    return trial
+    judgement.worth_repeating = doubted and (bool(history.harness_error) or not waited)
+    return judgement
 
 
 def _with_remedy(doubt: Unsure, history: History) -> str:
-    """A contract that gives a reason of its own gives the remedy too."""
+    """The doubt's reason, with advice added if it is the history's own obstacle."""
     causes = filter(None, (history.obstacle(), history.harness_error))
     if any(doubt.reason.endswith(each) for each in causes):
         return f"{doubt.reason.rstrip('. ')}. {history.remedy()}"

@@ -1,7 +1,6 @@
 """Collects one property's evidence, and keeps it on disk for the process that reports."""
 
 import contextlib
-import re
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -17,7 +16,7 @@ from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.engine.journal import Amended, Begun, Ended, Entered, Journal, Located
 from mirofish_contracts.engine.judge import Judgement, Key, Knows, Origin
-from mirofish_contracts.engine.replay_file import Replay, load_replay, replay_files
+from mirofish_contracts.engine.replay_file import Replay, load_replay
 from mirofish_contracts.engine.tally import Tally
 
 _SECONDS_BETWEEN_SAVES = 1
@@ -28,6 +27,11 @@ class Blocked(Exception):
 
 
 class Recorder:
+    """`intended` has the contracts that the property is meant to test.
+
+    `is_first(task)` is true for only one caller in the whole run, over all workers.
+    """
+
     def __init__(
         self,
         name: str,
@@ -63,7 +67,8 @@ class Recorder:
         self._examples: dict[Path, Replay] | None = None
 
     def require_happy_path(self) -> None:
-        # A nightly run spends its whole budget, so it cannot leave the happy path for afterwards.
+        """Raises `Blocked` if the happy path fails before every one of the contracts applies."""
+        # A nightly run spends its whole budget, so it cannot try the happy path afterwards.
         nightly = self.plan.settings.profile == "nightly"
         obstacle = self._happy_path.obstacle if nightly else self._happy_path.known_obstacle
         obstacles = [obstacle(CONTRACTS[each].behind) for each in sorted(self.intended)]
@@ -71,55 +76,59 @@ class Recorder:
             raise Blocked
 
     def judge(self, history: History, *, origin: Origin = "other") -> Judgement:
+        """Stores and judges a history. It counts only once it is entered."""
         self._happy_path.annotate(history)
-        trial = self._tally.judge(history, origin=origin)
-        trial.number = self._journal.store(history, origin=origin)
-        return trial
+        judgement = self._tally.judge(history, origin=origin)
+        judgement.number = self._journal.store(history, origin=origin)
+        return judgement
 
     def enter(
-        self, trial: Judgement, *, doubts: bool = True, without: Collection[Key] = ()
+        self, judgement: Judgement, *, doubts: bool = True, without: Collection[Key] = ()
     ) -> None:
         with self._lock:
-            for key in trial.violations.keys() - without:
+            for key in judgement.violations.keys() - without:
                 # Only the smallest example at each place is reported.
-                size = trial.violations[key].size, trial.violations[key].input
+                size = judgement.violations[key].size, judgement.violations[key].input
                 if key not in self._located or size < self._located[key]:
                     self._located[key] = size
-                    self._locate(trial, key)
+                    self._locate(judgement, key)
             self._journal.write(
-                Entered(number=trial.number, doubts=doubts, without=sorted(without))
+                Entered(number=judgement.number, doubts=doubts, without=sorted(without))
             )
-            self._tally.enter(trial, doubts=doubts, without=without)
-            if trial.violations or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            self._tally.enter(judgement, doubts=doubts, without=without)
+            if judgement.violations or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._saved_at = time.monotonic()
                 self._save(self.evidence)
 
-    def amend(self, trial: Judgement, key: Key, **changes: object) -> None:
+    def amend(self, judgement: Judgement, key: Key, **changes: object) -> None:
         with self._lock:
-            self._locate(trial, key)
-            self._journal.write(Amended(number=trial.number, key=key, changes=changes))
-            self._tally.amend(trial, key, changes)
+            self._locate(judgement, key)
+            self._journal.write(Amended(number=judgement.number, key=key, changes=changes))
+            self._tally.amend(judgement, key, changes)
 
-    def _locate(self, trial: Judgement, key: Key) -> None:
-        locator, broken = self.executor.locator, trial.findings.pop(key, None)
-        if locator and broken and trial.history:
+    def _locate(self, judgement: Judgement, key: Key) -> None:
+        locator, broken = self.executor.locator, judgement.findings.pop(key, None)
+        if locator and broken and judgement.history:
             is_new = not self.knows(*key)
             locations, evidence = locator.explain(
-                trial.history, broken, help_for(key[0]), is_new=is_new
+                judgement.history, broken, help_for(key[0]), is_new=is_new
             )
-            located = Located(number=trial.number, key=key, locations=locations, evidence=evidence)
+            located = Located(
+                number=judgement.number, key=key, locations=locations, evidence=evidence
+            )
             self._journal.write(located)
-            located.apply(trial)
+            located.apply(judgement)
 
     def doubt(self, reason: str) -> None:
         self.ending.doubts.append(reason)
 
     def check_against_happy_path(self) -> None:
-        for name in self._tally.at_stake(self.ending.skipped):
+        for name in self._tally.needing_happy_path(self.ending.skipped):
             behind = CONTRACTS[name].behind
             self.ending.obstacles[behind] = self._happy_path.obstacle(behind)
 
     def conclude(self) -> None:
+        """Ends the journal, and saves the final evidence."""
         remarks = self.ending.remarks
         with contextlib.suppress(SuiteError):
             remarks.absorb(RunReport.model_validate(self.executor.provider.oddities()))
@@ -136,17 +145,18 @@ class Recorder:
         self._save(self.evidence)
 
     def saved_examples(self) -> list[Scenario]:
-        """What earlier nightly runs found. Given out once, and never in the gate."""
+        """What earlier nightly runs found. Each goes to the first property that asks for it."""
         if self.plan.settings.profile != "nightly" or self._examples is not None:
             return []
         self._examples = {}
-        for path in replay_files(self._database):
-            # The database is a cache: an entry that cannot be read is passed over.
+        for path in sorted(self.plan.settings.example_database.rglob("*.json")):
+            # The database is a cache, so an entry that cannot be read is skipped.
             with contextlib.suppress(InputError):
-                self._examples[path] = load_replay(path)
-        usable = [each for each in self._examples.values() if each.contract in self.intended]
-        owned = not self.plan.settings.stack_url
-        return [each.scenario for each in usable if owned or not each.scenario.needs_processes]
+                replay = load_replay(path)
+                if replay.contract in self.intended and self.is_first(f"replay {path}"):
+                    self._examples[path] = replay
+        scenarios = [each.scenario for each in self._examples.values()]
+        return [s for s in scenarios if not (s.needs_processes and self.plan.settings.stack_url)]
 
     def new_violations(self) -> list[str]:
         violations = [v for each in self.intended for v in self._result(each).violations]
@@ -155,24 +165,24 @@ class Recorder:
     def doubts(self) -> list[str]:
         return [doubt for each in sorted(self.intended) for doubt in self._result(each).doubts]
 
-    @property
-    def _database(self) -> Path:
-        return self.plan.settings.example_database / re.sub(r"\W+", "-", self.name)
-
     def _update_database(self, before: dict[Path, Replay]) -> None:
-        kind = self.plan.settings.stack_kind
+        """Saves the new violations' examples, and deletes those that now pass."""
+        kind, database = self.plan.settings.stack_kind, self.plan.settings.example_database
         kept = {
-            # Each place comes and goes by itself.
-            Replay.of(violation.model_copy(update={"elsewhere": {}}), kind).save_in(self._database)
+            # One file for each place, since places are fixed one by one.
+            Replay.of(violation.model_copy(update={"elsewhere": {}}), kind).save_in(database)
             for each in self.intended
             for violation in self._result(each).violations
             if violation.scenario is not None and not self.knows(violation.id, violation.place)
         }
+        for path in kept:
+            self.is_first(f"replay {path}")  # So that no later property of this run repeats it.
         for path, replay in before.items():
             result = self.evidence.contracts.get(replay.contract, ContractResult())
             seen = any(
                 v.id == replay.violation and replay.place in v.places for v in result.violations
             )
             gone = len(replay.plays()) == 1 and result.clears(replay.place) and not seen
-            if gone and replay.is_about(kind) and path not in kept:
+            moved = any(each.name == path.name for each in kept)
+            if (gone or moved) and replay.is_about(kind) and path not in kept:
                 path.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """Shrinks a scenario by leaving parts out. It needs no strategy, so it serves fixed examples too.
 
-All the ways to leave out one part are tried side by side, which suits scenarios that mostly wait.
+All ways to remove one part are tried in parallel, which suits scenarios that mostly wait.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,28 +15,32 @@ Attempts = Callable[[Sequence[Scenario]], list[Judgement | None]]
 """Runs them all. None stands for one that there was no time for."""
 
 
-def reduce(trial: Judgement, key: Key, attempts: Attempts, tries: int) -> tuple[Judgement, bool]:
-    """The smallest example found, and whether nothing more can be left out of it."""
+def reduce(
+    judgement: Judgement, key: Key, attempts: Attempts, tries: int
+) -> tuple[Judgement, bool]:
+    """Returns the smallest example found, and whether nothing more can be removed from it."""
     while True:
-        scenario = Scenario.model_validate(trial.violations[key].scenario)
+        scenario = Scenario.model_validate(judgement.violations[key].scenario)
         distinct = {each.key(): each for each in smaller_than(scenario)}
         candidates = sorted(distinct.values(), key=lambda each: len(str(each)))
         outcomes = attempts(candidates[:tries])
         showing = [each for each in outcomes if each and key in each.violations]
         if not showing:
-            return trial, len(candidates) <= tries and all(outcomes)
-        trial, tries = showing[0], tries - len(outcomes)
-        # Steps that can each be spared can often all be spared, which saves a round for each.
-        barest = _without_all_spared(scenario, [each.scenario for each in showing])
-        if tries and len(barest.steps) < len(scenario.steps) - 1:
-            (outcome,), tries = attempts([barest]), tries - 1
-            trial = outcome if outcome and key in outcome.violations else trial
+            return judgement, len(candidates) <= tries and all(outcomes)
+        judgement, tries = showing[0], tries - len(outcomes)
+        # Steps that can each be removed can often be removed together, which saves passes.
+        shortest = _without_all_removable(scenario, [each.scenario for each in showing])
+        if tries and len(shortest.steps) < len(scenario.steps) - 1:
+            (outcome,), tries = attempts([shortest]), tries - 1
+            judgement = outcome if outcome and key in outcome.violations else judgement
 
 
-def _without_all_spared(scenario: Scenario, smaller: Sequence[Scenario]) -> Scenario:
-    spared = [each.steps for each in smaller]
+def _without_all_removable(scenario: Scenario, smaller: Sequence[Scenario]) -> Scenario:
+    removable = [each.steps for each in smaller]
     others = _without_one(scenario.steps)
-    kept = [step for step, rest in zip(scenario.steps, others, strict=True) if rest not in spared]
+    kept = [
+        step for step, rest in zip(scenario.steps, others, strict=True) if rest not in removable
+    ]
     return _with_steps(scenario, tuple(kept) or scenario.steps[:1])
 
 
@@ -47,35 +51,36 @@ def _with_steps(scenario: Scenario, steps: tuple[Step, ...]) -> Scenario:
 
 
 def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
+    """Yields the scenario with one part removed or simplified, in every possible way."""
     script, plain = scenario.script, Scenario()
 
-    def having(**changes: Any) -> Scenario:
+    def changed(**changes: Any) -> Scenario:
         return scenario.model_copy(update=changes)
 
-    def scripting(**changes: Any) -> Scenario:
-        return having(script=script.model_copy(update=changes))
+    def with_script(**changes: Any) -> Scenario:
+        return changed(script=script.model_copy(update=changes))
 
     yield from (_with_steps(scenario, steps) for steps in _fewer_steps(scenario.steps))
-    yield from (scripting(faults=faults) for faults in _without_one(script.faults))
+    yield from (with_script(faults=faults) for faults in _without_one(script.faults))
     if not script.window:
         stages = _without_one(tuple(script.replies.items()))
-        yield from (scripting(replies=dict(replies)) for replies in stages)
+        yield from (with_script(replies=dict(replies)) for replies in stages)
     if script.prose:
-        yield scripting(prose=script.prose[: len(script.prose) // 2])
+        yield with_script(prose=script.prose[: len(script.prose) // 2])
     if script.agents > plain.script.agents:
-        yield scripting(agents=max(plain.script.agents, script.agents // 2))
+        yield with_script(agents=max(plain.script.agents, script.agents // 2))
     if len(scenario.documents) > 1:
-        yield from (having(documents=rest) for rest in _without_one(scenario.documents))
+        yield from (changed(documents=rest) for rest in _without_one(scenario.documents))
     elif scenario.documents != plain.documents:
-        yield having(documents=plain.documents)
+        yield changed(documents=plain.documents)
     if scenario.request != plain.request and not scenario.horizon:
-        yield having(request=plain.request)
+        yield changed(request=plain.request)
 
 
 def _fewer_steps(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
     for index, step in enumerate(steps):
         before, after = steps[:index], steps[index + 1 :]
-        # Such a step makes what the later ones name.
+        # Such a step creates the ids that later ones need.
         if not (step.ends_scenario_on_failure and after) and (before or after):
             yield (*before, *after)
         yield from ((*before, simpler, *after) for simpler in _simpler(step))

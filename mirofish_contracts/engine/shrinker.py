@@ -1,4 +1,4 @@
-"""Makes a violation's example smaller, within a number of tries."""
+"""Shrinks a generated example with Hypothesis, within a number of tries."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,18 +11,18 @@ from mirofish_contracts.engine.judge import Judgement, Key
 
 @dataclass
 class Batch:
-    """Scenarios drawn with one seed, and their trials by scenario key."""
+    """Scenarios drawn with one seed, and their judgements by scenario key."""
 
     source: Source
     seed: int
     count: int
-    trials: dict[str, Judgement]
+    judgements: dict[str, Judgement]
 
 
 def shrink(
     batch: Batch, key: Key, attempt: Callable[[Scenario], Judgement], tries: int
 ) -> tuple[Judgement, bool]:
-    """The smallest example found, and whether Hypothesis had run out of ideas."""
+    """Returns the smallest example found, and whether shrinking ended before its limits."""
     answers: dict[str, bool] = {}
     tried = 0
     cut_short = False
@@ -30,17 +30,17 @@ def shrink(
     def shows(scenario: Scenario) -> bool:
         nonlocal tried, cut_short
         name = scenario.key()
-        # Until the failing draw comes up, the ones that were passed over stay so.
-        if name not in answers and name not in batch.trials and any(answers.values()):
+        # Draws before the failing one that were not run the first time are not run now.
+        if name not in answers and name not in batch.judgements and any(answers.values()):
             try:
                 if cut_short or tried >= tries:
                     raise OutOfTime
                 tried += 1
-                batch.trials[name] = attempt(scenario)
+                batch.judgements[name] = attempt(scenario)
             except OutOfTime:
                 cut_short = True
-        trial = batch.trials.get(name)
-        return answers.setdefault(name, trial is not None and key in trial.violations)
+        judgement = batch.judgements.get(name)
+        return answers.setdefault(name, judgement is not None and key in judgement.violations)
 
     while True:
         before = tried
@@ -49,4 +49,4 @@ def shrink(
         if tried == before or cut_short:
             break
     assert best, "the violation was seen in this batch"
-    return batch.trials[best.key()], not cut_short
+    return batch.judgements[best.key()], not cut_short

@@ -13,6 +13,7 @@ from mirofish_contracts.core.contract import CONTRACTS, Contract
 from mirofish_contracts.core.errors import InputError
 
 ROOT = SUITE_ROOT
+TESTS = (ROOT / "tests").resolve()
 
 
 def _import(name: str) -> Any:
@@ -25,7 +26,7 @@ def load_contracts(extensions: Iterable[Path] = ()) -> dict[str, Contract]:
     _import("contracts")
     for path in extensions:
         path = path.resolve()
-        # It may import its neighbours, its own package, and what lies where the user runs us.
+        # It may import from its own folder, its own package, and the working directory.
         above_package = next(each for each in path.parents if not (each / "__init__.py").exists())
         folders = map(str, (path.parent, above_package, Path.cwd()))
         sys.path += [each for each in dict.fromkeys(folders) if each not in sys.path]
@@ -39,7 +40,7 @@ def reference_defects() -> dict[str, Any]:
 
 
 def load_file(path: Path, name: str) -> ModuleType:
-    """Imports it once, so that it registers its contracts once."""
+    """Imports a Python file, unless it is loaded already: its contracts must register once."""
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"The extension {path} is not a Python file. Fix `extensions`.")

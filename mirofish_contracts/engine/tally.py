@@ -1,4 +1,4 @@
-"""Adds up one property's trials. A live run and `judge` both go through here."""
+"""Adds up one property's judgements. Both a live run and `judge` use it."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,12 +11,12 @@ from mirofish_contracts.engine.judge import Judgement, Key, Knows, Origin, contr
 
 
 class Ending(Record):
-    """What there is to say of a property beside its histories."""
+    """How a property ended: what its histories do not tell."""
 
     skipped: str = ""
     doubts: list[str] = []
     obstacles: dict[str, str] = {}
-    """Where the happy path stops, by milestone."""
+    """Where the happy path stops, by phase."""
     remarks: RunReport = RunReport()
     """Its time, its errors, and the notes on the stack."""
 
@@ -32,23 +32,24 @@ class Tally:
     def judge(self, history: History, *, origin: Origin) -> Judgement:
         return judge(history, self._contracts, self.intended, self.knows, origin=origin)
 
-    def enter(self, trial: Judgement, *, doubts: bool, without: Collection[Key]) -> None:
-        evidence = trial.evidence.model_copy(deep=True)
+    def enter(self, judgement: Judgement, *, doubts: bool, without: Collection[Key]) -> None:
+        """Counts the judgement, except for the violations in `without`."""
+        evidence = judgement.evidence.model_copy(deep=True)
         for result in () if doubts else evidence.contracts.values():
             result.doubts.clear()
-        for key, violation in trial.violations.items():
+        for key, violation in judgement.violations.items():
             if key not in without:
                 evidence.contracts[contract_of(key)].add(violation)
         self.evidence.absorb(evidence)
 
-    def amend(self, trial: Judgement, key: Key, changes: Mapping[str, Any]) -> None:
-        """Offers the trial's example of a violation, with what was learnt of it since."""
-        if violation := trial.violations.get(key):
+    def amend(self, judgement: Judgement, key: Key, changes: Mapping[str, Any]) -> None:
+        """Adds the judgement's example of a violation again, with some fields changed."""
+        if violation := judgement.violations.get(key):
             inputs = {key[1]: violation.input} if "shrunk" in changes and key[1] else {}
             amended = violation.model_copy(update={**changes, "inputs": inputs})
             self.result(contract_of(key)).add(amended)
 
-    def at_stake(self, skipped: str) -> list[str]:
+    def needing_happy_path(self, skipped: str) -> list[str]:
         """The contracts whose verdict needs the happy path."""
         return [
             name
@@ -60,8 +61,8 @@ class Tally:
     def conclude(self, ending: Ending) -> None:
         for name in self.intended:
             self.result(name).doubts += ending.doubts
-        # Findings behind a stage that fails even on the happy path say nothing of the contract.
-        for name in self.at_stake(ending.skipped):
+        # Findings behind a phase that fails even on the happy path say nothing of the contract.
+        for name in self.needing_happy_path(ending.skipped):
             if obstacle := ending.obstacles.get(CONTRACTS[name].behind):
                 self.evidence.contracts[name] = ContractResult(doubts=[obstacle])
         for name in self.intended:

@@ -22,10 +22,8 @@ from mirofish_contracts.core.settings import FILE_NAME
 from mirofish_contracts.core.text import line
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.engine.run_report import Run, gather, publish
-from mirofish_contracts.pytest_plugin.dealing import Dealer
 from mirofish_contracts.pytest_plugin.failed_start import record_refusal
 from mirofish_contracts.pytest_plugin.options import settings_from, stack_arguments, whole_number
-from mirofish_contracts.pytest_plugin.overlap import may_overlap
 from mirofish_contracts.pytest_plugin.plan import make_plan
 from mirofish_contracts.pytest_plugin.preflight import (
     edits_since,
@@ -54,7 +52,7 @@ _SECONDS_BETWEEN_REDRAWS = 3
 
 
 def refuse(config: pytest.Config, reason: str) -> NoReturn:
-    """Ends a run that cannot begin."""
+    """Exits with status 2 before anything has run, and records the reason."""
     record_refusal("run", config.invocation_params.args, reason)
     pytest.exit("\n".join(map(_plain, redact(reason).splitlines())), returncode=2)
 
@@ -102,13 +100,13 @@ class Controller:
         (self.shared.folder / coverage.FOLDER).mkdir()
         self._errors = self._run.heading.errors
         self._summary: list[str] = []
-        self._over = threading.Event()
+        self._finished = threading.Event()
 
     def _begin(self, resources: contextlib.ExitStack) -> None:
-        """Takes the report folder over, and starts what all workers share."""
+        """Locks the report folder, and starts what all workers share."""
         settings, folder = self.plan.settings, self._folder
         resources.enter_context(folder.claimed(checkout=settings.stack))
-        unfinished = ["The run has not ended. If it is gone, it was killed: run it again."]
+        unfinished = ["The run has not ended. If its process is gone, it was killed: run it again."]
         folder.post_notice(self._run.heading.model_copy(update={"errors": unfinished}))
         if settings.stack_url:
             prove_running_stack(settings)
@@ -153,11 +151,6 @@ class Controller:
         plan, shared = self.plan.model_dump_json(), str(self.shared.folder)
         node.workerinput[WORKER_INPUT] = {"plan": plan, "shared": shared}
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Dealer | None:
-        is_ours = may_overlap(self.plan.settings) and config.option.dist == "load"
-        return Dealer(config, log, self.shared) if is_ours else None
-
     def pytest_report_header(self) -> str:
         run = self._run.heading
         return line(f"stack: {stack_name(run.stack)}; {run.profile} profile, seed {run.seed}")
@@ -176,7 +169,7 @@ class Controller:
             )
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # A property has its failure in its evidence, and so has a worker that died.
+        # The evidence already has the failures of properties, and of a worker that died.
         is_plain = IS_PROPERTY not in dict(report.user_properties)
         if report.failed and is_plain and report.when in ("setup", "call", "teardown"):
             self._run.heading.failed_tests.append(
@@ -192,7 +185,7 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        self._over.set()
+        self._finished.set()
         yield
         if self._config.option.collectonly:
             return
@@ -213,14 +206,14 @@ class Controller:
         # After pytest's own summary, so that the verdicts are what stays on the screen.
         encoding = sys.stdout.encoding or "utf-8"
         for each in ["", *self._summary] if self._summary else []:
-            self._say(each.encode(encoding, "backslashreplace").decode(encoding))
+            self._print(each.encode(encoding, "backslashreplace").decode(encoding))
         self._resources.close()
 
     def _interrupt(self, number: int, frame: object) -> None:
         already = self.shared.interrupted
         self.shared.interrupt()
         # A second signal must not cut short the writing of the reports.
-        if not already and not self._over.is_set():
+        if not already and not self._finished.is_set():
             raise KeyboardInterrupt
 
     def _publish(self) -> RunReport:
@@ -251,21 +244,23 @@ class Controller:
         return report
 
     def _show_progress(self) -> None:
-        """A terminal has one line that is rewritten. A log gets a new one now and then."""
+        """Rewrites one progress line on a terminal, or adds a line to a log now and then."""
         progress = Progress(self.shared, nightly=self.plan.settings.profile == "nightly")
         writer = self._config.get_terminal_writer() if self._is_on_a_terminal() else None
-        while not self._over.wait(_SECONDS_BETWEEN_REDRAWS if writer else _SECONDS_BETWEEN_LINES):
+        while not self._finished.wait(
+            _SECONDS_BETWEEN_REDRAWS if writer else _SECONDS_BETWEEN_LINES
+        ):
             text = progress.line(time.monotonic() - self._began)
             if writer:
                 writer.write(f"\r\x1b[K{text[: writer.fullwidth - 12]} ", flush=True)
             else:
-                self._say(text)
+                self._print(text)
 
     def _is_on_a_terminal(self) -> bool:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         return bool(terminal and terminal.isatty())
 
-    def _say(self, text: str) -> None:
+    def _print(self, text: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             writer = self._config.get_terminal_writer()
             writer.line(f"\n{text}" if writer.width_of_current_line else text)

@@ -1,4 +1,4 @@
-"""What pytest loads in every project of the venv. Outside our suite it does nothing."""
+"""The pytest entry point. It loads in every project of the venv, and acts only in our suite."""
 
 import os
 import sys

@@ -56,7 +56,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--baseline": {"metavar": "FILE", "help": "known violations"},
     "--diff-base": {
         "metavar": "REF",
-        "help": "the commit before the change: flag edits to the gate, and changes that never ran",
+        "help": "the commit before the change: flag edited gate files and untested lines",
     },
     "--base": {"metavar": "DIR", "help": "an earlier run's reports: list how behaviour differs"},
     "--coverage": {"action": "store_true", "help": "measure which of the stack's lines run"},
@@ -74,7 +74,7 @@ def add_options(add: Callable[..., object], options: dict[str, dict[str, Any]]) 
 
 
 def with_values_joined(arguments: Sequence[str]) -> list[str]:
-    """`--stack PATH` as `--stack=PATH`, which pytest cannot take for a test path."""
+    """Rewrites `--stack PATH` as `--stack=PATH`, which pytest cannot take for a test path."""
     options = STACK_OPTIONS | RUN_OPTIONS
     joined: list[str] = []
     for argument in arguments:
@@ -140,7 +140,7 @@ def stack_arguments(args: argparse.Namespace) -> str:
 
 
 def _pairs(texts: Iterable[str]) -> dict[str, str]:
-    """A name by itself takes its value from our own environment."""
+    """Parses KEY=VALUE texts. A bare KEY takes its value from our own environment."""
     pairs = {}
     for text in texts:
         name, equals, value = text.partition("=")

@@ -1,4 +1,4 @@
-"""What is checked once, before any worker starts."""
+"""The checks that run once, before any worker starts."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ def identify_stack(settings: Settings) -> StackInfo:
 
 
 def prove_running_stack(settings: Settings) -> None:
-    """Makes sure, with one tiny upload, that someone's own stack will not spend their money."""
+    """Checks with one tiny upload that a running stack calls our provider, and no paid one."""
     executor = Executor(settings)
     stack = Stack(settings, settings.stack_url or "")
     try:

@@ -38,7 +38,7 @@ def seconds_left(
     running_for: Mapping[str, float],
     elapsed: float,
 ) -> float | None:
-    """At the pace so far, by each property's usual length. None until some work is done."""
+    """Estimates the rest from each property's usual length. None until some work is done."""
     done = whole = 0.0
     for each in properties:
         whole += each.seconds

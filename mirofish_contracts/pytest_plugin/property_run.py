@@ -1,4 +1,4 @@
-"""One property being run, and what pytest is told of it."""
+"""One run of a property, and its outcome as a pytest test."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,54 +16,54 @@ from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 
 @dataclass
 class PropertyRun:
-    record: Recorder
+    recorder: Recorder
     explorer: Explorer
     shared: SharedFolder
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
-        """Goes around the property's body. However that ends, its evidence is saved."""
-        record = self.record
+        """Wraps the property's body, and saves its evidence however the body ends."""
+        recorder = self.recorder
         try:
             with self._as_doubts():
                 with contextlib.suppress(Blocked):
                     yield
-                record.check_against_happy_path()
+                recorder.check_against_happy_path()
         finally:
-            record.conclude()
-            self.shared.claim(record.name, 0)
+            recorder.conclude()
+            self.shared.claim(recorder.name, 0)
 
-    def tell_pytest(self) -> None:
-        record = self.record
-        if violations := record.new_violations():
+    def report_to_pytest(self) -> None:
+        recorder = self.recorder
+        if violations := recorder.new_violations():
             pytest.fail(f"violated: {', '.join(violations)}", pytrace=False)
-        if doubts := record.doubts():
+        if doubts := recorder.doubts():
             reason = line(shorten(doubts[0]))
             pytest.fail(f"inconclusive: {reason}", pytrace=False)
-        if record.ending.skipped and not any(
-            each.examples for each in record.evidence.contracts.values()
+        if recorder.ending.skipped and not any(
+            each.examples for each in recorder.evidence.contracts.values()
         ):
-            pytest.skip(record.ending.skipped)
+            pytest.skip(recorder.ending.skipped)
 
     @contextlib.contextmanager
     def _as_doubts(self) -> Iterator[None]:
-        """Whatever goes wrong on our side, the stack is neither blamed nor cleared."""
-        record = self.record
+        """Turns the suite's own errors into inconclusive verdicts."""
+        recorder = self.recorder
         try:
             yield
         except pytest.skip.Exception as skip:
-            record.ending.skipped = record.ending.skipped or str(skip.msg)
+            recorder.ending.skipped = recorder.ending.skipped or str(skip.msg)
         except KeyboardInterrupt:
-            record.doubt("the run was interrupted")
+            recorder.doubt("the run was interrupted")
             raise
         except (Exception, pytest.fail.Exception) as error:
-            if self.shared.interrupted or record.executor.closed:
-                record.doubt("the run was interrupted")
+            if self.shared.interrupted or recorder.executor.closed:
+                recorder.doubt("the run was interrupted")
             elif isinstance(error, OutOfTime):
-                record.doubt("the budget ended before its scenarios had run; raise --budget")
+                recorder.doubt("the budget ended before its scenarios had run; raise --budget")
             elif isinstance(error, SuiteError):
-                record.doubt("the stack could not be used; see the errors")
-                record.ending.remarks.errors.append(str(error))
+                recorder.doubt("the stack could not be used; see the errors")
+                recorder.ending.remarks.errors.append(str(error))
             else:
-                record.doubt(f"{record.name} itself failed: {error!r}")
+                recorder.doubt(f"{recorder.name} itself failed: {error!r}")
                 raise

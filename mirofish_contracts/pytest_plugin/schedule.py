@@ -1,4 +1,4 @@
-"""Which properties a shard runs, in what order, and for how much of a nightly budget."""
+"""Divides the properties among shards and workers, and a nightly budget among the properties."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,16 +9,14 @@ def longest_first(properties: Iterable[Property]) -> list[Property]:
     return sorted(properties, key=lambda each: (-each.seconds, each.name))
 
 
-def shard_of(properties: Iterable[Property], index: int, total: int) -> set[str]:
-    """The names in one of `total` shares of about equal length."""
-    loads = [0.0] * total
-    names = set()
+def partition(properties: Iterable[Property], parts: int) -> dict[str, int]:
+    """Gives each property's name a part, from 1, so that the parts take about equally long."""
+    loads, part_of = [0.0] * parts, {}
     for each in longest_first(properties):
         lightest = loads.index(min(loads))
         loads[lightest] += each.seconds
-        if lightest == index - 1:
-            names.add(each.name)
-    return names
+        part_of[each.name] = lightest + 1
+    return part_of
 
 
 def share_of_budget(
@@ -30,7 +28,11 @@ def share_of_budget(
     workers: int,
     left: float,
 ) -> float:
-    """Seconds for `current`. `following` is this worker's next; `busy_for`, others' claims."""
+    """The seconds that `current` may use of those that are `left`.
+
+    `following` is this worker's next property. `busy_for` has the seconds that the properties in
+    progress on other workers still plan to take.
+    """
     if following is None:
         return left
     capacity = workers * left - sum(max(0.0, seconds) for seconds in busy_for.values())

@@ -1,4 +1,4 @@
-"""A folder through which the controller and the workers of one run tell each other things."""
+"""The files through which the controller and the workers of one run communicate."""
 
 import contextlib
 import hashlib
@@ -46,28 +46,14 @@ class SharedFolder:
         return _PROPERTIES.validate_json(path.read_bytes()) if path.exists() else []
 
     def claim(self, name: str, until: float) -> None:
-        """Says that a property has begun, and when it means to end."""
+        """Records that a property has started, and when it plans to end. Zero means it has."""
         self._write(f"claim-{_digest(name)}", json.dumps([name, until]))
 
     def claims(self) -> dict[str, float]:
         return dict(self._read("claim-*"))
 
-    def holds(self, index: int, worker: str, *, take: bool = False) -> bool:
-        """Whether the item at that index is the worker's. It may `take` one that is nobody's."""
-        link = self.folder / f"item-{index}"
-        if take:
-            with contextlib.suppress(OSError):
-                link.symlink_to(worker)
-        with contextlib.suppress(OSError):
-            return link.readlink().name == worker
-        return False
-
-    def give_back(self, index: int, worker: str) -> None:
-        if self.holds(index, worker):
-            (self.folder / f"item-{index}").unlink()
-
     def is_first(self, task: str) -> bool:
-        """True for only one caller in the whole run."""
+        """Claims the task. Only the first caller in the whole run gets True."""
         with contextlib.suppress(OSError):
             (self.folder / f"task-{_digest(task)}").touch(exist_ok=False)
             return True
@@ -78,7 +64,7 @@ class SharedFolder:
         self._write(f"part-{_digest(name)}", json.dumps(part, default=str))
 
     def evidence(self) -> RunReport:
-        """Everything so far. The secrets that the workers have met are registered here too."""
+        """Returns all evidence so far, and registers the workers' secrets in this process."""
         whole = RunReport()
         for _, part, secrets in sorted(self._read("part-*")):
             whole.absorb(RunReport.model_validate(part))

@@ -1,10 +1,9 @@
 """Collects and runs properties. Under xdist there is one of these in each worker process."""
 
 import math
-import os
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import pytest
@@ -17,13 +16,12 @@ from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.explorer import Explorer
 from mirofish_contracts.engine.generator import keep_caches_in
 from mirofish_contracts.engine.happy_path import HappyPath
-from mirofish_contracts.engine.loading import LoadingQueue
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.pytest_plugin.controller import IS_PROPERTY
-from mirofish_contracts.pytest_plugin.overlap import Overlap, may_overlap
+from mirofish_contracts.pytest_plugin.overlap import Overlap
 from mirofish_contracts.pytest_plugin.property_run import PropertyRun
-from mirofish_contracts.pytest_plugin.schedule import longest_first, shard_of, share_of_budget
+from mirofish_contracts.pytest_plugin.schedule import longest_first, partition, share_of_budget
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.stack.services.oasis import ForkServer
@@ -34,7 +32,7 @@ from mirofish_contracts.tools.locate import Locator
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
 _OVERTIME = 0.3
-_ATTEMPT = pytest.StashKey[PropertyRun]()
+_RUN = pytest.StashKey[PropertyRun]()
 
 
 class Worker:
@@ -47,15 +45,15 @@ class Worker:
         self._knows = baseline.knows if baseline else lambda violation_id, place: False
         self._properties: dict[pytest.Item, Property] = {}
         self._following: pytest.Item | None = None
-        self._bench: tuple[Executor, HappyPath] | None = None
+        self._stack_side: tuple[Executor, HappyPath] | None = None
         self._lock = threading.Lock()
-        self._overlap = Overlap(
-            self._begin, lambda item: self._properties[item].seconds, on=may_overlap(plan.settings)
-        )
+        # A nightly run gives each property its turn, and a running stack gets little load.
+        may_overlap = plan.settings.profile == "gate" and not plan.settings.stack_url
+        self._overlap = Overlap(self._start, enabled=may_overlap)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        keep_caches_in(self._shared.folder / f"hypothesis-{os.getpid()}")
+        keep_caches_in(self._shared.folder / "hypothesis")
         paths = [str(path.resolve()) for path in self._plan.settings.extensions]
         session.config.args += [path for path in paths if path not in session.config.args]
 
@@ -63,10 +61,10 @@ class Worker:
     def pytest_pycollect_makemodule(
         self, module_path: Path, parent: pytest.Collector
     ) -> pytest.Module | None:
-        """pytest would import ours as `tests`, which is a fork's name, and an extension twice."""
+        """Imports our properties and the extensions under names that cannot clash with a fork's."""
         path = module_path.resolve()
         is_extension = path in (each.resolve() for each in self._plan.settings.extensions)
-        if not is_extension and path.parent != (suite.ROOT / "tests").resolve():
+        if not is_extension and path.parent != suite.TESTS:
             return None
         module = pytest.Module.from_parent(parent, path=module_path)
         module.obj = suite.load_file(
@@ -93,12 +91,20 @@ class Worker:
                 seconds = mark.kwargs.get("seconds", _DEFAULT_SECONDS)
                 self._properties[item] = Property(f"{item.path.stem}::{item.name}", ids, seconds)
         relevant = [each for each in self._properties.values() if each.contracts]
-        yield
-        names = shard_of(relevant, *self._plan.shard or (1, 1))
+        shard, shards = self._plan.shard or (1, 1)
+        shard_of = partition(relevant, shards)
+        ours = [each for each in relevant if shard_of[each.name] == shard]
+        # xdist sends a whole group to one worker, which can then start its properties early.
+        group_of = partition(ours, self._workers)
         for item, each in self._properties.items():
-            each.selected = each.name in names and item in items
+            if each.name in group_of and self._overlap.covers(item):
+                item.add_marker(pytest.mark.xdist_group(f"part{group_of[each.name]}"))
+        yield
+        for item, each in self._properties.items():
+            each.selected = each.name in group_of and item in items
         by_name = {each.name: item for item, each in self._properties.items()}
         chosen = [by_name[each.name] for each in longest_first(relevant) if each.selected]
+        chosen.sort(key=lambda item: not self._overlap.covers(item))
         # An extension's ordinary tests still run. The pins' property has no marker without pins.
         chosen += [
             i for i in items if i not in self._properties and not i.name.endswith("[NOTSET]")
@@ -122,72 +128,68 @@ class Worker:
             pytest.fail("Mark the test with @pytest.mark.contracts('the.contract-id').", False)
         request.node.user_properties.append((IS_PROPERTY, True))
         if self._overlap.covers(request.node):
-            return None  # It gets its explorer when it begins, which may have been earlier.
-        request.node.stash[_ATTEMPT] = attempt = self._begin(request.node)
-        return attempt.explorer
+            return None  # `Overlap` calls the property itself, perhaps has already.
+        request.node.stash[_RUN] = run = self._start(request.node)
+        return run.explorer
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if not self._overlap.covers(pyfuncitem):
             return None
-        attempt = self._overlap.run(pyfuncitem, lambda: self._after(pyfuncitem))
-        if attempt.record.executor.restarts and self._overlap.happened:
-            # A backend that died or hung took every property on it along. Now they take turns.
-            self._overlap.end(self._close_executor)
-            self._bench = None
-            attempt = self._overlap.run_alone(pyfuncitem)
-        attempt.tell_pytest()
+        run = self._overlap.run(pyfuncitem, self._later_items(pyfuncitem))
+        if run.recorder.executor.restarts and len(self._overlap.runs) > 1:
+            # A backend that died or hung failed all its properties. Retry them one at a time.
+            self._overlap.disable(self._close_executor)
+            self._stack_side = None
+            run = self._overlap.run_now(pyfuncitem)
+        run.report_to_pytest()
         return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        attempt = item.stash.get(_ATTEMPT, None)
-        if attempt is None:
+        run = item.stash.get(_RUN, None)
+        if run is None:
             return (yield)
-        with attempt.recorded():
+        with run.recorded():
             yield
-        attempt.tell_pytest()
+        run.report_to_pytest()
 
     def pytest_sessionfinish(self) -> None:
-        self._overlap.end(self._close_executor)
+        self._overlap.disable(self._close_executor)
 
-    def _after(self, item: pytest.Item) -> Iterator[pytest.Item]:
-        """What this process runs next. One of several workers takes more while it has room."""
-        items = item.session.items
-        position = items.index(item)
-        worker = getattr(item.config, "workerinput", {}).get("workerid")
-        if not worker:
-            yield from items[position + 1 :]
-        elif not self._shared.holds(position, worker):  # Another of xdist's schedulers deals.
-            yield from filter(None, [self._following])
-        else:
-            for index in range(position + 1, len(items)):
-                if self._shared.holds(index, worker, take=self._overlap.has_room()):
-                    yield items[index]
+    def _later_items(self, item: pytest.Item) -> list[pytest.Item]:
+        """The items that this process is sure to be given after this one."""
+        later = item.session.items[item.session.items.index(item) + 1 :]
+        if not hasattr(item.config, "workerinput"):
+            return later
+        # With another --dist, any later item may go to another worker.
+        if not item.config.getoption("loadgroup"):
+            return []
+        group = item.get_closest_marker("xdist_group")
+        return [each for each in later if each.get_closest_marker("xdist_group") == group]
 
-    def _begin(self, item: pytest.Item) -> PropertyRun:
+    def _start(self, item: pytest.Item) -> PropertyRun:
         current = self._properties[item]
         with self._lock:
-            if not self._bench:
-                settings, queue = self._plan.settings, LoadingQueue(self._shared.folder)
+            if not self._stack_side:
+                settings = self._plan.settings
                 server = ForkServer(self._plan.fork_server) if self._plan.fork_server else None
                 lines = self._shared.folder / coverage.FOLDER if settings.coverage else None
                 executor = Executor(
                     settings,
                     self._shared.time_left,
                     workers=self._workers,
-                    queue=queue,
                     fork_server=server,
                     tracing=Tracing(lines),
                     locator=Locator.of(settings, self._diff_base),
                 )
-                self._bench = executor, HappyPath(executor)
-            executor, happy_path = self._bench
+                self._stack_side = executor, HappyPath(executor)
+            executor, happy_path = self._stack_side
 
         def save(evidence: RunReport) -> None:
             self._shared.post_evidence(current.name, evidence)
 
-        record = Recorder(
+        recorder = Recorder(
             current.name,
             set(current.contracts),
             plan=self._plan,
@@ -199,17 +201,19 @@ class Worker:
         )
         end, latest = self._claim(current)
         explorer = Explorer(
-            record, share=lambda: end - time.monotonic(), overtime=lambda: latest - time.monotonic()
+            recorder,
+            share=lambda: end - time.monotonic(),
+            overtime=lambda: latest - time.monotonic(),
         )
-        return PropertyRun(record, explorer, self._shared)
+        return PropertyRun(recorder, explorer, self._shared)
 
     def _close_executor(self) -> None:
         with self._lock:
-            if self._bench:
-                self._bench[0].close()
+            if self._stack_side:
+                self._stack_side[0].close()
 
     def _claim(self, current: Property) -> tuple[float, float]:
-        """When the property's share of the budget ends, and when its overtime does."""
+        """Marks the property as started. Returns the ends of its share and of its overtime."""
         now, left = time.monotonic(), self._shared.time_left()
         seconds = left
         if self._plan.settings.profile == "nightly":
@@ -230,4 +234,4 @@ class Worker:
 
 def _names_whole_suite(config: pytest.Config) -> bool:
     named = [Path(config.invocation_params.dir, each).resolve() for each in config.args]
-    return any((suite.ROOT / "tests").resolve().is_relative_to(path) for path in named)
+    return any(suite.TESTS.is_relative_to(path) for path in named)

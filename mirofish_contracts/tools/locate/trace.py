@@ -1,3 +1,0 @@
-from mirofish_contracts.stack.tracing import Trace
-
-__all__ = ["Trace"]
