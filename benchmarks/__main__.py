@@ -16,13 +16,24 @@ from benchmarks.metering import HARNESS, Measurement, measure
 from benchmarks.schemathesis_alone import causes_found
 from mirofish_contracts.core.errors import SuiteError
 from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.settings import Launch, Settings
+from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
 from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.gate import violations_in
 
-PARTS = ("speed", "cold", "sequences", "baseline", "workers", "reach", "scale", "repeats", "seeds")
+PARTS = (
+    "speed",
+    "cold",
+    "sequences",
+    "baseline",
+    "workers",
+    "overlap",
+    "reach",
+    "scale",
+    "repeats",
+    "seeds",
+)
 # Their examples are all generated, and none loads a runner.
 _SCALED = ("failure.empty-input", "failure.wrapped-reply", "graph.*", "report.no-markup")
 
@@ -42,13 +53,10 @@ class Benchmark:
         return self._run("gate", "-n2")
 
     def speed(self) -> Iterator[str]:
-        plain = Launch(env={"MIROFISH_CONTRACTS_SHORTCUTS": "0"})
-        cold = _cold_start(self._settings.model_copy(update={"launch": plain}))
-        shortened = _cold_start(self._settings)
+        cold = _cold_start(self._settings)
         gate, cpu = self._gate, self._gate.cpu_seconds
-        yield f"cold runner start: {cold:.1f} s, or {shortened:.1f} s with the suite's shortcuts"
+        yield f"cold runner start: {cold:.1f} s"
         yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 15)"
-        yield f"      or {gate.seconds / shortened:.1f} of the shortened ones"
         yield f"busy cores: {gate.busy_cores:.2f}; CPU seconds: {dict(cpu.most_common())}"
         yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the CPU time (target: 15%)"
         yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
@@ -82,6 +90,11 @@ class Benchmark:
         yield f"-n 0: {alone.seconds:.0f} s, {cores:.2f} busy cores, {megabytes:.0f} MB"
         yield f"-n 2 is {alone.seconds / gate.seconds:.2f} times as fast (target: 1.6, or 2 busy)"
         yield f"-n 0 against -n 2: {_differences(gate, alone)}"
+
+    def overlap(self) -> Iterator[str]:
+        known = f"--baseline={self._known}"
+        for name, options in (("overlap", ()), ("no-overlap", ("--dist=worksteal",))):
+            yield f"{name}: {self._run(name, '-n2', known, *options).seconds:.0f} s"
 
     def reach(self) -> Iterator[str]:
         ours, theirs = self._gate.violation_ids(), causes_found(self._settings, self._gate.seconds)

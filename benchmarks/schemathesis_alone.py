@@ -24,9 +24,9 @@ from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.engine import suite
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stores import scripted_model
 
 SCHEMA = suite.ROOT / "contracts/openapi.yaml"
 HOOKS = f"import schemathesis, {Path(__file__).stem} as ours\nschemathesis.hook(ours.before_call)\n"
@@ -54,7 +54,7 @@ def causes_found(settings: Settings, seconds: float) -> dict[str, list[str]]:
     if settings.stack_url:
         raise InputError("The Schemathesis CLI deletes what it finds. Name a checkout, not a URL.")
     with contextlib.ExitStack() as cleanup:
-        provider = ProviderServer(ScriptedModel(settings))
+        provider = ProviderServer(scripted_model(settings))
         cleanup.callback(provider.stop)
         stack = LaunchedStack(settings, provider.url)
         cleanup.callback(stack.close)

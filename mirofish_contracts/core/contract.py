@@ -94,6 +94,8 @@ def help_for(violation_id: str) -> Help:
 
 @dataclass(frozen=True)
 class Contract:
+    """A registered check. `contract` describes the fields."""
+
     id: str
     promise: str
     boundary: str

@@ -22,7 +22,7 @@ from mirofish_contracts.drivers.player import play
 from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.engine.ast_lock import serialise_parsing
 from mirofish_contracts.engine.pool import Pool
-from mirofish_contracts.llm.model import Provider, ScriptedModel
+from mirofish_contracts.llm.model import Provider
 from mirofish_contracts.llm.remote import RemoteProvider, provider_url
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.base import Stack
@@ -31,7 +31,8 @@ from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.tracing import Trace, Tracing, recorded
 from mirofish_contracts.stack.workspace import Workspace
-from mirofish_contracts.stores.neo4j.server import Database
+from mirofish_contracts.stores import scripted_model
+from mirofish_contracts.stores.base import StoreServers
 
 _MOST_RESTARTS = 6
 _HEALTH_SECONDS = 10
@@ -73,7 +74,7 @@ class Executor:
         *,
         workers: int = 1,
         fork_server: ForkServer | None = None,
-        database: Database | None = None,
+        database: StoreServers | None = None,
         tracing: Tracing | None = None,
         locator: Locator | None = None,
     ) -> None:
@@ -85,7 +86,7 @@ class Executor:
         self._workspace: Workspace | None = None
         if settings.stack_kind == "checkout" and not database:
             self._workspace = Workspace()
-            self._database = Database(self._workspace, settings.timing.start)
+            self._database = StoreServers(self._workspace, settings.timing.start)
         self.settings = settings
         self.notes: set[str] = set()
         self._time_left = time_left
@@ -104,7 +105,7 @@ class Executor:
         if settings.stack_url:
             self.provider = RemoteProvider(provider_url(settings))
         else:
-            self.provider = model = ScriptedModel(settings)
+            self.provider = model = scripted_model(settings)
             self._server = ProviderServer(model)
 
     @property

@@ -10,7 +10,7 @@ from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.history import HappyPathAnswers, History
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.scenario import Document, Scenario
-from mirofish_contracts.core.script import MARKER, Script
+from mirofish_contracts.core.script import MARKER, UNRECOGNISED, Script
 from mirofish_contracts.core.steps import (
     PREPARED,
     AwaitAgents,
@@ -27,7 +27,6 @@ from mirofish_contracts.core.steps import (
 )
 from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.llm.model import excerpt
-from mirofish_contracts.llm.stages import UNRECOGNISED
 from mirofish_contracts.pipeline import routes
 
 # No other scenario has this document or this population, so counts of them differ too.

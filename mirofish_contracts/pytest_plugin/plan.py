@@ -14,7 +14,7 @@ from mirofish_contracts.core.results import MOST_SHARDS
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.engine import suite
-from mirofish_contracts.llm.stages import STAGES
+from mirofish_contracts.pipeline.stages import STAGES
 
 _NIGHTLY_BUDGET = "30m"
 _UNITS = {"h": 3600, "m": 60, "s": 1, "": 1}
