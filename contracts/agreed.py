@@ -1,19 +1,14 @@
-"""Every view of one thing tells the same: lists, details, counts, filters, pages and downloads."""
+"""All views of one thing agree: lists, details, counts, filters, pages and downloads.
 
+`_compare` judges a row of `VIEWS`. The functions after it check what no row can say.
+"""
+
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from contracts.support.canaries import (
-    Row,
-    Run,
-    has_canaries,
-    listed,
-    resident,
-    runs_of,
-    text_of,
-    view,
-)
+from contracts.support.canaries import Run, has_canaries, runs_of
 from contracts.support.truncation import reads_whole_texts
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
@@ -21,19 +16,13 @@ from mirofish_contracts.core.json_values import mapping, number, rows
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.steps import Build, Prepare, Report, Upload
 from mirofish_contracts.core.steps.canaries import ReadViews
-from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canaries_in
+from mirofish_contracts.pipeline.views import PAGES, PLATFORMS, VIEWS, Due, Json, View, view_named
 
-_PLATFORMS = ("twitter", "reddit")
-_PAGES = ((0, {"limit": 3}), (3, {"limit": 4, "offset": 3}))
-
-
-class Claim(NamedTuple):
-    """A view, what it says, and what the main view says. None is for one that says nothing."""
-
-    view: str
-    says: Any
-    due: Any
+_ROUNDS = ("current_round", "total_rounds")
+Comparisons = Iterator[tuple[str, Any, Any]]
+"""Each is a place, the actual value and the expected one. None is for a value that is absent."""
 
 
 @contract(
@@ -45,8 +34,7 @@ class Claim(NamedTuple):
     must_reach=("actions by agent_id", "report download"),
     help=Help(
         harm="misleads",
-        tries="It reads every list, count, filter, page and download of one world, and compares "
-        "them.",
+        tries="It reads and compares every list, count, filter, page and download of a project.",
         why="What a user believes depends on where they looked.",
         fix="Answer every view from the same data.",
         steps=("read-views",),
@@ -57,367 +45,268 @@ def views_agree(history: History) -> Iterator[Finding]:
     if history.scenario.has(ReadViews) and not history.act(ReadViews):
         yield Unsure(history.obstacle())
     for act in history.acts_of(ReadViews) if has_canaries(history) else ():
-        claims = (*_project(history, act), *_graph(history, act), *_simulation(history, act))
-        for claim in (*claims, *_history(history, act), *_report(act), *_lengths(act)):
-            yield from _judged(claim, "", act)
+        yield from _unread(act)
+        for check in (_project, _graph, _simulation, _history, _report, _counts):
+            yield from _judge(check(history, act), act)
     for run in runs_of(history):
-        for claim in (*_actions(run), *_tallies(run), *_posts(run), *_interviews(run.views)):
-            yield from _judged(claim, run.where, run.views)
+        for run_check in (_actions, _totals, _posts):
+            yield from _judge(run_check(run, run.views), run.views, run.where)
 
 
-def _judged(claim: Claim, where: str, act: Act) -> Iterator[Finding]:
-    if claim.says is None or claim.due is None:
-        return
-    place = claim.view + where
-    yield Held(place)
-    if claim.says != claim.due:
-        yield Broken("disagree", f"{place}: {_difference(claim.says, claim.due)}", place, act=act)
+def _unread(act: Act) -> Iterator[Unsure]:
+    """A doubt for each view that was due and got no answer. An error answer is for `api.*`."""
+    due = act.saw(Due).subjects
+    for view in (view for subject in VIEWS if subject in due for view in VIEWS[subject]):
+        for query in view.queries():
+            if not any(each.status for each in view.exchanges(act, **query)):
+                seen = f"the view {view.name!r} was not read: {view.route} {query} has no answer"
+                yield Unsure(f"{seen}. Run again. If the stack is only slow, raise timing.request")
+                break
 
 
-def _difference(says: Any, due: Any) -> str:
-    if isinstance(says, Counter) and isinstance(due, Counter):
-        odd = next(iter(due - says), None) or next(iter(says - due))
-        counts = f"it has {says.total()} and the other views have {due.total()}"
-        return f"{counts}; they differ in {shorten(text_of(odd), 120)}"
-    says, due = shorten(text_of(says), 120), shorten(text_of(due), 120)
-    return f"it says {says}, and the other views say {due}"
+def _judge(comparisons: Comparisons, act: Act, suffix: str = "") -> Iterator[Finding]:
+    for name, actual, expected in comparisons:
+        if actual is not None and expected is not None:
+            place = name + suffix
+            yield Held(place)
+            if actual != expected:
+                yield Broken("disagree", f"{place}: {_describe(actual, expected)}", place, act=act)
 
 
-def _bag(found: list[Row] | None, key: Callable[[Row], Any]) -> Counter[str] | None:
-    return None if found is None else Counter(text_of(key(each)) for each in found)
+def _describe(actual: Any, expected: Any) -> str:
+    if isinstance(actual, Counter):
+        example = shorten(next(iter((expected - actual) or (actual - expected))), 120)
+        counts = f"it has {actual.total()} and the other views have {expected.total()}"
+        return f"{counts}; they differ in {example}"
+    actual, expected = (shorten(_text(each), 120) for each in (actual, expected))
+    return f"it says {actual}, and the other views say {expected}"
 
 
-def _data(act: Act, route: str, **asked: Any) -> Row:
-    answer = view(act, route, **asked)
-    return answer.data if answer else {}
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _same(name: str, one: Row, other: Row, *fields: str) -> Iterator[Claim]:
-    shared = [field for field in fields if field in one and field in other]
-    if shared:
-        yield Claim(
-            name, {each: one[each] for each in shared}, {each: other[each] for each in shared}
-        )
+def _compare(act: Act, views: Iterable[View]) -> Comparisons:
+    """Compares each view with its filters, its pages and its source."""
+    for view in views:
+        if (whole := view.rows(act)) is not None:
+            yield from _compare_parts(act, view, whole)
+        if not view.source:
+            continue
+        source = view_named(view.source)
+        if view.fields:
+            yield from _compare_records(act, view, source.record(act))
+        elif (source_rows := source.rows(act)) is not None:
+            covered = list(filter(view.where, source_rows))
+            if view.count:
+                yield view.name, view.record(act).get(view.count), len(covered)
+            else:
+                yield view.name, _keys(view, whole), _keys(source, covered)
 
 
-def _own_row(
-    name: str, found: list[Row] | None, detail: Row, key: str, *fields: str
-) -> Iterator[Claim]:
-    if found is not None and key in detail:
-        own = [each for each in found if each.get(key) == detail[key]]
-        yield Claim(name, len(own), 1)
-        yield from _same(name, own[0] if own else {}, detail, *fields)
+def _compare_parts(act: Act, view: View, whole: list[Json]) -> Comparisons:
+    for param, values, label in view.filters:
+        for value in values:
+            matching = [row for row in whole if row.get(param) in (value, str(value))]
+            found = view.rows(act, **{param: value})
+            yield f"{view.name} by {label or param}", _keys(view, found), _keys(view, matching)
+    for page in PAGES if view.paging == "offset" else ():
+        if (found := view.rows(act, **page)) is not None:
+            expected = whole[page.get("offset", 0) :][: page["limit"]]
+            # Only the times are compared, since rows of one moment may come in any order.
+            yield f"pages of {view.name}", _times(found), _times(expected)
 
 
-def _lengths(act: Act) -> Iterator[Claim]:
-    """An answer's `count` is the length of its one list."""
+def _compare_records(act: Act, view: View, expected: Json) -> Comparisons:
+    if not isinstance(view.key, str):
+        yield from _same_fields(view.name, view.record(act), expected, view.fields)
+    elif (found := view.rows(act)) is not None and view.key in expected:
+        own = [row for row in found if view.key_of(row) == expected[view.key]]
+        yield view.name, len(own), 1
+        yield from _same_fields(view.name, own[0] if own else {}, expected, view.fields)
+
+
+def _same_fields(place: str, actual: Json, expected: Json, fields: Iterable[str]) -> Comparisons:
+    if shared := [name for name in fields if name in actual and name in expected]:
+        yield place, {k: actual[k] for k in shared}, {k: expected[k] for k in shared}
+
+
+def _keys(view: View, found: list[Json] | None) -> Counter[str] | None:
+    return None if found is None else Counter(_text(view.key_of(row)) for row in found)
+
+
+def _times(found: list[Json]) -> list[Any]:
+    return [row.get("timestamp", row.get("created_at")) for row in found]
+
+
+def _record(act: Act, name: str) -> Json:
+    return view_named(name).record(act)
+
+
+def _rows(act: Act, name: str) -> list[Json] | None:
+    return view_named(name).rows(act)
+
+
+def _only_own_rows(place: str, found: list[Json] | None, record: Json, field: str) -> Comparisons:
+    """A list that was asked for by an id has no row with another id."""
+    if found is not None:
+        yield place, sum(row.get(field) != record.get(field) for row in found), 0
+
+
+def _counts(_: History, act: Act) -> Comparisons:
+    """Any answer's `count` is the length of its one list, or its `total`."""
     for answer in act.exchanges:
-        lists = [each for each in answer.data.values() if isinstance(each, list) and rows(each)]
+        lists = [each for each in answer.data.values() if rows(each)]
         if len(lists) == 1 and not answer.data.get("total_count"):
             name = answer.route.rpartition("}/")[2].rpartition("/api/")[2]
-            totals = (len(lists[0]), answer.data.get("total"))
             count = number(answer.data.get("count"))
-            yield Claim(f"count of {name}", count, count if count in totals else totals[0])
+            is_total = count == answer.data.get("total")
+            yield f"count of {name}", count, count if is_total else len(lists[0])
 
 
-def _project(history: History, act: Act) -> Iterator[Claim]:
-    project, upload = _data(act, routes.PROJECT), history.act(Upload)
-    made = upload.data(routes.UPLOAD) if upload else {}
-    yield from _same("project", project, made, "ontology", "analysis_summary", "total_text_length")
+def _project(history: History, act: Act) -> Comparisons:
+    project, upload = _record(act, "project"), history.act(Upload)
+    yield from _compare(act, VIEWS["project"])
+    if upload:
+        fields = ("ontology", "analysis_summary", "total_text_length")
+        yield from _same_fields("project", project, upload.data(routes.UPLOAD), fields)
     if "simulation_requirement" in project:
         request = canaries_in(history.scenario.request)
-        yield Claim("project's request", canaries_in(project["simulation_requirement"]), request)
-    found = listed(act, routes.PROJECTS)
-    yield from _own_row("project list", found, project, "project_id", "name", "status", "graph_id")
+        yield "project's request", canaries_in(project["simulation_requirement"]), request
 
 
-def _graph(history: History, act: Act) -> Iterator[Claim]:
-    graph, build = _data(act, routes.GRAPH), history.act(Build)
+def _graph(history: History, act: Act) -> Comparisons:
+    graph, build = _record(act, "graph"), history.act(Build)
     if not graph or not build:
         return
+    yield from _compare(act, VIEWS["graph"] + VIEWS["entity"])
     nodes, edges = rows(graph.get("nodes")), rows(graph.get("edges"))
     built, result = build.data(routes.GRAPH), mapping(build.data(routes.BUILD_TASK).get("result"))
-    statistics = _data(act, routes.STATISTICS)
     for kind, found in (("node", nodes), ("edge", edges)):
-        yield Claim(f"graph's {kind}s", len(found), len(rows(built.get(f"{kind}s"))))
-        yield Claim(f"graph's {kind} count", graph.get(f"{kind}_count"), len(found))
-        yield Claim(f"build's {kind} count", result.get(f"{kind}_count"), len(found))
-        yield Claim(f"statistics of {kind}s", statistics.get(f"total_{kind}s"), len(found))
+        yield f"graph's {kind}s", len(found), len(rows(built.get(f"{kind}s")))
+        yield f"build's {kind} count", result.get(f"{kind}_count"), len(found)
     names = {str(node.get("uuid")): node.get("name") for node in nodes}
     for end in ("source", "target"):
         named = [edge for edge in edges if f"{end}_node_name" in edge]
-        due = [names.get(str(edge.get(f"{end}_node_uuid"))) for edge in named]
-        yield Claim("edges' names", [edge[f"{end}_node_name"] for edge in named], due)
-
-    def of_types(*types: str) -> Counter[str] | None:
-        typed = [node for node in nodes if any(each in str(node.get("labels")) for each in types)]
-        return _bag(typed, lambda node: node.get("name"))
-
-    some = canaries.ENTITY_TYPES[1:]
-    for name, answer, types in (
-        ("entities", listed(act, routes.ENTITIES, "entities"), canaries.ENTITY_TYPES),
-        (
-            "entities by types",
-            listed(act, routes.ENTITIES, "entities", entity_types=",".join(some)),
-            some,
-        ),
-        ("entities by type", listed(act, routes.ENTITIES_OF_TYPE, "entities"), some[:1]),
-    ):
-        yield Claim(name, _bag(answer, lambda each: each.get("name")), of_types(*types))
-    everyone = listed(act, routes.ENTITIES, "entities") or []
-    for name, entities in (
-        ("entities' edges", everyone),
-        ("entity's edges", [_data(act, routes.ENTITY)]),
-    ):
-        for entity in entities:
-            if "related_edges" in entity:
-                ties = {(e.get("direction"), e.get("fact")) for e in rows(entity["related_edges"])}
-                due_ties = {
-                    (direction, edge.get("fact"))
-                    for edge in edges
-                    for direction, end in (("outgoing", "source"), ("incoming", "target"))
-                    if edge.get(f"{end}_node_uuid") == entity.get("uuid")
-                }
-                yield Claim(name, sorted(map(str, ties)), sorted(map(str, due_ties)))
-                if ties == due_ties and "related_nodes" in entity:
-                    yield _neighbours(name.replace("edges", "neighbours"), entity, edges, names)
-    sought = canaries.canary("fact", 0)
-    if (search := view(act, routes.SEARCH, query=sought)) and sought in str(edges):
-        hits = {key: value for key, value in search.data.items() if key != "query"}
-        yield Claim("search for a stored fact", f"{sought in str(hits)}", "True")
+        expected = [names.get(str(edge.get(f"{end}_node_uuid"))) for edge in named]
+        yield "edges' names", [edge[f"{end}_node_name"] for edge in named], expected
+    for entity in _rows(act, "entities") or ():
+        yield from _relations("entities'", entity, edges, names)
+    yield from _relations("entity's", _record(act, "entity"), edges, names)
+    search = view_named("search")
+    fact = search.params["query"]
+    if fact in str(edges) and (answer := search.answer(act)):
+        hits = [item for item in answer.data.items() if item[0] != "query"]
+        yield "search for a stored fact", fact in str(hits), True
 
 
-def _neighbours(name: str, entity: Row, edges: list[Row], names: dict[str, Any]) -> Claim:
-    pairs = [{str(e.get(f"{end}_node_uuid")) for end in ("source", "target")} for e in edges]
-    own = str(entity.get("uuid"))
-    due = {str(names.get(other)) for pair in pairs if own in pair for other in pair - {own}}
-    says = {str(each.get("name")) for each in rows(entity["related_nodes"])}
-    return Claim(name, sorted(says), sorted(due))
+def _relations(whose: str, entity: Json, edges: list[Json], names: Json) -> Comparisons:
+    """An entity's related edges and nodes are those that the graph has."""
+    if "related_edges" not in entity:
+        return
+    facts, neighbours = set(), set()
+    for edge in edges:
+        source, target = edge.get("source_node_uuid"), edge.get("target_node_uuid")
+        for direction, near, far in (("outgoing", source, target), ("incoming", target, source)):
+            if near == entity.get("uuid"):
+                facts.add(_text([direction, edge.get("fact")]))
+                if far != near:
+                    neighbours.add(str(names.get(str(far))))
+    related = {_text([e.get("direction"), e.get("fact")]) for e in rows(entity["related_edges"])}
+    yield f"{whose} edges", sorted(related), sorted(facts)
+    if related == facts and "related_nodes" in entity:
+        related = {str(node.get("name")) for node in rows(entity["related_nodes"])}
+        yield f"{whose} neighbours", sorted(related), sorted(neighbours)
 
 
-def _history(history: History, act: Act) -> Iterator[Claim]:
-    """The home page's list, which joins each simulation to its project, run and report."""
-    found, simulation = listed(act, routes.HISTORY), _data(act, routes.SIMULATION)
-    fields = ("project_id", "graph_id", "profiles_count")
-    yield from _own_row("history", found, simulation, "simulation_id", *fields)
-    own = [
-        row for row in found or () if row.get("simulation_id") == simulation.get("simulation_id")
-    ]
-    for row in own:
-        # A list may shorten it.
-        request = canaries_in(history.scenario.request)[:1]
+def _simulation(history: History, act: Act) -> Comparisons:
+    if _record(act, "config") and (prepare := history.act(Prepare)):
+        yield from _compare(act, VIEWS["simulation"])
+        announced = prepare.data(routes.PREPARE).get("expected_entities_count")
+        yield "announced agents", announced, len(_rows(act, "agents") or ())
+        found, simulation = _rows(act, "simulation list"), _record(act, "simulation")
+        yield from _only_own_rows("simulations by project", found, simulation, "project_id")
+
+
+def _history(history: History, act: Act) -> Comparisons:
+    """The home page's list joins each simulation to its project, run and report."""
+    yield from _compare(act, VIEWS["history"])
+    found, own_id = _rows(act, "history") or [], _record(act, "simulation").get("simulation_id")
+    for row in (row for row in found if row.get("simulation_id") == own_id):
         if "simulation_requirement" in row:
-            yield Claim(
-                "history's request", canaries_in(row["simulation_requirement"])[:1], request
-            )
-        status = _data(act, routes.RUN_STATUS)
-        yield from _same("history's rounds", row, status, "current_round", "total_rounds")
-        if "report_id" in row and (report := _data(act, routes.REPORT).get("report_id")):
-            whose = [e.get("simulation_id") for e in found or () if e.get("report_id") == report]
-            yield Claim("history's report", whose, [row.get("simulation_id")])
+            # Only the first canary is compared, since a list may shorten the request.
+            request = canaries_in(history.scenario.request)[:1]
+            yield "history's request", canaries_in(row["simulation_requirement"])[:1], request
+        yield from _same_fields("history's rounds", row, _record(act, "status"), _ROUNDS)
+        if "report_id" in row and (report_id := _record(act, "report").get("report_id")):
+            owners = [e.get("simulation_id") for e in found if e.get("report_id") == report_id]
+            yield "history's report", owners, [own_id]
         elif "report_id" in row and not history.scenario.has(Report):
-            yield Claim("history's report", bool(row["report_id"]), False)
+            yield "history's report", bool(row["report_id"]), False
 
 
-def _simulation(history: History, act: Act) -> Iterator[Claim]:
-    simulation, config, prepare = (
-        _data(act, routes.SIMULATION),
-        _data(act, routes.CONFIG),
-        history.act(Prepare),
-    )
-    if not config or not prepare:
+def _report(_: History, act: Act) -> Comparisons:
+    report = _record(act, "report")
+    if not (text := canaries_in(report.get("markdown_content"), "text")):
         return
-    agents = rows(config.get("agent_configs"))
-    for field in ("entities_count", "profiles_count"):
-        yield Claim(f"simulation's {field}", simulation.get(field), len(agents))
-    expected = prepare.data(routes.PREPARE).get("expected_entities_count")
-    yield Claim("announced agents", expected, len(agents))
-    found = listed(act, routes.SIMULATIONS)
-    yield from _own_row(
-        "simulation list", found, simulation, "simulation_id", "graph_id", "profiles_count"
-    )
-    if found is not None:
-        others = [each for each in found if each.get("project_id") != simulation.get("project_id")]
-        yield Claim("simulations by project", len(others), 0)
-    parts = ("time_config", "event_config", "agent_configs")
-    file = view(act, routes.CONFIG_FILE)
-    yield from _same("configuration download", mapping(file and file.body), config, *parts)
-    yield from _same(
-        "live configuration", mapping(_data(act, routes.LIVE_CONFIG).get("config")), config, *parts
-    )
-    due = _bag(agents, lambda each: resident(each.get("entity_name")))
-    for name, route in (("profiles", routes.PROFILES), ("live profiles", routes.LIVE_PROFILES)):
-        for platform in _PLATFORMS:
-            found = listed(act, route, "profiles", platform=platform)
-            yield Claim(
-                f"{name} on {platform}", _bag(found, lambda each: resident(each.get("name"))), due
-            )
+    yield from _compare(act, VIEWS["report"])
+    flags = {"has_report": True, "interview_unlocked": True}
+    yield from _same_fields("report check", _record(act, "report check"), flags, flags)
+    found = _rows(act, "report list")
+    yield from _only_own_rows("reports by simulation", found, report, "simulation_id")
+    if download := view_named("report download").answer(act):
+        yield "report download", canaries_in(download.body, "text"), text
+    if (sections := _rows(act, "report's sections")) is not None:
+        yield "report's sections", canaries_in(sections, "text"), text
+        if len(sections) > 1 and (second := view_named("one section").answer(act)):
+            yield "one section", canaries_in(second.data, "text"), canaries_in(sections[1], "text")
+    if (log := _rows(act, "report's log")) is not None:
+        rest = view_named("report's log from a line")
+        yield rest.name, rest.rows(act), log[rest.params["from_line"] :]
 
 
-def _action(row: Row) -> list[Any]:
-    fields = ("platform", "round_num", "agent_id", "action_type")
-    return [*(row.get(each) for each in fields), *canaries_in(row.get("action_args"))]
-
-
-def _pages(name: str, run: Run, route: str, key: str, **asked: Any) -> Iterator[Claim]:
-    whole = listed(run.views, route, key, **asked)
-    for offset, page in _PAGES:
-        found = listed(run.views, route, key, **asked, **page)
-        if whole is not None and found is not None:
-            due = whole[offset : offset + page["limit"]]
-            # Rows of one moment may come in any order.
-            yield Claim(
-                f"pages of {name}", *([_moment(row) for row in each] for each in (found, due))
-            )
-
-
-def _moment(row: Row) -> Any:
-    return row.get("timestamp", row.get("created_at"))
-
-
-def _actions(run: Run) -> Iterator[Claim]:
-    act, log = run.views, listed(run.views, routes.ACTIONS, "actions")
-    if log is None:
+def _actions(run: Run, act: Act) -> Comparisons:
+    if _rows(act, "actions") is None:
         return
-    filters = [
-        *(("platform", each) for each in _PLATFORMS),
-        ("agent_id", 0),
-        ("round_num", 0),
-        ("round_num", 2),
-    ]
-    for field, value in filters:
-        found = listed(act, routes.ACTIONS, "actions", **{field: value})
-        due = [row for row in log if row.get(field) == value]
-        yield Claim(f"actions by {field}", _bag(found, _action), _bag(due, _action))
-    yield from _pages("actions", run, routes.ACTIONS, "actions")
-    yield Claim(
-        "run's detail",
-        _bag(listed(act, routes.RUN_DETAIL, "all_actions"), _action),
-        _bag(log, _action),
-    )
-    status = _data(act, routes.RUN_STATUS)
-    yield Claim("status's action count", status.get("total_actions_count"), len(log))
-    for platform in _PLATFORMS:
-        due = [row for row in log if row.get("platform") == platform]
-        found = listed(act, routes.RUN_DETAIL, f"{platform}_actions")
-        yield Claim("run's detail", _bag(found, _action), _bag(due, _action))
-        yield Claim("status's action count", status.get(f"{platform}_actions_count"), len(due))
-        if platform in run.platforms and len(run.platforms) > 1:
-            rounds = status.get(f"{platform}_current_round"), status.get("current_round")
-            yield Claim("status's rounds", *rounds)
-    yield from _same(
-        "run's detail", _data(act, routes.RUN_DETAIL), status, "current_round", "total_rounds"
-    )
-    done, total = number(status.get("current_round")), number(status.get("total_rounds"))
-    if (
-        done is not None
-        and total
-        and (percent := number(status.get("progress_percent"))) is not None
-    ):
-        due_percent = 100 * done / total
-        yield Claim(
-            "status's progress",
-            percent,
-            percent if abs(percent - due_percent) <= 1 else due_percent,
-        )
+    yield from _compare(act, VIEWS["run"])
+    status = _record(act, "status")
+    for platform in run.platforms if len(run.platforms) > 1 else ():
+        own_round = status.get(f"{platform}_current_round")
+        yield "status's rounds", own_round, status.get("current_round")
+    done, total, percent = (number(status.get(each)) for each in (*_ROUNDS, "progress_percent"))
+    if done is not None and total and percent is not None:
+        exact = 100 * done / total
+        yield "status's progress", percent, percent if abs(percent - exact) <= 1 else exact
 
 
-def _tallies(run: Run) -> Iterator[Claim]:
-    act, log = run.views, listed(run.views, routes.ACTIONS, "actions")
-    span = listed(act, routes.TIMELINE, "timeline", start_round=2, end_round=3)
-    for name, found, field, wanted in (
-        ("timeline", listed(act, routes.TIMELINE, "timeline"), "round_num", None),
-        ("timeline by rounds", span, "round_num", (2, 3)),
-        ("agent statistics", listed(act, routes.AGENT_STATS, "stats"), "agent_id", None),
-    ):
-        if log is None or found is None:
+def _totals(_: Run, act: Act) -> Comparisons:
+    """The totals for each round and for each agent add up the actions."""
+    actions = _rows(act, "actions")
+    for view in map(view_named, ("timeline", "timeline by rounds", "agent statistics")):
+        if actions is None or (totals := view.rows(act)) is None:
             continue
-        keys = {row.get(field) for row in log if wanted is None or row.get(field) in wanted}
-        active = [row.get(field) for row in found if row.get("total_actions") != 0]
-        yield Claim(name, Counter(map(str, active)), Counter(map(str, keys)))
-        for tally in found:
-            own = [row for row in log if row.get(field) == tally.get(field)]
-            due = {
+        active = Counter(str(view.key_of(row)) for row in totals if row.get("total_actions") != 0)
+        yield view.name, active, Counter({str(view.key_of(a)) for a in actions if view.where(a)})
+        for total in totals:
+            own = [action for action in actions if view.key_of(action) == view.key_of(total)]
+            expected = {
                 "total_actions": len(own),
                 "action_types": dict(Counter(row.get("action_type") for row in own)),
                 "active_agents_count": len({row.get("agent_id") for row in own}),
-                **{
-                    f"{p}_actions": sum(row.get("platform") == p for row in own) for p in _PLATFORMS
-                },
+                **{f"{p}_actions": sum(row.get("platform") == p for row in own) for p in PLATFORMS},
                 **({"agent_name": own[0].get("agent_name")} if own else {}),
             }
-            yield from _same(name, tally, due, *due)
+            yield from _same_fields(view.name, total, expected, expected)
 
 
-def _posts(run: Run) -> Iterator[Claim]:
-    act = run.views
-
-    def words(row: Row) -> list[str]:
-        return canaries_in(row)
-
+def _posts(run: Run, act: Act) -> Comparisons:
+    in_use = [v for v in VIEWS["posts"] if v.params.get("platform") in (None, *run.platforms)]
+    yield from _compare(act, in_use + VIEWS["interviews"])
+    default = view_named("posts with no platform")
     for platform in run.platforms:
-        posts = listed(act, routes.POSTS, "posts", platform=platform)
-        yield from _pages("posts", run, routes.POSTS, "posts", platform=platform)
-        total = _data(act, routes.POSTS, platform=platform, limit=3).get("total")
-        yield Claim("total of posts", total, None if posts is None else len(posts))
+        if (posts := default.rows(act, platform=platform)) is None:
+            continue
+        if page := default.answer(act, platform=platform, **PAGES[0]):
+            yield "total of posts", page.data.get("total"), len(posts)
         if len(run.platforms) == 1:
-            yield Claim(
-                "posts with no platform",
-                _bag(listed(act, routes.POSTS, "posts"), words),
-                _bag(posts, words),
-            )
-    if (comments := listed(act, routes.COMMENTS, "comments")) is not None:
-        for post in (canaries.TARGET, canaries.TARGET + 1):
-            due = [row for row in comments if str(row.get("post_id")) == str(post)]
-            found = listed(act, routes.COMMENTS, "comments", post_id=post)
-            yield Claim("comments by post", _bag(found, words), _bag(due, words))
-
-
-def _interviews(act: Act) -> Iterator[Claim]:
-    def key(row: Row) -> list[Any]:
-        return [row.get("platform"), row.get("agent_id"), *canaries_in(row)]
-
-    if (whole := listed(act, routes.INTERVIEWS, "history")) is not None:
-        for field, value in (("agent_id", 0), *(("platform", each) for each in _PLATFORMS)):
-            found = listed(act, routes.INTERVIEWS, "history", **{field: value})
-            due = [row for row in whole if row.get(field) == value]
-            yield Claim(f"interviews by {field}", _bag(found, key), _bag(due, key))
-
-
-def _report(act: Act) -> Iterator[Claim]:
-    report = _data(act, routes.REPORT)
-    if not (text := canaries_in(report.get("markdown_content"), "text")):
-        return
-    file = view(act, routes.REPORT_FILE)
-    yield Claim("report download", file and canaries_in(file.body, "text"), text)
-    yield from _same(
-        "report by simulation",
-        _data(act, routes.REPORT_OF_SIMULATION),
-        report,
-        "report_id",
-        "markdown_content",
-    )
-    yield from _same(
-        "report check",
-        _data(act, routes.REPORT_CHECK),
-        report | {"has_report": True, "interview_unlocked": True},
-        "report_id",
-        "has_report",
-        "interview_unlocked",
-    )
-    found = listed(act, routes.REPORTS)
-    yield from _own_row("report list", found, report, "report_id", "status")
-    if found is not None:
-        others = [
-            each for each in found if each.get("simulation_id") != report.get("simulation_id")
-        ]
-        yield Claim("reports by simulation", len(others), 0)
-    if (sections := listed(act, routes.SECTIONS, "sections")) is not None:
-        yield Claim("report's sections", canaries_in(sections, "text"), text)
-        second = view(act, routes.SECTION)
-        if second and len(sections) > 1:
-            yield Claim(
-                "one section", canaries_in(second.data, "text"), canaries_in(sections[1], "text")
-            )
-    log, rest = (listed(act, routes.REPORT_LOG, "logs", **each) for each in ({}, {"from_line": 3}))
-    yield Claim("report's log from a line", rest, None if log is None else log[3:])
+            yield default.name, _keys(default, default.rows(act)), _keys(default, posts)
