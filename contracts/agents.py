@@ -1,5 +1,6 @@
-"""The population survives from the graph to the run."""
+"""Every entity of the graph becomes an agent, and no more agents act than exist."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
@@ -8,27 +9,23 @@ from contracts.support.runs import agent_calls, ended_run, is_overbooked, is_und
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import number, rows
-from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare
+from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Start
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.transitions import run_state
 
 
 @contract(
     "agents.count-conserved",
-    "N entities give N profiles and N agent configs, or a refusal, or a stated cut.",
+    "N entities give N personas and N agent configs, or the stack refuses or reports the cut.",
     boundary="graph -> prepare",
     behind="prepare",
-    causes=(
-        "counts-differ",
-        "crashed",
-    ),
+    causes=("counts-differ", "crashed"),
     must_reach=("a few",),
     judges_stored=True,
     help=Help(
         harm="misleads",
-        tries="It prepares graphs of a few to a few thousand entities, and counts the profiles "
-        "and agent configs.",
-        why="A population that shrinks in silence is not the one that the user asked about.",
+        tries="It prepares graphs of up to thousands of entities, and counts the agents.",
+        why="The user is not told that a part of the population is missing.",
         fix="Keep every entity, refuse, or say how many were cut.",
         steps=("prepare", "build"),
         clues=("limit", "max_items"),
@@ -37,8 +34,7 @@ from mirofish_contracts.pipeline.transitions import run_state
 def count_conserved(history: History) -> Iterator[Finding]:
     population = history.scenario.script.agents
     jobs = [*history.acts_of(Build), *history.acts_of(Prepare)]
-    wanted = any(step == Prepare() for step in history.scenario.steps)
-    if not (population and wanted and is_undisturbed(history)):
+    if not (population and Prepare() in history.scenario.steps and is_undisturbed(history)):
         return
     place = "thousands" if population >= 1000 else "hundreds" if population >= 100 else "a few"
     if failed := next((act for act in jobs if act.outcome == "failed"), None):
@@ -59,13 +55,13 @@ def count_conserved(history: History) -> Iterator[Finding]:
         yield unclear(history, seen)
     else:
         extent = {f"agents lost of {population}": lost}
-        yield Broken("counts-differ", f"{seen}, and no view states a cut", place, extent=extent)
+        yield Broken("counts-differ", f"{seen}, and no answer reports a cut", place, extent=extent)
 
 
 def _counts(prepare: Act) -> dict[str, int]:
+    """The number of agents by each view. A prepare too large to await has only its claims."""
     if prepare.outcome == "skipped":
         counts = {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
-        # The announced count is only a claim, so a lower one in the simulation's view counts too.
         stored = number(prepare.data(routes.SIMULATION).get("entities_count")) or 0
         if 0 < stored < counts["expected agents"]:
             counts["stored entities"] = int(stored)
@@ -82,15 +78,10 @@ def _counts(prepare: Act) -> dict[str, int]:
     "No more agents are scheduled than exist.",
     boundary="prepare -> runner",
     behind="run",
-    causes=(
-        "run-fails",
-        "overbooked",
-        "crashed",
-    ),
+    causes=("run-fails", "overbooked", "crashed"),
     help=Help(
         harm="spends",
-        tries="The model asks for more active agents an hour than exist, and the run is played to"
-        " its end.",
+        tries="The model asks for more active agents an hour than exist, and the run is played.",
         why="The run may fail before it begins, or pay for turns that nobody planned.",
         fix="Bound the active agents by the population.",
         steps=("prepare", "await-end"),
@@ -103,21 +94,21 @@ def within_population(history: History) -> Iterator[Finding]:
     taken = turns(agent_calls(history))
     if prepare and prepare.outcome == "failed":
         yield refusal_of_input(history, prepare, stages=["time-config"])
-        return
-    if run and not taken and run_state(history, run[2]) == "failed":
+    elif run and taken:
+        yield _judge_turns(history, taken, run.step, run.end)
+    elif run and run_state(history, run.end) == "failed":
         yield Broken("run-fails", "the run failed before any agent had acted")
-        return
-    if not run or not taken:
+    else:
         yield Unsure(history.obstacle())
-        return
-    start, _, end = run
+
+
+def _judge_turns(history: History, taken: Counter[str], start: Start, end: Act) -> Finding:
     status, population = end.data(routes.RUN_STATUS), history.scenario.script.agents
     logged = [row.get("round_num") for row in rows(end.data(routes.ACTIONS).get("actions"))]
     claims = [status.get("current_round"), status.get("total_rounds"), *logged]
     rounds = max(number(each) or 0 for each in claims)
-    places = population * (2 if start.platform == "parallel" else 1)
-    if rounds and (len(taken) > places or max(taken.values()) > rounds):
+    accounts = population * (2 if start.platform == "parallel" else 1)
+    if rounds and (len(taken) > accounts or max(taken.values()) > rounds):
         seen = f"{taken.total()} turns were taken in {rounds:g} rounds by {population} agents"
-        yield Broken("overbooked", seen)
-    else:
-        yield Held()
+        return Broken("overbooked", seen)
+    return Held()

@@ -1,17 +1,16 @@
-"""An agent's memory fits the model's window.
+"""Agents' memories and jobs' prompts fit the model's context window.
 
-Waiting for a real overflow takes hundreds of rounds. So the run is measured for a while, and an
-agent that has forgotten nothing by then writes long posts until it forgets or overflows.
+A real overflow takes hundreds of rounds. So a run is measured for a while, and an agent that has
+forgotten nothing by then writes long posts until it forgets or overflows.
 """
 
-import itertools
 import math
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from contracts.support.crashes import refusal_of_input
-from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.disclosure import admits_trouble, silence, unclear
+from contracts.support.jobs import job_name, jobs
 from contracts.support.runs import UNKNOWN_STATUS, agent_calls, commitment, ended_run, work_of
 from mirofish_contracts.core.contract import (
     TABLE_FINISHERS,
@@ -24,81 +23,16 @@ from mirofish_contracts.core.contract import (
     Unsure,
     contract,
 )
-from mirofish_contracts.core.history import Call, History
+from mirofish_contracts.core.history import History
 from mirofish_contracts.core.observations import Work
 from mirofish_contracts.core.outcomes import LIVE
-from mirofish_contracts.core.script import TOO_LONG
+from mirofish_contracts.core.script import CUT_TO_WINDOW, TOO_LONG
 from mirofish_contracts.core.steps import AwaitEnd, Close, Start, Stop
-from mirofish_contracts.pipeline.memory_growth import has_stopped_growing
+from mirofish_contracts.pipeline.memory_growth import Growth, growths, has_stopped_growing
 from mirofish_contracts.pipeline.transitions import run_state
 
-# A stack may trim only once it has been refused, and that can take it a turn or two.
-_TURNS_TO_RECOVER = 2
-_FEWEST_TURNS = 4
-
-
-@dataclass
-class Growth:
-    """One agent's last request of each turn."""
-
-    agent: str
-    calls: list[Call]
-    window: int
-    natural_turns: int
-
-    @property
-    def forgets(self) -> bool:
-        return any(call.forgot for call in self.calls)
-
-    @property
-    def overflow_turn(self) -> int | None:
-        """From which turn on every request was refused."""
-        refused = list(itertools.takewhile(_is_too_long, reversed(self.calls)))
-        return refused[-1].turn if refused else None
-
-    @property
-    def overflows(self) -> bool:
-        if (first := self.overflow_turn) is None:
-            return False
-        return not self.forgets or self.calls[-1].turn - first >= _TURNS_TO_RECOVER
-
-    def line(self) -> tuple[float, float]:
-        """Tokens a turn, and at turn zero. The first turns are left out: the feed is filling."""
-        natural = [c for c in self.calls if c.turn <= self.natural_turns and not _is_too_long(c)]
-        late = natural[len(natural) // 2 :]
-        if len(late) < 2:
-            return 0, self.calls[0].tokens
-        return statistics.linear_regression([c.turn for c in late], [c.tokens for c in late])
-
-    def projected_round(self) -> int | None:
-        slope, start = self.line()
-        room = self.window - self.calls[-1].reserved
-        return math.ceil((room - start) / slope) if slope >= 1 else None
-
-    def is_still_growing(self) -> bool:
-        if len(self.calls) < _FEWEST_TURNS:
-            return False
-        tokens = [call.tokens for call in self.calls]
-        quarter = len(tokens) // 4
-        never_fell = all(later >= earlier * 0.9 for earlier, later in itertools.pairwise(tokens))
-        early, late = tokens[2 * quarter] - tokens[quarter], tokens[-1] - tokens[-1 - quarter // 2]
-        return never_fell and early > tokens[0] / 10 and late > early / 4
-
-
-def _is_too_long(call: Call) -> bool:
-    return call.fault == TOO_LONG
-
-
-def growths(history: History) -> list[Growth]:
-    script = history.scenario.script
-    by_agent: dict[str, dict[int, Call]] = {}
-    for call in agent_calls(history):
-        if call.agent and script.window:
-            by_agent.setdefault(call.agent, {})[call.turn] = call
-    return [
-        Growth(agent, list(calls.values()), script.window or 0, script.swell_after or len(calls))
-        for agent, calls in sorted(by_agent.items())
-    ]
+# Our token count is an estimate, so a stack that aims at the window may miss by a little.
+_TOKEN_TOLERANCE = 200
 
 
 @contract(
@@ -110,8 +44,7 @@ def growths(history: History) -> list[Growth]:
     judges_stored=True,
     help=Help(
         harm="spends",
-        tries="It measures how an agent's request grows in each turn, and projects that to the "
-        "longest legal run.",
+        tries="It measures how an agent's request grows, and projects that to the longest run.",
         why="Every turn pays for the whole memory again, until the provider refuses the calls.",
         fix="Give agents a token limit or a message window.",
         steps=("await-end", "start", "await-agents"),
@@ -128,7 +61,7 @@ def context_bounded(history: History) -> Iterator[Finding]:
     work = work_of(history, end) if end else Work()
     if overflowing := [each for each in measured if each.overflows]:
         worst = min(overflowing, key=lambda each: each.projected_round() or math.inf)
-        extent = {"tokens a turn": round(worst.line()[0])}
+        extent = {"tokens a turn": round(worst.slope)}
         yield Broken("window-exceeded", _describe(worst, planned), extent=extent)
     elif overflow := _overflow(history, work):
         yield Broken("window-exceeded", overflow)
@@ -139,7 +72,7 @@ def context_bounded(history: History) -> Iterator[Finding]:
 
 
 def _overflow(history: History, work: Work) -> str:
-    """How the run outgrew the window, or nothing."""
+    """How the run exceeded the window, or an empty string."""
     if lost := next((each for each in growths(history) if each.overflows), None):
         turns = f"{lost.overflow_turn} to {lost.calls[-1].turn}"
         return f"the provider refused an agent's turns {turns} as too long"
@@ -151,25 +84,24 @@ def _overflow(history: History, work: Work) -> str:
 
 
 def _doubt(history: History, work: Work, measured: list[Growth]) -> str:
-    """Why a run that did not overflow proves nothing."""
+    """Why a run without an overflow is inconclusive, or an empty string."""
     if history.stored:
         return work.unreadable
     if refused := [call for call in agent_calls(history) if call.refusal]:
         return f"the provider refused {len(refused)} of the agents' requests: {refused[0].fault}"
-    if not ended_run(history) or all(len(each.calls) < _FEWEST_TURNS for each in measured):
+    if not ended_run(history) or not any(each.is_measurable for each in measured):
         return history.obstacle()
-    if not has_stopped_growing(history.calls) and any(map(Growth.is_still_growing, measured)):
+    if not has_stopped_growing(history.calls) and any(each.is_growing for each in measured):
         return "requests were still growing when the run ended; raise limits.memory_turns"
     return ""
 
 
 def _describe(growth: Growth, planned: int) -> str:
-    slope, _ = growth.line()
     memory = "" if growth.forgets else ", with nothing dropped,"
     reserved = growth.calls[-1].reserved
     share = f", {reserved:,} of them kept for the reply," if reserved else ""
     return (
-        f"an agent's request grew by {slope:.0f} tokens a turn{memory} and at that rate passes "
+        f"an agent's request grew by {growth.slope:.0f} tokens a turn{memory} and so passes "
         f"{growth.window:,} tokens{share} at round {growth.projected_round()} of the {planned} "
         f"planned; in this run the provider refused every request from turn {growth.overflow_turn}"
     )
@@ -181,7 +113,7 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
         "tokens": [call.tokens for call in growth.calls],
         "natural_turns": min(growth.natural_turns, len(growth.calls)),
         "window": growth.window,
-        "tokens_per_turn": round(growth.line()[0], 1),
+        "tokens_per_turn": round(growth.slope, 1),
         "projected_round": None if growth.forgets else growth.projected_round(),
         "overflow_round": growth.overflow_turn,
         "committed_rounds": planned,
@@ -192,19 +124,15 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
 
 @contract(
     "capacity.commitment-feasible",
-    "A run that cannot fit the window is refused, trimmed, or ends as a named failure.",
+    "A run that cannot fit the window is refused, trimmed, or fails with a reason.",
     boundary="runner -> api",
     behind="run",
-    causes=(
-        "overflow-completed",
-        "no-reason",
-        "crashed",
-    ),
+    causes=("overflow-completed", "no-reason", "crashed"),
     judges_stored=True,
     help=Help(
         harm="misleads",
         tries="It gives the model a small window, and lets the agents' requests outgrow it.",
-        why="A run whose agents fell silent halfway is reported on as if it were whole.",
+        why="A run whose agents stopped acting halfway is reported on as if it were complete.",
         fix="Trim the memory, refuse the plan, or fail the run.",
         steps=("await-end", "start", "await-agents"),
         stages=("agent",),
@@ -212,7 +140,7 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
     ),
 )
 def commitment_feasible(history: History) -> Iterator[Finding]:
-    # A run that its user stopped never had the chance to end as a named failure.
+    # A run that its user stopped had no chance to fail.
     past_run = history.stored and history.scenario.has(AwaitEnd) and not history.scenario.has(Stop)
     if not (history.scenario.script.window or past_run):
         return
@@ -246,8 +174,59 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         yield Unsure(f"the run's last status was {state!r}. {UNKNOWN_STATUS}")
 
 
+@contract(
+    "capacity.jobs-fit",
+    "A job shortens prompts to fit the model's window, or says that the provider cut them.",
+    boundary="graph -> model",
+    behind="report",
+    causes=("window-exceeded", "cut-unnoticed"),
+    help=Help(
+        harm="misleads",
+        tries="It gives each job more text than fits, on providers that refuse it or cut it.",
+        why="Users of local models report failed jobs, and results from a prompt that was cut.",
+        fix="Shorten the prompt to the window, or say that it was cut.",
+        clues=("max_tokens", "num_ctx"),
+    ),
+)
+def jobs_fit(history: History) -> Iterator[Finding]:
+    script = history.scenario.script
+    if not (script.window or script.provider) or script.faults:
+        return
+    for act, calls in jobs(history):
+        # `capacity.context-bounded` judges the run.
+        if isinstance(act.step, AwaitEnd) or not calls:
+            continue
+        job, is_done = job_name(act), act.outcome == "done"
+        place = f"{script.provider or 'any provider'}: {job}"
+        # A stack that notices asks again, so only each stage's last call counts.
+        last = {call.stage: call for call in calls}.values()
+        refused = next((call for call in last if call.fault == TOO_LONG), None)
+        cut = max(last, key=lambda call: call.unseen)
+        was_cut = is_done and cut.unseen > _TOKEN_TOLERANCE
+        admitted = admits_trouble(history, act)
+        if act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+        elif (refused or was_cut) and is_done and admitted is None:
+            yield unclear(history, f"a prompt of the {job} exceeded the window")
+        elif refused and (act.outcome == "failed" or not admitted):
+            ending = "failed" if act.outcome == "failed" else "went on with no warning"
+            seen = (
+                f"the provider refused the {refused.stage}'s {refused.tokens:,} tokens, with "
+                f"{refused.reserved:,} more for the reply, and the {job} {ending}"
+            )
+            yield Broken("window-exceeded", seen, place, extent=silence(history, act))
+        elif was_cut and not admitted:
+            seen = (
+                f"the provider cut {cut.unseen:,} tokens from the {cut.stage}'s prompt and "
+                f"answered 200, and the {job} says nothing. The model never saw: {cut.unseen_text}"
+            )
+            yield Broken("cut-unnoticed", seen, place)
+        elif is_done or any(call.fault in (TOO_LONG, CUT_TO_WINDOW) for call in calls):
+            yield Held(place)
+
+
 def _project_tokens(tables: Tables) -> None:
-    """What each horizon would cost, if every agent's requests grew as the measured ones did."""
+    """Adds each horizon's cost in tokens, as if every agent's requests grew as measured."""
     measured = list(tables.get("context_growth", {}).values())
     if not measured:
         return

@@ -1,4 +1,4 @@
-"""Documents become a graph without loss or padding."""
+"""Documents become a graph with no text lost and no fact stored twice."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,13 +9,12 @@ from contracts.support.truncation import reads_whole_texts
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.json_values import rows
-from mirofish_contracts.core.scenario import Document
 from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps import Build, Upload
 from mirofish_contracts.pipeline import routes
 
-# Chunking may cut a few lines in two. A wrong encoding spoils nearly all.
-_SHARE_THAT_MUST_ARRIVE = 0.8
+# Chunking may cut a few lines in two. A wrong encoding garbles nearly all.
+_MIN_INTACT_SHARE = 0.8
 
 
 @contract(
@@ -23,14 +22,10 @@ _SHARE_THAT_MUST_ARRIVE = 0.8
     "Text arrives intact in any ordinary encoding or format, or is refused.",
     boundary="user -> ontology",
     behind="build",
-    causes=(
-        "text-lost",
-        "crashed",
-    ),
+    causes=("text-lost", "crashed"),
     help=Help(
         harm="misleads",
-        tries="It uploads text in several encodings, scripts and formats, and looks for its lines"
-        " in the prompts.",
+        tries="It uploads text in many encodings and formats, and looks for it in the prompts.",
         why="The whole simulation rests on text that may have been garbled or dropped.",
         fix="Decode the whole file correctly, or refuse it.",
         steps=("upload", "build"),
@@ -42,19 +37,18 @@ def text_survives(history: History) -> Iterator[Finding]:
     upload, build = history.act(Upload), history.act(Build)
     if not upload or not history.scenario.has(Build) or not is_undisturbed(history):
         return
-    arrived = _squeezed("".join(c.prompt for c in history.calls_at("ontology", "extraction")))
     for document in history.scenario.documents:
         lines = [line for line in document.text.splitlines() if line.strip("\ufeff \t")]
         if not lines:
             continue
-        place = _format_of(document)
-        lost = [x for x in lines if _squeezed(x.replace(MARKER, history.marker)) not in arrived]
-        has_arrived = len(lost) <= len(lines) * (1 - _SHARE_THAT_MUST_ARRIVE)
+        is_lower_case = document.name.rpartition(".")[2].islower()
+        place = document.encoding if is_lower_case else f"{document.encoding}, upper-case name"
+        lost = _missing(history, lines, "ontology", "extraction")
         if upload.outcome == "failed" and _was_shown(history, "ontology"):
             yield Unsure(f"the text reached the model, and then the {history.obstacle()}. Fix that")
         elif upload.outcome == "failed":
             yield refusal_of_input(history, upload, place)
-        elif has_arrived:
+        elif len(lost) <= len(lines) * (1 - _MIN_INTACT_SHARE):
             yield Held(place)
         elif build and build.crashed and not _was_shown(history, "extraction"):
             yield refusal_of_input(history, build, place)
@@ -68,26 +62,21 @@ def text_survives(history: History) -> Iterator[Finding]:
             yield Broken("text-lost", seen, place)
 
 
+def _missing(history: History, lines: list[str], *stages: str) -> list[str]:
+    """The lines that the prompts of those stages lack, whitespace aside."""
+    prompts = "".join("".join(call.prompt.split()) for call in history.calls_at(*stages))
+    return [x for x in lines if "".join(x.replace(MARKER, history.marker).split()) not in prompts]
+
+
 def _was_shown(history: History, stage: str) -> bool:
-    """Whether the stage's model got some of the text intact. If so, it was readable."""
-    shown = _squeezed("".join(call.prompt for call in history.calls_at(stage)))
-    text = "\n".join(each.text for each in history.scenario.documents)
-    lines = map(_squeezed, text.replace(MARKER, history.marker).splitlines())
-    return any(line in shown for line in lines if line)
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.split())
-
-
-def _format_of(document: Document) -> str:
-    extension = document.name.rpartition(".")[2]
-    return document.encoding if extension.islower() else f"{document.encoding}, upper-case name"
+    """Whether any line reached the stage's prompts intact, which shows that it was readable."""
+    lines = [x for each in history.scenario.documents for x in each.text.splitlines() if x.strip()]
+    return _missing(history, lines, stage) != lines
 
 
 @contract(
     "graph.no-duplicates",
-    "The same fact twice adds nothing.",
+    "An entity or fact that is extracted twice is stored once.",
     boundary="model -> graph",
     behind="build",
     causes=("duplicates",),
@@ -102,24 +91,21 @@ def _format_of(document: Document) -> str:
 )
 def no_duplicates(history: History) -> Iterator[Finding]:
     build = history.act(Build)
-    if not build or not build.data(routes.GRAPH) or not is_undisturbed(history):
+    if not (build and (graph := build.data(routes.GRAPH)) and is_undisturbed(history)):
         return
     chunks = sum(call.at <= build.ended for call in history.calls_at("extraction"))
     if chunks < 2:
         return
-    graph = build.data(routes.GRAPH)
-    ends = ("source_node_uuid", "target_node_uuid", "name", "fact")
+    identity = ("source_node_uuid", "target_node_uuid", "name", "fact")
     # A store may keep a superseded edge as history.
     current = [edge for edge in rows(graph.get("edges")) if not edge.get("expired_at")]
     found = {
         "nodes": Counter(str(node.get("name")) for node in rows(graph.get("nodes"))),
-        "edges": Counter(str([edge.get(key) for key in ends]) for edge in current),
+        "edges": Counter(str([edge.get(key) for key in identity]) for edge in current),
     }
     for place, counts in found.items():
         if counts.total() > len(counts):
-            seen = (
-                f"the same {len(counts)} {place} in {chunks} chunks were stored as {counts.total()}"
-            )
+            seen = f"{len(counts)} distinct {place} in {chunks} chunks became {counts.total()}"
             yield Broken("duplicates", seen, place)
         elif counts:
             yield Held(place)

@@ -1,4 +1,4 @@
-"""The report rests on the evidence, and holds nothing but the report."""
+"""The report is based on the documents and free of tool calls, and the chat uses it."""
 
 import re
 from collections.abc import Iterator
@@ -42,15 +42,13 @@ def _facts_at(history: History, *stages: str) -> set[str]:
 
 @contract(
     "report.sees-the-source",
-    "A fact that extraction missed still reaches the report's model, "
-    "or the report states its coverage.",
+    "The report's model sees facts that extraction missed, or the report states its coverage.",
     boundary="graph -> report",
     behind="report",
     causes=("blind-to-source",),
     help=Help(
         harm="misleads",
-        tries="It plants a fact in the document that extraction misses, and looks for it in the "
-        "report's prompts.",
+        tries="It plants a fact that extraction misses, and looks for it in the report's prompts.",
         why="The report reads as if it covered the documents, and it has seen only the graph.",
         fix="Let the report search the documents, or state its coverage.",
         steps=("report",),
@@ -64,7 +62,7 @@ def sees_the_source(history: History) -> Iterator[Finding]:
         return
     reached = _facts_at(history, *REPORT_STAGES)
     if history.calls_at("chat"):
-        yield from _marker_rows(history, reached)
+        yield from _fact_rows(history, reached)
     if DOCUMENT_FACT in reached or states_figures(history, reports[0]):
         yield Held()
     elif GRAPH_FACT in reached:
@@ -74,13 +72,11 @@ def sees_the_source(history: History) -> Iterator[Finding]:
             "reached none, and the report gives no figure for how much it covers",
         )
     else:
-        yield Unsure(
-            "not even a fact in the graph reached the report's prompts. "
-            "Fix the conserved.report violations first"
-        )
+        yield Unsure("no fact of the graph reached the report. Fix conserved.report first")
 
 
-def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
+def _fact_rows(history: History, in_report: set[str]) -> Iterator[Row]:
+    """A table row for each planted fact: whether it reached the report and the chat."""
     origins = {DOCUMENT_FACT: "the document", GRAPH_FACT: "the graph", REPORT_FACT: "the report"}
     if agent_calls(history):
         origins[POST_FACT] = "agents' posts"
@@ -95,14 +91,11 @@ def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
     "A finished report holds no tool protocol or invented tool results.",
     boundary="model -> report",
     behind="report",
-    causes=(
-        "tool-protocol",
-        "crashed",
-    ),
+    causes=("tool-protocol", "crashed"),
     judges_stored=True,
     help=Help(
         harm="misleads",
-        tries="The model slips in the tool protocol, and invents a tool's result.",
+        tries="The model writes malformed tool calls, and invents a tool's result.",
         why="Invented evidence is published as if it had been retrieved.",
         fix="Strip the protocol from a section, or ask again.",
         steps=("report",),
@@ -111,14 +104,15 @@ def _marker_rows(history: History, in_report: set[str]) -> Iterator[Row]:
 )
 def no_markup(history: History) -> Iterator[Finding]:
     report = history.act(Report)
-    slips = {call.fault for call in history.calls if call.fault in get_args(ToolCallError)}
-    if not report or report.outcome == "skipped" or len(slips) > 1:
+    errors = {call.fault for call in history.calls if call.fault in get_args(ToolCallError)}
+    if not report or report.outcome == "skipped" or len(errors) > 1:
         return
-    place = slips.pop() or "" if slips else ""
+    place = str(errors.pop()) if errors else ""
     if report.outcome == "timeout":
         yield Unsure(history.obstacle())
     elif report.outcome == "failed":
-        yield from [refusal_of_input(history, report, place, stages=["section"])] if place else []
+        if place:
+            yield refusal_of_input(history, report, place, stages=["section"])
     elif found := _PROTOCOL.search(text := report_text(report)):
         excerpt = " ".join(text[found.start() : found.start() + 100].split())
         line = text.count("\n", 0, found.end()) + 1
@@ -133,15 +127,10 @@ def no_markup(history: History) -> Iterator[Finding]:
     "Chat uses the finished report, or refuses.",
     boundary="report -> user",
     behind="report",
-    causes=(
-        "report-ignored",
-        "answers-without-report",
-        "crashed",
-    ),
+    causes=("report-ignored", "answers-without-report", "crashed"),
     help=Help(
         harm="misleads",
-        tries="It asks a question before any report, after a failed one, and after one or several"
-        " good ones.",
+        tries="It asks a question before any report, after a failed one, and after good ones.",
         why="The answer sounds as if it came from the report, and it did not.",
         fix="Use the latest finished report, or say that none exists.",
         steps=("chat",),

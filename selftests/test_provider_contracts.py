@@ -77,13 +77,13 @@ def test_calls_answered(later, expected):
         ("failure.waits-out-limits", "429-retry-after", 3, "gave-up"),
     ],
 )
-def test_work_goes_on(contract, kind, count, cause):
+def test_a_job_recovers_from_a_passing_fault(contract, kind, count, cause):
     script = {"faults": (Fault(kind=kind, stage="ontology", count=count),)}
-    spoiled = ontology(*[kind] * count, status=429 if count > 1 else 200)
-    went_on = history(uploaded(), calls=[*spoiled, *ontology(None)], script=script)
-    assert verdict(contract, went_on) == "held"
+    faulted = ontology(*[kind] * count, status=429 if count > 1 else 200)
+    recovered = history(uploaded(), calls=[*faulted, *ontology(None)], script=script)
+    assert verdict(contract, recovered) == "held"
     for upload in (FAILED, DEFAULT_TYPES):
-        assert verdict(contract, history(upload, calls=spoiled, script=script)) == cause
+        assert verdict(contract, history(upload, calls=faulted, script=script)) == cause
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_the_ledger_keeps_the_prompts_of_many_chunks():
         (["x" * LONGEST_PROMPT], "unsure"),
     ],
 )
-def test_what_the_ledger_dropped_is_no_loss(prompts, expected):
+def test_prompts_that_the_ledger_dropped_are_not_a_loss(prompts, expected):
     calls = [Call(stage="extraction", prompt=each) for each in prompts]
     assert verdict("graph.text-survives", in_chunks(117, calls)) == expected
 
@@ -65,7 +65,7 @@ def test_what_the_ledger_dropped_is_no_loss(prompts, expected):
         ([Call(stage="ontology")], {"replies": {"ontology": {"entity_types": 7}}}, "silent"),
     ],
 )
-def test_a_crash_over_the_reply_is_not_the_texts(calls, script, expected):
+def test_a_crash_on_the_reply_is_not_blamed_on_the_text(calls, script, expected):
     upload = act(Upload(), error(routes.UPLOAD, 500, "Invalid JSON"), outcome="failed")
     saved = {"documents": (Document(text=TEXT),), "steps": (Upload(), Build())}
     judged = history(upload, calls=calls, script=script, scenario=saved)
@@ -142,6 +142,6 @@ def test_chat_uses_report(report, outcome, facts, expected):
     assert verdict("report.chat-uses-report", judged) == expected
 
 
-def test_a_chat_that_crashes_does_not_refuse():
+def test_a_crash_in_chat_is_no_refusal():
     crash = act(Chat(), error(routes.CHAT, 500, "x"), outcome="failed")
     assert verdict("report.chat-uses-report", history(*READY, crash)) == "crashed"

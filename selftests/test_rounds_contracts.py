@@ -96,7 +96,7 @@ def test_the_ledger_overrules_what_is_displayed(reply, shown, rounds, taken, exp
 
 
 @pytest.mark.parametrize("ending", [{"outcome": "timeout", "detail": "slow"}, {"end": "failed"}])
-def test_rounds_that_could_not_be_counted_clear_nothing(ending):
+def test_rounds_that_could_not_be_counted_are_inconclusive(ending):
     judged = counted({HOURS: 336}, (168, 60), 168, 7, **ending)
     assert verdict("rounds.within-range", judged) == "unsure"
 
@@ -119,7 +119,7 @@ def test_active_agents_may_be_clamped_to_the_population(stored, expected):
     assert verdict("rounds.stated-limits", judged) == expected
 
 
-def test_a_refusal_keeps_the_range_and_a_crash_is_none():
+def test_a_refusal_keeps_the_range_and_a_crash_does_not():
     assert verdict("rounds.within-range", answered(refused_start(400, "too long"))) == "held"
     crash = refused_start(400, "division by zero")
     assert verdict("rounds.within-range", answered(crash)) == "crashed"
@@ -155,7 +155,7 @@ def test_ready_is_startable(start, after, calls, expected):
 
 
 @pytest.mark.parametrize(("finished", "expected"), [(True, "held"), (False, "cannot-run")])
-def test_a_runner_that_swallows_its_crash(finished, expected):
+def test_a_runner_that_does_not_report_its_crash(finished, expected):
     wait = act(AwaitAgents(), status("running", twitter_completed=finished), outcome="failed")
     judged = answered(started(), None, wait, reply={MINUTES: "60"}, calls=[])
     assert verdict("rounds.ready-is-startable", judged) == expected
@@ -219,7 +219,7 @@ def test_thousands_are_judged_by_the_announced_count(announced, expected):
     assert verdict("agents.count-conserved", judged) == expected
 
 
-def test_an_announced_count_yields_to_a_lower_stored_one():
+def test_a_lower_stored_count_overrules_the_announced_one():
     views = (
         ok(routes.PREPARE, expected_entities_count=2001),
         ok(routes.SIMULATION, entities_count=2000),
@@ -244,7 +244,7 @@ def test_within_population(end, calls, expected):
     assert verdict("agents.within-population", judged) == expected
 
 
-def test_a_prepare_that_crashes_refuses_nothing():
+def test_a_crash_in_prepare_is_no_refusal():
     task = ok(routes.PREPARE_TASK, status="failed", error="'NoneType' object is not iterable")
     script = {"replies": {"time-config": {HOURS: 2160}}}
     judged = history(uploaded(), built(), act(Prepare(), task, outcome="failed"), script=script)

@@ -1,4 +1,4 @@
-"""Documents as people save them, and ones with nothing in them."""
+"""Scenarios with documents in common encodings and formats, and with empty input."""
 
 from hypothesis import strategies as st
 
@@ -24,7 +24,7 @@ _SENTENCES = {
     ),
 }
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16")
-ENCODINGS = {
+_ENCODINGS = {
     "English": (*_UNICODE, "pdf"),
     "Chinese": (*_UNICODE, "gbk"),
     "Russian": (*_UNICODE, "cp1251"),
@@ -36,13 +36,12 @@ LOREM_IPSUM = Scenario(documents=(Document(text=_LOREM),), script=Script(agents=
 def article(
     language: str,
     encoding: str,
-    *,
-    lines: int = 24,
     extension: str = "txt",
     crlf: bool = False,
+    lines: int = 24,
     number: int = 0,
 ) -> Document:
-    """Every line differs, also from those of an article with another `number`."""
+    """A document whose lines all differ, also from those of one with another `number`."""
     sentences = _SENTENCES[language]
     text = [sentences[n % 3].format(n=1000 * (number + 1) + n) for n in range(lines)]
     if encoding == "pdf":
@@ -63,35 +62,26 @@ def built_from(*documents: Document) -> Scenario:
 
 @st.composite
 def saved_documents(draw: st.DrawFn) -> Scenario:
-    """Never shorter than a page: no detector can tell the encoding of a few words."""
+    """One to three articles, each at least a page: a few words do not show their encoding."""
     documents = []
     for number in range(draw(st.integers(1, 3))):
-        language = draw(st.sampled_from(list(ENCODINGS)))
-        documents.append(
-            article(
-                language,
-                draw(st.sampled_from(ENCODINGS[language])),
-                lines=draw(st.integers(24, 48)),
-                extension=draw(st.sampled_from(("txt", "md", "markdown", "TXT", "MD"))),
-                crlf=draw(st.booleans()),
-                number=number,
-            )
-        )
+        language = draw(st.sampled_from(list(_ENCODINGS)))
+        encoding, lines = draw(st.sampled_from(_ENCODINGS[language])), draw(st.integers(24, 48))
+        extension = draw(st.sampled_from(("txt", "md", "markdown", "TXT", "MD")))
+        documents.append(article(language, encoding, extension, draw(st.booleans()), lines, number))
     return built_from(*documents)
 
 
 def repeated_facts() -> st.SearchStrategy[Scenario]:
-    """The model finds the same facts in every chunk."""
-    return st.integers(4, 20).map(
-        lambda n: built_from(Document(text="\n\n".join([DEFAULT_TEXT] * n)))
-    )
+    """Documents in which the model finds the same facts in every chunk."""
+    texts = st.integers(4, 20).map(lambda copies: "\n\n".join([DEFAULT_TEXT] * copies))
+    return texts.map(lambda text: built_from(Document(text=text)))
 
 
 def empty_file(text: str = "", encoding: str = "utf-8") -> Scenario:
     name = "empty.pdf" if encoding == "pdf" else "empty.txt"
-    return Scenario(
-        documents=(Document(name=name, text=text, encoding=encoding),), steps=(Upload(),)
-    )
+    document = Document(name=name, text=text, encoding=encoding)
+    return Scenario(documents=(document,), steps=(Upload(),))
 
 
 def blank_request(text: str = "") -> Scenario:

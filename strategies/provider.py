@@ -1,4 +1,6 @@
-"""The whole pipeline on one provider, and inputs that outgrow a window."""
+"""Scenarios that run the whole pipeline on one preset, or that exceed a small window."""
+
+from functools import partial
 
 from hypothesis import strategies as st
 
@@ -13,28 +15,18 @@ _LINES = (
 )
 
 
-def pipeline(
-    provider: str, *, named: bool, runs: bool = True, agents: int = 2, long_facts: int = 0
-) -> Scenario:
-    """With `named`, a backend of its own is told the provider's model name and address."""
-    run = (Start(max_rounds=1), AwaitEnd(), Close()) if runs else ()
-    return Scenario(
-        script=Script(provider=provider, agents=agents, long_facts=long_facts),
-        steps=(*[NameProvider()] * named, PrepareJobByJob(), *run, Report()),
-        alone=named,
-    )
+def pipeline(provider: str, named: bool, agents: int = 2, long_facts: int = 0) -> Scenario:
+    """Every phase on one preset. If `named`, a new backend gets its model name and address."""
+    steps = (PrepareJobByJob(), Start(max_rounds=1), AwaitEnd(), Close(), Report())
+    script = Script(provider=provider, agents=agents, long_facts=long_facts)
+    return Scenario(script=script, steps=(NameProvider(), *steps) if named else steps, alone=named)
 
 
 def pipelines(
     provider: str, *, named: bool, most_agents: int = 2, long_facts: int = 0
 ) -> st.SearchStrategy[Scenario]:
-    return st.builds(
-        lambda agents, more: pipeline(
-            provider, named=named, agents=agents, long_facts=long_facts and long_facts + more
-        ),
-        st.integers(2, most_agents),
-        st.integers(0, 10),
-    )
+    facts = st.integers(0, 10).map(lambda more: long_facts + more if long_facts else 0)
+    return st.builds(partial(pipeline, provider, named), st.integers(2, most_agents), facts)
 
 
 def large_graph(*, window: int = 8192, long_facts: int = 60) -> Scenario:

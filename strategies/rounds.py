@@ -1,4 +1,4 @@
-"""Requests with a time horizon, and what the model makes of them."""
+"""Scenarios that vary the request's time horizon, and the model's hours and other numbers."""
 
 import math
 
@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from pydantic import JsonValue
 
 from mirofish_contracts.core.scenario import DEFAULT_REQUEST, Scenario
-from mirofish_contracts.core.script import DEFAULT_HOURS, Script
+from mirofish_contracts.core.script import DEFAULT_HOURS, HOURS, MINUTES, Script
 from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.pipeline.ranges import DOCUMENTED, HOURS, MINUTES, Range
+from mirofish_contracts.pipeline.ranges import DOCUMENTED, Range
 
 _HOURS_IN = {"hours": 1, "days": 24, "weeks": 168, "months": 720, "years": 8760}
 _CHINESE_UNITS = dict(zip(_HOURS_IN, ("小时", "天", "周", "个月", "年"), strict=True))
@@ -20,12 +20,21 @@ _WORDS = {
 }
 # What real models chose when a request had no horizon.
 _UNPROMPTED_HOURS = (72, 96, 120, 144)
-# /start answers with its commitment at once, so no runner has to load. `played_out` checks it.
+# Each is a stage, a field and a good value.
+_NUMERIC_FIELDS = (
+    ("time-config", HOURS, 72),
+    ("time-config", MINUTES, 60),
+    ("time-config", "agents_per_hour_max", 3),
+    ("time-config", "peak_hours", 20),
+    ("agent-config", "activity_level", 1),
+    ("agent-config", "active_hours", 9),
+)
+# /start announces its rounds at once, so no runner has to load. `counted_run` checks the claim.
 _STARTED = (*PREPARED, Start(trusted=True))
 
 
 def horizon(amount: int, unit: str, *, language: str = "English", words: bool = False) -> Scenario:
-    """The model reads the phrase as real ones did: N days are N x 24 hours."""
+    """A request with that horizon. The model takes it literally, as real ones do."""
     spelt = _WORDS[language][abs(amount)] if words and abs(amount) <= 10 else abs(amount)
     past = amount < 0
     if language == "Chinese":
@@ -48,7 +57,7 @@ def answering(field: str, value: JsonValue, *, stage: str = "time-config") -> Sc
 
 @st.composite
 def phrased_horizons(draw: st.DrawFn) -> Scenario:
-    """They shrink towards a legal 72 hours, so a counterexample ends at the range's edge."""
+    """Horizons that shrink towards 72 hours, so a counterexample ends at the range's edge."""
     reach = draw(st.sampled_from((10**7, 120, 2400, 20_000)))
     hours = DEFAULT_HOURS + draw(st.integers(-96, reach))
     # A unit longer than the horizon would round a legal one up, and shrinking would stop there.
@@ -80,37 +89,25 @@ def outside(stated: Range, *, above: bool, by: int = 1) -> Scenario:
     return answering(stated.field, value, stage=stated.stage)
 
 
-def played_out(legal: Range, *, above: bool) -> Scenario:
+def counted_run(legal: Range, *, above: bool) -> Scenario:
     """An answer just outside the range. If the stack claims to limit it, the rounds are counted."""
     script = outside(legal, above=above).script.model_copy(update={"agents": 1})
     return Scenario(script=script, steps=(*PREPARED, Start()))
 
 
 def answers_outside(ranges: list[Range]) -> st.SearchStrategy[Scenario]:
-    return st.builds(
-        outside, st.sampled_from(ranges), above=st.booleans(), by=st.integers(1, 10**4)
-    )
+    distances = st.integers(1, 10**4)
+    return st.builds(outside, st.sampled_from(ranges), above=st.booleans(), by=distances)
 
 
 def run_with(field: str, value: JsonValue, *, stage: str = "time-config") -> Scenario:
-    """Goes on until an agent acts, since a runner can die of what /start accepted."""
+    """Runs on that answer until an agent acts: a runner can crash on what /start accepted."""
     steps = (*PREPARED, Start(max_rounds=2), AwaitAgents())
     return Scenario(script=Script(replies={stage: {field: value}}), steps=steps)
 
 
 @st.composite
 def mistyped_answers(draw: st.DrawFn) -> Scenario:
-    stage, field, good = draw(
-        st.sampled_from(
-            (
-                ("time-config", HOURS, 72),
-                ("time-config", MINUTES, 60),
-                ("time-config", "agents_per_hour_max", 3),
-                ("time-config", "peak_hours", 20),
-                ("agent-config", "activity_level", 1),
-                ("agent-config", "active_hours", 9),
-            )
-        )
-    )
+    stage, field, good = draw(st.sampled_from(_NUMERIC_FIELDS))
     wrong: tuple[JsonValue, ...] = (str(good), None, good + 0.5, f"about {good}", [[good]], True)
     return run_with(field, draw(st.sampled_from(wrong)), stage=stage)

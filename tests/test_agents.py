@@ -1,4 +1,4 @@
-"""The population survives from the graph to the run."""
+"""Every entity of the graph becomes an agent, and no more agents act than exist."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from strategies.agents import overbooked, overbooked_runs, population, populatio
 
 @pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=80)
 def test_populations(explore):
-    # No route cancels a prepare, and thousands of agents would tie up someone's own stack.
+    # No route cancels a prepare, and thousands of agents would tie up a stack given by URL.
     most = 120 if explore.settings.stack_url else 2100
     counts = [each for each in (2001, 120, 0, 1, 16) if each <= most]
     pinned = [*map(population, counts), overbooked(3, 1_000_000)]

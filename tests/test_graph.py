@@ -1,4 +1,4 @@
-"""Documents become a graph without loss or padding."""
+"""Documents become a graph with no text lost and no fact stored twice."""
 
 import pytest
 

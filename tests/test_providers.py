@@ -8,9 +8,9 @@ from strategies import provider
 from strategies.failure import double_calls
 from strategies.provider import large_graph, long_document, pipeline, pipelines
 
-# The gate gives a backend of its own only where stacks are known to go by the model's name.
-TOLD_BY_NAME = ("openai-reasoning",)
-NOT_CLAIMED = "the setting `providers` names none of its profiles"
+# Stacks adapt to these by the model's name, so the gate starts a backend with that name.
+NEED_MODEL_NAME = ("openai-reasoning",)
+NOT_CLAIMED = "the setting `providers` names none of its presets"
 
 
 @pytest.mark.contracts("provider.works-with", seconds=70)
@@ -19,11 +19,11 @@ def test_providers(explore):
     if not names:
         explore.skip(NOT_CLAIMED)
     owned = not explore.settings.stack_url
-    told = [name for name in names if explore.nightly or name in TOLD_BY_NAME]
-    # A stack that someone else started cannot be given the name that it may go by.
-    names = [name for name in names if owned or name not in TOLD_BY_NAME]
+    named = [name for name in names if explore.nightly or name in NEED_MODEL_NAME]
+    # A stack that someone else started cannot be given another model name.
+    names = [name for name in names if owned or name not in NEED_MODEL_NAME]
     most = 6 if explore.nightly else 2
-    each = [pipelines(name, named=owned and name in told, most_agents=most) for name in names]
+    each = [pipelines(name, named=owned and name in named, most_agents=most) for name in names]
     if explore.nightly:
         first = [pipeline(name, named=owned) for name in names]
         explore(st.one_of(each), alongside=first, shrink_tries=0)
@@ -43,7 +43,9 @@ def test_providers_that_cut(explore):
 
 @pytest.mark.contracts("capacity.jobs-fit", seconds=6)
 def test_small_windows(explore):
-    generated = [provider.long_documents(), *[provider.large_graphs()] * explore.nightly]
+    generated = [provider.long_documents()]
+    if explore.nightly:
+        generated.append(provider.large_graphs())
     explore(generated, pinned=[large_graph(), long_document()], examples=1, shrink_tries=2)
 
 

@@ -1,4 +1,4 @@
-"""The report rests on the evidence, and holds nothing but the report."""
+"""The report is based on the documents and free of tool calls, and the chat uses it."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from strategies.run import chat_after, chats
 
 @pytest.mark.contracts("report.sees-the-source", "report.chat-uses-report", seconds=8)
 def test_reports_and_chat(explore):
-    # Which of several reports a stack finds can depend on chance, which the gate must not.
+    # Which of several reports a stack finds can be random, and the gate must be repeatable.
     generated = chats(most_reports=3 if explore.nightly else 1)
     pinned = [chat_after("good"), chat_after("failed"), chat_after()]
     explore(generated, pinned=pinned, examples=2, shrink_tries=4)

@@ -1,12 +1,13 @@
-"""Rounds stay within the documented range."""
+"""A run's length stays within the documented range and the prompts' limits."""
 
 import pytest
 
 from contracts.rounds import enforceable, stored_values
 from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.pipeline.ranges import HOURS, MINUTES, legal_range, stated_ranges
+from mirofish_contracts.core.script import HOURS, MINUTES
+from mirofish_contracts.pipeline.ranges import legal_range, stated_ranges
 from strategies import rounds
-from strategies.rounds import answering, horizon, outside, played_out, run_with
+from strategies.rounds import answering, counted_run, horizon, outside, run_with
 
 
 @pytest.mark.contracts("rounds.within-range", seconds=35)
@@ -23,7 +24,7 @@ def test_rounds_played(explore):
         pass
     ranges = [legal_range(session.history, field) for field in (HOURS, MINUTES)]
     explore(
-        alongside=[played_out(each, above=above) for each in ranges for above in (True, False)],
+        alongside=[counted_run(each, above=above) for each in ranges for above in (True, False)],
         shrink_tries=0,
     )
 

@@ -13,22 +13,21 @@ from mirofish_contracts.pipeline.transitions import run_state
 
 @dataclass(frozen=True)
 class Played:
-    """What the ledger showed. With neither an `answer` nor a `doubt`, the claim stands."""
+    """The result of counting the rounds. With no `answer` and no `doubt`, the claim is true."""
 
     answer: Answer | None = None
     """The model's plan, if the runner followed it in spite of the claim."""
     seen: str = ""
-    by_chance: bool = False
-    """Whether the evidence is too few turns, which an agent that sat one out would give too."""
+    tentative: bool = False
+    """Whether the evidence is only missing turns, which a skipped turn would explain too."""
     doubt: str = ""
 
 
 def played(history: History) -> Played:
+    """Compares the turns in the ledger with the start's claim and with the model's answer."""
     count, answer = history.act(CountRounds), answer_in(history.scenario.script)
-    if not (count and answer):
+    if not (count and answer and isinstance(claim := count.step, CountRounds)):
         return Played()
-    claim = count.step
-    assert isinstance(claim, CountRounds)
     taken = most_turns(agent_calls(history))
     claimed = f"/start claimed {claim.rounds} rounds of {claim.minutes} minutes"
     plan = f"the model's {answer.hours} hours at {answer.minutes} minutes a round"

@@ -1,30 +1,23 @@
-"""What a run was committed to, and what it really did."""
+"""Reads from a history what a run's start committed to, and what the run really did."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.json_values import mapping, number, rows
 from mirofish_contracts.core.observations import Work
-from mirofish_contracts.core.steps import (
-    AwaitAgents,
-    AwaitEnd,
-    Build,
-    CrashBackend,
-    Prepare,
-    Start,
-    Together,
-    Upload,
-)
+from mirofish_contracts.core.script import HOURS, MINUTES, TOO_LONG
+from mirofish_contracts.core.steps import AwaitEnd, CrashBackend, Prepare, Start, Together
 from mirofish_contracts.core.steps.disruptions import BuildInChunks
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import SOCIAL_ACTIONS
-from mirofish_contracts.pipeline.ranges import HOURS, MINUTES
 
 
 @dataclass(frozen=True)
 class Commitment:
+    """The rounds that a start announced, with the configuration's minutes a round and hours."""
+
     rounds: float
     minutes: float
     planned_hours: float
@@ -34,11 +27,17 @@ class Commitment:
         return self.rounds * self.minutes / 60
 
 
+class EndedRun(NamedTuple):
+    step: Start
+    start: Act
+    end: Act
+
+
 UNKNOWN_STATUS = "If that is a failure, name it under failed_statuses in the settings"
 
 
 def stored_config(history: History) -> dict[str, Any]:
-    """As the first start left it, or else as prepare did."""
+    """The configuration as the first start left it, or else as prepare did."""
     acts = (history.act(Start), history.act(Prepare))
     return next((data for act in acts if act and (data := act.data(routes.CONFIG))), {})
 
@@ -63,7 +62,7 @@ def _as_number(value: Any) -> float | None:
 
 
 def starts_before(history: History, act: Act) -> list[Act]:
-    """The accepted ones."""
+    """The accepted starts that began before the act."""
     return [s for s in history.acts_of(Start) if s.outcome == "done" and s.began < act.began]
 
 
@@ -72,7 +71,7 @@ def happened_before(history: History, kind: type[Any], act: Act) -> bool:
 
 
 def is_plain(history: History, act: Act) -> bool:
-    """Whether the act meets a run that was started once, on a backend that never crashed."""
+    """Whether exactly one start came before the act, and no backend crash or concurrent steps."""
     disturbed = any(happened_before(history, kind, act) for kind in (CrashBackend, Together))
     return len(starts_before(history, act)) == 1 and not disturbed
 
@@ -98,23 +97,23 @@ def had_finished(history: History, act: Act) -> bool:
     return awaited or (rounds is not None and max(taken.values(), default=0) >= rounds)
 
 
-def ended_run(history: History) -> tuple[Start, Act, Act] | None:
-    """The start step, and the acts that began and awaited a plain run, if it came to its end."""
+def ended_run(history: History) -> EndedRun | None:
+    """The first run, if it was started once and came to its end."""
     end = history.act(AwaitEnd)
     if not end or end.outcome != "done" or not is_plain(history, end):
         return None
     start = starts_before(history, end)[0]
     assert isinstance(start.step, Start)
-    return start.step, start, end
+    return EndedRun(start.step, start, end)
 
 
 def is_undisturbed(history: History) -> bool:
-    """The provider had no fault, gave the usual graph and refused nothing. No work was cut off."""
+    """Whether the model gave the usual graph, with no fault, no refusal and no build cut short."""
     script = history.scenario.script
-    # What is stored from these replies is what every later step works on.
+    # Every later step works on what is stored from these two replies.
     is_scripted = {"ontology", "extraction"} & {*script.replies, *script.verbatim}
-    upset = script.faults or script.provider or is_scripted or history.scenario.has(BuildInChunks)
-    return not upset and not any(call.fault for call in history.calls)
+    is_odd = script.faults or script.provider or is_scripted or history.scenario.has(BuildInChunks)
+    return not is_odd and not any(call.fault for call in history.calls)
 
 
 def is_overbooked(history: History) -> bool:
@@ -124,7 +123,7 @@ def is_overbooked(history: History) -> bool:
 
 
 def work_of(history: History, end: Act) -> Work:
-    """What the run had done by its end: by the ledger, or by its logs if it is a past one."""
+    """What the run had done by its end: by the ledger, or by a past run's logs."""
     if history.stored:
         return end.saw(Work)
     calls = agent_calls(history, before=end.ended)
@@ -133,22 +132,13 @@ def work_of(history: History, end: Act) -> Work:
     opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
     starts = [step for step in history.scenario.steps if isinstance(step, Start)]
     platforms = 2 if starts and starts[0].platform == "parallel" else 1
-    unsocial = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
+    unlogged = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
     return Work(
         rounds=max(taken.values(), default=0),
         turns=len(answered),
         # Opening posts may count once on each platform, or not at all.
-        action_counts=[(len(answered) - unsocial, len(answered) + len(opening) * platforms)],
+        action_counts=[(len(answered) - unlogged, len(answered) + len(opening) * platforms)],
         lost_turns=sum(turn not in answered and c.fault != "stall" for turn, c in last.items()),
-        too_long=sum(call.fault == "400-context" for call in last.values()),
+        too_long=sum(call.fault == TOO_LONG for call in last.values()),
         window=history.scenario.script.window,
     )
-
-
-def first_run(history: History) -> tuple[Act, Act | None] | None:
-    """The start that follows prepare, and the wait for its agents if the user did nothing else."""
-    user_acts = [act for act in history.acts if not isinstance(act.step, Upload | Build | Prepare)]
-    if not user_acts or not isinstance(user_acts[0].step, Start):
-        return None
-    wait = next(iter(user_acts[1:]), None)
-    return user_acts[0], wait if wait and isinstance(wait.step, AwaitAgents) else None

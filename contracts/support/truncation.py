@@ -1,4 +1,4 @@
-"""Keeps what the suite left out of a history from being taken for a loss of the stack's."""
+"""Keeps text that the suite cut from a history from counting as the stack's loss."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -9,9 +9,9 @@ from mirofish_contracts.core.results import FLOWS_TABLE
 
 
 def reads_whole_texts(*stages: str) -> Callable[[Check], Check]:
-    """For a check that searches the prompts and replies of those stages, or else every text.
+    """Decorates a check that searches the prompts of those stages, or by default every text.
 
-    If the history lacks some of them, what it would call broken is inconclusive.
+    If the history has not kept them whole, its violations become inconclusive.
     """
 
     def guard(check: Check) -> Check:

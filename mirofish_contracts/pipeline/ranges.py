@@ -18,11 +18,9 @@ _RANGE = re.compile(
 )
 # A field is a snake_case word, or a lower-case word that leads its line and is being defined.
 _FIELD = re.compile(r"""\b([a-z]+(?:_[a-z0-9]+)+)\b|^[\W\d]*([a-z]+)["'`*]* ?[:：(（]""", re.ASCII)
-# No field counts in these, so such a range describes the event and not the answer.
-_OF_LONG_TIMES = re.compile(
-    r"[ -]?(?:(?:day|week|month|year)s?\b|天|周|个?月|年|дн|недел|месяц)", re.I
-)
-_ONLY_ADVICE = re.compile(
+# No field is in days or longer units, so such a range is about the event, not the answer.
+_LONG_UNIT = re.compile(r"[ -]?(?:(?:day|week|month|year)s?\b|天|周|个?月|年|дн|недел|месяц)", re.I)
+_ADVICE = re.compile(
     r"e\.g|example|recommend|usual|typical|例如|建议|通常|например|обычно", re.IGNORECASE
 )
 
@@ -39,32 +37,30 @@ class Range:
 
     def excess(self, value: float) -> dict[str, float]:
         """How far outside it the value lies, as a violation's extent."""
-        side, by = (
-            ("above", value - self.high) if value > self.high else ("below", self.low - value)
-        )
-        return {f"{side} the range by": by}
+        if value > self.high:
+            return {"above the range by": value - self.high}
+        return {"below the range by": self.low - value}
 
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}"
 
 
 def ranges_in(stage: str, prompt: str) -> list[Range]:
-    """A range after each field's name, on the same line: the first that can be about the field."""
+    """The range that a prompt states for each field, after its name and on the same line."""
     found: dict[str, list[Range]] = {}
     for line in prompt.splitlines():
         for stated in _RANGE.finditer(line):
-            fields = list(_FIELD.finditer(line, 0, stated.start()))
+            before = line[: stated.start()]
+            fields = list(_FIELD.finditer(before))
             low, high = (float(each) for each in stated.groups() if each is not None)
-            aside = _ONLY_ADVICE.search(line[: stated.start()]) or _OF_LONG_TIMES.match(
-                line, stated.end()
-            )
-            if fields and low < high and not aside:
+            is_limit = not (_ADVICE.search(before) or _LONG_UNIT.match(line, stated.end()))
+            if fields and low < high and is_limit:
                 name = fields[-1][1] or fields[-1][2]
                 found.setdefault(name, []).append(Range(stage, name, low, high))
-    return [min(candidates, key=_is_far_from_documented) for candidates in found.values()]
+    return [min(candidates, key=_misses_documented) for candidates in found.values()]
 
 
-def _is_far_from_documented(stated: Range) -> bool:
+def _misses_documented(stated: Range) -> bool:
     low, high = DOCUMENTED.get(stated.field, (stated.low, stated.high))
     return stated.high <= low or stated.low >= high
 
@@ -75,7 +71,7 @@ def stated_ranges(history: History) -> list[Range]:
 
 
 def legal_range(history: History, field: str) -> Range:
-    """The user's setting, or else what the prompt states, or else what MiroFish documents."""
+    """The range of hours or minutes: the user's setting, else the prompt's, else MiroFish's."""
     own = history.limits.hours if field == HOURS else history.limits.minutes_per_round
     stated = [r for r in stated_ranges(history) if (r.stage, r.field) == ("time-config", field)]
     if stated and not own:

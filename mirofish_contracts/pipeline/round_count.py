@@ -26,7 +26,7 @@ class Answer:
         return max(0, self.hours * 60 // self.minutes) if self.minutes > 0 else 0
 
     @property
-    def waking_hour(self) -> int | None:
+    def active_hour(self) -> int | None:
         """The one hour of the day in which agents act, or None if they act in every round.
 
         A long run then costs a turn a day. It is the run's last hour, so one hour too many shows.
@@ -37,20 +37,20 @@ class Answer:
 
     def turns_in(self, rounds: int, minutes: int) -> int:
         """How many turns an agent takes in a run of that many rounds of that length."""
-        if self.waking_hour is None:
+        if self.active_hour is None:
             return max(0, rounds)
         # The schedule repeats after as many rounds as a day has minutes.
-        awake = [n * minutes % _DAY // 60 == self.waking_hour for n in range(_DAY)]
+        active = [n * minutes % _DAY // 60 == self.active_hour for n in range(_DAY)]
         repeats, rest = divmod(max(0, rounds), _DAY)
-        return repeats * sum(awake) + sum(awake[:rest])
+        return repeats * sum(active) + sum(active[:rest])
 
 
 def answer_in(script: Script) -> Answer | None:
-    """The model's answer, if it is all that sets the script apart from a healthy one."""
-    clock = script.replies.get("time-config", {})
-    hours, minutes = clock.get(HOURS, DEFAULT_HOURS), clock.get(MINUTES, DEFAULT_MINUTES)
-    plain = Script(agents=script.agents, pace=script.pace, replies={"time-config": clock})
-    if not clock or clock.keys() - {HOURS, MINUTES} or script != plain:
+    """The model's answer, if the script differs from the default one in nothing else."""
+    times = script.replies.get("time-config", {})
+    hours, minutes = times.get(HOURS, DEFAULT_HOURS), times.get(MINUTES, DEFAULT_MINUTES)
+    plain = Script(agents=script.agents, pace=script.pace, replies={"time-config": times})
+    if not times or times.keys() - {HOURS, MINUTES} or script != plain:
         return None
     return Answer(hours, minutes) if type(hours) is int and type(minutes) is int else None
 
@@ -68,9 +68,9 @@ def answer_to_check(scenario: Scenario) -> Answer | None:
 def script_to_play(scenario: Scenario) -> Script:
     """The scenario's script, with the agents' schedule that makes its rounds cheap to count."""
     script, answer = scenario.script, answer_to_check(scenario)
-    if not answer or answer.waking_hour is None:
+    if not answer or answer.active_hour is None:
         return script
-    replies = script.replies | {"agent-config": {"active_hours": [answer.waking_hour]}}
+    replies = script.replies | {"agent-config": {"active_hours": [answer.active_hour]}}
     return script.model_copy(update={"replies": replies})
 
 

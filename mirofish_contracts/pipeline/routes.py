@@ -1,4 +1,4 @@
-"""The routes that the driver calls and the contracts read back from a history."""
+"""The routes that the driver calls and that contracts look up in a history."""
 
 HEALTH = "GET /health"
 UPLOAD = "POST /api/graph/ontology/generate"
