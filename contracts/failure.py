@@ -1,137 +1,130 @@
-"""Failures surface as failures."""
+"""Failures surface as failures, and work survives the faults that it should."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import get_args
 
-from contracts.support.disclosure import admits_trouble, unclear
-from contracts.support.jobs import BOUNDARIES, job_name, jobs, what_was_lost
-from contracts.support.runs import UNKNOWN_STATUS, had_finished, is_plain, work_of
-from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
-from mirofish_contracts.core.history import Act, Call, Exchange, History
-from mirofish_contracts.core.json_values import refusal
-from mirofish_contracts.core.messages import shorten
-from mirofish_contracts.core.observations import Before
-from mirofish_contracts.core.outcomes import KNOWN_STATUSES, LIVE, SUCCEEDED
-from mirofish_contracts.core.scenario import Document, Scenario
-from mirofish_contracts.core.script import TOO_LONG
-from mirofish_contracts.core.steps import (
-    AwaitEnd,
-    Build,
-    Close,
-    KillRunner,
-    Prepare,
-    Report,
-    Step,
-    Upload,
+from contracts.support.crashes import refusal_of_input
+from contracts.support.disclosure import silence, unless_admitted
+from contracts.support.jobs import (
+    BOUNDARIES,
+    job_name,
+    jobs,
+    published_text,
+    what_was_lost,
+    why_unusable,
 )
+from contracts.support.runs import UNKNOWN_STATUS, is_undisturbed, work_of
+from mirofish_contracts.core import script, steps
+from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
+from mirofish_contracts.core.history import Act, Call, HappyPathAnswers, History
+from mirofish_contracts.core.json_values import mapping, number, refusal
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.observations import Before, Work
+from mirofish_contracts.core.outcomes import KNOWN_STATUSES, LIVE, SUCCEEDED, is_python_error
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt, Interrupted, Runaway
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.provider_faults import CLIENT_TRIES, EMPTY_REPLIES
+from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
 
-_VIEWS: dict[type[Step], tuple[str, ...]] = {
-    Build: (routes.BUILD_TASK, routes.PROJECT),
-    Prepare: (routes.PREPARE_TASK, routes.SIMULATION),
-    AwaitEnd: (routes.RUN_STATUS, routes.SIMULATION),
-    Report: (routes.REPORT_TASK, routes.REPORT, routes.REPORT_PROGRESS),
+_STATUS_ROUTES = {
+    steps.Build: (routes.BUILD_TASK, routes.PROJECT),
+    steps.Prepare: (routes.PREPARE_TASK, routes.SIMULATION),
+    steps.AwaitEnd: (routes.RUN_STATUS, routes.SIMULATION),
+    steps.Report: (routes.REPORT_TASK, routes.REPORT, routes.REPORT_PROGRESS),
 }
-_IN_PROGRESS = ("graph_building", "preparing")
-# Any long run meets a few errors. It is degraded when they come to this share of its turns.
-DEGRADED_SHARE = 0.1
+# For each job, the stage whose result is missing if a read of the graph was given up.
+_STAGE_THAT_NEEDS_THE_GRAPH = {"build": "extraction", "prepare": "profile", "report": "section"}
+# Any long run meets a few errors. It is degraded once they reach this share of its turns.
+_DEGRADED_SHARE = 0.1
+_NO_ACTION_LOG = "no file counts the run's actions. Include its actions.jsonl files"
 
 
 @contract(
     "failure.task-status",
-    "Failed work is failed in every view of it, with a reason.",
+    "A failed job is shown as failed in every view of it, with a reason.",
     boundary="prepare -> api",
     behind="prepare",
-    causes=(
-        "claims-success",
-        "never-ends",
-        "no-reason",
-        "views-disagree",
-    ),
+    causes=("claims-success", "never-ends", "no-reason", "views-disagree"),
     must_reach=("prepare",),
     judges_stored=True,
     help=Help(
         harm="misleads",
         tries="It makes each job fail, and then reads every view of that job.",
-        why="A client that believes `completed` goes on to the next stage with nothing.",
+        why="A client that believes `completed` goes on to the next phase with nothing.",
         fix="Mark the task failed, with the job's reason.",
         clues=("complete_task", ".COMPLETED", ".FAILED"),
     ),
 )
 def task_status(history: History) -> Iterator[Finding]:
-    for kind, view_routes in _VIEWS.items():
-        act = history.act(kind)
-        if act is None:
+    for kind, view_routes in _STATUS_ROUTES.items():
+        if not (act := history.act(kind)):
             continue
-        place, boundary = job_name(act), f"{BOUNDARIES[kind].partition('-> ')[2]} -> api"
+        place, boundary = job_name(act), f"{BOUNDARIES[kind].removeprefix('model -> ')} -> api"
         views = [each for each in act.last_answers() if each.route in view_routes and each.accepted]
         failed = [view for view in views if "failed" in history.job_states(view)]
-        if act.outcome == "timeout" and not failed:
-            yield Unsure(history.obstacle())
-        elif act.outcome == "failed" and not views and (cause := act.cause()) and cause.reason:
-            yield Held(place)  # It was turned down outright.
         if not failed:
+            if act.outcome == "timeout":
+                yield Unsure(history.obstacle())
+            elif act.outcome == "failed" and not views and _reason(act):
+                yield Held(place)  # The request itself was refused.
             continue
         yield Held(place)
-        reason = next(filter(None, map(_reason, failed)), "")
+        reason = next(filter(None, (v.reason or v.data.get("message") for v in failed)), "")
         if not reason:
             yield Broken("no-reason", f"the {place} failed, and no view says why", place, boundary)
         for view in views:
             status = history.state(view)
-            seen = f"the {place} failed ({shorten(reason)}), yet {view.route} says {status!r}"
-            if kind is AwaitEnd:
+            seen = f"the {place} failed ({shorten(str(reason))}), yet {view.route} says {status!r}"
+            if kind is steps.AwaitEnd:
                 if status in ("running", "completed"):
                     yield Broken("views-disagree", seen, place, boundary)
             elif status in SUCCEEDED:
                 yield Broken("claims-success", seen, place, boundary, extent={view.route: 1})
-            elif status in _IN_PROGRESS:
+            elif status in ("graph_building", "preparing"):
                 yield Broken("never-ends", seen, place, boundary)
 
 
-def _reason(view: Exchange) -> str:
-    return view.reason or str(view.data.get("message") or "")
+def _reason(act: Act) -> str:
+    return cause.reason if (cause := act.cause()) else ""
 
 
 @contract(
     "failure.empty-input",
     "An empty document or request is refused before any LLM call.",
     boundary="user -> ontology",
-    causes=(
-        "not-refused",
-        "crashed",
-    ),
+    causes=("not-refused", "crashed"),
     help=Help(
         harm="spends",
         tries="It uploads empty files, whitespace, a PDF with no text, and a blank request.",
-        why="The model is paid to invent a world from nothing, and the result looks real.",
+        why="The model is paid to invent an ontology from nothing, and the result looks real.",
         fix="Refuse blank text before calling the model.",
         steps=("upload",),
         clues=("simulation_requirement", "request.files"),
     ),
 )
 def empty_input(history: History) -> Iterator[Finding]:
-    place, upload = _emptiness(history.scenario), history.act(Upload)
+    place, upload = _kind_of_empty_input(history.scenario), history.act(steps.Upload)
     if not place or not upload:
         return
     if history.calls or upload.outcome == "done":
         outcome = "accepted" if upload.outcome == "done" else "refused too late"
         seen = f"it was {outcome}, after {len(history.calls)} call(s) to the model"
         yield Broken("not-refused", seen, place)
-    elif upload.outcome == "failed":
-        yield refusal(upload, place)
     else:
-        yield Unsure(history.obstacle())
+        yield refusal(upload, place) if upload.outcome == "failed" else Unsure(history.obstacle())
 
 
-def _emptiness(scenario: Scenario) -> str:
-    if all(not each.text.replace("\ufeff", "").strip() for each in scenario.documents):
-        return _kind_of_empty(scenario.documents[0]) if scenario.documents else "no file"
-    if not scenario.request.strip():
+def _kind_of_empty_input(scenario: Scenario) -> str:
+    if any(each.text.replace("\ufeff", "").strip() for each in scenario.documents):
+        if scenario.request.strip():
+            return ""
         return "a whitespace request" if scenario.request else "no request"
-    return ""
-
-
-def _kind_of_empty(document: Document) -> str:
+    if not scenario.documents:
+        return "no file"
+    document = scenario.documents[0]
     if document.encoding == "pdf":
         return "a PDF with no text"
     if document.text.strip("\ufeff"):
@@ -141,80 +134,67 @@ def _kind_of_empty(document: Document) -> str:
 
 @contract(
     "failure.provider-outage",
-    "A stage whose LLM calls all failed does not report plain success.",
+    "A job whose LLM calls all failed does not report plain success.",
     boundary="model -> api",
     behind="run",
-    causes=(
-        "plain-success",
-        "degraded-run-completed",
-    ),
+    causes=("plain-success", "degraded-run-completed"),
     must_reach=("prepare", "run", "report"),
     judges_stored=True,
     help=Help(
         harm="misleads",
-        tries="The provider refuses every call of one stage, as it does when a key is spent.",
-        why="Defaults and empty results pass for the model's work.",
+        tries="The provider refuses every call of one job, as it does when a key has no credit.",
+        why="Defaults and empty results look like the model's work.",
         fix="Fail the job, or state what was lost.",
         clues=(".COMPLETED",),
     ),
 )
 def provider_outage(history: History) -> Iterator[Finding]:
     for act, calls in jobs(history):
-        if isinstance(act.step, AwaitEnd):
-            yield from _outage_of_run(history, act)
+        if isinstance(act.step, steps.AwaitEnd):
+            yield from _check_run_outage(history, act)
         elif calls and all(call.status != 200 and call.fault != "stall" for call in calls):
-            if _got_through(history, act, calls):
-                continue
-            loss = f"all {len(calls)} of the {job_name(act)}'s calls failed ({calls[-1].fault})"
-            yield _owned_up(history, act, "plain-success", loss, len(calls))
+            # A stack that shortens a refused prompt may cut the marker out, and escape the fault.
+            too_long = [call for call in calls if call.fault == script.TOO_LONG]
+            losses = {what_was_lost(history, act, call.stage) for call in too_long}
+            if act.outcome != "done" or losses != {""}:
+                loss = f"all {len(calls)} of the {job_name(act)}'s calls failed ({calls[-1].fault})"
+                yield _check_outage_is_reported(history, [act], "plain-success", loss, len(calls))
 
 
-def _got_through(history: History, act: Act, calls: list[Call]) -> bool:
-    """A stack that shortens a refused prompt may cut our marker out, and so escape the fault."""
-    lost = (what_was_lost(history, act, call.stage) for call in calls if call.fault == TOO_LONG)
-    return act.outcome == "done" and set(lost) == {""}
-
-
-def _outage_of_run(history: History, end: Act) -> Iterator[Finding]:
-    work = work_of(history, end)
+def _check_run_outage(history: History, end: Act) -> Iterator[Finding]:
+    work, status = work_of(history, end), run_state(history, end)
     lost, answered = work.lost_turns or 0, work.turns or 0
-    # A window is filled on purpose, and what follows is for `capacity.*` to judge.
-    if history.scenario.script.window or run_state(history, end) == "stopped":
+    # A window is filled on purpose, and `capacity.*` judges what follows.
+    if history.scenario.script.window or status == "stopped":
         return
     if work.unreadable:
         yield Unsure(work.unreadable)
     elif lost and work.turns is None:
-        yield Unsure(
-            f"there were {lost} provider errors, and no file counts the actions. "
-            "Include the run's actions.jsonl files"
-        )
-    elif lost and lost >= DEGRADED_SHARE * (lost + answered):
+        yield Unsure(f"there were {lost} provider errors, and {_NO_ACTION_LOG}")
+    elif lost and lost >= _DEGRADED_SHARE * (lost + answered):
         cause = "degraded-run-completed" if answered or history.stored else "plain-success"
-        loss = f"the run met {lost} provider errors beside {answered} agent actions"
-        closes = [each for each in history.acts_of(Close) if run_state(history, each)]
-        close = closes[0] if closes and run_state(history, end) in LIVE else None
-        yield _owned_up(history, end, cause, loss, lost, close)
+        loss = f"the run had {lost} provider errors and {answered} agent actions"
+        # Some stacks give a run its last status only once it is closed.
+        closes = [each for each in history.acts_of(steps.Close) if run_state(history, each)]
+        acts = [end, *closes[:1]] if status in LIVE else [end]
+        yield _check_outage_is_reported(history, acts, cause, loss, lost)
     elif history.stored and work.lost_turns is not None:
         yield Held()
 
 
-def _owned_up(
-    history: History, act: Act, cause: str, loss: str, figure: int, close: Act | None = None
+def _check_outage_is_reported(
+    history: History, acts: list[Act], cause: str, loss: str, lost: int
 ) -> Finding:
-    """Some stacks give a run its last status only at its `close`."""
-    place, state = job_name(act), run_state(history, close or act)
-    if act.outcome == "timeout":
+    job, status = acts[0], run_state(history, acts[-1])
+    if job.outcome == "timeout":
         return Unsure(history.obstacle())
-    failed = act.outcome == "failed" or state == "failed"
-    admitted = failed or admits_trouble(history, *filter(None, (act, close)), figure=figure)
-    if admitted:
-        return Held(place)
-    if admitted is None:
-        return unclear(history, loss)
-    if isinstance(act.step, AwaitEnd) and state != "completed":
-        return Unsure(f"{loss}, and its last status was {state!r}. {UNKNOWN_STATUS}")
-    seen = f"{loss}, and it reports success and says nothing of that"
-    return Broken(cause, seen, place, BOUNDARIES[type(act.step)])
+    if "failed" in (job.outcome, status):
+        return Held(job_name(job))
+    broken = Broken(cause, loss, job_name(job), BOUNDARIES[type(job.step)])
+    finding = unless_admitted(history, broken, *acts, figure=lost)
+    if isinstance(finding, Broken) and job_name(job) == "run" and status != "completed":
+        return Unsure(f"{loss}, and its last status was {status!r}. {UNKNOWN_STATUS}")
+    return finding
 
 
 @contract(
@@ -222,10 +202,7 @@ def _owned_up(
     "A dead runner reaches a failed status promptly.",
     boundary="runner -> api",
     behind="run",
-    causes=(
-        "still-live",
-        "not-called-failed",
-    ),
+    causes=("still-live", "not-called-failed"),
     help=Help(
         harm="misleads",
         tries="It kills the runner in mid-run, and watches the status.",
@@ -236,27 +213,66 @@ def _owned_up(
     ),
 )
 def runner_death(history: History) -> Iterator[Finding]:
-    kill = history.act(KillRunner)
-    if kill is None or (kill.outcome == "done" and not is_plain(history, kill)):
-        return
-    if kill.outcome != "done" or kill.saw(Before).status_before not in LIVE:
-        yield Unsure(f"no live runner was killed: {history.obstacle()}")
-        return
-    if had_finished(history, kill):
-        yield Unsure("the run had finished before its runner was killed. Use fewer workers")
-        return
-    status = run_state(history, kill)
-    waited = f"{kill.ended - kill.began:.0f} s after the runner was killed"
-    if status == "failed" or kill.runners_after:
-        yield Held()  # A stack may also start another runner.
-    elif status in LIVE:
-        yield Broken("still-live", f"{waited}, the status is still {status!r}")
-    elif status in KNOWN_STATUSES:
-        yield Broken("not-called-failed", f"{waited}, the status is {status!r}")
-    elif status:
-        yield Unsure(f"{waited}, the status is {status!r}, with no error. {UNKNOWN_STATUS}")
-    else:
-        yield Unsure("the run's status could not be read. Fix its api.* violations first")
+    for index, kill in enumerate(fold(history, steps.KillRunner)):
+        act, status = kill.act, run_state(history, kill.act)
+        was_live = act.outcome == "done" and act.saw(Before).status_before in LIVE
+        # A later kill counts only if the stack had replaced the runner.
+        if (act.outcome == "done" and not kill.is_plain) or (index > 0 and not was_live):
+            continue
+        seen = f"{act.ended - act.began:.0f} s after the runner died, the status is {status!r}"
+        if not was_live:
+            yield Unsure(f"no live runner was killed: {history.obstacle()}")
+        elif kill.state == "completed":
+            yield Unsure("the run had finished before its runner was killed. Use fewer workers")
+        elif status in LIVE and not act.runners_after:
+            yield Broken("still-live", seen)
+        elif kill.allows("running" if act.runners_after else status):
+            yield Held()
+        elif status in KNOWN_STATUSES:
+            yield Broken("not-called-failed", seen)
+        elif status:
+            yield Unsure(f"{seen}, with no error. {UNKNOWN_STATUS}")
+        else:
+            yield Unsure("the run's status could not be read. Fix its api.* violations first")
+
+
+@contract(
+    "failure.restart-recovers",
+    "A job that dies with the backend reaches an end state, and can be requested again.",
+    boundary="user -> api",
+    behind="report",
+    causes=("never-ends", "no-way-on"),
+    help=Help(
+        harm="crashes",
+        tries="It kills the backend during a job, starts it again, and requests the job again.",
+        why="Users report projects that stay in progress for ever after a restart.",
+        fix="Mark interrupted jobs failed at start, and accept them again.",
+        steps=("interrupt",),
+        clues=("_BUILDING", ".PREPARING", ".GENERATING"),
+    ),
+)
+def restart_recovers(history: History) -> Iterator[Finding]:
+    yield from _unless_reached(history, Interrupt)
+    for move in fold(history, Interrupt):
+        assert isinstance(move.act.step, Interrupt)
+        job, after = move.act.step.job, move.act.saw(Interrupted)
+        if move.act.outcome == "skipped":
+            yield Unsure(move.act.detail)
+            continue
+        yield Held(job)
+        if is_stuck := not move.allows(after.left):
+            seen = f"{after.waited:.0f} s after a restart, the dead {job} still says {after.left!r}"
+            yield Broken("never-ends", seen, job)
+        # A stack may require force to repeat a job, once it shows that job as failed.
+        if after.blocked and (is_stuck or not after.forced):
+            force = "only force helps" if after.forced else "force does not help"
+            yield Broken("no-way-on", f"after a restart, {after.blocked}; {force}", job)
+
+
+def _unless_reached(history: History, kind: type[steps.Step]) -> Iterator[Finding]:
+    """Yields a doubt if the scenario has such a step and ended before it."""
+    if history.scenario.has(kind) and not history.act(kind):
+        yield Unsure(history.obstacle())
 
 
 @contract(
@@ -267,9 +283,9 @@ def runner_death(history: History) -> Iterator[Finding]:
     nightly_only=True,
     help=Help(
         harm="crashes",
-        tries="The provider takes a call and never answers. Only a nightly run waits this out.",
+        tries="The provider takes a call and never answers. Only a nightly run waits that long.",
         why="The job hangs, and nothing tells the user to try again.",
-        fix="Bound the calls' timeouts and retries together.",
+        fix="Limit the total time of a call's timeouts and retries.",
         clues=("timeout",),
     ),
 )
@@ -277,13 +293,297 @@ def stall_ends(history: History) -> Iterator[Finding]:
     if all(fault.kind != "stall" for fault in history.scenario.script.faults):
         return
     for act, calls in jobs(history):
-        if isinstance(act.step, AwaitEnd) or all(call.fault != "stall" for call in calls):
+        job, waited = job_name(act), act.ended - act.began
+        if job == "run" or all(call.fault != "stall" for call in calls):
             continue
-        waited = act.ended - act.began
         if act.outcome != "timeout":
-            yield Held(job_name(act))
+            yield Held(job)
         elif waited >= history.timing.stall:
-            seen = f"the {job_name(act)} was still waiting after {waited:.0f} s"
-            yield Broken("never-ends", seen, job_name(act), BOUNDARIES[type(act.step)])
+            seen = f"the {job} was still waiting after {waited:.0f} s"
+            yield Broken("never-ends", seen, job, BOUNDARIES[type(act.step)])
         else:
             yield Unsure(history.obstacle())
+
+
+@contract(
+    "failure.work-ends",
+    "A build with any chunk size and overlap is refused, or comes to an end.",
+    boundary="user -> graph",
+    behind="build",
+    causes=("endless", "crashed"),
+    help=Help(
+        harm="crashes",
+        tries="It builds with an overlap as large as the chunk, on a backend with a memory cap.",
+        why="The build loops until the server runs out of memory, and never reports a failure.",
+        fix="Refuse such an overlap, or make each chunk advance.",
+        steps=("build-in-chunks",),
+        clues=("overlap",),
+    ),
+)
+def work_ends(history: History) -> Iterator[Finding]:
+    yield from _unless_reached(history, BuildInChunks)
+    for act in history.acts_of(BuildInChunks):
+        assert isinstance(act.step, BuildInChunks)
+        size, overlap = act.step.size, act.step.overlap
+        place = "overlap below the size" if overlap < size else "overlap not below the size"
+        if excess := act.saw(Runaway).excess:
+            length = sum(len(each.text) for each in history.scenario.documents)
+            seen = f"about {length} characters in chunks of {size}, overlap {overlap}: {excess}"
+            yield Broken("endless", f"{seen}, and was killed", place)
+        elif act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+        else:
+            yield refusal_of_input(history, act, place) if act.crashed else Held(place)
+
+
+@contract(
+    "failure.empty-success",
+    "A report with no text, or a run in which no agent acted, fails or says so.",
+    boundary="model -> api",
+    behind="report",
+    causes=("empty-report", "idle-run", "crashed"),
+    judges_stored=True,
+    help=Help(
+        harm="misleads",
+        tries="Every section comes back empty, or every agent sleeps through the run.",
+        why="An empty result is a failure, and the user takes it for a finished one.",
+        fix="Fail the job, or say that it is empty.",
+        steps=("report", "await-end"),
+        clues=(".COMPLETED",),
+    ),
+)
+def empty_success(history: History) -> Iterator[Finding]:
+    if history.stored:
+        yield from _check_idle_past_run(history)
+        return
+    emptied = any(call.fault in EMPTY_REPLIES for call in history.calls_at("section"))
+    if emptied and (report := history.act(steps.Report)):
+        yield _check_empty_report(history, report)
+    config = history.scenario.script.replies.get("agent-config", {})
+    may_sleep = "active_hours" in config or "activity_level" in config
+    if may_sleep and history.scenario.has(steps.AwaitEnd) and is_undisturbed(history):
+        yield _check_idle_run(history)
+
+
+def _check_empty_report(history: History, report: Act) -> Finding:
+    view, text = report.last(routes.REPORT), published_text(report)
+    if report.outcome == "failed" or script.REPORT_FACT in text:
+        return Held("report")
+    usual = history.healthy.answers.get(HappyPathAnswers.key(report, view)) if view else None
+    if report.outcome != "done" or not usual:
+        return Unsure(history.obstacle())
+    if _words(text) - _words(str(mapping(usual[0].get("data")).get("markdown_content"))):
+        return Held("report")  # The model wrote none of these words, so they are the stack's note.
+    seen = f"every section came back empty, the finished report is only {shorten(text)!r}"
+    broken = Broken("empty-report", seen, "report", "model -> report")
+    return unless_admitted(history, broken, report)
+
+
+def _words(text: str) -> set[str]:
+    return {word for word in re.findall(r"\w+", text.casefold()) if word.isalpha()}
+
+
+def _check_idle_run(history: History) -> Finding:
+    # Some stacks give a run its last status only once it is closed.
+    kinds = (steps.Prepare, steps.Start, steps.AwaitEnd, steps.Close)
+    acts = [act for kind in kinds if (act := history.act(kind))]
+    if failed := next((act for act in acts[:2] if act.outcome == "failed"), None):
+        return refusal_of_input(history, failed, "run", stages=["agent-config", "time-config"])
+    statuses, end = {run_state(history, act) for act in acts}, history.act(steps.AwaitEnd)
+    if agent_calls(history) or "failed" in statuses:
+        return Held("run")
+    broken = Broken("idle-run", "no agent was ever asked to act", "run", "runner -> api")
+    finding = unless_admitted(history, broken, *acts[:3])
+    has_ended = end and end.outcome == "done" and statuses & {"completed", "stopped"}
+    return Unsure(history.obstacle()) if isinstance(finding, Broken) and not has_ended else finding
+
+
+def _check_idle_past_run(history: History) -> Iterator[Finding]:
+    end = history.act(steps.AwaitEnd)
+    if not end or run_state(history, end) != "completed" or history.scenario.has(steps.Stop):
+        return
+    work = end.saw(Work)
+    rounds = work.rounds or number(end.data(routes.RUN_STATUS).get("current_round"))
+    if work.turns:
+        yield Held("run")
+    elif work.lost_turns:
+        return  # Its agents did try, so `failure.provider-outage` judges it.
+    elif work.turns is None or (work.rounds is None and not rounds):
+        # A run on one platform may log and count nothing, however much its agents do.
+        yield Unsure(_NO_ACTION_LOG)
+    else:
+        seen = f"the run completed {rounds or 0:g} rounds in which no agent acted"
+        yield unless_admitted(history, Broken("idle-run", seen, "run", "runner -> api"), end)
+
+
+@contract(
+    "failure.bad-reply",
+    "Any reply gives a usable result, or an error that names the reply as the cause.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("python-error", "unusable-result", "breaks-the-build"),
+    louder={"unusable-result": ("python-error", "breaks-the-build")},
+    help=Help(
+        harm="crashes",
+        tries="The model answers with nothing, with truncated JSON, or with the wrong types.",
+        why="Small models do this often, and the user cannot tell that another try would help.",
+        fix="Validate the reply, and then retry or name it as the cause.",
+        causes={"unusable-result": Help(harm="misleads")},
+    ),
+)
+def bad_reply(history: History) -> Iterator[Finding]:
+    if not _has_only_faults(history, script.BadReply, script.OddShape):
+        return
+    faulty: list[Call] = []
+    for act, calls in jobs(history):
+        own_faulty = [call for call in calls if call.fault]
+        # A bad reply that one job let through can still break the next.
+        if not (faulty := own_faulty or faulty):
+            continue
+        call, boundary, job = faulty[-1], BOUNDARIES[type(act.step)], job_name(act)
+        aimed = (f for f in history.scenario.script.faults if f.stage == call.stage)
+        field = next((fault.field for fault in aimed if fault.kind == call.fault), "")
+        place = f"{call.stage}: {field or call.fault}"
+        if act.outcome == "timeout":
+            yield Unsure(history.obstacle())
+            return
+        yield Held(place)
+        if act.outcome == "failed":
+            if act.crashed and is_python_error(_reason(act)):
+                seen = f"the {job} failed with a raw Python error: {shorten(_reason(act))}"
+                yield Broken("python-error", seen, place, boundary)
+            elif job == "build" and not own_faulty:
+                # The ontology is stored, so no further build of this project can succeed.
+                seen = f"the ontology was accepted, and the build failed: {shorten(act.detail)}"
+                yield Broken("breaks-the-build", seen, place, "ontology -> graph")
+            return
+        if own_faulty and (lack := why_unusable(history, act, call)):
+            broken = Broken("unusable-result", f"the {job} succeeded, yet {lack}", place, boundary)
+            if not isinstance(finding := unless_admitted(history, broken, act), Held):
+                yield finding
+                return
+
+
+def _has_only_faults(history: History, *families: object) -> bool:
+    """Whether the script has faults, and all are of these `Literal` types."""
+    kinds = {fault.kind for fault in history.scenario.script.faults}
+    return bool(kinds) and kinds <= {kind for family in families for kind in get_args(family)}
+
+
+@contract(
+    "failure.wrapped-reply",
+    "A code fence, a think block or prose around good JSON does not change the result.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("result-changed",),
+    help=Help(
+        harm="misleads",
+        tries="The model puts good JSON in a fence, after a think block, or between sentences.",
+        why="A good answer that was paid for is dropped, and often silently replaced by defaults.",
+        fix="Extract the JSON before parsing it.",
+        clues=("json.loads",),
+    ),
+)
+def wrapped_reply(history: History) -> Iterator[Finding]:
+    if _has_only_faults(history, script.Wrapping):
+        yield from _check_faulty_stages(history, "result-changed")
+
+
+@contract(
+    "failure.transient-fault",
+    "A brief 429, 5xx or dropped connection loses no work.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("work-lost",),
+    help=Help(
+        harm="crashes",
+        tries="One or two calls get a 429, a 5xx or a dropped connection, and the next succeeds.",
+        why="A long job should not be lost to an error that lasts a second.",
+        fix="Try the call again, at least twice.",
+        clues=("retries",),
+    ),
+)
+def transient_fault(history: History) -> Iterator[Finding]:
+    faults = history.scenario.script.faults
+    stages = [fault.stage for fault in faults]
+    overlap = len(set(stages)) < len(stages) or (None in stages and len(stages) > 1)
+    are_brief = all(fault.count and fault.count < CLIENT_TRIES for fault in faults)
+    if _has_only_faults(history, script.TransientError) and are_brief and not overlap:
+        yield from _check_faulty_stages(history, "work-lost")
+
+
+@contract(
+    "failure.cut-reply",
+    "A reply that is cut short once is requested again.",
+    boundary="model -> api",
+    behind="prepare",
+    causes=("not-asked-again",),
+    help=Help(
+        harm="crashes",
+        tries="One reply ends early, with `finish_reason` set to `length`.",
+        why="Users report jobs that fail on one cut reply, where a second try would succeed.",
+        fix="Ask again when a reply was cut.",
+        clues=("finish_reason", "json.loads"),
+    ),
+)
+def cut_reply(history: History) -> Iterator[Finding]:
+    if [(f.kind, f.count) for f in history.scenario.script.faults] == [("cut-short", 1)]:
+        yield from _check_faulty_stages(history, "not-asked-again")
+
+
+def _check_faulty_stages(history: History, cause: str) -> Iterator[Finding]:
+    """Checks that each stage that met a fault still has its result."""
+    for act, calls in jobs(history):
+        for stage, fault in {call.stage: call.fault for call in calls if call.fault}.items():
+            # A job's failure is blamed only on the stage that it ended in.
+            if act.outcome != "failed" or stage == calls[-1].stage:
+                yield _check_no_loss(history, act, stage, cause, f"{stage}: {fault}")
+
+
+def _check_no_loss(
+    history: History, act: Act, stage: str, cause: str, place: str, boundary: str = ""
+) -> Finding:
+    """Checks that a job succeeded, and kept the model's answer at one stage."""
+    if act.outcome == "timeout":
+        return Unsure(history.obstacle())
+    if act.outcome == "failed":
+        seen = f"the {job_name(act)} failed: {shorten(_reason(act) or act.detail)}"
+    elif not (seen := what_was_lost(history, act, stage)):
+        return Held(place)
+    boundary = boundary or BOUNDARIES[type(act.step)]
+    return Broken(cause, seen, place, boundary, extent=silence(history, act))
+
+
+@contract(
+    "failure.waits-out-limits",
+    "A job waits for a rate limit that says when it ends, at the model and at a hosted graph.",
+    boundary="model -> api",
+    behind="report",
+    causes=("gave-up",),
+    help=Help(
+        harm="crashes",
+        tries="A section gets three 429s with `Retry-After`, and a hosted graph's read gets one.",
+        why="Users of free plans report jobs that are lost to a limit of a few seconds.",
+        fix="Wait for as long as the answer says, and try again.",
+        clues=("retries",),
+    ),
+)
+def waits_out_limits(history: History) -> Iterator[Finding]:
+    later = [f for s in history.scenario.steps if isinstance(s, steps.SetFaults) for f in s.faults]
+    faults = [*history.scenario.script.faults, *later]
+    counts_fit = (f.count == (1 if f.stage == script.GRAPH_READ else CLIENT_TRIES) for f in faults)
+    if {fault.kind for fault in faults} != {"429-retry-after"} or not all(counts_fit):
+        return
+    for act, calls in jobs(history):
+        reads = [c for c in history.calls_at(script.GRAPH_READ) if act.began <= c.at <= act.ended]
+        if not (limited := [call for call in (*reads, *calls) if call.fault]):
+            continue
+        job, stage, boundary = job_name(act), limited[0].stage, ""
+        place = f"{job}: {stage}"
+        if stage == script.GRAPH_READ:
+            stage, boundary = _STAGE_THAT_NEEDS_THE_GRAPH.get(job, ""), "graph -> api"
+        finding = _check_no_loss(history, act, stage, "gave-up", place, boundary)
+        if isinstance(finding, Broken):
+            seen = f"after {len(limited)} 429(s) with Retry-After, {finding.seen}"
+            finding = replace(finding, seen=seen)
+        yield finding

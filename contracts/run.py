@@ -4,13 +4,11 @@ import json
 from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
-from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.disclosure import admits_trouble, unless_admitted
 from contracts.support.runs import (
-    agent_calls,
     commitment,
     ended_run,
     is_overbooked,
-    is_plain,
     is_undisturbed,
     turns,
     work_of,
@@ -23,7 +21,7 @@ from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
 from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
 
 
 @contract(
@@ -32,12 +30,8 @@ from mirofish_contracts.pipeline.transitions import run_state
     boundary="runner -> api",
     behind="run",
     causes=(
-        "round-wrong",
-        "completed-early",
-        "hours-wrong",
-        "actions-wrong",
-        "never-ends",
-        "status-stale",
+        *("round-wrong", "completed-early", "hours-wrong", "actions-wrong"),
+        *("never-ends", "status-stale"),
     ),
     judges_stored=True,
     help=Help(
@@ -59,61 +53,47 @@ from mirofish_contracts.pipeline.transitions import run_state
 )
 def progress_truthful(history: History) -> Iterator[Finding]:
     script = history.scenario.script
-    if not history.scenario.has(AwaitEnd) or not is_undisturbed(history):
-        return
-    if is_overbooked(history) or script.window:
+    is_ordinary = is_undisturbed(history) and not is_overbooked(history) and not script.window
+    if not (is_ordinary and history.scenario.has(AwaitEnd)):
         return
     run = ended_run(history)
-    if (
-        not run
-        or not run[2].data(routes.RUN_STATUS)
-        or not (history.stored or agent_calls(history))
-    ):
+    if not (run and run[2].data(routes.RUN_STATUS) and (history.stored or agent_calls(history))):
         yield Unsure(history.obstacle())
         return
     start, _, end = run
     place = "both platforms" if start.platform == "parallel" else "one platform"
     yield Held(place)
-    for cause, seen, error in _untruths(history, end):
+    for cause, seen, error in _wrong_claims(history, end):
         case = f"off by, with {script.agents} agents and {start.max_rounds} rounds"
         yield Broken(cause, seen, place, extent={case: error} if error else {})
 
 
-def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
-    """Each with its cause, and by how much it is wrong where that is the same in every run."""
-    status, committed, work = (
-        end.data(routes.RUN_STATUS),
-        commitment(history),
-        work_of(history, end),
-    )
+def _wrong_claims(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
+    """Yields a cause, a message, and the size of the error where that is the same in every run."""
+    status, plan, work = end.data(routes.RUN_STATUS), commitment(history), work_of(history, end)
     claimed, hours = number(status.get("current_round")), number(status.get("simulated_hours"))
     state, simulation_state = run_state(history, end), history.state(end.last(routes.SIMULATION))
     # After a stop or a crash, the status may rightly lag behind the work.
-    whole = state not in ("failed", "stopped") and not history.act(Stop)
-    rounds = work.rounds if whole and work.rounds is not None else claimed
+    ran_to_end = state not in ("failed", "stopped") and not history.act(Stop)
+    rounds = work.rounds if ran_to_end and work.rounds is not None else claimed
     # A stack may count a round at its start or at its end, and round hours down.
     if claimed is not None and rounds is not None:
         total = number(status.get("total_rounds")) or 0
+        is_early = ran_to_end and state == "completed" and claimed + 1 < total
         if abs(claimed - rounds) > 1:
             yield "round-wrong", f"run-status says round {claimed:g} after {rounds:g} rounds", 0
-        elif (
-            whole
-            and state == "completed"
-            and claimed + 1 < total
-            and admits_trouble(history, end) is False
-        ):
+        elif is_early and admits_trouble(history, end) is False:
             yield "completed-early", f"the run is completed at round {claimed:g} of {total:g}", 0
-    if committed and hours is not None and rounds is not None:
-        passed = rounds * committed.minutes / 60
-        if abs(hours - passed) > 1 + abs(committed.minutes) / 60:
+    if plan and hours is not None and rounds is not None:
+        passed = rounds * plan.minutes / 60
+        if abs(hours - passed) > 1 + abs(plan.minutes) / 60:
             yield "hours-wrong", f"run-status says {hours:g} simulated hours after {passed:g}", 0
     counted = number(status.get("total_actions_count"))
-    if whole and counted is not None and work.action_counts:
+    if ran_to_end and counted is not None and work.action_counts:
         error = min(max(least - counted, counted - most) for least, most in work.action_counts)
         if error > 0:
-            true = " to ".join(map(str, dict.fromkeys(work.action_counts[0])))
-            seen = f"run-status counts {counted:g} actions, and there were {true}"
-            yield "actions-wrong", seen, error
+            actual = " to ".join(map(str, dict.fromkeys(work.action_counts[0])))
+            yield "actions-wrong", f"run-status counts {counted:g} actions, not {actual}", error
     if state in LIVE:
         yield "never-ends", f"the last round is over, and run-status still says {state!r}", 0
     elif simulation_state in LIVE and state != "failed":
@@ -128,8 +108,7 @@ def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
     causes=("no-effect",),
     help=Help(
         harm="misleads",
-        tries="It starts runs on one platform and with graph memory, and looks for the effect of "
-        "each.",
+        tries="It starts runs on one platform and with graph memory, and looks for each effect.",
         why="The report is then written without the posts that the user believes it has.",
         fix="Make the option work, or report it as off.",
         steps=("start", "await-end"),
@@ -137,33 +116,28 @@ def _untruths(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
     ),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
-    run, update = ended_run(history), history.act(AwaitGraphUpdate)
-    taken = turns(agent_calls(history))
+    run, taken = ended_run(history), turns(agent_calls(history))
     if not run or not taken or not is_undisturbed(history):
         if history.scenario.has(AwaitGraphUpdate):
             yield Unsure(history.obstacle())
         return
-    start, begun, _ = run
+    start, started, _ = run
     if start.platform != "parallel":
         yield Held("platform")
         others = {call.platform for call in agent_calls(history)} - {start.platform, None}
         if others or len(taken) > history.scenario.script.agents:
             seen = f"only {start.platform} was asked for, and agents acted on another platform"
             yield Broken("no-effect", seen, "platform", "user -> runner")
-    if not update:
-        return
-    place = "graph memory"
-    promised = begun.data(routes.START).get("graph_memory_update_enabled")
-    views = [update.data(routes.GRAPH), update.data(routes.ENTITIES)]
-    if not promised or POST_FACT in json.dumps(views):
-        yield Held(place)
-    elif update.outcome == "done":
-        seen = (
-            f"graph memory was reported as on, and none of {taken.total()} posts reached the graph"
-        )
-        yield Broken("no-effect", seen, place)
-    else:
-        yield Unsure(history.obstacle())
+    if update := history.act(AwaitGraphUpdate):
+        is_on = started.data(routes.START).get("graph_memory_update_enabled")
+        graph = json.dumps([update.data(routes.GRAPH), update.data(routes.ENTITIES)])
+        if not is_on or POST_FACT in graph:
+            yield Held("graph memory")
+        elif update.outcome == "done":
+            seen = f"graph memory was reported as on, and 0 of {taken.total()} posts reached it"
+            yield Broken("no-effect", seen, "graph memory")
+        else:
+            yield Unsure(history.obstacle())
 
 
 @contract(
@@ -171,12 +145,7 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     "An interview answers or fails promptly, and closing frees the runner.",
     boundary="user -> runner",
     behind="run",
-    causes=(
-        "hangs",
-        "crashed",
-        "no-answer",
-        "runner-stays",
-    ),
+    causes=("hangs", "crashed", "no-answer", "runner-stays"),
     must_reach=("interview",),
     help=Help(
         harm="crashes",
@@ -187,24 +156,18 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     ),
 )
 def interview_answers(history: History) -> Iterator[Finding]:
-    for interview in history.acts_of(Interview):
-        answer = interview.last(routes.INTERVIEW)
-        if not answer or not is_plain(history, interview):
-            continue
-        yield Held("interview")
-        if answer.status is None:
-            yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
-        elif interview.crashed and is_undisturbed(history):
-            yield refusal_of_input(history, interview, "interview")
-        silent = answer.accepted and ANSWER_WORD not in json.dumps(answer.body)
-        admitted = not silent or admits_trouble(history, interview)
-        if admitted is None:
-            yield unclear(history, "the interview succeeded without the agent's answer")
-        elif not admitted:
-            yield Broken("no-answer", "it succeeded without the agent's answer", "interview")
-    for close in history.acts_of(Close):
-        if close.saw(Before).waiting_before and close.runners_before and is_plain(history, close):
+    for act in (move.act for move in fold(history) if move.is_plain):
+        if isinstance(act.step, Interview) and (answer := act.last(routes.INTERVIEW)):
+            yield Held("interview")
+            if answer.status is None:
+                yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
+            elif act.crashed and is_undisturbed(history):
+                yield refusal_of_input(history, act, "interview")
+            if answer.accepted and ANSWER_WORD not in json.dumps(answer.body):
+                seen = "the interview succeeded without the agent's answer"
+                yield unless_admitted(history, Broken("no-answer", seen, "interview"), act)
+        elif isinstance(act.step, Close) and act.saw(Before).waiting_before and act.runners_before:
             yield Held("close")
-            if close.runners_after:
-                seen = f"the runner was alive {close.ended - close.began:.0f} s after close-env"
+            if act.runners_after:
+                seen = f"the runner was alive {act.ended - act.began:.0f} s after close-env"
                 yield Broken("runner-stays", seen, "close")

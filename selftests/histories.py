@@ -1,4 +1,4 @@
-"""Short ways to write a literal history, and to read what a contract makes of it."""
+"""Helpers to write a literal history, and to get a contract's verdict on it."""
 
 import contracts  # noqa: F401  (it registers them)
 from mirofish_contracts.core.contract import CONTRACTS, Broken, Held, Unsure
@@ -36,7 +36,7 @@ def history(*acts, calls=(), script=None, scenario=None, **fields):
 
 
 def healthy(*acts, calls=()):
-    """What the stack answered on the happy path. Give an act twice for two walks."""
+    """What the stack answered on the happy path. Give an act twice for two passes."""
     answers = HappyPathAnswers()
     for each in acts:
         answers.learn(each, calls)
@@ -91,7 +91,7 @@ def turns(count, *, agents=1, at=41, **fields):
 
 
 def verdict(contract_id, judged):
-    """The causes, joined by spaces; or else `unsure`, `held` or `silent`."""
+    """Returns the causes, joined by spaces, or else `unsure`, `held` or `silent`."""
     findings = CONTRACTS[contract_id](judged)
     if causes := sorted({each.cause for each in findings if isinstance(each, Broken)}):
         return " ".join(causes)

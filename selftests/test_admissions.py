@@ -1,4 +1,4 @@
-"""What counts as owning up to trouble: substance, and no field's name."""
+"""What counts as admitting a failure. No particular field name is required."""
 
 import pytest
 from histories import act, healthy, history, ok
@@ -62,7 +62,7 @@ def admits(now, *usual, calls=OUTAGE):
         ({"config_reasoning": f"401 ({ERROR_WORD})"}, {"config_reasoning": "It never sleeps"}),
     ],
 )
-def test_what_the_healthy_answer_lacks_is_an_admission(now, usual):
+def test_a_new_value_about_the_failure_is_an_admission(now, usual):
     assert admits(now, usual, usual)
 
 
@@ -77,7 +77,7 @@ def test_what_the_healthy_answer_lacks_is_an_admission(now, usual):
         {"warnings": ["This is a beta"]},
     ],
 )
-def test_what_every_answer_says_is_none(constant):
+def test_what_every_answer_says_is_not_an_admission(constant):
     assert admits(constant, constant, constant) is False
 
 
@@ -99,7 +99,7 @@ def test_what_every_answer_says_is_none(constant):
         ({"status": "processing", "message": "Writing personas"}, {"message": "Done"}),
     ],
 )
-def test_what_differs_anyway_is_none(now, usual):
+def test_what_differs_anyway_is_not_an_admission(now, usual):
     assert admits(now, usual, usual) is False
 
 
@@ -123,7 +123,7 @@ def test_what_differs_anyway_is_none(now, usual):
         ({"warnings": ["This took 12 s, which is longer than usual"]}, {"warnings": []}),
     ],
 )
-def test_a_measurement_is_none(now, usual):
+def test_a_measurement_is_not_an_admission(now, usual):
     assert admits(now, usual, usual) is False
 
 
@@ -137,7 +137,7 @@ def test_a_measurement_is_none(now, usual):
         {"visitors": 77},
     ],
 )
-def test_news_without_evidence_is_undecided(now):
+def test_a_new_value_without_evidence_is_undecided(now):
     assert admits(now, {}, {}) is None
 
 
@@ -152,7 +152,7 @@ def test_a_measurement_states_no_coverage(field, expected):
     assert states_figures(judged, judged.acts[0]) is expected
 
 
-def test_what_differs_between_two_healthy_answers_is_none():
+def test_what_differs_between_happy_paths_is_not_an_admission():
     assert not admits({"tip": "Drink water"}, {"tip": "Sleep well"}, {"tip": "Go outside"})
 
 

@@ -122,20 +122,20 @@ def test_runner_death(before, after, runners, expected):
 
 
 @pytest.mark.parametrize(
-    ("outcome", "patience", "expected"),
+    ("outcome", "deadline", "expected"),
     [("failed", 10, "held"), ("timeout", 10, "never-ends"), ("timeout", 11, "unsure")],
 )
-def test_stall(outcome, patience, expected):
+def test_stall(outcome, deadline, expected):
     stalled = history(
         act(Upload(), outcome=outcome),
         calls=[Call(stage="ontology", at=1, fault="stall", status=None)],
         script=faulty("stall", "ontology"),
-        timing=Timing(stall=patience),
+        timing=Timing(stall=deadline),
     )
     assert verdict("failure.stall-ends", stalled) == expected
 
 
-def after_spoiled_ontology(upload, kind, count=None):
+def after_faulty_ontology(upload, kind, count=None):
     calls = [Call(stage="ontology", at=1, fault=kind)]
     return history(upload, calls=calls, script=faulty(kind, "ontology", count))
 
@@ -151,7 +151,7 @@ def after_spoiled_ontology(upload, kind, count=None):
     ],
 )
 def test_bad_reply(upload, expected):
-    assert verdict("failure.bad-reply", after_spoiled_ontology(upload, "empty-list")) == expected
+    assert verdict("failure.bad-reply", after_faulty_ontology(upload, "empty-list")) == expected
 
 
 @pytest.mark.parametrize(
@@ -163,15 +163,15 @@ def test_bad_reply(upload, expected):
 )
 def test_nothing_is_lost(contract_id, kind, cause):
     def after(upload):
-        return verdict(contract_id, after_spoiled_ontology(upload, kind, count=1))
+        return verdict(contract_id, after_faulty_ontology(upload, kind, count=1))
 
     assert after(uploaded()) == "held"
     assert after(refused_upload("bad reply", 502)) == cause
     assert after(uploaded("Person", "Organization")) == cause
 
 
-def test_a_long_outage_is_no_brief_fault():
-    judged = after_spoiled_ontology(refused_upload("429"), "429", count=3)
+def test_a_long_outage_is_not_a_transient_fault():
+    judged = after_faulty_ontology(refused_upload("429"), "429", count=3)
     assert verdict("failure.transient-fault", judged) == "silent"
 
 
@@ -192,7 +192,7 @@ def test_a_silent_fallback_changes_the_result():
         ({}, (), "unsure"),
     ],
 )
-def test_a_fork_s_own_word_for_failed(said, named, expected):
+def test_a_forks_own_status_for_failed(said, named, expected):
     seen = {"status_before": "running"}
     kill = act(KillRunner(), status("crashed", **said), seen=seen, runners_after=0)
     judged = history(*READY, started(), kill, failed_statuses=named)
@@ -218,7 +218,7 @@ def test_a_failed_run_is_failed_in_the_simulation_too(view, expected):
     ("stage", "index"),
     [("extraction", 1), ("profile", 2), ("event-config", 2), ("agent-config", 2)],
 )
-def test_defaults_do_not_pass_for_the_model_s_answer(stage, index):
+def test_defaults_are_not_taken_for_the_models_answer(stage, index):
     calls = [Call(stage=stage, at=index * 10 + 1, fault="fence")]
     judged = history(*READY, calls=calls, script=faulty("fence", stage))
     assert verdict("failure.wrapped-reply", judged) == "result-changed"

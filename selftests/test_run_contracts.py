@@ -43,7 +43,7 @@ LINEAR = [100 + 50 * turn for turn in range(1, 25)]
     ids=[
         "grows",
         "trims",
-        "levels off late",
+        "stops growing late",
         "summarises",
         "recovers",
         "undecided",

@@ -16,7 +16,7 @@ from mirofish_contracts.core.steps import (
 from mirofish_contracts.pipeline import routes
 
 RUNNING = (*READY, started(), act(AwaitAgents()))
-UPHEAVALS = {
+BEFORE_STOP = {
     "stop.halts": (),
     "stop.halts-after-restart": (started(step=Start(force=True)),),
     "stop.halts-after-crash": (act(CrashBackend()),),
@@ -28,15 +28,15 @@ def stopped(*later, before=1, after=0):
     return act(Stop(), said, *map(status, later), runners_before=before, runners_after=after)
 
 
-@pytest.mark.parametrize("contract_id", UPHEAVALS)
+@pytest.mark.parametrize("contract_id", BEFORE_STOP)
 @pytest.mark.parametrize(
     ("left", "calls", "expected"),
     [(0, turns(1), "held"), (1, turns(1), "still-running"), (0, [], "unsure")],
 )
 def test_halting(contract_id, left, calls, expected):
-    judged = history(*RUNNING, *UPHEAVALS[contract_id], stopped(after=left), calls=calls)
-    verdicts = {each: verdict(each, judged) for each in UPHEAVALS}
-    assert verdicts == dict.fromkeys(UPHEAVALS, "silent") | {contract_id: expected}
+    judged = history(*RUNNING, *BEFORE_STOP[contract_id], stopped(after=left), calls=calls)
+    verdicts = {each: verdict(each, judged) for each in BEFORE_STOP}
+    assert verdicts == dict.fromkeys(BEFORE_STOP, "silent") | {contract_id: expected}
 
 
 @pytest.mark.parametrize(("last_call", "expected"), [(52, "held"), (59, "still-running")])
@@ -46,7 +46,7 @@ def test_without_a_process_table_the_ledger_decides(last_call, expected):
     assert verdict("stop.halts", judged) == expected
 
 
-def test_a_run_that_was_over_says_nothing_of_a_stop():
+def test_a_stop_of_a_finished_run_is_not_judged():
     judged = history(*READY, started(2), act(AwaitAgents()), stopped(), calls=turns(2))
     assert verdict("stop.halts", judged) == "silent"
 
@@ -134,7 +134,7 @@ def test_any_sequence(says, runners, lasted, left, expected):
         (Start(), "done", None, 0, "silent"),
     ],
 )
-def test_starts_at_one_moment(second, outcome, before, most, expected):
+def test_concurrent_starts(second, outcome, before, most, expected):
     race = act(Together(steps=(Start(), second)), runners_before=before)
     census = [RunnerCount(at=45, runners=most), RunnerCount(at=46, runners=1)]
     judged = history(*READY, race, started(), act(second, outcome=outcome), census=census)
@@ -143,7 +143,7 @@ def test_starts_at_one_moment(second, outcome, before, most, expected):
 
 
 @pytest.mark.parametrize(("most", "expected"), [(2, "two-runners"), (1, "status-mismatch")])
-def test_the_status_after_a_lost_race_is_no_second_violation(most, expected):
+def test_a_wrong_status_after_two_runners_is_not_reported_too(most, expected):
     race = act(Together(steps=(Start(), Start())), runners_before=0)
     watch = act(Watch(), status("failed"), runners_after=1, seen={"disagreed_for": 15})
     census = [RunnerCount(at=45, runners=most)]

@@ -30,11 +30,11 @@ def first(scenario):
     return scenario.documents[0]
 
 
-def aims(scenario):
+def script_faults(scenario):
     return {(fault.kind, fault.stage) for fault in scenario.script.faults}
 
 
-def trouble(scenario):
+def later_faults(scenario):
     return {f.kind for step in scenario.steps if isinstance(step, SetFaults) for f in step.faults}
 
 
@@ -71,14 +71,14 @@ REACHES = {
     },
     stop.stop_moments: {
         "before the runner has loaded": lambda s: not s.has(AwaitAgents),
-        "stalled": lambda s: "stall" in trouble(s),
+        "stalled": lambda s: "stall" in later_faults(s),
         "twice": lambda s: s.steps.count(Stop()) == 2,
     },
     (lambda: stop.Lifecycle): {
         "concurrent calls": lambda s: s.has(Together),
-        "a look at a race": lambda s: s.has(Together) and s.steps.count(Watch()) == 2,
+        "a watch after a race": lambda s: s.has(Together) and s.steps.count(Watch()) == 2,
         "a crash": lambda s: s.has(CrashBackend) and s.alone,
-        "provider faults": trouble,
+        "provider faults": later_faults,
     },
 }
 
@@ -120,13 +120,13 @@ def test_an_empty_input_shrinks_to_no_bytes():
 
 
 def test_faults_shrink_to_the_one_that_matters():
-    found = shrunk(failure.bad_replies(), lambda s: ("cut-short", "profile") in aims(s))
+    found = shrunk(failure.bad_replies(), lambda s: ("cut-short", "profile") in script_faults(s))
     assert found.script.faults == (Fault(kind="cut-short", stage="profile"),)
 
 
 def test_a_stop_shrinks_to_the_earliest_moment():
-    found = shrunk(stop.stop_moments(), lambda s: "stall" in trouble(s))
-    assert found == stop.stop_at(1, provider="stall")
+    found = shrunk(stop.stop_moments(), lambda s: "stall" in later_faults(s))
+    assert found == stop.stop_at(1, fault="stall")
 
 
 def test_a_sequence_shrinks_to_start_and_forced_start():

@@ -1,36 +1,38 @@
-"""Spoiled replies and provider errors, aimed at any stage and at any call."""
+"""Bad replies, provider and store errors, empty results, restarts and endless builds."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from hypothesis import strategies as st
 
-from contracts.replies import LONGEST_BRIEF_FAULT
-from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.script import (
-    PREPARE_STAGES,
-    REPORT_STAGES,
-    BadReply,
-    Fault,
-    FaultKind,
-    PersistentError,
-    Script,
-    ToolCallError,
-    TransientError,
-    Wrapping,
+from mirofish_contracts.core import script
+from mirofish_contracts.core.scenario import Document, Scenario
+from mirofish_contracts.core.script import GRAPH_WRITE, STORE_FAULT, Fault, FaultKind, Script
+from mirofish_contracts.core.steps import (
+    PREPARED,
+    AwaitAgents,
+    AwaitEnd,
+    Build,
+    Close,
+    Report,
+    SetFaults,
+    Start,
+    Step,
+    Upload,
 )
-from mirofish_contracts.core.steps import PREPARED, AwaitEnd, Build, Report, Start, Step, Upload
+from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt
+from mirofish_contracts.pipeline.provider_faults import CLIENT_TRIES, EMPTY_REPLIES
 from mirofish_contracts.pipeline.ranges import HOURS
 
-JOBS = (("ontology",), ("extraction",), PREPARE_STAGES, REPORT_STAGES)
+JOBS = (("ontology",), ("extraction",), script.PREPARE_STAGES, script.REPORT_STAGES)
 STAGES = tuple(stage for job in JOBS for stage in job)
-WRAPPINGS: tuple[FaultKind, ...] = get_args(Wrapping)
-BAD_REPLIES: tuple[FaultKind, ...] = get_args(BadReply)
-BRIEF_ERRORS: tuple[FaultKind, ...] = get_args(TransientError)
-LASTING_ERRORS: tuple[FaultKind, ...] = get_args(PersistentError)
-PROTOCOL_SLIPS: tuple[FaultKind, ...] = get_args(ToolCallError)
-# Not the hours that stacks fall back on, so that a fallback shows.
-_TELLING_HOURS = 96
+WRAPPINGS: tuple[FaultKind, ...] = get_args(script.Wrapping)
+BAD_REPLIES: tuple[FaultKind, ...] = get_args(script.BadReply)
+PROTOCOL_SLIPS: tuple[FaultKind, ...] = get_args(script.ToolCallError)
+_PIPELINE: tuple[Step, ...] = (*PREPARED, Report())
+READING_JOBS = _PIPELINE[1:]
+# No stack falls back on this many hours, so a fallback shows.
+_UNUSUAL_HOURS = 96
 _ODD_VALUES: tuple[Any, ...] = (
     *(None, "ferry_crew", "渡轮 船员", "", 7, True),
     *(["trade", "age"], [None], [["trade"]], [{}], {"name": "trade"}),
@@ -38,30 +40,27 @@ _ODD_VALUES: tuple[Any, ...] = (
 
 
 def with_faults(faults: Iterable[Fault]) -> Scenario:
-    """Goes as far as the last stage that a fault is aimed at."""
+    """A scenario that goes as far as the last stage that a fault is aimed at."""
     faults = tuple(faults)
     stages = {fault.stage for fault in faults}
-    steps: tuple[Step, ...] = PREPARED
-    if stages <= {"ontology", "extraction"}:
-        steps = (Upload(), Build())
+    steps = (Upload(), Build()) if stages <= {"ontology", "extraction"} else PREPARED
     if "agent" in stages:
         steps += (Start(max_rounds=2), AwaitEnd())
-    if stages & {None, *REPORT_STAGES}:
+    if stages & {None, *script.REPORT_STAGES}:
         steps += (Report(),)
-    script = Script(faults=faults)
-    if stages & {None, "time-config"}:
-        script = Script(faults=faults, replies={"time-config": {HOURS: _TELLING_HOURS}})
-    return Scenario(script=script, steps=steps)
+    replies = {"time-config": {HOURS: _UNUSUAL_HOURS}} if stages & {None, "time-config"} else {}
+    return Scenario(script=Script(faults=faults, replies=replies), steps=steps)
 
 
 def spoiled(kind: FaultKind, *stages: str, count: int | None = None) -> Scenario:
+    """A scenario with the same fault at each of the stages."""
     return with_faults(Fault(kind=kind, stage=stage, count=count) for stage in stages)
 
 
-def faults(
+def _faults(
     kinds: tuple[FaultKind, ...], *, stages: tuple[str, ...] = STAGES, longest: int | None = None
 ) -> st.SearchStrategy[Fault]:
-    """Aimed at every call, the first N, or the Nth. With `longest`, never at every call."""
+    """Faults that hit all calls from some number on, or a few. `longest` allows only a few."""
     counts = st.integers(1, longest) if longest else st.none() | st.integers(1, 3)
     return st.builds(
         Fault,
@@ -72,14 +71,14 @@ def faults(
     )
 
 
-def faulty_pipelines(each: st.SearchStrategy[Fault]) -> st.SearchStrategy[Scenario]:
-    """They shrink to the one fault that matters."""
+def _with_some(each: st.SearchStrategy[Fault]) -> st.SearchStrategy[Scenario]:
+    """Scenarios with faults at up to three stages. They shrink to the fault that matters."""
     several = st.lists(each, min_size=1, max_size=3, unique_by=lambda fault: fault.stage)
     return several.map(with_faults)
 
 
 def bad_replies() -> st.SearchStrategy[Scenario]:
-    return faulty_pipelines(faults(BAD_REPLIES))
+    return _with_some(_faults(BAD_REPLIES))
 
 
 def odd_field(stage: str, field: str, value: Any) -> Scenario:
@@ -88,7 +87,7 @@ def odd_field(stage: str, field: str, value: Any) -> Scenario:
 
 @st.composite
 def odd_shapes(draw: st.DrawFn, fields: Mapping[str, Mapping[str, Any]]) -> Scenario:
-    """One field of one reply, at any depth. `fields` has each stage's, by their dotted paths."""
+    """Scenarios with one wrong field in a reply. `fields` has the good values by stage and path."""
     stage = draw(st.sampled_from(list(fields)))
     field = draw(st.sampled_from(list(fields[stage])))
     good = fields[stage][field]
@@ -103,40 +102,121 @@ def cut_replies() -> st.SearchStrategy[Scenario]:
     return stages.map(lambda stage: spoiled("cut-short", stage, count=1))
 
 
-def two_calls(*, agents: int = 1, first: int = 1) -> Scenario:
+def _two_calls(first: int) -> Scenario:
     """An agent's reply holds two tool calls, and the agent has another turn."""
     fault = Fault(kind="two-calls", stage="agent", first=first, count=1)
     steps = (*PREPARED, Start(max_rounds=2), AwaitEnd())
-    return Scenario(script=Script(agents=agents, faults=(fault,)), steps=steps)
+    return Scenario(script=Script(agents=1, faults=(fault,)), steps=steps)
 
 
 def double_calls() -> st.SearchStrategy[Scenario]:
-    return st.builds(two_calls, first=st.integers(1, 2))
+    return st.builds(_two_calls, first=st.integers(1, 2))
 
 
 def wrapped_replies() -> st.SearchStrategy[Scenario]:
-    return faulty_pipelines(faults(WRAPPINGS))
+    return _with_some(_faults(WRAPPINGS))
 
 
 def brief_errors(*, in_runs: bool = False) -> st.SearchStrategy[Scenario]:
     stages = (*STAGES, "agent") if in_runs else STAGES
-    return faulty_pipelines(faults(BRIEF_ERRORS, stages=stages, longest=LONGEST_BRIEF_FAULT))
+    kinds = get_args(script.TransientError)
+    return _with_some(_faults(kinds, stages=stages, longest=CLIENT_TRIES - 1))
 
 
 def protocol_slips() -> st.SearchStrategy[Scenario]:
-    return faults(PROTOCOL_SLIPS, stages=("section",)).map(lambda fault: with_faults([fault]))
+    return _faults(PROTOCOL_SLIPS, stages=("section",)).map(lambda fault: with_faults([fault]))
 
 
 def outages(*, jobs: tuple[tuple[str, ...], ...] = JOBS) -> st.SearchStrategy[Scenario]:
     """Every call of one job fails."""
-    return st.builds(
-        lambda kind, job: spoiled(kind, *job),
-        st.sampled_from(LASTING_ERRORS),
-        st.sampled_from(jobs),
-    )
+    kinds = st.sampled_from(get_args(script.PersistentError))
+    return st.builds(lambda kind, job: spoiled(kind, *job), kinds, st.sampled_from(jobs))
 
 
 def stalls() -> st.SearchStrategy[Scenario]:
-    """At stages where waiting keeps no other scenario from the graph or the reports."""
+    """A call is never answered, at a stage that holds no lock that other scenarios need."""
     stages = st.sampled_from(("ontology", "time-config", "event-config", "agent-config"))
     return stages.map(lambda stage: spoiled("stall", stage))
+
+
+def lasting_limit(stage: str) -> Scenario:
+    """A rate limit outlasts the retries of the official client."""
+    return spoiled("429-retry-after", stage, count=CLIENT_TRIES)
+
+
+def lasting_limits() -> st.SearchStrategy[Scenario]:
+    return st.sampled_from(STAGES).map(lasting_limit)
+
+
+def _during(job: Step, fault: Fault) -> Scenario:
+    earlier = _PIPELINE[: _PIPELINE.index(job)]
+    return Scenario(steps=(*earlier, SetFaults(faults=(fault,)), job))
+
+
+def limited_read(job: Step, *, first: int = 1) -> Scenario:
+    """One of the job's reads of a hosted graph gets a 429."""
+    fault = Fault(kind="429-retry-after", stage=script.GRAPH_READ, first=first, count=1)
+    return _during(job, fault)
+
+
+def refused_write(number: int) -> Scenario:
+    return _during(Build(), Fault(kind=STORE_FAULT, stage=GRAPH_WRITE, first=number, count=1))
+
+
+def refused_reads(job: Step, first: int) -> Scenario:
+    return _during(job, Fault(kind=STORE_FAULT, stage=script.GRAPH_READ, first=first))
+
+
+def store_faults() -> st.SearchStrategy[Scenario]:
+    reads = st.builds(refused_reads, st.sampled_from(_PIPELINE[2:]), st.integers(1, 8))
+    return st.integers(1, 16).map(refused_write) | reads
+
+
+def limited_reads() -> st.SearchStrategy[Scenario]:
+    return st.builds(limited_read, st.sampled_from(READING_JOBS), first=st.integers(1, 4))
+
+
+def empty_reports() -> st.SearchStrategy[Scenario]:
+    return st.builds(spoiled, st.sampled_from(EMPTY_REPLIES), st.just("section"))
+
+
+def idle_run(*, wakes_at: int = 9, rounds: int = 3) -> Scenario:
+    """The run begins at midnight, and ends before anyone is awake."""
+    hours = {"active_hours": [wakes_at, wakes_at + 1, wakes_at + 2]}
+    steps = (*PREPARED, Start(max_rounds=rounds), AwaitEnd(), Close())
+    return Scenario(script=Script(replies={"agent-config": hours}), steps=steps)
+
+
+def idle_runs() -> st.SearchStrategy[Scenario]:
+    return st.builds(idle_run, wakes_at=st.integers(6, 21), rounds=st.integers(1, 5))
+
+
+def interrupted_jobs(*, profile: int = 1, section: int = 1) -> Scenario:
+    """The backend is killed during each job, at the given calls of their stages."""
+    later = Interrupt(job="prepare", call=profile), Interrupt(job="report", call=section)
+    return Scenario(steps=(Upload(), Interrupt(job="build"), *later), alone=True)
+
+
+def interruptions() -> st.SearchStrategy[Scenario]:
+    return st.builds(interrupted_jobs, profile=st.integers(1, 3), section=st.integers(1, 4))
+
+
+def interrupted_stop() -> Scenario:
+    steps = (*PREPARED, Start(), AwaitAgents(), Interrupt(job="stop"))
+    return Scenario(script=Script(pace=0.5), steps=steps, alone=True)
+
+
+def chunked(size: int, overlap: int, *, text: str = "ferry " * 30) -> Scenario:
+    """A build with these chunks. An ordinary one comes first, to load the backend's libraries."""
+    steps = (Upload(), Build(), Upload(), BuildInChunks(size=size, overlap=overlap))
+    return Scenario(documents=(Document(text=text),), steps=steps, alone=True)
+
+
+def full_overlaps() -> st.SearchStrategy[Scenario]:
+    return st.integers(100, 170).map(lambda size: chunked(size, size))
+
+
+def any_chunks() -> st.SearchStrategy[Scenario]:
+    """Any size and overlap. A chunk that ends with a sentence can be shorter than the overlap."""
+    texts = st.integers(0, 20).map(lambda words: "ferry " * words + "ends. " + "ferry " * 30)
+    return st.builds(chunked, st.integers(0, 150), st.integers(0, 200), text=texts)

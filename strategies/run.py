@@ -1,6 +1,6 @@
 """Runs that come to their end, and what a user does afterwards."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from hypothesis import strategies as st
 
@@ -22,8 +22,8 @@ from mirofish_contracts.core.steps import (
 from mirofish_contracts.pipeline.ranges import DOCUMENTED, HOURS, MINUTES
 
 Platform = Literal["parallel", "twitter", "reddit"]
-# Enough very long posts to fill a window from empty.
-_SWELLING_TURNS = 20
+# This many very long posts fill an empty context window.
+_TURNS_TO_FILL_WINDOW = 20
 
 
 def finished_run(
@@ -35,11 +35,10 @@ def finished_run(
     then: tuple[Step, ...] = (Interview(), Close()),
 ) -> Scenario:
     start = Start(max_rounds=rounds, platform=platform, graph_memory=graph_memory)
-    # Some stacks send their last posts to the graph only as the runner leaves.
+    # Some stacks send their last posts to the graph only when the runner exits.
     update = (AwaitGraphUpdate(),) if graph_memory else ()
-    return Scenario(
-        script=Script(agents=agents), steps=(*PREPARED, start, AwaitEnd(), *then, *update)
-    )
+    steps = (*PREPARED, start, AwaitEnd(), *then, *update)
+    return Scenario(script=Script(agents=agents), steps=steps)
 
 
 def finished_runs() -> st.SearchStrategy[Scenario]:
@@ -47,13 +46,13 @@ def finished_runs() -> st.SearchStrategy[Scenario]:
         finished_run,
         agents=st.integers(2, 6),
         rounds=st.integers(3, 8),
-        platform=st.sampled_from(("parallel", "twitter", "reddit")),
+        platform=st.sampled_from(get_args(Platform)),
         graph_memory=st.booleans(),
     )
 
 
 def long_run(limits: Limits, *, agents: int = 1, post_words: int = 0) -> Scenario:
-    """The longest legal plan, cut off once memory has had to show whether it is bounded."""
+    """The longest allowed run, capped once it must have shown whether agent memory is bounded."""
     hours = (limits.hours or DOCUMENTED[HOURS])[1]
     minutes = (limits.minutes_per_round or DOCUMENTED[MINUTES])[0]
     script = Script(
@@ -63,7 +62,7 @@ def long_run(limits: Limits, *, agents: int = 1, post_words: int = 0) -> Scenari
         window=limits.context_window,
         swell_after=limits.memory_turns,
     )
-    start = Start(max_rounds=limits.memory_turns + _SWELLING_TURNS)
+    start = Start(max_rounds=limits.memory_turns + _TURNS_TO_FILL_WINDOW)
     return Scenario(script=script, steps=(*PREPARED, start, AwaitEnd(or_level=True)))
 
 
@@ -72,7 +71,7 @@ def long_runs(limits: Limits, *, most_words: int = 40) -> st.SearchStrategy[Scen
 
 
 def chat_after(*reports: Literal["good", "failed"], padding: int = 0) -> Scenario:
-    """`padding` puts lines before the document's planted fact."""
+    """A chat after these reports. `padding` puts lines before the document's canary."""
     steps = PREPARED
     for number, outcome in enumerate(reports):
         report = Report(force=number > 0)

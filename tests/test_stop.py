@@ -16,8 +16,8 @@ from strategies.stop import (
 
 @pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
 def test_stop_moments(explore):
-    pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, provider="stall")]
-    explore(stop.stop_moments(), pinned=[*pinned, stop_at(1, provider="500")], examples=2)
+    pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, fault="stall")]
+    explore(stop.stop_moments(), pinned=[*pinned, stop_at(1, fault="500")], examples=2)
 
 
 @pytest.mark.contracts(

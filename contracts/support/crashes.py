@@ -1,4 +1,4 @@
-"""Which input a crash is due to, and crashes that a scenario met on its way to something else."""
+"""Attributes a crash to its cause: the input under test, an injected fault, or the stack."""
 
 from collections.abc import Collection, Iterator
 
@@ -12,24 +12,24 @@ from mirofish_contracts.core.steps import Together
 def refusal_of_input(
     history: History, act: Act, place: str = "", *, stages: Collection[str] = ()
 ) -> Held | Broken | Unsure:
-    """As `refusal`, unless the step may have failed over another input than the contract's own.
+    """Judges a failed step as `refusal` does, unless an unusual reply may have caused the failure.
 
-    `stages` are those whose odd replies are the contract's own input.
+    Unusual replies of the given `stages` are the contract's own input, and excuse nothing.
     """
     script = history.scenario.script
     for call in reversed(history.calls):
-        is_odd = call.fault or call.stage in (*script.replies, *script.verbatim)
-        # We answer a call that we do not know with a placeholder, which a job may trip over.
-        is_odd = is_odd or (call.stage == UNRECOGNISED and call.at >= act.began)
-        if is_odd and call.at <= act.ended and call.stage not in stages:
+        is_scripted = call.fault or call.stage in (*script.replies, *script.verbatim)
+        # An unrecognised call is answered with a placeholder, which can break a job.
+        is_placeholder = call.stage == UNRECOGNISED and call.at >= act.began
+        if (is_scripted or is_placeholder) and call.at <= act.ended and call.stage not in stages:
             remedy = "`doctor` proposes a rule" if call.stage == UNRECOGNISED else "Try without it"
-            seen = f"the {act.step.name} failed after an odd {call.stage} reply: {act.detail}"
+            seen = f"the {act.step.name} failed after an unusual {call.stage} reply: {act.detail}"
             return Unsure(f"{seen}. {remedy}")
     return refusal(act, place)
 
 
 def unprovoked_crashes(history: History) -> Iterator[tuple[Act, Exchange]]:
-    """What an odd reply or a fault provokes is for the contract that asked for it."""
+    """Yields the crashes that came before any fault or unusual reply could explain them."""
     for act in history.acts:
         provoked = any(call.fault and call.at <= act.ended for call in history.calls)
         if provoked or history.scenario.script.replies or history.scenario.script.verbatim:
@@ -40,5 +40,5 @@ def unprovoked_crashes(history: History) -> Iterator[tuple[Act, Exchange]]:
 
 
 def follows_a_race(history: History, act: Act) -> bool:
-    """Or is a part of one."""
+    """Whether the act is one of several concurrent calls, or comes after such calls."""
     return any(race.began <= act.began for race in history.acts_of(Together))

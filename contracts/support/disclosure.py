@@ -1,7 +1,7 @@
-"""Whether a stack owns up to trouble, in whatever field and language.
+"""Decides whether a stack admits a failure, in any field and any language.
 
-An admission carries an error or the word that was planted in the fault. Or it is something that
-the same stack's healthy answer does not say, with evidence that it is about the trouble.
+An admission is an error, or the fault's canary, or something that the same stack does not say on
+the happy path and that is evidently about the failure.
 """
 
 import contextlib
@@ -9,11 +9,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from contracts.support.evidence import Trouble, figures_in
+from contracts.support.evidence import KnownFailure, figures_in, is_measurement
 from contracts.support.schema import documented_fields
-from mirofish_contracts.core.contract import Unsure
+from mirofish_contracts.core.contract import Broken, Finding, Held, Unsure
 from mirofish_contracts.core.data import values_in
 from mirofish_contracts.core.history import Act, Exchange, HappyPathAnswers, History
 from mirofish_contracts.core.json_values import mapping
@@ -23,15 +24,15 @@ from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canaries_in
 
 Path = tuple[str, ...]
-"""The keys that lead to a value. A list's items share the step `[]`."""
+"""The keys that lead to a value. A list's items share the key `[]`."""
 
 _UNCLEAR = (
     "the stack says something that may or may not be about that. "
     "To admit it, quote the error, count what was lost, or set a flag"
 )
-_NO_HEALTHY_RUN = (
-    "no healthy run beside it shows whether the fork's own fields admit that. "
-    "Inspect it together with one"
+_NOTHING_TO_COMPARE = (
+    "only a run without errors can show whether the fork's own fields admit that. "
+    "Inspect this run together with one"
 )
 
 _NOT_VIEWS = (routes.ENVIRONMENT, routes.ACTIONS)
@@ -44,79 +45,90 @@ _SHORTEST_ECHO = 5
 
 
 def admits_trouble(history: History, *acts: Act, figure: int | None = None) -> bool | None:
-    """Whether any view that the acts read owns up. None where that cannot be told.
+    """Whether any view that the acts read admits a failure. None if that is unclear.
 
-    Past runs may have no healthy one beside them. Then only the `figure` of what was lost shows
-    that a field of a fork's own is about the loss.
+    A past run may have no good run to compare with. Then a fork's own field counts only if it
+    holds the `figure` of what was lost.
     """
-    healthy, trouble = _Comparison(history, acts), Trouble.of(history, acts, figure)
-    told: list[bool | None] = []
+    comparison, failure = _Comparison(history, acts), KnownFailure.of(history, acts, figure)
+    signs: list[bool | None] = []
     for key, view in _views(acts):
         if view.reason or ERROR_WORD in str(view.body):
             return True
         if key in history.healthy.answers:
-            told += [trouble.is_told_by(*news) for news in healthy.news_in(key, view)]
+            signs += [failure.is_reported_by(*new) for new in comparison.new_values(key, view)]
         elif history.stored:
-            told += [
+            signs += [
                 str(figure) in _figures(value) or None
                 for path, value in _leaves(view.data)
-                if _is_own(path[:1])
-                and _said(value)
-                and trouble.is_told_by(path, _parsed(value), []) is not False
+                if _is_added(path[:1])
+                and _has_content(value)
+                and failure.is_reported_by(path, _parsed(value), []) is not False
             ]
-    return any(told) or (None if None in told else False)
+    return any(signs) or (None if None in signs else False)
+
+
+def unless_admitted(
+    history: History, broken: Broken, *acts: Act, figure: int | None = None
+) -> Finding:
+    """Returns the violation, unless the acts' views admit the loss that it describes, or might."""
+    admitted = admits_trouble(history, *acts, figure=figure)
+    if admitted is False:
+        return replace(broken, seen=f"{broken.seen}, and the stack gives no error or warning")
+    return Held(broken.place) if admitted else unclear(history, broken.seen)
 
 
 def unclear(history: History, loss: str) -> Unsure:
-    """The verdict where `admits_trouble` cannot tell."""
+    """The finding for a loss that the stack may or may not have admitted."""
     is_alone = history.stored and not history.healthy.answers
-    return Unsure(f"{loss}, and {_NO_HEALTHY_RUN if is_alone else _UNCLEAR}")
+    return Unsure(f"{loss}, and {_NOTHING_TO_COMPARE if is_alone else _UNCLEAR}")
 
 
 def silence(history: History, act: Act) -> dict[str, float]:
-    """The extent of a job's loss, by which a known one that goes silent fails the gate."""
+    """The extent of a job's loss. A known loss that is no longer reported fails the gate."""
     is_reported = act.outcome == "failed" or admits_trouble(history, act)
     return {"reported (1) or silent (2)": 1 if is_reported else 2}
 
 
 def admits_loss(history: History, act: Act, lost: Collection[object]) -> bool | None:
-    """Whether the act's views own up to losing those things of a world. None where unsure.
+    """Whether the act's views admit losing these canaries. None if that is unclear.
 
-    A world has other input than the healthy run, so a fork's own remarks on it differ anyway.
+    The input differs from the happy path's, so a fork's own remarks on it differ anyway.
     """
-    healthy, doubtful = _Comparison(history, [act]), False
-    trouble = Trouble.of(history, [act], len(lost))
+    comparison, doubtful = _Comparison(history, [act]), False
+    failure = KnownFailure.of(history, [act], len(lost))
     missing = {each for thing in lost for each in canaries_in(thing)}
     for key, view in _views([act]):
         if view.reason:
             return True
         now, usual = _by_path(view.body), _by_path(*history.healthy.answers.get(key, []))
-        for path, value, values in healthy.news_in(key, view):
+        for path, value, values in comparison.new_values(key, view):
             if named := set(canaries_in(now[path])):
-                # What holds things that arrived is content.
+                # A field that also holds canaries that arrived is content, not an admission.
                 if named <= missing:
                     return True
-            elif not _is_own(_field(path)) or not any(map(_is_remark, usual.get(path, []))):
-                if told := trouble.is_told_by(path, value, values):
+            elif not _is_added(_field(path)) or not any(map(_is_remark, usual.get(path, []))):
+                if reported := failure.is_reported_by(path, value, values):
                     return True
-                doubtful |= told is None
-            elif not trouble.is_measured_by(path, value):
-                # A list of remarks that were replaced follows the input. One that grew may not.
+                doubtful |= reported is None
+            elif not is_measurement(path, value):
+                # Remarks that were replaced just follow the input. An added one may not.
                 doubtful |= "[]" not in path or all(each in now[path] for each in usual[path])
     return None if doubtful else False
 
 
 def states_figures(history: History, act: Act) -> bool:
     """Whether the stack's own words or numbers in a result differ from the happy path's."""
-    healthy, trouble = _Comparison(history, [act], figures=True), Trouble.of(history, [act])
+    comparison = _Comparison(history, [act], figures=True)
     return any(
-        not trouble.is_measured_by(path, value)
+        not is_measurement(path, value)
         for key, view in _views([act])
-        for path, value, _ in healthy.news_in(key, view)
+        for path, value, _ in comparison.new_values(key, view)
     )
 
 
 def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
+    """Yields the answers that could admit something, each with its key on the happy path."""
     for act in acts:
         for answer in act.last_answers():
             if answer.accepted and answer.data and answer.route not in _NOT_VIEWS:
@@ -124,16 +136,18 @@ def _views(acts: Iterable[Act]) -> Iterator[tuple[str, Exchange]]:
 
 
 class _Comparison:
+    """Finds what an answer says that the same stack's answers on the happy path do not."""
+
     def __init__(self, history: History, acts: Iterable[Act], *, figures: bool = False) -> None:
         self._history, self._with_figures = history, figures
-        said = list(values_in([_parsed(reply) for reply in history.healthy.replies]))
-        self._model_fields = {name for each in said for name in mapping(each)}
-        self._model_texts = {v for v in said if isinstance(v, str) and len(v) >= _SHORTEST_ECHO}
+        replied = list(values_in([_parsed(reply) for reply in history.healthy.replies]))
+        self._model_fields = {name for each in replied for name in mapping(each)}
+        self._model_texts = {v for v in replied if isinstance(v, str) and len(v) >= _SHORTEST_ECHO}
         scenario = history.scenario
         given = [scenario.request, *(f"{each.name} {each.text}" for each in scenario.documents)]
         calls = [c for act in acts for c in history.calls if act.began <= c.at <= act.ended]
         self._echoes = self._terms([*given, *(_parsed(call.reply) for call in calls)])
-        # What differs even between two healthy answers means nothing.
+        # What differs even between two answers on the happy path means nothing.
         self._volatile = {
             (key, path)
             for key, (first, *others) in history.healthy.answers.items()
@@ -142,29 +156,27 @@ class _Comparison:
             if self._terms(values) != self._terms(other.get(path, values))
         }
 
-    def news_in(self, key: str, view: Exchange) -> Iterator[tuple[Path, Any, list[Any]]]:
-        """Each value that the healthy answers lack, with its path and their values there."""
+    def new_values(self, key: str, view: Exchange) -> Iterator[tuple[Path, Any, list[Any]]]:
+        """Yields each new value, with its path and the happy path's values there."""
         bodies = self._history.healthy.answers.get(key)
         if not bodies:
             return
         usual, state = _by_path(*bodies), self._history.state(view)
-        settled = state not in (*WORKING, *LIVE) or state == state_of(
-            mapping(bodies[0].get("data"))
-        )
-        # A run is walked only once, so the other routes must tell of a fork's own fields.
-        volatile = {path for its, path in self._volatile if its == key or _is_own(_field(path))}
+        usual_state = state_of(mapping(bodies[0].get("data")))
+        # MiroFish's own fields differ anyway during a job, and between two past runs.
+        only_fork_fields = self._history.stored or state in {*WORKING, *LIVE} - {usual_state}
+        # The happy path has one run only, so other routes must show which of a fork's fields vary.
+        volatile = {path for at, path in self._volatile if at == key or _is_added(_field(path))}
         for path, value in _leaves(view.body):
             if path in volatile or self._model_fields.intersection(_field(path)):
                 continue
-            # A view of work in progress differs anyway, in the fields that MiroFish has. So do two
-            # past runs, which had different input.
-            if (not settled or self._history.stored) and not _is_own(path[1:2] or path):
+            if only_fork_fields and not _is_added(path[1:2] or path):
                 continue
             now, before = _parsed(value), [_parsed(each) for each in usual.get(path, [])]
-            if self._is_news(path, now, before):
+            if self._is_new(path, now, before):
                 yield path, now, before
 
-    def _is_news(self, path: Path, value: Any, usual: list[Any]) -> bool:
+    def _is_new(self, path: Path, value: Any, usual: list[Any]) -> bool:
         if isinstance(value, str):
             holds_answer = ANSWER_WORD in value or REPORT_FACT in value
             # A field for the model's text may hold a fallback's instead, which admits nothing.
@@ -174,13 +186,13 @@ class _Comparison:
             zeros = [figures_in(each).count(0) for each in usual if isinstance(each, str)]
             has_risen = bool(zeros) and figures_in(value).count(0) < min(zeros)
             return has_risen or bool(self._terms([value]) - self._terms(usual) - self._echoes)
-        if not _is_own(_field(path)) or value is None or path[-1].endswith("_id"):
+        if not _is_added(_field(path)) or value is None or path[-1].endswith("_id"):
             return False
         if self._with_figures:
             return value not in usual
         if not any(usual):
             return bool(value) or (path[-1] == "[]" and not usual)
-        # All was well, or whole, and now is not.
+        # A flag that was true, or a share that was 1, has fallen.
         was_whole = all(each is True or (type(each) is float and each == 1) for each in usual)
         return was_whole and isinstance(value, int | float) and 0 <= value < 1
 
@@ -189,28 +201,30 @@ class _Comparison:
         return any(any(t in each for t in self._model_texts) for each in texts)
 
     def _terms(self, values: Iterable[Any]) -> set[str]:
+        """The word stems in the values, and their figures if those are compared."""
         leaves = [leaf for value in values for _, leaf in _leaves(value)]
         text = _VARIABLE.sub(" ", " ".join(each for each in leaves if isinstance(each, str)))
         words = {word[:_STEM] for word in re.findall(r"[^\W\d_]+", text.casefold())}
         return words.union(*map(_figures, leaves)) if self._with_figures else words
 
 
-def _is_own(names: Iterable[str]) -> bool:
-    """Whether the names are a fork's own. MiroFish's counts and flags keep their meaning."""
+def _is_added(names: Iterable[str]) -> bool:
+    """Whether the fields are a fork's additions. MiroFish's own keep their usual meaning."""
     return documented_fields().isdisjoint(names)
 
 
 def _field(path: Path) -> Path:
+    """The last named key of a path, if it has one."""
     return tuple(name for name in path if name != "[]")[-1:]
 
 
-def _said(value: Any) -> bool:
+def _has_content(value: Any) -> bool:
     value = _parsed(value)
     return bool(_VARIABLE.sub("", value).strip() if isinstance(value, str) else value)
 
 
 def _is_remark(value: Any) -> bool:
-    return isinstance(_parsed(value), str) and _said(value)
+    return isinstance(_parsed(value), str) and _has_content(value)
 
 
 def _figures(value: Any) -> set[str]:
@@ -219,7 +233,7 @@ def _figures(value: Any) -> set[str]:
 
 
 def _parsed(value: Any) -> Any:
-    """Numbers and flags come as text too, and the model's replies hold JSON."""
+    """Parses a string that holds JSON, as model replies and some numbers and flags do."""
     if isinstance(value, str):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)

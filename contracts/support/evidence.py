@@ -1,14 +1,14 @@
-"""Whether something new in an answer is about the trouble that the scenario caused.
+"""Decides whether a new value in an answer is about the failure that the scenario caused.
 
-Quotes of the error, counts of what was lost and flags show that in any language. Words are a
-further hint, in the languages that forks are known to use. What has neither is undecided.
+A quote of the error, a count of what was lost or a flag shows that in any language. Keywords are a
+further hint, in the languages that forks are known to use. A value with neither is undecided.
 """
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from mirofish_contracts.core.history import Act, History
 
@@ -47,7 +47,7 @@ _ABSENT = _any_of(
     r"no\b not\b none\b nobody nothing never without only zero idle kein nicht ohne aucun sans",
     r"ning[uú]n sin\b nenhum sem\b 没有 无 未 仅 \bне\b \bнет\b \bни\b \bбез\b только ません 없",
 )
-# Names of what differs between jobs for reasons of its own.
+# Names of values that differ between any two jobs.
 _MEASUREMENT = _any_of(
     r"duration elapsed latenc took tim(?:e|es|ing|ings|estamp)\b(?!.config) runtime uptime",
     r"date\b at$ ts\b",
@@ -65,8 +65,8 @@ _LONGEST_FAULT_NAME = 20
 
 
 @dataclass(frozen=True)
-class Trouble:
-    """What the suite knows of the trouble in some acts, and so what an admission could cite."""
+class KnownFailure:
+    """What the suite knows of a failure, and so what an answer that admits it could cite."""
 
     quotes: frozenset[str]
     statuses: frozenset[int]
@@ -76,7 +76,7 @@ class Trouble:
     durations: tuple[float, ...]
 
     @classmethod
-    def of(cls, history: History, acts: Sequence[Act], lost: int | None = None) -> "Trouble":
+    def of(cls, history: History, acts: Sequence[Act], lost: int | None = None) -> Self:
         ended = max((act.ended for act in acts), default=0)
         calls = [c for c in history.calls if c.at <= ended and (c.fault or c.status != 200)]
         population = history.scenario.script.agents
@@ -97,51 +97,44 @@ class Trouble:
             durations=() if history.stored else tuple(act.ended - act.began for act in acts),
         )
 
-    def is_told_by(self, path: Sequence[str], value: Any, usual: Sequence[Any]) -> bool | None:
-        """Whether a value that the healthy answers lack is about it. None if that is unclear."""
+    def is_reported_by(self, path: Sequence[str], value: Any, usual: Sequence[Any]) -> bool | None:
+        """Whether a value that the happy path lacks is about the failure. None if unclear."""
         name = _name(path)
         if _DEGRADED.search(name) or _FAILED.search(name):
             return True
         if isinstance(value, str):
             if path[-1] in ("status", "runner_status"):
                 return True
-            told = self._is_in_text(value.casefold(), str(usual).casefold())
-            return told or (False if self.is_measured_by(path, value) else told)
-        if self.is_measured_by(path, value):
+            reported = self._is_in_text(value.casefold(), str(usual).casefold())
+            return False if reported is None and is_measurement(path, value) else reported
+        if is_measurement(path, value):
             return False
         if _NOTICES.search(name):
             return None
         if isinstance(value, bool) or any(usual):
-            return True  # A flag that turned, or a share that is no longer whole.
+            return True  # A flag that flipped, or a share that fell below 1.
         if value in self.figures | self.statuses:
             return None if self._is_duration(value) else True
         return False if self._is_duration(value) else None
 
-    def is_measured_by(self, path: Sequence[str], value: Any) -> bool:
-        """Whether it is a timing, an id, a token count or the like."""
-        name = _name(path)
-        if _COVERAGE.search(name):
-            return False
-        is_no_count = type(value) in (int, float) and value > 1 and (value % 1 or value > 1e9)
-        return bool(_MEASUREMENT.search(name) or is_no_count)
-
     def _is_in_text(self, text: str, usual: str) -> bool | None:
-        def says(words: re.Pattern[str]) -> bool:
+        def has_new(words: re.Pattern[str]) -> bool:
             return bool({*words.findall(text)} - {*words.findall(usual)})
 
         figures = figures_in(text)
-        if says(_DEGRADED) or self.statuses & {*figures} or any(q in text for q in self.quotes):
+        is_quoted = self.statuses & {*figures} or any(quote in text for quote in self.quotes)
+        if is_quoted or has_new(_DEGRADED):
             return True
         counts = [each for each in figures if each in self.figures]
         # A small figure or the population turns up anywhere. "3 of 3" does not.
         if len(counts) > len({*counts}) or any(2 < each != self.population for each in counts):
             return True
-        if says(_FAILED) and (counts or _SUBJECT.search(text) or not self.statuses):
+        if has_new(_FAILED) and (counts or _SUBJECT.search(text) or not self.statuses):
             return True
         if _FAILED.search(text) and counts and figures_in(usual).count(0) > figures.count(0):
             return True
-        # Where the trouble is that something is absent, there is no error to quote.
-        if says(_ABSENT) and not self.statuses and (counts or not self.figures):
+        # If the failure is that something is absent, there is no error to quote.
+        if has_new(_ABSENT) and not self.statuses and (counts or not self.figures):
             return True
         return False if _SLOW.search(text) else None
 
@@ -151,6 +144,13 @@ class Trouble:
             for seconds in self.durations
             for scale in ((1, 1000) if value >= 100 else (1,))
         )
+
+
+def is_measurement(path: Sequence[str], value: Any) -> bool:
+    """Whether a value is a timing, an id, a token count or the like."""
+    name = _name(path)
+    cannot_be_count = type(value) in (int, float) and value > 1 and (value % 1 or value > 1e9)
+    return not _COVERAGE.search(name) and bool(_MEASUREMENT.search(name) or cannot_be_count)
 
 
 def figures_in(text: str) -> list[int]:

@@ -1,33 +1,23 @@
 """The jobs of the pipeline: which calls each made, and whether the model's answer survived."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from contracts.support.runs import work_of
+from mirofish_contracts.core import script
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.json_values import mapping, rows
-from mirofish_contracts.core.script import (
-    DEFAULT_HOURS,
-    ENTITY_TYPE,
-    EVENT_WORD,
-    GRAPH_FACT,
-    PERSONA_WORD,
-    PREPARE_STAGES,
-    REPORT_FACT,
-    REPORT_STAGES,
-    SECTION_TITLES,
-    SENTIMENT,
-)
 from mirofish_contracts.core.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.ranges import HOURS
 
-JOB_STAGES: dict[type[Step], tuple[str, ...]] = {
+_STAGES: dict[type[Step], tuple[str, ...]] = {
     Upload: ("ontology",),
     Build: ("extraction",),
-    Prepare: PREPARE_STAGES,
+    Prepare: script.PREPARE_STAGES,
     AwaitEnd: ("agent",),
-    Report: REPORT_STAGES,
+    Report: script.REPORT_STAGES,
     Chat: ("chat",),
 }
 BOUNDARIES: dict[type[Step], str] = {
@@ -40,29 +30,21 @@ BOUNDARIES: dict[type[Step], str] = {
 }
 
 
-def jobs(history: History) -> list[tuple[Act, list[Call]]]:
-    """The first act of each job, with the calls that it made."""
-    found = []
-    for kind, stages in JOB_STAGES.items():
+def jobs(history: History) -> Iterator[tuple[Act, list[Call]]]:
+    """Yields the first act of each job, with the calls that it made."""
+    for kind, stages in _STAGES.items():
         if (act := history.act(kind)) and act.outcome != "skipped":
             began = 0 if kind is AwaitEnd else act.began
-            found.append(
-                (act, [c for c in history.calls_at(*stages) if began <= c.at <= act.ended])
-            )
-    return found
+            yield act, [call for call in history.calls_at(*stages) if began <= call.at <= act.ended]
 
 
 def job_name(act: Act) -> str:
     return "run" if isinstance(act.step, AwaitEnd) else act.step.name
 
 
-def entity_types(upload: Act) -> list[Any]:
+def _entity_types(upload: Act) -> list[Any]:
     ontology = mapping(upload.data(routes.UPLOAD).get("ontology"))
     return [row["name"] for row in rows(ontology.get("entity_types")) if row.get("name")]
-
-
-def node_count(build: Act) -> int:
-    return len(rows(build.data(routes.GRAPH).get("nodes")))
 
 
 def personas_of(prepare: Act) -> list[dict[str, Any]]:
@@ -70,10 +52,12 @@ def personas_of(prepare: Act) -> list[dict[str, Any]]:
 
 
 def published_text(report: Act) -> str:
+    """The report's Markdown, or else its sections."""
     return str(report.data(routes.REPORT).get("markdown_content") or report_text(report))
 
 
 def report_text(report: Act) -> str:
+    """The report's Markdown and its sections together."""
     data = report.data(routes.REPORT)
     sections = rows(mapping(data.get("outline")).get("sections"))
     parts = [data.get("markdown_content"), *(section.get("content") for section in sections)]
@@ -81,35 +65,55 @@ def report_text(report: Act) -> str:
 
 
 def what_was_lost(history: History, act: Act, stage: str) -> str:
-    """How a finished job's result lacks the model's good answer at one stage, or nothing."""
-    script, config = history.scenario.script, act.data(routes.CONFIG)
+    """Says what a finished job's result lacks of the model's answer at one stage, if anything."""
+    agents, config = history.scenario.script.agents, act.data(routes.CONFIG)
     match stage:
-        case "ontology" if ENTITY_TYPE.lower() not in str(entity_types(act)).lower():
+        case "ontology" if script.ENTITY_TYPE.lower() not in str(_entity_types(act)).lower():
             return "the ontology lacks the model's entity types"
         case "extraction":
             nodes = rows(act.data(routes.GRAPH).get("nodes"))
             found = sum(history.marker in str(each.get("name")).lower() for each in nodes)
-            if found < script.agents:
-                return f"the graph has {found} of {script.agents} entities"
-            if script.agents > 1 and GRAPH_FACT not in str(act.data(routes.GRAPH)):
+            if found < agents:
+                return f"the graph has {found} of {agents} entities"
+            if agents > 1 and script.GRAPH_FACT not in str(act.data(routes.GRAPH)):
                 return "the graph lacks the model's facts"
         case "profile":
-            if sum(PERSONA_WORD in json.dumps(each) for each in personas_of(act)) < script.agents:
-                return "a profile lacks the model's persona"
+            if sum(script.PERSONA_WORD in json.dumps(each) for each in personas_of(act)) < agents:
+                return "an agent lacks the model's persona"
         case "time-config":
-            answered = script.replies.get(stage, {}).get(HOURS, DEFAULT_HOURS)
+            reply = history.scenario.script.replies.get(stage, {})
+            answered = reply.get(HOURS, script.DEFAULT_HOURS)
             if (stored := mapping(config.get("time_config")).get(HOURS)) != answered:
                 return f"the model answered {answered} hours, and {stored} were stored"
-        case "event-config" if EVENT_WORD not in str(config.get("event_config")):
+        case "event-config" if script.EVENT_WORD not in str(config.get("event_config")):
             return "the stored events lack the model's opening post"
         case "agent-config":
             stored = [row.get("sentiment_bias") for row in rows(config.get("agent_configs"))]
-            if stored.count(SENTIMENT) < script.agents:
+            if stored.count(script.SENTIMENT) < agents:
                 return "an agent's stored settings are not the model's"
         case "agent" if lost := work_of(history, act).lost_turns:
             return f"{lost} of the agents' turns were given up"
-        case "outline" if SECTION_TITLES[-1] not in json.dumps(act.data(routes.REPORT)):
+        case "outline" if script.SECTION_TITLES[-1] not in json.dumps(act.data(routes.REPORT)):
             return "the report lacks the model's outline"
-        case "section" if published_text(act).count(REPORT_FACT) < len(SECTION_TITLES):
-            return "the report lacks the model's text"
+        case "section":
+            if published_text(act).count(script.REPORT_FACT) < len(script.SECTION_TITLES):
+                return "the report lacks the model's text"
+    return ""
+
+
+def why_unusable(history: History, act: Act, bad_reply: Call) -> str:
+    """Says why the result of a job that succeeded is of no use, if that is so."""
+    match act.step:
+        case Upload() if not _entity_types(act):
+            return "the ontology has no named entity type"
+        # An empty answer is a valid way to say that a text names nobody.
+        case Build() if bad_reply.fault not in ("empty-object", "empty-list", "missing-field"):
+            if history.scenario.script.agents and not rows(act.data(routes.GRAPH).get("nodes")):
+                return "the graph is empty"
+        case Prepare() if not personas_of(act):
+            return "there is no persona"
+        case Report():
+            outline = act.data(routes.REPORT).get("outline")
+            if outline is not None and not rows(mapping(outline).get("sections")):
+                return "the report has no section"
     return ""
