@@ -1,4 +1,4 @@
-"""A real Chromium on small pages that keep or break the contracts in other ways than ours."""
+"""A real Chromium on small pages that keep or break the contracts unlike the reference stack."""
 
 import base64
 import contextlib
@@ -16,15 +16,18 @@ import pytest
 from contracts import ui
 from mirofish_contracts.core import redaction
 from mirofish_contracts.core.contract import Broken, Held
+from mirofish_contracts.core.errors import OutOfTime
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Script
 from mirofish_contracts.core.settings import Browser, Settings, Timing
 from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
 from mirofish_contracts.core.steps.browser import FindStop, OpenBrowser, OpenRun
 from mirofish_contracts.core.waiting import until
-from mirofish_contracts.drivers.browser.errors import TooSlow, Trouble
+from mirofish_contracts.drivers.browser.chromium import Chromium
 from mirofish_contracts.drivers.browser.frontend import find_chromium
-from mirofish_contracts.drivers.browser.proxy import Gateway
+from mirofish_contracts.drivers.browser.proxy import Proxy
+from mirofish_contracts.drivers.browser.tab import Tab
+from mirofish_contracts.drivers.errors import StepFailed
 from mirofish_contracts.drivers.player import play
 from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
@@ -143,7 +146,7 @@ def program():
     return find_chromium(Browser()) or pytest.skip("there is no Chromium on PATH")
 
 
-class View:
+class StackWithSettings:
     """One stack under other browser settings."""
 
     def __init__(self, stack, **browser):
@@ -156,7 +159,7 @@ class View:
 
 @pytest.fixture(scope="module")
 def judged(program):
-    """Plays a scenario on a page, before a backend that lets a long run through."""
+    """The findings of each case, against a backend that accepts a long run."""
     settings = Settings(defects=("unclamped-horizon",), timing=Timing(notice=5, quiet=1.5))
     model = ScriptedModel(settings)
     provider = ProviderServer(model)
@@ -164,8 +167,8 @@ def judged(program):
 
     def judge(contract, scenario, page, **locators):
         with serving(f"{HEAD}{page}") as pages:
-            view = View(stack, url=page and pages.url, locators=locators)
-            with play(scenario, view, model, lambda: math.inf) as session:
+            changed = StackWithSettings(stack, url=page and pages.url, locators=locators)
+            with play(scenario, changed, model, lambda: math.inf) as session:
                 return contract(session.history)
 
     with ThreadPoolExecutor(len(CASES) + 2) as pool:
@@ -189,23 +192,20 @@ def test_a_page_is_judged_by_what_it_does(judged, name):
 
 def test_a_locator_is_used_and_a_wrong_one_is_named(judged):
     assert judged["#halt"].result() == [Held()]
-    [doubt] = judged["#absent"].result()
-    assert "browser.locators.stop" in doubt.reason
+    [unsure] = judged["#absent"].result()
+    assert "browser.locators.stop" in unsure.reason
 
 
 @pytest.fixture(scope="module")
 def tab_on(program):
-    from mirofish_contracts.drivers.browser.chromium import Chromium
-    from mirofish_contracts.drivers.browser.tab import Tab
-
     @contextlib.contextmanager
-    def tab_on(page, wanted=lambda: True):
+    def tab_on(page, check_time=lambda: None):
         with serving(page) as pages:
-            gateway = Gateway(pages.url, pages.url, {})
-            with contextlib.closing(Tab(chromium, gateway, 60, wanted)) as tab:
+            proxy = Proxy(pages.url, pages.url, {})
+            with contextlib.closing(Tab(chromium, proxy, {}, check_time)) as tab:
                 tab.open("/")
                 yield tab
-            gateway.stop()
+            proxy.close()
 
     with contextlib.closing(Workspace()) as workspace:
         chromium = Chromium(program, workspace.environment(), 60)
@@ -221,21 +221,26 @@ def test_a_page_reaches_no_other_server(tab_on):
           .then(() => document.body.append("over"));
         </script>"""
         with tab_on(page) as tab:
-            tab.until(lambda: "over" in tab.text(), "the page's requests never ended")
-    assert other.url.removeprefix("http://") in tab.gateway.refused
+            tab.expect(lambda: "over" in tab.text(), "the page's requests never ended")
+    assert other.url.removeprefix("http://") in tab.proxy.refused
     assert other.asked == []
 
 
-def test_a_frozen_page_is_given_up_and_harms_no_other(tab_on):
+def test_a_frozen_page_is_interrupted_and_harms_no_other(tab_on):
     late = threading.Event()
+
+    def check_time():
+        if late.is_set():
+            raise OutOfTime("the time budget ended")
+
     page = "<button onclick=\"fetch('/api/freeze'); setTimeout(() => { for (;;); })\">Go</button>"
-    with tab_on(page, lambda: not late.is_set()) as tab, ThreadPoolExecutor() as pool:
+    with tab_on(page, check_time) as tab, ThreadPoolExecutor() as pool:
         pressing = pool.submit(tab.press, tab.controls()[0])
         assert until(lambda: tab.traffic, 60)
         with tab_on("<p>alive") as neighbour:
             assert neighbour.text() == "alive"
         late.set()
-        assert isinstance(pressing.exception(), TooSlow)
+        assert isinstance(pressing.exception(), OutOfTime)
 
 
 # Each shows `A` and `B`, the halves of a secret, in another way.
@@ -263,11 +268,11 @@ def test_a_screenshot_shows_no_secret_and_changes_nothing(tab_on):
     for secret in SECRETS:
         with tab_on(showing(WAYS_TO_SHOW, secret)) as tab:
             text = tab.text()
-            tab._run(tab._page.evaluate("window.changed = false"))
+            tab.run(tab._page.evaluate("window.changed = false"))
             pictures.append(tab.screenshot())
             assert secret in text == tab.text()
-            assert not tab._run(tab._page.evaluate("window.changed"))
-            tab._run(tab._page.evaluate("note.textContent = 'Something else'"))
+            assert not tab.run(tab._page.evaluate("window.changed"))
+            tab.run(tab._page.evaluate("note.textContent = 'Something else'"))
             assert tab.screenshot() != pictures[-1]
     assert base64.b64decode(pictures[0]).startswith(b"\x89PNG")
     assert pictures[0] == pictures[1]
@@ -288,10 +293,11 @@ def test_there_is_no_screenshot_where_a_secret_cannot_be_covered(tab_on, page):
 
 
 def test_a_program_that_is_no_browser_is_named(program):
-    from mirofish_contracts.drivers.browser.chromium import Chromium
-
     no_browser = shutil.which("false")
-    with pytest.raises(Trouble, match=r"browser\.chromium"), Chromium(no_browser, {}, 60).in_use():
+    with (
+        pytest.raises(StepFailed, match=r"browser\.chromium"),
+        Chromium(no_browser, {}, 60).in_use(),
+    ):
         pass
 
 

@@ -9,8 +9,8 @@ from test_browser import serving
 
 from mirofish_contracts.core.settings import Browser, Settings
 from mirofish_contracts.drivers.browser import frontend
-from mirofish_contracts.drivers.browser.errors import Trouble
-from mirofish_contracts.drivers.browser.proxy import ORIGIN, Gateway
+from mirofish_contracts.drivers.browser.proxy import ORIGIN, Proxy
+from mirofish_contracts.drivers.errors import StepFailed
 from mirofish_contracts.stack.base import Stack
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="there is no node on PATH")
@@ -42,7 +42,7 @@ def install_vite(stack, program):
     path.write_text(program)
 
 
-def test_each_lack_is_named_with_its_remedy(stack, monkeypatch):
+def test_each_missing_tool_is_named_with_its_remedy(stack, monkeypatch):
     assert f"Install them in {stack.checkout / 'frontend'}" in frontend.missing(stack)
     (stack.checkout / "frontend/node_modules").mkdir()
     assert "do not include Vite" in frontend.missing(stack)
@@ -64,34 +64,34 @@ def test_the_frontend_is_built_once_and_outside_the_checkout(stack):
     assert frontend.missing(stack) is None
     # A second build would fail, since its folders exist.
     for _ in range(2):
-        assert (frontend.pages_of(stack, ORIGIN) / "index.html").read_text() == ORIGIN
+        assert (frontend.pages_of(stack) / "index.html").read_text() == ORIGIN
     assert set(stack.checkout.rglob("*")) == files
 
 
 @needs_node
 def test_a_failed_build_quotes_the_cause(stack):
     install_vite(stack, "console.error('App.vue has no end tag'); process.exit(1)")
-    with pytest.raises(Trouble, match=r"App\.vue has no end tag"):
-        frontend.pages_of(stack, ORIGIN)
+    with pytest.raises(StepFailed, match=r"App\.vue has no end tag"):
+        frontend.pages_of(stack)
 
 
 def test_an_address_with_no_ui_is_named(stack):
     stack.settings = Settings(browser=Browser(url=stack.url))
-    with pytest.raises(Trouble, match=r"fix browser\.url"):
-        frontend.pages_of(stack, ORIGIN)
+    with pytest.raises(StepFailed, match=r"fix browser\.url"):
+        frontend.pages_of(stack)
 
 
-def test_the_gateway_serves_the_build_and_the_stack_and_nothing_else(tmp_path):
+def test_the_proxy_serves_the_build_and_the_stack_and_nothing_else(tmp_path):
     (tmp_path / "built").mkdir()
     (tmp_path / "built/index.html").write_text("the page")
     (tmp_path / "beside").write_text("not a page")
     with serving("the stack") as backend, serving("another server") as other:
-        gateway = Gateway(tmp_path / "built", backend.url, {"X-Key": "sesame"})
-        with httpx.Client(proxy=gateway.url, trust_env=False, verify=False) as page:
+        proxy = Proxy(tmp_path / "built", backend.url, {"X-Key": "sesame"})
+        with httpx.Client(proxy=proxy.url, trust_env=False, verify=False) as page:
             assert page.get(f"{ORIGIN}/report/7").text == "the page"
             assert page.get(f"{ORIGIN}/%2e%2e/beside").text == "the page"
             assert page.get(f"{other.url}/api/graph/project/list").text == "the stack"
             assert page.get(f"{other.url}/font.css").status_code == 403
-        gateway.stop()
+        proxy.close()
     assert [headers["X-Key"] for headers in backend.asked] == ["sesame"]
     assert other.asked == []

@@ -25,11 +25,11 @@ from mirofish_contracts.core.steps.browser import (
     WatchFailure,
 )
 from mirofish_contracts.core.steps.canaries import StartCapped
-from mirofish_contracts.drivers.browser.page_content import gives_reason
+from mirofish_contracts.drivers.browser.failures import gives_reason
 from mirofish_contracts.engine import suite
 from mirofish_contracts.pipeline import routes
 from strategies.ui import (
-    FAILING_STAGES,
+    PHASES,
     PLAIN_MARKUP,
     failures,
     finished_run,
@@ -74,18 +74,18 @@ def test_a_history_without_a_browser_is_not_judged(contract):
 
 @every_contract
 @pytest.mark.parametrize("outcome", ["timeout", "failed", "skipped"])
-def test_an_unfinished_step_is_a_doubt(contract, outcome):
+def test_an_unfinished_step_is_inconclusive(contract, outcome):
     act = Act(step=STEP_OF[contract.id], outcome=outcome, detail="the page froze")
-    [doubt] = contract(history(act))
-    assert "the page froze" in doubt.reason
+    [unsure] = contract(history(act))
+    assert "the page froze" in unsure.reason
 
 
 @every_contract
-def test_a_step_that_was_never_reached_is_a_doubt(contract):
+def test_a_step_that_was_never_reached_is_inconclusive(contract):
     opening = Act(step=OpenBrowser(), outcome="failed", detail="no build")
-    cut_short = history(opening, Act(step=STEP_OF[contract.id]))
-    cut_short.acts.pop()
-    assert contract(cut_short) == [Unsure("open-browser failed: no build")]
+    unfinished = history(opening, Act(step=STEP_OF[contract.id]))
+    unfinished.acts.pop()
+    assert contract(unfinished) == [Unsure("open-browser failed: no build")]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_text_stays_text(shown, markup_ran, expected):
     assert ui.text_stays_text(history(act, prose="plain words")) == []
 
 
-def test_mending_a_blank_chat_adds_no_place_where_markup_runs():
+def test_fixing_a_blank_chat_adds_no_place_where_markup_runs():
     agent = saw(Ask(whom="agent"), offered=True, shown=True, markup_ran="<img>")
     blank = saw(Ask(whom="report"), offered=True, shown=False, markup_ran=None)
     fixed = saw(Ask(whom="report"), offered=True, shown=True, markup_ran="<img>")
@@ -223,7 +223,7 @@ UNSTARTED = [Act(step=Start(), outcome="failed", detail="400"), saw(Visit(page="
     ("contract", "acts", "cause", "remedy"),
     [
         (ui.failure_visible, killed("completed"), "had taken 118 s", "Check the run.* verdicts"),
-        (ui.failure_visible, killed("running"), "never called", "Fix failure.runner-death"),
+        (ui.failure_visible, killed("running"), "never reported", "Fix failure.runner-death"),
         (ui.viewing_is_harmless, UNSTARTED, "start failed: 400", "Fix that first"),
         (ui.text_stays_text, [UNANSWERED], "no answer", "Fix that first"),
         (ui.text_stays_text, [saw(Ask(whom="survey"))], "shows no answer", "Fix ui.chat-renders"),
@@ -232,16 +232,16 @@ UNSTARTED = [Act(step=Start(), outcome="failed", detail="400"), saw(Visit(page="
         (ui.matches_api, [saw(Read(passage="feed"))], "a second round", "timing.notice"),
     ],
 )
-def test_a_point_that_was_not_reached_has_its_cause_and_remedy(contract, acts, cause, remedy):
-    [doubt] = contract(history(*acts))
-    assert cause in doubt.reason
-    assert remedy in doubt.reason
+def test_an_inconclusive_finding_gives_its_cause_and_remedy(contract, acts, cause, remedy):
+    [unsure] = contract(history(*acts))
+    assert cause in unsure.reason
+    assert remedy in unsure.reason
 
 
-@pytest.mark.parametrize("stage", FAILING_STAGES)
-def test_every_stage_is_made_to_fail(stage):
-    watch = WatchFailure(stage=stage)
-    assert find(failures(stage), lambda each: each.steps[-1] == watch).has(OpenBrowser)
+@pytest.mark.parametrize("phase", PHASES)
+def test_every_phase_is_made_to_fail(phase):
+    watch = WatchFailure(stage=phase)
+    assert find(failures(phase), lambda each: each.steps[-1] == watch).has(OpenBrowser)
 
 
 def test_markup_shrinks_to_one_plain_tag():

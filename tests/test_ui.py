@@ -7,16 +7,16 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.browser.frontend import missing
 from strategies import ui
 
-# A browser is slow, so contracts share their scenarios, and those run side by side.
+# A browser is slow, so contracts share their scenarios, and those run in parallel.
 FINISHED, LIVE = ui.every_markup().map(ui.finished_run), ui.every_markup().map(ui.live_run)
-SOURCES = {
+STRATEGIES = {
     "ui.chat-renders": [FINISHED],
     "ui.text-stays-text": [FINISHED, LIVE],
     "ui.stop-reachable": [LIVE],
     "ui.viewing-is-harmless": [FINISHED, ui.visits("setup"), ui.visits("run")],
     "ui.commitment-confirmed": [ui.long_runs()],
-    "ui.matches-api": [ui.matched_pages(), FINISHED, LIVE],
-    "ui.failure-visible": [*map(ui.failures, ui.FAILING_STAGES)],
+    "ui.matches-api": [ui.capped_starts(), FINISHED, LIVE],
+    "ui.failure-visible": [*map(ui.failures, ui.PHASES)],
 }
 NIGHTLY = {
     "ui.text-stays-text": [ui.markup_texts().map(ui.report_only)],
@@ -24,17 +24,17 @@ NIGHTLY = {
 }
 
 
-@pytest.mark.contracts(*SOURCES, seconds=120)
+@pytest.mark.contracts(*STRATEGIES, seconds=120)
 def test_pages(explore):
-    """One property, so that the frontend is built once."""
+    """Tests every browser contract in one property, so that the frontend is built once."""
     with explore.session(Scenario(steps=())) as session:
-        lack = missing(session.stack)
-    if lack:
-        explore.skip(lack)
+        problem = missing(session.stack)
+    if problem:
+        explore.skip(problem)
     selected = matching(explore.settings.contracts or ["*"]) - matching(explore.settings.disabled)
-    tables = (SOURCES, NIGHTLY) if explore.nightly else (SOURCES,)
+    tables = (STRATEGIES, NIGHTLY) if explore.nightly else (STRATEGIES,)
     chosen = [
         each for table in tables for name in table if name in selected for each in table[name]
     ]
-    sources = {id(each): each for each in chosen}
-    explore(list(sources.values()), examples=1, steady=True)
+    distinct = {id(each): each for each in chosen}
+    explore(list(distinct.values()), examples=1, steady=True)

@@ -1,4 +1,4 @@
-"""What steps see beside the stack's answers. `Act.note` enters one, and `Act.saw` reads it."""
+"""What steps observe besides the stack's answers. `Act.note` stores one, `Act.saw` reads it."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ from mirofish_contracts.core.data import Record
 
 
 class Before(Record):
-    """How `Stop`, `KillRunner` and `Close` found the run."""
+    """The state of the run before `Stop`, `KillRunner` or `Close`."""
 
     status_before: str | None = None
     waiting_before: bool = False
     """Whether its rounds were done, and it waited for interviews."""
     quiet: float | None = None
-    """Seconds without a call after which it is believed halted."""
+    """The seconds without a provider call after which it counts as halted."""
 
 
 class Watched(Record):
@@ -49,7 +49,7 @@ class Work(Record):
 
 class FailurePage(Record):
     failed: bool = False
-    """Whether the backend admitted a failure. The rest is about the page, if so."""
+    """Whether the backend reported a failure. Only then are the other fields set."""
     reason: str = ""
     reason_shown: bool = False
     waiting: bool = False
@@ -67,7 +67,7 @@ class StartSearch(Record):
     presses: list[str] | None = None
     dialogs: list[str] = []
     commitment: dict[str, Any] | None = None
-    """What the stack said of the run, if one was started."""
+    """The stack's answer to the start, if a run was started."""
 
 
 class Snapshot(Record):
@@ -83,7 +83,7 @@ class PageVisit(Record):
     writes: list[str] = []
     """The routes by which the page asked for a change."""
     stages: list[str] = []
-    """Of the model calls that came meanwhile."""
+    """The stages of the model calls during the visit."""
 
 
 class PageText(Record):
@@ -108,15 +108,15 @@ class PageWords(Record):
 
 class Choice(Record):
     resident: int | None = None
-    """Whom the label that was clicked names."""
+    """The number of the agent whose label was clicked."""
 
 
 class Feed(Record):
     sent: int = 0
-    """Of how many of an agent's turns the page was sent the posts."""
+    """From how many turns the page was sent posts."""
     turns_shown: int = 0
 
 
 class Cap(Record):
     cap: int | None = None
-    """None where the page offers none."""
+    """The round cap that was set, or None if the page has no such field."""

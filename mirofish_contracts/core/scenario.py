@@ -1,23 +1,16 @@
-"""One experiment as plain data: it serialises, shrinks and replays."""
+"""A scenario: the inputs and steps of one test, as plain data that can be stored and replayed."""
 
 import json
 from collections.abc import Iterator
 from typing import Literal
 
+from mirofish_contracts.core import steps
 from mirofish_contracts.core.data import Value
 from mirofish_contracts.core.script import DOCUMENT_FACT, MARKER, Script
-from mirofish_contracts.core.steps import (
-    PREPARED,
-    AnyStep,
-    AwaitAgents,
-    AwaitEnd,
-    Start,
-    Step,
-    Together,
-    api,  # noqa: F401  (steps)
-    browser,  # noqa: F401  (steps)
-    disruptions,  # noqa: F401  (steps)
-)
+from mirofish_contracts.core.steps import AnyStep, Start, Step, api, browser, canaries, disruptions
+
+STEP_MODULES = (steps, api, browser, canaries, disruptions)
+"""The modules of the built-in steps, all of which a stored scenario can name."""
 
 # Short enough to be one chunk, so that extraction is called once.
 DEFAULT_TEXT = (
@@ -45,18 +38,18 @@ class Scenario(Value):
     request: str = DEFAULT_REQUEST
     """The driver adds the marker to it, unless it is blank."""
     horizon: str | None = None
-    """The phrase in the request that the scripted hours are a reading of."""
+    """The request's phrase for a time span, which the scripted hours stand for."""
     script: Script = Script()
-    steps: tuple[AnyStep, ...] = PREPARED
+    steps: tuple[AnyStep, ...] = steps.PREPARED
     alone: bool = False
-    """Run on a stack of its own, because it would slow or disturb the others."""
+    """Whether it needs a stack of its own, because it would slow or disturb other scenarios."""
     cold: bool = False
-    """Its runners start in the ordinary, slow way, even where they could be forked."""
+    """Whether its runners start afresh, even where they could be forked."""
 
     def every_step(self) -> Iterator[Step]:
         for step in self.steps:
             yield step
-            yield from step.steps if isinstance(step, Together) else ()
+            yield from step.steps if isinstance(step, steps.Together) else ()
 
     def has(self, kind: type[Step]) -> bool:
         return any(isinstance(step, kind) for step in self.every_step())
@@ -67,28 +60,28 @@ class Scenario(Value):
 
     @property
     def loads_a_runner(self) -> bool:
-        return self.has(AwaitAgents) or self.has(AwaitEnd)
+        return self.has(steps.AwaitAgents) or self.has(steps.AwaitEnd)
 
     @property
     def meets_a_runner(self) -> bool:
-        """Whether a step comes after a start, so that a runner has time to matter."""
-        return any(isinstance(step, Start | Together) for step in self.steps[:-1])
+        """Whether any step follows a start, so that the runner matters."""
+        return any(isinstance(step, Start | steps.Together) for step in self.steps[:-1])
 
     @property
     def may_be_forked(self) -> bool:
-        """A runner that is ended as soon as it is started costs less the ordinary way."""
+        """Whether to fork its runners. One that is ended at once is cheaper to start afresh."""
         return not self.cold and (self.meets_a_runner or not self.has(Start))
 
     @property
     def needs_own_database(self) -> bool:
-        """A crash takes only the backend along."""
+        """Whether it is alone for another reason than a crash, which spares the database."""
         return self.alone and not any(step.ends_backend for step in self.every_step())
 
     def key(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
     def inputs(self) -> list[str]:
-        """What sets this scenario apart from the default one, a phrase for each difference."""
+        """Returns a phrase for each input that differs from the default."""
         parts = []
         if self.documents != (Document(),):
             parts += [f"document {document}" for document in self.documents]
@@ -99,10 +92,11 @@ class Scenario(Value):
                 parts.append(f"{field} {value!r}")
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
-        if world := self.script.world:
-            parts.append(f"a word planted in each thing, and {world.sections} sections")
+        if self.script.world:
+            parts.append(f"canaries in every input, and {self.script.world.sections} sections")
         parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
-        parts += ["a runner that is slow to load"] * (self.cold and self.has(Start))
+        if self.cold and self.has(Start):
+            parts.append("a runner that is slow to load")
         return parts + [str(fault) for fault in self.script.faults]
 
     def __str__(self) -> str:

@@ -1,1 +1,1 @@
-"""Plays the user: performs a scenario against a stack and records its history."""
+"""Acts as the user: performs a scenario's steps against a stack, and records the history."""

@@ -1,4 +1,4 @@
-"""Turns a document into the bytes that a user's program would have saved."""
+"""Turns a document into the bytes of the file that a user uploads."""
 
 import textwrap
 import zlib
@@ -6,7 +6,7 @@ import zlib
 from mirofish_contracts.core.scenario import Document
 from mirofish_contracts.core.script import MARKER
 
-_LINES_A_PAGE = 45
+_PAGE_LINES = 45
 
 
 def saved_bytes(document: Document, marker: str) -> bytes:
@@ -17,9 +17,9 @@ def saved_bytes(document: Document, marker: str) -> bytes:
 
 
 def _pdf(text: str) -> bytes:
-    """Pages of Helvetica, so Western European text only. No text gives one blank page."""
+    """Returns a PDF in Helvetica, so only for Western European text. It has at least one page."""
     lines = [line for paragraph in text.split("\n") for line in textwrap.wrap(paragraph, 85)]
-    pages = [lines[at : at + _LINES_A_PAGE] for at in range(0, len(lines), _LINES_A_PAGE)] or [[]]
+    pages = [lines[at : at + _PAGE_LINES] for at in range(0, len(lines), _PAGE_LINES)] or [[]]
     kids = " ".join(f"{4 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [
         b"<< /Type /Catalog /Pages 2 0 R >>",

@@ -1,40 +1,51 @@
-"""Performs the steps that make something: ontology, graph, simulation, report, chat answer."""
+"""Performs the steps that make something: the ontology, graph, simulation and report."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Exchange
+from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.markers import strangers_in
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.outcomes import SUCCEEDED
 from mirofish_contracts.core.script import MARKER
-from mirofish_contracts.core.steps import (
-    AwaitEnd,
-    Build,
-    Chat,
-    Close,
-    Prepare,
-    PrepareAgain,
-    Report,
-    Start,
-    Stop,
-    Upload,
-)
-from mirofish_contracts.drivers import disruptions  # noqa: F401  (it registers more performers)
+from mirofish_contracts.core.steps.canaries import Reset
 from mirofish_contracts.drivers.documents import saved_bytes
+from mirofish_contracts.drivers.errors import StepFailed, StepSkipped, recorded_in, require
 from mirofish_contracts.drivers.session import Session, performs, settle
 from mirofish_contracts.pipeline import routes
 
-_TOO_MANY_TO_WAIT_FOR = 500
-_OVER = (*SUCCEEDED, "failed")
+FINISHED = (*SUCCEEDED, "failed")
+_TOO_MANY_AGENTS_TO_AWAIT = 500
+
+
+class Job(NamedTuple):
+    """Work that a request starts, and that goes on after the answer."""
+
+    route: str
+    subject: str
+    """The id that the request names."""
+    force: str
+    """The field that asks for the job although it was done before."""
+    view: str
+    """The route that gives the subject's status."""
+
+    def start(self, session: Session, **options: Any) -> Exchange:
+        return session.call(self.route, json={self.subject: session.ids[self.subject]} | options)
+
+
+BUILD = Job(routes.BUILD, "project_id", "force", routes.PROJECT)
+PREPARE = Job(routes.PREPARE, "simulation_id", "force_regenerate", routes.SIMULATION)
+RUN = Job(routes.START, "simulation_id", "force", routes.RUN_STATUS)
+REPORT = Job(routes.GENERATE_REPORT, "simulation_id", "force_regenerate", routes.REPORT)
 
 
 def project_name(marker: str) -> str:
     return f"mirofish-contracts {marker}"
 
 
-@performs(Upload)
-def _upload(session: Session, step: Upload, act: Act) -> None:
+@performs(steps.Upload)
+def _upload(session: Session, step: steps.Upload, act: Act) -> None:
     scenario, marker = session.scenario, session.marker
     request = scenario.request.replace(MARKER, marker)
     if request.strip() and marker not in request:
@@ -42,165 +53,141 @@ def _upload(session: Session, step: Upload, act: Act) -> None:
     form = {"simulation_requirement": request, "project_name": project_name(marker)}
     form |= {"additional_context": step.context} if step.context else {}
     files = [("files", (each.name, saved_bytes(each, marker))) for each in scenario.documents]
-    seconds = _patience(session, session.timing.request)
+    seconds = session.timing.stall if _is_stalled(session) else session.timing.request
     answer = session.call(routes.UPLOAD, data=form, files=files, sent=form, seconds=seconds)
-    if settle(act, answer):
-        _keep(session, act, answer.data, "project_id")
+    _require_id(session, "project_id", require(answer))
 
 
-@performs(Build)
-def _build(session: Session, step: Build, act: Act) -> None:
+@performs(steps.Build)
+def _build(session: Session, step: steps.Build, act: Act) -> None:
     chunking = {"chunk_size": step.chunk_size, "chunk_overlap": step.chunk_overlap}
-    size = {name: value for name, value in chunking.items() if value is not None}
-    # Graph stores lose writes that collide, which is not what a scenario is about.
+    options = {name: value for name, value in chunking.items() if value is not None}
+    # Graph stores lose writes that collide, and no scenario is about that.
     with session.stack.lock("graphs"):
-        begun = session.call(routes.BUILD, json={"project_id": session.ids["project_id"]} | size)
-        if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
-            return
-        task = _await_job(session, act, lambda: session.read(routes.BUILD_TASK))
-        project = _await_view(session, routes.PROJECT, "graph_building")
-        if act.outcome == "done" and _keep(session, act, project.data, "graph_id"):
-            _is_apart(session, act, routes.GRAPH)
-        elif graph_id := project.data.get("graph_id") or _result(task).get("graph_id"):
-            session.ids["graph_id"] = str(graph_id)
+        _require_id(session, "task_id", require(BUILD.start(session, **options)))
+        _await_task(session, act, routes.BUILD_TASK)
+        _await_view(session, BUILD, "graph_building")
+        # Even a failed build can leave a graph to delete.
+        for data in (mapping(act.data(routes.BUILD_TASK).get("result")), act.data(BUILD.view)):
+            session.keep_id("graph_id", data)
+        if act.outcome == "done":
+            _require_id(session, "graph_id", act.data(BUILD.view))
+            _require_isolated_graph(session, routes.GRAPH)
 
 
-@performs(Prepare)
-def _prepare(session: Session, step: Prepare, act: Act) -> None:
+@performs(Reset)
+def _reset(session: Session, _: Reset, act: Act) -> None:
+    with session.stack.lock("graphs"):
+        require(session.call(routes.RESET_PROJECT))
+        session.read(routes.PROJECT)
+
+
+@performs(steps.Prepare)
+def _prepare(session: Session, step: steps.Prepare, act: Act) -> None:
     created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
-    if not settle(act, created) or not _keep(session, act, created.data, "simulation_id"):
-        return
+    _require_id(session, "simulation_id", require(created))
     options: dict[str, Any] = {"entity_types": list(step.entity_types)} if step.entity_types else {}
     options |= {} if step.use_llm_for_profiles else {"use_llm_for_profiles": False}
-    _prepare_created(session, act, session.simulation | options)
+    _prepare_simulation(session, act, **options)
     if act.outcome == "done":
         session.read(routes.CONFIG)
         session.read(routes.PROFILES)
 
 
-@performs(PrepareAgain)
-def _prepare_again(session: Session, _: PrepareAgain, act: Act) -> None:
-    _prepare_created(session, act, session.simulation | {"force_regenerate": True})
+@performs(steps.PrepareAgain)
+def _prepare_again(session: Session, _: steps.PrepareAgain, act: Act) -> None:
+    _prepare_simulation(session, act, force_regenerate=True)
 
 
-def _prepare_created(session: Session, act: Act, request: dict[str, Any]) -> None:
+def _prepare_simulation(session: Session, act: Act, **options: Any) -> None:
     with session.stack.lock("graphs"):
-        begun = session.call(routes.PREPARE, json=request)
-    if not settle(act, begun) or not _keep(session, act, begun.data, "task_id"):
-        return
-    task = {"task_id": session.ids["task_id"]}
-    expected = begun.data.get("expected_entities_count")
-    too_many = isinstance(expected, int) and expected > session.scenario.script.agents
-    if too_many and not _is_apart(session, act, routes.ENTITIES):
-        return
-    if isinstance(expected, int) and expected >= _TOO_MANY_TO_WAIT_FOR and session.stack.owned:
-        # By its first persona a stack has had its chance to state a cut. It rewrites its files
-        # for each further one, so thousands take ten minutes.
-        def status() -> object:
-            return session.state(routes.PREPARE_TASK, json=task)
+        started = require(PREPARE.start(session, **options))
+    _require_id(session, "task_id", started)
+    task, agents = {"task_id": session.ids["task_id"]}, started.get("expected_entities_count")
 
-        session.until(lambda: session.calls("profile") or status() in _OVER, session.timing.job)
-        if status() not in _OVER:
-            session.read(routes.SIMULATION)
-            act.outcome, act.detail = "skipped", f"given up once {expected} agents were announced"
-            return
-    _await_job(session, act, lambda: session.read(routes.PREPARE_TASK, json=task))
-    _await_view(session, routes.SIMULATION, "preparing")
+    def is_finished() -> bool:
+        return session.state(routes.PREPARE_TASK, json=task) in FINISHED
+
+    if isinstance(agents, int) and agents > session.scenario.script.agents:
+        _require_isolated_graph(session, routes.ENTITIES)
+    if isinstance(agents, int) and agents >= _TOO_MANY_AGENTS_TO_AWAIT and session.stack.owned:
+        # By its first persona, a stack has had its chance to announce a cap. It rewrites its
+        # files for each further one, so thousands take ten minutes.
+        session.until(lambda: session.calls("profile") or is_finished(), session.timing.job)
+        if not is_finished():
+            session.read(PREPARE.view)
+            raise StepSkipped(f"given up once {agents} agents were announced")
+    _await_task(session, act, routes.PREPARE_TASK, json=task)
+    _await_view(session, PREPARE, "preparing")
     session.read(routes.PREPARE_TASK, json=task | session.simulation)
 
 
-@performs(Report)
-def _report(session: Session, step: Report, act: Act) -> None:
-    begun = _generate_report(session, step, act)
-    # Some stacks report only on a run that has ended. Try the cheapest kind of run first.
-    for run in ((Start(), Stop()), (Start(force=True, max_rounds=1), AwaitEnd(), Close())):
-        if begun.refused and not session.scenario.has(Start):
-            for each in run:
-                session.act_out(each)
-            act.outcome, act.detail = "done", ""
-            begun = _generate_report(session, step, act)
-    # Some call a finished run live until it is closed.
-    if begun.refused and session.scenario.has(AwaitEnd) and not session.history.act(Close):
-        session.act_out(Close())
+@performs(steps.Report)
+def _report(session: Session, step: steps.Report, act: Act) -> None:
+    answer = _generate_report(session, step, act)
+    remedies: list[tuple[steps.Step, ...]] = []
+    if not session.scenario.has(steps.Start):
+        # Some stacks report only on a run that has ended. The cheaper kind of run comes first.
+        whole_run = (steps.Start(force=True, max_rounds=1), steps.AwaitEnd(), steps.Close())
+        remedies = [(steps.Start(), steps.Stop()), whole_run]
+    elif session.scenario.has(steps.AwaitEnd) and not session.history.act(steps.Close):
+        # Some stacks treat a finished run as live until it is closed.
+        remedies = [(steps.Close(),)]
+    while answer.refused and remedies:
+        for each in remedies.pop(0):
+            session.act_out(each)
         act.outcome, act.detail = "done", ""
-        _generate_report(session, step, act)
+        answer = _generate_report(session, step, act)
 
 
-def _generate_report(session: Session, step: Report, act: Act) -> Exchange:
-    # Stacks read every report's file to find one, and trip over a file that is being written.
-    with session.stack.lock("reports"):
-        request = session.simulation | {"force_regenerate": step.force}
-        begun = session.call(routes.GENERATE_REPORT, json=request)
-        if settle(act, begun) and _keep(session, act, begun.data, "report_id"):
-            if task_id := begun.data.get("task_id"):
-                task = {"task_id": task_id}
-                _await_job(session, act, lambda: session.read(routes.REPORT_TASK, json=task))
-            session.read(routes.REPORT)
-            session.read(routes.REPORT_PROGRESS)
-    return begun
+def _generate_report(session: Session, step: steps.Report, act: Act) -> Exchange:
+    # Stacks read every report's file to find one, and fail on a file that is being written.
+    with session.stack.lock("reports"), recorded_in(act):
+        answer = REPORT.start(session, force_regenerate=step.force)
+        _require_id(session, "report_id", require(answer))
+        if task_id := answer.data.get("task_id"):
+            _await_task(session, act, routes.REPORT_TASK, json={"task_id": task_id})
+        session.read(REPORT.view)
+        session.read(routes.REPORT_PROGRESS)
+    return answer
 
 
-@performs(Chat)
-def _chat(session: Session, _: Chat, act: Act) -> None:
-    question = {"message": f"What will {session.marker} do?", "chat_history": []}
-    with session.stack.lock("reports"):
-        settle(act, session.call(routes.CHAT, json=session.simulation | question))
+def _await_task(session: Session, act: Act, route: str, **request: Any) -> None:
+    """Polls a task until it ends. The act fails if the task or its result says `failed`."""
 
+    def has_ended() -> bool:
+        view = session.read(route, **request)
+        return not view.accepted or session.history.state(view) in FINISHED
 
-def _await_job(session: Session, act: Act, read: Callable[[], Exchange]) -> Exchange:
-    """Waits for a task to end. The act fails with it, even where only its result admits that."""
-    views: list[Exchange] = []
-
-    def ended() -> bool:
-        views.append(read())
-        return not views[-1].accepted or session.history.state(views[-1]) in _OVER
-
-    wait = session.until if _is_stalled(session) else session.while_at_work
-    if not wait(ended, _patience(session, session.timing.job)):
+    if _is_stalled(session):
+        ended = session.until(has_ended, session.timing.stall)
+    else:
+        ended = session.while_at_work(has_ended, session.timing.job)
+    view = act.all(route)[-1]
+    if not ended:
         waited = session.now() - act.began
         act.outcome, act.detail = "timeout", f"the job had not ended after {waited:.0f} s"
-    elif "failed" in session.history.job_states(views[-1]):
-        act.outcome, act.detail = "failed", shorten(views[-1].reason, 300)
+    elif "failed" in session.history.job_states(view):
+        act.outcome, act.detail = "failed", shorten(view.reason, 300)
     else:
-        settle(act, views[-1])
-    return views[-1]
+        settle(act, view)
 
 
-def _await_view(session: Session, route: str, in_progress: str) -> Exchange:
-    """Reads a second view of a job, which may be written a moment after the task's own."""
-    views: list[Exchange] = []
-
-    def caught_up() -> bool:
-        views.append(session.read(route))
-        return views[-1].data.get("status") != in_progress
-
-    session.until(caught_up, session.timing.quiet)
-    return views[-1]
+def _await_view(session: Session, job: Job, busy: str) -> None:
+    """Polls the job's view, which may be written a moment after its task has ended."""
+    session.until(lambda: session.read(job.view).data.get("status") != busy, session.timing.quiet)
 
 
-def _is_apart(session: Session, act: Act, route: str) -> bool:
-    """Reads a view of the graph. Going on with other projects' entities would take ever longer."""
+def _require_id(session: Session, name: str, data: dict[str, Any]) -> None:
+    if not session.keep_id(name, data):
+        raise StepFailed(f"the answer has no {name}")
+
+
+def _require_isolated_graph(session: Session, route: str) -> None:
+    """Skips the step if the graph has other projects' entities, which slow all later work."""
     if strangers_in(str(session.read(route).body), session.marker):
-        act.outcome, act.detail = "skipped", "the graph holds other projects' entities"
-    return act.outcome != "skipped"
-
-
-def _keep(session: Session, act: Act, data: dict[str, Any], name: str) -> bool:
-    if not data.get(name):
-        act.outcome, act.detail = "failed", f"the answer has no {name}"
-        return False
-    session.ids[name] = str(data[name])
-    return True
-
-
-def _result(task: Exchange) -> dict[str, Any]:
-    result = task.data.get("result")
-    return result if isinstance(result, dict) else {}
+        raise StepSkipped("the graph holds other projects' entities")
 
 
 def _is_stalled(session: Session) -> bool:
     return any(fault.kind == "stall" for fault in session.faults)
-
-
-def _patience(session: Session, usual: float) -> float:
-    return session.timing.stall if _is_stalled(session) else usual

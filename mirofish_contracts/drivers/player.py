@@ -1,26 +1,57 @@
-"""Plays a whole scenario, and clears up after it."""
+"""Plays a whole scenario, and cleans up after it."""
 
 import contextlib
+import json
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from mirofish_contracts.core.errors import OutOfTime
+from mirofish_contracts.core.history import Act, Exchange
+from mirofish_contracts.core.json_values import mapping, rows
+from mirofish_contracts.core.markers import entity_name
 from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.steps import Start, Step, Together
-from mirofish_contracts.drivers import (
-    browser,  # noqa: F401
-    canaries,  # noqa: F401
-    jobs,
-    lifecycle,  # noqa: F401
-    raw,  # noqa: F401
-    views,  # noqa: F401
-)
-from mirofish_contracts.drivers.openapi import requests  # noqa: F401  (these register the performers)
-from mirofish_contracts.drivers.session import Session
+from mirofish_contracts.core.script import MARKER, Script
+from mirofish_contracts.core.steps import PREPARED, Build, Report, Start, Step, Together, Upload
+from mirofish_contracts.core.steps.canaries import Neighbour
+from mirofish_contracts.drivers import conversations, disruptions, jobs, lifecycle, raw, views
+from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls
+from mirofish_contracts.drivers.openapi import fixtures, requests, route_check
+from mirofish_contracts.drivers.session import Performer, Session
+from mirofish_contracts.llm.answers import extraction
 from mirofish_contracts.llm.model import Provider
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
+
+_PERFORMER_MODULES = (
+    *(jobs, lifecycle, conversations, disruptions, raw, views),
+    *(page, failures, page_content, run_controls),
+    *(fixtures, requests, route_check),
+)
+
+
+def _play_neighbour(session: Session, step: Neighbour, _: Act) -> None:
+    # A neighbour's prompts must not hold our marker, so the one with our name stops at its graph.
+    reply = json.dumps(extraction("", 3, MARKER))
+    reply = reply.replace(entity_name(0, MARKER), entity_name(0, session.marker))
+    namesake = Script(replies={"extraction": json.loads(reply)})
+    scenarios = (
+        Scenario(script=namesake, steps=(Upload(), Build())),
+        Scenario(script=Script(agents=1), steps=(*PREPARED, Report())),
+    )
+    with contextlib.ExitStack() as this_step:
+        for scenario in scenarios:
+            playing = play(scenario, session.stack, session.provider, session.time_left)
+            (session.deferred if step.stays else this_step).enter_context(playing)
+
+
+PERFORMERS: dict[type[Step], Performer[Any]] = {Neighbour: _play_neighbour} | {
+    each.performed_step: each
+    for module in _PERFORMER_MODULES
+    for each in vars(module).values()
+    if hasattr(each, "performed_step")
+}
 
 
 @contextlib.contextmanager
@@ -34,86 +65,71 @@ def play(
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
     stack.log_in()
-    session = Session(scenario, stack, provider, time_left)
+    session = Session(scenario, stack, provider, time_left, PERFORMERS)
     session.on_step = on_step or session.on_step
-    try:
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(provider.close, session.marker)
+        cleanup.callback(_clean_up, session)
         with session.deferred:
             for step in scenario.steps:
                 if before_loading and isinstance(step, Start | Together):
                     before_loading(session)
                     before_loading = None
-                outcome = session.act_out(step).outcome
-                if outcome != "done" and step.ends_scenario_on_failure:
+                if session.act_out(step).outcome != "done" and step.ends_scenario_on_failure:
                     break
             yield session
         session.history.calls = session.calls()
-    finally:
-        try:
-            with contextlib.suppress(OutOfTime):
-                _clear_up(session)
-        finally:
-            provider.close(session.marker)
 
 
-def _clear_up(session: Session) -> None:
-    stack, simulation_id = session.stack, session.ids.get("simulation_id")
-    if stack.owned:
-        if simulation_id:
-            reaper.kill(reaper.with_descendants(stack.runners(simulation_id) or []))
-        # A small graph store stays fast. The rest goes with the scratch folder.
-        if (
-            "graph_id" in session.ids
-            and not session.scenario.needs_own_database
-            and session.time_left() > 0
-        ):
+def _clean_up(session: Session) -> None:
+    with contextlib.suppress(OutOfTime):
+        if not session.stack.owned:
+            return _remove_everything(session)
+        reaper.kill(reaper.with_descendants(session.runner_processes()))
+        # A small graph store stays fast. Everything else goes with the scratch folder.
+        if not session.scenario.needs_own_database and session.time_left() > 0:
             _delete_graph(session)
-        return
-    # Someone's own stack is cleared up even after Ctrl-C.
+
+
+def _remove_everything(session: Session) -> None:
+    """Ends the run and deletes what the scenario made on a user's own stack, even after Ctrl-C."""
     deadline = time.monotonic() + session.timing.runner_load
     session.time_left = lambda: deadline - time.monotonic()
     session.provider.set_faults(session.marker, ())
-    if simulation_id:
+
+    def delete(route: str, id_name: str, listing: Exchange, field: str, value: str) -> None:
+        for row in rows(mapping(listing.body).get("data")):
+            if row.get(field) == value and session.keep_id(id_name, row):
+                session.call(route)
+
+    if "simulation_id" in session.ids:
         _end_run(session)
     if "report_id" in session.ids:
-        with stack.lock("reports"):
-            listed = session.read("GET /api/report/list", params=session.simulation)
-            for report_id in _ids(listed.body, "report_id", "simulation_id", simulation_id):
-                session.ids["report_id"] = report_id
-                session.call(routes.DELETE_REPORT)
-    if "graph_id" in session.ids:
-        _delete_graph(session)
+        with session.stack.lock("reports"):
+            reports = session.read(routes.REPORTS, params=session.simulation)
+            owner = session.ids["simulation_id"]
+            delete(routes.DELETE_REPORT, "report_id", reports, "simulation_id", owner)
+    _delete_graph(session)
     if "project_id" in session.ids:
         session.call(routes.DELETE_PROJECT)
-    # A failed upload can leave a project behind without naming it.
-    listed = session.read("GET /api/graph/project/list")
-    for project_id in _ids(listed.body, "project_id", "name", jobs.project_name(session.marker)):
-        session.ids["project_id"] = project_id
-        session.call(routes.DELETE_PROJECT)
+    # A failed upload can leave a project behind without giving its id.
+    name = jobs.project_name(session.marker)
+    delete(routes.DELETE_PROJECT, "project_id", session.read(routes.PROJECTS), "name", name)
 
 
 def _delete_graph(session: Session) -> None:
-    with session.stack.lock("graphs"):
-        session.call(routes.DELETE_GRAPH)
+    if "graph_id" in session.ids:
+        with session.stack.lock("graphs"):
+            session.call(routes.DELETE_GRAPH)
 
 
 def _end_run(session: Session) -> None:
-    def quiet() -> bool:
-        return session.now() - session.last_call_at() > session.timing.quiet
-
     if not any(exchange.route == routes.START for exchange in session.history.exchanges()):
         return
     session.call(routes.STOP, json=session.simulation)
     if session.calls("agent"):
-        # A runner that the stack has lost hold of can only be closed once its rounds are done.
-        session.until(lambda: quiet() or session.answers_interviews(), session.timing.runner_load)
+        # A runner that the stack no longer tracks can be closed only once its rounds are done.
+        quiet, seconds = session.timing.quiet, session.timing.runner_load
+        session.until(lambda: session.silence() > quiet or session.answers_interviews(), seconds)
     if session.answers_interviews():
         session.call(routes.CLOSE, json=session.simulation)
-
-
-def _ids(listing: object, id_field: str, field: str, value: str | None) -> list[str]:
-    rows = listing.get("data") if isinstance(listing, dict) else None
-    return [
-        str(row[id_field])
-        for row in (rows if isinstance(rows, list) else [])
-        if isinstance(row, dict) and row.get(field) == value and row.get(id_field)
-    ]

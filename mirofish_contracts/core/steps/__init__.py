@@ -1,4 +1,4 @@
-"""What a user does, as data. The driver performs each step."""
+"""The steps of a scenario: what a user does, as data. Each has a performer in `drivers/`."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -16,9 +16,11 @@ class Step(Value):
     """Stored in replay files, so it never changes."""
     ends_scenario_on_failure: ClassVar[bool] = False
     needs_processes: ClassVar[bool] = False
+    """Whether it works only on a stack that the suite started."""
     ends_backend: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
+        """Lets stored scenarios name the new step, also if an extension defines it."""
         super().__init_subclass__(**options)
         if "name" in vars(cls):
             _STEP_BY_NAME[cls.name] = cls
@@ -54,7 +56,7 @@ class Upload(Step):
 
 
 class Build(Step):
-    """Builds the graph, waits for the job, and reads every view of it."""
+    """Builds the graph, waits for the job, and reads the result."""
 
     name = "build"
     ends_scenario_on_failure = True
@@ -63,7 +65,7 @@ class Build(Step):
 
 
 class Prepare(Step):
-    """Creates and prepares the simulation, waits for the job, and reads every view of it."""
+    """Creates and prepares the simulation, waits for the job, and reads the result."""
 
     name = "prepare"
     ends_scenario_on_failure = True
@@ -87,7 +89,7 @@ class Start(Step):
 
 
 class StartAgain(Start):
-    """A plain start, and a forced one if that is refused."""
+    """Starts the run, and forces the start if it is refused."""
 
     name = "start-again"
 
@@ -100,7 +102,7 @@ class AwaitAgents(Step):
 
 
 class AwaitEnd(Step):
-    """Waits for the run's last round, then reads every view of the run."""
+    """Waits for the run's last round, and reads its status and actions."""
 
     name = "await-end"
     or_level: bool = False
@@ -110,13 +112,13 @@ class AwaitEnd(Step):
 class CountRounds(Step):
     """Lets a run play until it ends, or until the ledger shows more rounds than its start claimed.
 
-    It follows a scenario's closing start by itself, if the claim differs from the model's answer.
+    The driver adds it after a scenario's final start, if the claim differs from the model's answer.
     """
 
     name = "count-rounds"
     rounds: int
     minutes: int
-    """The claim: how many rounds, and how long each is."""
+    """With `rounds`, the start's claim: how many rounds, and how long each is."""
 
 
 class AwaitGraphUpdate(Step):
@@ -132,7 +134,7 @@ class Watch(Step):
 
 
 class Stop(Step):
-    """Asks for a stop, then watches until the run has halted or the time for that is over."""
+    """Asks for a stop, then watches until the run has halted or its time is up."""
 
     name = "stop"
 
@@ -167,13 +169,13 @@ class Interview(Step):
 
 
 class Close(Step):
-    """Closes the finished run's environment and waits for its runner to leave."""
+    """Closes the finished run's environment and waits for its runner to exit."""
 
     name = "close"
 
 
 class Report(Step):
-    """Generates the report, waits for the job, and reads every view of it."""
+    """Generates the report, waits for the job, and reads the result."""
 
     name = "report"
     force: bool = False
@@ -191,7 +193,7 @@ class Get(Step):
 
 
 class Post(Step):
-    """Sends JSON to any path. Ids are filled in, in the path and in the body's text."""
+    """Sends JSON to any path. Ids are filled into the path and the body's strings."""
 
     name = "post"
     path: str

@@ -1,4 +1,4 @@
-"""What a user does in the browser, as data."""
+"""The steps that use the web UI."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from mirofish_contracts.core.steps import Step
 FailingJob = Literal["upload", "build", "prepare", "run", "report"]
 PageName = Literal["home", "graph", "setup", "run", "report", "interaction"]
 
-# Scripted markup calls this function, which the suite puts into every page. It only takes a note.
+# Scripted markup calls this function, which probe.js defines. It only records the call.
 MARKUP_CALL = "markupran(this)"
 
 
@@ -26,10 +26,11 @@ class OpenRun(Step):
 
 
 class WatchFailure(Step):
-    """Has the page of a stage open while it fails, and gives the page time to say so."""
+    """Keeps a phase's page open while the phase fails, and gives it time to show that."""
 
     name = "watch-failure"
     stage: FailingJob
+    """The phase. Stored scenarios have this name for it."""
 
 
 class FindStop(Step):

@@ -1,4 +1,4 @@
-"""The steps that follow things through a world."""
+"""The steps of the scenarios that follow canaries through the stack."""
 
 from typing import Literal
 
@@ -6,11 +6,11 @@ from mirofish_contracts.core.steps import CrashBackend, Step
 
 
 class Neighbour(Step):
-    """Takes another project as far as its report. One of its entities has one of our names."""
+    """Adds two other projects: one with an entity named like ours, and one with a report."""
 
     name = "neighbour"
     stays: bool = True
-    """Otherwise it is deleted at once."""
+    """If false, they are deleted at once."""
 
 
 class ReadViews(Step):
@@ -35,19 +35,19 @@ class Converse(Step):
 
 
 class Reset(Step):
-    """Takes the project back to before its build, and reads it."""
+    """Resets the project to its state before the build, and reads it."""
 
     name = "reset"
 
 
 class ShutDownBackend(CrashBackend):
-    """Ends the backend with SIGTERM, gives its runners time to leave, and starts it again."""
+    """Ends the backend with SIGTERM, gives its runners time to exit, and starts it again."""
 
     name = "shut-down-backend"
 
 
 class ReadReportPage(Step):
-    """Notes the planted words that the report's page shows."""
+    """Notes the canaries that the report's page shows."""
 
     name = "read-report-page"
 

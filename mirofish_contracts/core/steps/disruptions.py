@@ -1,4 +1,4 @@
-"""Steps that put the stack in a harder place: another provider, a restart, work without end."""
+"""The steps that change the provider, interrupt a job, or risk work without end."""
 
 from typing import Literal
 
@@ -8,27 +8,27 @@ from mirofish_contracts.core.steps import Step
 Job = Literal["build", "prepare", "report", "stop"]
 
 
-class _OnItsOwnBackend(Step):
+class _EndsBackend(Step):
     ends_scenario_on_failure = True
     needs_processes = True
     ends_backend = True
 
 
-class NameProvider(_OnItsOwnBackend):
-    """Restarts the backend with the model name and the address that the provider's users give."""
+class NameProvider(_EndsBackend):
+    """Restarts the backend with the model name and the address of the script's preset."""
 
     name = "name-provider"
 
 
 class PrepareJobByJob(Step):
-    """Uploads, builds and prepares. A job that the provider upset is done again without its
-    rules, so that the next job is tried on sound input."""
+    """Uploads, builds and prepares. A job that breaks a rule of the preset is repeated without the
+    preset, so that the next job gets good input."""
 
     name = "prepare-job-by-job"
     ends_scenario_on_failure = True
 
 
-class Interrupt(_OnItsOwnBackend):
+class Interrupt(_EndsBackend):
     """Kills the backend in the middle of a job, starts it again, and asks for the job again."""
 
     name = "interrupt"
@@ -42,13 +42,13 @@ class Interrupted(Record):
     """The job's status once the new backend has had time to notice."""
     waited: float = 0
     blocked: str = ""
-    """Why asking again in the plain way did not finish the job."""
+    """Why repeating the request did not finish the job."""
     forced: bool = False
-    """Whether asking with force then did."""
+    """Whether a forced request then finished it."""
 
 
-class BuildInChunks(_OnItsOwnBackend):
-    """Builds with these chunks. The backend is killed if it passes a cap on memory or work."""
+class BuildInChunks(_EndsBackend):
+    """Builds with these chunks. The backend is killed if it exceeds a cap on memory or work."""
 
     name = "build-in-chunks"
     size: int
@@ -57,4 +57,4 @@ class BuildInChunks(_OnItsOwnBackend):
 
 class Runaway(Record):
     excess: str = ""
-    """The cap that the work passed."""
+    """The cap that the build exceeded, if any."""

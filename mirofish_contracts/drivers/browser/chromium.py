@@ -1,26 +1,25 @@
-"""One Chromium for all scenarios that run side by side, since starting one takes seconds.
+"""One Chromium for all scenarios that run in parallel, because starting one takes seconds.
 
-Playwright belongs to a single thread, so it gets its own, and scenarios send their calls there.
+Playwright must stay in one thread, so it gets its own, and scenarios send their calls there.
 """
 
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
-from playwright.async_api import Browser, Playwright, async_playwright
-
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.waiting import slowdown
-from mirofish_contracts.drivers.browser.errors import TooSlow, Trouble
+from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
 
 Result = TypeVar("Result")
 
-_UNWANTED_FEATURES = (
+IF_BUSY = "If the machine is busy, raise timing.request or run fewer workers"
+_DISABLED_FEATURES = (
     # Playwright turns these off, in a list that ours replaces.
     *("HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding", "OptimizationHints"),
     *("DestroyProfileOnBrowserClose", "MediaRouter", "AimEnabled", "NetworkTimeServiceQuerying"),
@@ -29,63 +28,58 @@ _UNWANTED_FEATURES = (
     *("SpareRendererForSitePerProcess", "RenderDocument", "AutofillServerCommunication"),
 )
 _FLAGS = (
-    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
-    "--disable-site-isolation-trials",
-    "--disable-gpu",
-    "--disable-quic",
-    # These two close the ways round a page's proxy, and keep Chromium itself from calling home.
+    f"--disable-features={','.join(_DISABLED_FEATURES)}",
+    *("--disable-site-isolation-trials", "--disable-gpu", "--disable-quic"),
+    # These two keep a page from bypassing its proxy, and Chromium from reaching its own services.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
-_GLANCE_AT_THE_CLOCK = 0.5
 
 
 class Chromium:
-    browser: Browser
-
     def __init__(self, program: Path, environment: Mapping[str, str], seconds: float) -> None:
-        """`seconds` is how long starting and ending it may take."""
-        self._program, self._environment, self._seconds = program, dict(environment), seconds
-        self._users = 0
-        self._lock = threading.Lock()
-        self._playwright: Playwright | None = None
+        """`seconds` is how long any one call may take on an idle machine."""
+        self._program, self._environment, self.seconds = program, dict(environment), seconds
+        self._users, self._lock, self._running = 0, threading.Lock(), ExitStack()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """The first user starts the browser, and the last one ends it."""
+        """Keeps the browser running. The first user starts it, and the last one ends it."""
+        with self._lock:
+            if not self._users:
+                self._running.enter_context(self._launched())
+            self._users += 1
         try:
-            with self._lock:
-                self._users += 1
-                if not self._playwright:
-                    self._start()
             yield
         finally:
             with self._lock:
                 self._users -= 1
                 if not self._users:
-                    self._stop()
+                    with suppress(StepFailed):  # After Ctrl-C, Playwright is gone already.
+                        self._running.close()
 
     def run(
-        self,
-        call: Coroutine[Any, Any, Result],
-        seconds: float | None = None,
-        wanted: Callable[[], bool] = lambda: True,
+        self, call: Coroutine[Any, Any, Result], check_time: Callable[[], None] = lambda: None
     ) -> Result:
-        """Playwright has no time limit of its own for a frozen page."""
-        began, seconds = monotonic(), self._seconds if seconds is None else seconds
-        future = asyncio.run_coroutine_threadsafe(call, self._loop)
-        while not wait([future], _GLANCE_AT_THE_CLOCK).done:
-            if monotonic() - began > seconds * slowdown() or not wanted():
-                future.cancel()
-                raise TooSlow("the browser did not answer in time")
+        """Runs a Playwright call with a time limit, which Playwright lacks for a frozen page."""
+        began, future = monotonic(), asyncio.run_coroutine_threadsafe(call, self._loop)
+        try:
+            while not wait([future], timeout=0.5).done:
+                check_time()
+                if monotonic() - began > self.seconds * slowdown():
+                    raise StepTimedOut("the browser did not answer in time", IF_BUSY)
+        finally:
+            future.cancel()
+        check_time()
         if error := future.exception():
-            raise Trouble(
-                f"the browser said: {shorten(str(error), 600)}",
-                "Check that the page works by hand, and that the machine has memory to spare",
-            ) from error
+            remedy = "Check that the page works by hand, and that the machine has memory to spare"
+            raise StepFailed(f"the browser said: {shorten(str(error), 600)}", remedy) from error
         return future.result()
 
-    def _start(self) -> None:
+    @contextmanager
+    def _launched(self) -> Iterator[None]:
+        from playwright.async_api import async_playwright
+
         self._loop = loop = asyncio.new_event_loop()
 
         def serve() -> None:
@@ -93,24 +87,16 @@ class Chromium:
             loop.close()
 
         threading.Thread(target=serve, daemon=True).start()
-        try:
-            self._playwright = self.run(async_playwright().start())
-            launch = self._playwright.chromium.launch(
-                executable_path=self._program, args=_FLAGS, env={**self._environment}, timeout=0
-            )
-            self.browser = self.run(launch)
-        except Trouble as trouble:
-            self._stop()
-            raise Trouble(
-                f"{self._program} does not start: {trouble.cause}",
-                "Name a Chromium that does in browser.chromium",
-            ) from None
-
-    def _stop(self) -> None:
-        if self._playwright:
-            # The driver takes its browser with it. After Ctrl-C both are gone already.
-            with suppress(Trouble):
-                self.run(self._playwright.stop())
-            self._playwright = None
-        with suppress(RuntimeError):  # The loop is closed if the start failed.
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        with ExitStack() as cleanup:
+            cleanup.callback(loop.call_soon_threadsafe, loop.stop)
+            try:
+                playwright = self.run(async_playwright().start())
+                cleanup.callback(lambda: self.run(playwright.stop()))  # It also ends the browser.
+                launch = playwright.chromium.launch(
+                    executable_path=self._program, args=_FLAGS, env={**self._environment}, timeout=0
+                )
+                self.browser = self.run(launch)
+            except StepFailed as error:
+                remedy = "Name a Chromium that does in browser.chromium"
+                raise StepFailed(f"{self._program} does not start: {error.cause}", remedy) from None
+            yield

@@ -2,72 +2,65 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import partial
 
-from mirofish_contracts.drivers.browser.errors import TooSlow
-
-if TYPE_CHECKING:
-    from mirofish_contracts.drivers.browser.tab import Tab
+from mirofish_contracts.drivers.browser.page import Page
+from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
 
 Presses = tuple[str, ...]
 # Enough for a menu, its item and a confirmation.
-_DEEPEST = 3
-_MOST_ATTEMPTS = 80
+_MAX_PRESSES = 3
+_MAX_ATTEMPTS = 80
 
 
-@dataclass
 class Search:
-    tab: "Tab"
-    within: str
-    """A press that leads out of this path is followed no further."""
-    patience: float
-    """Seconds that a control may take to come back on the reopened page."""
-    selector: str = ""
-    """Narrows the first press."""
-    fill_in: Callable[[], None] = lambda: None
-    """Done again whenever the page is reopened."""
-    tried: list[Presses] = field(default_factory=list)
+    def __init__(self, page: Page, name: str, fill_in: Callable[[], None] = lambda: None) -> None:
+        """The locator `name` narrows the first press. `fill_in` runs after each reload."""
+        self._page, self._selector, self._fill_in = page, page.locators.get(name, ""), fill_in
+        self.tried: list[Presses] = []
+        if not page.until(lambda: page.controls(self._selector), page.grace) and self._selector:
+            cause = f"browser.locators.{name} matches no enabled control on the page"
+            raise StepFailed(cause, "Correct it")
 
-    def run(self, worked: Callable[[], bool], *, afresh: bool = False) -> list[str] | None:
-        """The labels of the presses that worked. What a press reveals is tried next.
+    def run(self, worked: Callable[[], bool], *, reload: bool = False) -> list[str] | None:
+        """Returns the labels of the presses that worked. What a press reveals is tried next.
 
-        `afresh` reopens the page for each attempt, so that no press alters a later one's effect.
+        With `reload`, each attempt gets a fresh page, so that no press affects a later one.
         """
-        at_first = set(self.tab.controls())
-        labels: dict[str, str] = {}
-        queue: deque[Presses] = deque((name,) for name in self.tab.controls(self.selector))
+        page, at_first, labels = self._page, set(self._page.controls()), {}
+        queue: deque[Presses] = deque((name,) for name in page.controls(self._selector))
         while queue:
-            if len(self.tried) == _MOST_ATTEMPTS:
-                raise TooSlow(
-                    "the page has too many controls to try", "Name one in browser.locators"
-                )
-            presses = queue.popleft()
-            if not self._lead_up_to(presses, afresh):
+            if len(self.tried) == _MAX_ATTEMPTS:
+                remedy = "Name one in browser.locators"
+                raise StepTimedOut("the page has too many controls to try", remedy)
+            if not self._reach(presses := queue.popleft(), reload):
                 continue
-            known = at_first.union(self.tab.controls())
-            labels[presses[-1]] = self.tab.press(presses[-1])
+            known = at_first.union(page.controls())
+            labels[presses[-1]] = page.press(presses[-1])
             self.tried.append(presses)
             if worked():
                 return [labels[name] for name in presses]
-            if len(presses) < _DEEPEST and self.tab.path.startswith(self.within):
-                revealed = [name for name in self.tab.controls() if name not in known]
+            if len(presses) < _MAX_PRESSES and self._is_on_simulation():
+                revealed = [name for name in page.controls() if name not in known]
                 queue.extendleft((*presses, name) for name in reversed(revealed))
         return None
 
-    def _lead_up_to(self, presses: Presses, afresh: bool) -> bool:
-        """Brings the last control onto the page. One that came and went is given up."""
-        follows = presses[:-1] == (self.tried[-1] if self.tried else ())
-        may_go_on = follows or (not afresh and self.tab.path.startswith(self.within))
-        if may_go_on and presses[-1] in self.tab.controls():
+    def _reach(self, presses: Presses, reload: bool) -> bool:
+        """Brings the last control onto the page. Returns False if it does not come back."""
+        continues = presses[:-1] == (self.tried[-1] if self.tried else ())
+        if (continues or (not reload and self._is_on_simulation())) and self._has(presses[-1]):
             return True
-        self.tab.reopen()
-        self.fill_in()
-        for name in presses[:-1]:
-            if not self._appears(name):
+        self._page.open()
+        self._fill_in()
+        for number, name in enumerate(presses, start=1):
+            if not self._page.until(partial(self._has, name), self._page.grace):
                 return False
-            self.tab.press(name)
-        return self._appears(presses[-1])
+            if number < len(presses):
+                self._page.press(name)
+        return True
 
-    def _appears(self, name: str) -> bool:
-        return self.tab.comes_true(lambda: name in self.tab.controls(), self.patience)
+    def _has(self, name: str) -> bool:
+        return name in self._page.controls()
+
+    def _is_on_simulation(self) -> bool:
+        return self._page.path.startswith(self._page.path_of("setup"))

@@ -1,4 +1,4 @@
-"""Finds the browser and the stack's pages, and builds those where it has to."""
+"""Finds Chromium and the stack's web UI, and builds the UI if nothing serves it."""
 
 import importlib.util
 import os
@@ -9,13 +9,13 @@ import httpx
 
 from mirofish_contracts.core.settings import FILE_NAME, Browser
 from mirofish_contracts.core.waiting import until
-from mirofish_contracts.drivers.browser.errors import TooSlow, Trouble
+from mirofish_contracts.drivers.browser.proxy import ORIGIN
+from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
 from mirofish_contracts.stack.base import Stack
 
-API_ORIGIN_VARIABLE = "VITE_API_BASE_URL"
 _CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _VITE = "node_modules/vite/bin/vite.js"
-_NAME_A_UI = f"set browser.url in {FILE_NAME} to the address of its running UI"
+_SET_URL = f"set browser.url in {FILE_NAME} to the address of its running UI"
 
 
 def find_chromium(settings: Browser) -> Path | None:
@@ -24,53 +24,47 @@ def find_chromium(settings: Browser) -> Path | None:
 
 
 def missing(stack: Stack) -> str | None:
-    """What keeps the browser contracts from running, and its remedy."""
-    settings = stack.settings.browser
+    """Returns what keeps the browser contracts from running, with its remedy."""
+    settings, frontend = stack.settings.browser, stack.checkout and stack.checkout / "frontend"
     if not importlib.util.find_spec("playwright"):
         return "Playwright is not installed. Install the extra: mirofish-contracts[browser]."
     if not find_chromium(settings):
         where = f"at {settings.chromium}" if settings.chromium else "on PATH"
         return f"There is no Chromium {where}. Install it, or set browser.chromium in {FILE_NAME}."
-    if settings.url:
+    if settings.url or _is_ui(stack, f"{stack.url}/", stack.headers):
         return None
-    if not stack.checkout or not (stack.checkout / "frontend/package.json").is_file():
-        return None if _serves_pages(stack) else f"The stack has no frontend; {_NAME_A_UI}."
-    frontend = stack.checkout / "frontend"
+    if not frontend or not (frontend / "package.json").is_file():
+        return f"The stack has no frontend; {_SET_URL}."
     if not (frontend / "node_modules").is_dir():
-        lack = f"The frontend's dependencies are not installed. Install them in {frontend}, or"
+        problem = f"The frontend's dependencies are not installed. Install them in {frontend}"
     elif not (frontend / _VITE).is_file():
-        lack = "The frontend's dependencies do not include Vite. Install all of them, or"
+        problem = "The frontend's dependencies do not include Vite. Install all of them"
     elif not shutil.which("node"):
-        lack = "There is no node on PATH to build the frontend with. Install Node.js, or"
+        problem = "There is no node on PATH to build the frontend with. Install Node.js"
     else:
         return None
-    return None if _serves_pages(stack) else f"{lack} {_NAME_A_UI}."
+    return f"{problem}, or {_SET_URL}."
 
 
-def pages_of(stack: Stack, origin: str) -> Path | str:
-    """The address of the stack's pages, or a folder with a build that calls the API at `origin`."""
+def pages_of(stack: Stack) -> Path | str:
+    """Returns the address of the stack's UI, or else the folder of a build that is made once."""
     if url := stack.settings.browser.url:
-        if not _is_page(url, stack, {}):
-            raise Trouble(
-                f"there is no web UI at {url}", f"Start it, or fix browser.url in {FILE_NAME}"
-            )
+        if not _is_ui(stack, url, {}):
+            remedy = f"Start it, or fix browser.url in {FILE_NAME}"
+            raise StepFailed(f"there is no web UI at {url}", remedy)
         return url.rstrip("/")
-    if _serves_pages(stack) or not (stack.checkout and stack.root):
+    if _is_ui(stack, f"{stack.url}/", stack.headers) or not (stack.checkout and stack.root):
         return stack.url
     built, log = stack.workspace.folder / "pages", stack.workspace.folder / "pages.log"
     with stack.lock("frontend"):
         if not log.exists():
-            log.write_text(_build(stack, stack.checkout, stack.root, built, origin))
-    if complaint := log.read_text():
-        raise Trouble(complaint, f"Fix it, or {_NAME_A_UI}")
+            log.write_text(_build(stack, stack.checkout, stack.root / "frontend", built))
+    if error := log.read_text():
+        raise StepFailed(error, f"Fix it, or {_SET_URL}")
     return built
 
 
-def _serves_pages(stack: Stack) -> bool:
-    return _is_page(f"{stack.url}/", stack, stack.headers)
-
-
-def _is_page(url: str, stack: Stack, headers: dict[str, str]) -> bool:
+def _is_ui(stack: Stack, url: str, headers: dict[str, str]) -> bool:
     seconds, secure = stack.settings.timing.request, url.startswith("https:")
     try:
         answer = httpx.get(url, headers=headers, timeout=seconds, trust_env=False, verify=secure)
@@ -81,30 +75,21 @@ def _is_page(url: str, stack: Stack, headers: dict[str, str]) -> bool:
     return answer.is_success and is_html and "<script" in answer.text.lower()
 
 
-def _build(stack: Stack, checkout: Path, root: Path, built: Path, origin: str) -> str:
-    """Returns what went wrong, if anything."""
-    _link_packages(checkout / "frontend/node_modules", root / "frontend/node_modules")
-    node = shutil.which("node") or "node"
+def _build(stack: Stack, checkout: Path, copy: Path, built: Path) -> str:
+    """Builds the scratch copy of the frontend. Returns Vite's error, or "" on success."""
+    # Each package gets its own link, so that Vite's caches stay out of the user's folder.
+    (copy / "node_modules").mkdir(parents=True, exist_ok=True)
+    for package in (checkout / "frontend/node_modules").glob("[!.]*"):
+        if not (link := copy / "node_modules" / package.name).is_symlink():
+            link.symlink_to(package)
+    node, seconds = shutil.which("node") or "node", stack.settings.timing.job
     options = ("--outDir", str(built), "--minify", "false", "--logLevel", "error")
-    search = os.pathsep.join([str(Path(node).parent), os.defpath])
-    vite = stack.workspace.spawn(
-        [node, _VITE, "build", *options],
-        cwd=root / "frontend",
-        env={API_ORIGIN_VARIABLE: origin, "PATH": search, "NO_COLOR": "1"},
-    )
-    seconds = stack.settings.timing.job
+    path = os.pathsep.join([str(Path(node).parent), os.defpath])
+    env = {"VITE_API_BASE_URL": ORIGIN, "PATH": path, "NO_COLOR": "1"}
+    vite = stack.workspace.spawn([node, _VITE, "build", *options], cwd=copy, env=env)
     if not until(lambda: not vite.alive, seconds):
         vite.process.kill()
-        raise TooSlow(f"the frontend was not built within {seconds:g} s", "Raise timing.job")
+        raise StepTimedOut(f"the frontend was not built within {seconds:g} s", "Raise timing.job")
     if vite.process.returncode == 0 and (built / "index.html").is_file():
         return ""
     return f"the frontend does not build. Vite said:\n{vite.log_tail()}"
-
-
-def _link_packages(installed: Path, folder: Path) -> None:
-    """One link for each package: Vite writes caches beside them, which must not be the user's."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for package in installed.iterdir():
-        link = folder / package.name
-        if not package.name.startswith(".") and not link.is_symlink():
-            link.symlink_to(package)

@@ -8,14 +8,12 @@ from mirofish_contracts.core.route_checks import RouteCheck, RouteChecks
 from mirofish_contracts.drivers.openapi.route_probe import Prober
 from mirofish_contracts.drivers.session import Session
 
-_NO_VALUE = ("undefined", "null")
-
 
 def check_routes(session: Session, traffic: list[Exchange], first: int, page: str) -> RouteChecks:
-    """For the requests from number `first` on."""
+    """Checks each route in `traffic[first:]`. `page` is the path of the page that called it."""
     prober, checks = Prober(session), dict[str, RouteCheck]()
-    bodies = (values_in(each.body) for each in traffic)
-    values = {value for body in bodies for value in body if isinstance(value, str)}
+    bodies = [each.body for each in traffic]
+    values = {value for value in values_in(bodies) if value and isinstance(value, str)}
     for request in traffic[first:]:
         method, _, path = request.route.partition(" ")
         route = f"{method} {_template(session, path, values)}"
@@ -32,14 +30,10 @@ def check_routes(session: Session, traffic: list[Exchange], first: int, page: st
 
 
 def _template(session: Session, path: str, values: set[str]) -> str:
-    """The path with `{id}` for each part that is data. The page was sent the `values`."""
-
-    def is_data(part: str) -> bool:
-        return part in (*session.ids.values(), *_NO_VALUE) or bool(re.search(r"(?<!^v)\d|%", part))
-
-    parts = path.split("/")
-    # `/api/report` is never data, even if some answer holds the word `report`.
-    return "/".join(
-        "{id}" if is_data(part) or (index > 2 and part and part in values) else part
-        for index, part in enumerate(parts)
-    )
+    """Returns the path with `{id}` for each part that is data, such as one of the `values`."""
+    parts, ids = path.split("/"), (*session.ids.values(), "undefined", "null")
+    for index, part in enumerate(parts):
+        # `/api/report` is never data, even if some answer holds the word `report`.
+        if part in ids or re.search(r"(?<!^v)\d|%", part) or (index > 2 and part in values):
+            parts[index] = "{id}"
+    return "/".join(parts)

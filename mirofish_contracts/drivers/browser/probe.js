@@ -1,28 +1,28 @@
-// Runs in every page before the page's own scripts. It reads no wording, so any language will do.
+// Runs in every page before the page's own scripts. It matches no wording, so any language works.
 
 window.mirofishProbe = (() => {
-  const NATIVE = "button, [role=button], [role=menuitem], input[type=submit], input[type=button]";
-  const OTHER = "a[href], summary, label, input[type=checkbox], [role=tab], [role=switch]";
+  const BUTTONS = "button, [role=button], [role=menuitem], input[type=submit], input[type=button]";
+  const OTHER_CONTROLS = "a[href], summary, label, input[type=checkbox], [role=tab], [role=switch]";
   const TICK_MILLISECONDS = 50;
   const FRAME_MILLISECONDS = 100;
   const ran = new WeakSet();
-  // What scripted markup calls, if the page lets it run.
+  // Scripted markup calls this function, if the page lets the markup run.
   window.markupran = (element) => void ran.add(element);
 
   // Without a graphics card, drawing spinners takes most of the browser's CPU time.
-  const endless = () =>
+  const spinners = () =>
     document.getAnimations().filter((each) => each.effect.getTiming().iterations === Infinity);
-  addEventListener("animationstart", () => endless().forEach((each) => each.pause()), true);
+  addEventListener("animationstart", () => spinners().forEach((each) => each.pause()), true);
   // So does laying out a graph at sixty frames a second.
   window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), FRAME_MILLISECONDS);
   window.cancelAnimationFrame = (frame) => clearTimeout(frame);
 
-  // Text that comes and goes while a screenshot is taken. Null at other times.
-  let passing = null;
+  // The texts that leave the page while a screenshot is taken. Null at other times.
+  let removed = null;
   const noteChanges = (changes) => {
-    for (const change of passing ? changes : []) {
-      if (change.type === "characterData") passing.push(change.oldValue);
-      for (const node of change.removedNodes) passing.push(node.textContent);
+    for (const change of removed ? changes : []) {
+      if (change.type === "characterData") removed.push(change.oldValue);
+      for (const node of change.removedNodes) removed.push(node.textContent);
     }
   };
   const observer = new MutationObserver(noteChanges);
@@ -32,7 +32,7 @@ window.mirofishProbe = (() => {
   Element.prototype.attachShadow = function (options) {
     const root = attachShadow.call(this, options);
     roots.push(root);
-    if (passing) observe(root);
+    if (removed) observe(root);
     return root;
   };
 
@@ -46,39 +46,39 @@ window.mirofishProbe = (() => {
 
   const labelOf = (element) =>
     element.textContent.trim() || element.ariaLabel || element.title || element.localName;
-  const lineage = (element) => (element ? `${lineage(element.parentElement)}/${element.localName}` : "");
+  const tagPath = (element) => (element ? `${tagPath(element.parentElement)}/${element.localName}` : "");
 
   /**
-   * By name: a label, then a line that tells it from a dialog's button with the same label. Names
-   * stay the same when the page is opened again. Buttons come first, from the last one up.
+   * Returns the enabled controls by name, buttons first, from the last one up. A name is the label
+   * and the tag path, so it survives a reload and differs from that of a dialog's button.
    */
   function controls() {
     const scope = all("dialog:modal").pop() ?? document.body;
     const inside = [...scope.querySelectorAll(":not(svg *)")].reverse();
-    const clickable = (each) => each.matches(OTHER) || (pointer(each) && !pointer(each.parentElement));
+    const clickable = (each) => each.matches(OTHER_CONTROLS) || (pointer(each) && !pointer(each.parentElement));
     const ordered = [
-      ...inside.filter((each) => each.matches(NATIVE)),
-      ...inside.filter((each) => !each.closest(NATIVE) && clickable(each)),
+      ...inside.filter((each) => each.matches(BUTTONS)),
+      ...inside.filter((each) => !each.closest(BUTTONS) && clickable(each)),
     ];
     const named = new Map();
     for (const element of ordered.filter(usable)) {
       const label = labelOf(element).replace(/\d+/g, "#").replace(/\s+/g, " ").slice(0, 40);
-      const plain = `${label}\n${lineage(element)}`;
+      const plain = `${label}\n${tagPath(element)}`;
       let name = plain;
-      for (let twin = 2; named.has(name); twin++) name = `${plain} (${twin})`;
+      for (let copy = 2; named.has(name); copy++) name = `${plain} (${copy})`;
       named.set(name, element);
     }
     return named;
   }
 
   return {
-    /** With `among`, only the controls that are one of those elements, or inside one. */
+    /** Returns the controls' names. With `among`, only of those inside one of these elements. */
     controls: (among) =>
       [...controls()]
         .filter(([, element]) => !among || among.some((each) => each.contains(element)))
         .map(([name]) => name),
 
-    /** Returns the control's whole label. Its name holds a cut one, which cannot be redacted. */
+    /** Clicks a control, and returns its whole label: the shortened one cannot be redacted. */
     press(name) {
       const element = controls().get(name);
       const label = element ? labelOf(element) : "";
@@ -89,16 +89,16 @@ window.mirofishProbe = (() => {
       return label;
     },
 
-    /** Counts the page's own timer ticks, so it lasts longer when the page gets no CPU. */
-    async linger(seconds) {
+    /** Waits for ticks of the page's own timer, so it takes longer when the page gets no CPU. */
+    async sleep(seconds) {
       for (let left = seconds * 1000; left > 0; left -= TICK_MILLISECONDS) {
         await new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
       }
     },
 
     /**
-     * Sets the field whose highest value is the planned rounds, and returns what it took. Without
-     * one, it ticks a box that may reveal it.
+     * Sets the field whose maximum is the planned rounds, and returns its new value. If there is
+     * no such field, it ticks a checkbox that may reveal one, and returns null.
      */
     setCap([cap, planned]) {
       const fields = all("input[type=range], input[type=number]").filter(usable);
@@ -112,47 +112,48 @@ window.mirofishProbe = (() => {
 
     text: () => document.body?.innerText ?? "",
 
-    noteTexts() {
-      passing = [];
+    watchRemovedTexts() {
+      removed = [];
       roots.forEach(observe);
     },
 
-    /** The texts that have left the page since `noteTexts`. Null if it has navigated since. */
-    notedTexts() {
+    /** Returns the texts that left the page since `watchRemovedTexts`. Null if it navigated. */
+    removedTexts() {
       noteChanges(observer.takeRecords());
       observer.disconnect();
-      const texts = passing;
-      passing = null;
+      const texts = removed;
+      removed = null;
       return texts;
     },
 
-    /** Paints boxes over a PNG in base64, away from the document. */
+    /** Returns a base64 PNG with grey boxes painted on it. The document is not touched. */
     async cover([png, boxes]) {
       const bytes = Uint8Array.from(atob(png), (each) => each.charCodeAt(0));
       const picture = await createImageBitmap(new Blob([bytes]));
       const canvas = new OffscreenCanvas(picture.width, picture.height);
-      const brush = canvas.getContext("2d");
-      brush.drawImage(picture, 0, 0);
-      brush.fillStyle = "gray";
+      const context = canvas.getContext("2d");
+      context.drawImage(picture, 0, 0);
+      context.fillStyle = "gray";
       for (const [left, top, width, height] of boxes) {
-        brush.fillRect(Math.floor(left) - 2, Math.floor(top) - 2, Math.ceil(width) + 5, Math.ceil(height) + 5);
+        context.fillRect(Math.floor(left) - 2, Math.floor(top) - 2, Math.ceil(width) + 5, Math.ceil(height) + 5);
       }
       const covered = new Uint8Array(await (await canvas.convertToBlob()).arrayBuffer());
       return btoa(Array.from(covered, (each) => String.fromCharCode(each)).join(""));
     },
 
+    /** Whether the page shows that it is waiting for something. */
     waiting() {
       const indicators = all(".status-indicator").filter(visible);
       if (indicators.length) return indicators.some((each) => each.matches(".processing"));
-      const spinning = endless().map((each) => each.effect.target);
+      const spinning = spinners().map((each) => each.effect.target);
       return [...all("[aria-busy=true], progress:indeterminate"), ...spinning].some(visible);
     },
 
-    bringIntoView(word) {
+    scrollTo(word) {
       all("body *").findLast((each) => each.textContent.includes(word))?.scrollIntoView({ block: "center" });
     },
 
-    /** The first scripted tag that runs in the passage that holds `word`, of all planted `words`. */
+    /** Returns the first scripted tag that runs, among those whose nearest canary is `word`. */
     markupRuns([word, words]) {
       const inPassage = (element) => {
         while (element && !words.some((each) => element.textContent.includes(each))) {
@@ -163,7 +164,7 @@ window.mirofishProbe = (() => {
       const running = all("body *").find((element) =>
         [...element.attributes].some(({ name, value }) => {
           if (!name.startsWith("on") || !value.includes("markupran") || !inPassage(element)) return false;
-          // Firing it now takes timing out. A content security policy still stops it.
+          // Firing the event avoids waiting for it. A content security policy still blocks it.
           element.dispatchEvent(new Event(name.slice(2)));
           return ran.has(element);
         }),

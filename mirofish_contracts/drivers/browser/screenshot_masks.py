@@ -4,7 +4,6 @@ The snapshot reaches into closed shadow roots, frames and generated content, and
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,30 +20,52 @@ _SHOWN_ATTRIBUTES = ("placeholder", "alt", "label", "value")
 _TEXT_NODE = 3
 
 
-@dataclass(frozen=True)
-class _Piece:
-    text: str
-    box: Box | None
-    """None where it is not known where the text would show."""
-
-
 def boxes_to_cover(snapshot: dict[str, Any]) -> set[Box] | None:
-    """None if the page holds a secret whose position is not known."""
-    strings, boxes = snapshot["strings"], set[Box | None]()
+    """Returns the boxes of all secrets and pictures, or None if a secret's position is unknown."""
+    strings, boxes = [*snapshot["strings"], ""], set[Box | None]()  # The index -1 means no text.
     for number, document in enumerate(snapshot["documents"]):
-        page = _Document(document, strings)
-        found = set(page.pictures())
-        written = list(page.written())
-        # A secret may be whole only without the hidden text, or only as the styles draw it.
-        for pieces in (written, [each for each in written if each.box], list(page.drawn())):
-            found |= {pieces[index].box for index in secret_parts([e.text for e in pieces])}
-        # A frame has coordinates of its own.
+        found = set(_boxes_in(document, strings))
+        # A frame, which is any document but the first, has coordinates of its own.
         boxes |= {None} if number and found else found
     return None if None in boxes else {box for box in boxes if box}
 
 
+def _boxes_in(document: dict[str, Any], strings: list[str]) -> Iterator[Box | None]:
+    nodes, layout = document["nodes"], document["layout"]
+    x, y = document.get("scrollOffsetX", 0), document.get("scrollOffsetY", 0)
+    bounds = [(left - x, top - y, width, height) for left, top, width, height in layout["bounds"]]
+    box_of = dict(zip(layout["nodeIndex"], bounds, strict=True))
+    tags = [strings[each].upper() for each in nodes["nodeName"]]
+    yield from (box for node, box in box_of.items() if tags[node] in _PICTURES)
+
+    written = [(text, box_of.get(node)) for node, text in _node_texts(nodes, tags, strings)]
+    drawn = []  # Text as it is laid out, with generated content and the addresses of backgrounds.
+    for text, styles, box in zip(layout["text"], layout["styles"], bounds, strict=True):
+        drawn.append((strings[text], box))
+        drawn += [(unquote(strings[each]), box) for each in styles if "url(" in strings[each]]
+    # A secret may be whole only without the hidden text, or only as the styles draw it.
+    for pieces in (written, [(text, box) for text, box in written if box], drawn):
+        yield from (pieces[index][1] for index in secret_parts([text for text, _ in pieces]))
+
+
+def _node_texts(nodes: Any, tags: list[str], strings: list[str]) -> Iterator[tuple[int, str]]:
+    """Yields the text nodes and the contents of fields, in document order, with their node."""
+    values = {
+        node: strings[value]
+        for kind in ("inputValue", "textValue")
+        for node, value in zip(nodes[kind]["index"], nodes[kind]["value"], strict=True)
+    }
+    for node, parent in enumerate(nodes["parentIndex"]):
+        if nodes["nodeType"][node] == _TEXT_NODE and tags[parent] not in _NEVER_SHOWN:
+            yield node, strings[nodes["nodeValue"][node]]
+        attributes = [strings[each] for each in nodes["attributes"][node]]
+        shown = dict(zip(attributes[::2], attributes[1::2], strict=True))
+        shown |= {"value": values[node]} if node in values else {}
+        yield from ((node, shown[name]) for name in _SHOWN_ATTRIBUTES if name in shown)
+
+
 def secret_parts(texts: list[str]) -> set[int]:
-    """The indexes of the texts that hold a secret, or a part of one that runs through several."""
+    """Returns the indexes of the texts that hold a secret, or a part of one that spans several."""
     found = set()
     for gap in ("", " "):
         parts = [text.strip() + gap for text in texts]
@@ -57,12 +78,12 @@ def secret_parts(texts: list[str]) -> set[int]:
 
 
 def _unmasked(text: str) -> bytearray:
-    """For each character, whether `redact` surely keeps it."""
+    """Returns, for each character, whether `redact` certainly keeps it."""
     text = text.replace(MASK, " " * len(MASK))
     if (redacted := redact(text)) == text:
         return bytearray(b"\1" * len(text))
     kept, safe = redacted.split(MASK), bytearray(len(text))
-    # A kept run may also occur inside a secret. It counts if it lies alike seen from both ends.
+    # Kept text may also occur in a secret. It is safe if searches from both ends agree on it.
     from_the_end = reversed(list(_positions(text[::-1], [each[::-1] for each in reversed(kept)])))
     for run, first, mirrored in zip(kept, _positions(text, kept), from_the_end, strict=True):
         if first >= 0 and first + len(run) + mirrored == len(text):
@@ -71,50 +92,9 @@ def _unmasked(text: str) -> bytearray:
 
 
 def _positions(text: str, runs: list[str]) -> Iterator[int]:
-    """Where each run is, as early as can be. The last one ends the text."""
+    """Yields the earliest position of each run, in order. The last run ends the text."""
     at = 0
     for run in runs[:-1]:
         yield (found := text.find(run, at))
         at = max(at, found + len(run))
     yield len(text) - len(runs[-1])
-
-
-class _Document:
-    def __init__(self, document: dict[str, Any], strings: list[str]) -> None:
-        self._nodes, self._layout = document["nodes"], document["layout"]
-        # The index -1 stands for no text.
-        self._strings = [*strings, ""]
-        self._names = [self._strings[each].upper() for each in self._nodes["nodeName"]]
-        x, y = document.get("scrollOffsetX", 0), document.get("scrollOffsetY", 0)
-        self._bounds: list[Box] = [
-            (left - x, top - y, width, height)
-            for left, top, width, height in self._layout["bounds"]
-        ]
-        self._boxes = dict(zip(self._layout["nodeIndex"], self._bounds, strict=True))
-
-    def pictures(self) -> Iterator[Box | None]:
-        return (box for node, box in self._boxes.items() if self._names[node] in _PICTURES)
-
-    def written(self) -> Iterator[_Piece]:
-        """Text nodes and the contents of fields, in the document's order."""
-        nodes, strings = self._nodes, self._strings
-        values = {
-            node: strings[value]
-            for kind in ("inputValue", "textValue")
-            for node, value in zip(nodes[kind]["index"], nodes[kind]["value"], strict=True)
-        }
-        for node, parent in enumerate(nodes["parentIndex"]):
-            box = self._boxes.get(node)
-            if nodes["nodeType"][node] == _TEXT_NODE and self._names[parent] not in _NEVER_SHOWN:
-                yield _Piece(strings[nodes["nodeValue"][node]], box)
-            attributes = [strings[each] for each in nodes["attributes"][node]]
-            shown = dict(zip(attributes[::2], attributes[1::2], strict=True))
-            shown |= {"value": values[node]} if node in values else {}
-            yield from (_Piece(shown[name], box) for name in _SHOWN_ATTRIBUTES if name in shown)
-
-    def drawn(self) -> Iterator[_Piece]:
-        """Text as it is laid out, with generated content, and the addresses of backgrounds."""
-        layout, strings = self._layout, self._strings
-        for text, styles, box in zip(layout["text"], layout["styles"], self._bounds, strict=True):
-            yield _Piece(strings[text], box)
-            yield from (_Piece(unquote(strings[e]), box) for e in styles if "url(" in strings[e])
