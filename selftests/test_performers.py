@@ -1,5 +1,6 @@
 """Every step can be read from a stored scenario, and has a performer."""
 
+import contextlib
 import importlib
 import math
 import pkgutil
@@ -10,9 +11,11 @@ from mirofish_contracts import drivers
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.scenario import STEP_MODULES, Scenario
-from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.script import Fault, Script
+from mirofish_contracts.core.settings import Settings, Timing
 from mirofish_contracts.drivers.player import PERFORMERS, play
 from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.launcher import LaunchedStack
 
 
 def modules_of(package):
@@ -74,3 +77,16 @@ def test_an_extension_s_step_is_stored_by_name_and_performed_like_its_base(histo
 def test_a_step_without_a_performer_is_an_input_error(history_of):
     with pytest.raises(InputError, match="Unknown does nothing"):
         history_of(Unknown())
+
+
+def test_agent_calls_that_arrive_during_the_start_are_counted_once(provider):
+    script = Script(agents=1, faults=(Fault(kind="stall", stage="agent"),))
+    scenario = Scenario(script=script, steps=(*steps.PREPARED, steps.Start(platform="reddit")))
+    settings = Settings(timing=Timing(runner_load=0.2))
+    with (
+        contextlib.closing(LaunchedStack(settings, provider.url)) as stack,
+        play(scenario, stack, provider.model, lambda: math.inf) as session,
+    ):
+        assert session.until(lambda: session.calls("agent"), 60)
+        outcomes = [session.act_out(steps.AwaitAgents()).outcome for _ in range(2)]
+    assert outcomes == ["done", "timeout"]

@@ -84,10 +84,20 @@ def _count_rounds(session: Session, step: steps.CountRounds, act: Act) -> None:
     _await_last_round(session, act, is_decided)
 
 
+def _count_earlier_calls(session: Session, act: Act) -> int:
+    """Counts the agent calls before the act, or before the answer to a start just before it."""
+    previous, since = session.history.acts[session.history.acts.index(act) - 1], act.began
+    if isinstance(previous.step, steps.Start) and previous.outcome == "done":
+        # A runner's first calls can arrive while the start still reads its views.
+        since = previous.all(routes.START)[-1].ended
+    return sum(call.at <= since for call in session.calls("agent"))
+
+
 @performs(steps.AwaitAgents)
 def _await_agents(session: Session, step: steps.AwaitAgents, act: Act) -> None:
     _require_run(session)
-    timing, wanted, alive_at = session.timing, len(session.calls("agent")) + step.calls, act.began
+    timing, alive_at = session.timing, act.began
+    wanted = _count_earlier_calls(session, act) + step.calls
 
     def takes_interviews() -> bool:
         # After a restart, the answer may be the earlier run's.

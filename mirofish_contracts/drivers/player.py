@@ -60,7 +60,7 @@ def play(
     stack: Stack,
     provider: Provider,
     time_left: Callable[[], float],
-    before_loading: Callable[[Session], None] | None = None,
+    before_start: Callable[[Session], None] | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
@@ -72,9 +72,9 @@ def play(
         cleanup.callback(_clean_up, session)
         with session.deferred:
             for step in scenario.steps:
-                if before_loading and isinstance(step, Start | Together):
-                    before_loading(session)
-                    before_loading = None
+                if before_start and isinstance(step, Start | Together):
+                    before_start(session)
+                    before_start = None
                 if session.act_out(step).outcome != "done" and step.ends_scenario_on_failure:
                     break
             yield session

@@ -95,7 +95,7 @@ class StartAgain(Start):
 
 
 class AwaitAgents(Step):
-    """Waits for new agent calls at the provider."""
+    """Waits for new agent calls at the provider. Right after a start, all of that run's count."""
 
     name = "await-agents"
     calls: int = 1
