@@ -22,7 +22,7 @@ AUDIT = os.environ.get("MIROFISH_AUDIT")
 
 @pytest.fixture
 def model():
-    """A model that plans 90 days, and notes the keys that it is sent."""
+    """A model that plans 90 days, and records the keys that it is sent."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -58,7 +58,7 @@ def estimate(folder, *options):
         ("in 2030", 72),
     ],
 )
-def test_the_scripted_reading(request_, hours):
+def test_the_script_reads_a_length_of_time(request_, hours):
     assert scripted_hours(request_) == hours
 
 
@@ -116,9 +116,8 @@ def test_the_projection_matches_the_audit(name, tmp_path):
         if row.get("action_type") and row["round"]
     }
     failed = command(tmp_path, "inspect", folder).report["tables"]["runs"][folder.name]
-    calls = command(tmp_path, "estimate", folder, f"--max-rounds={played}").report["estimates"][0][
-        "calls"
-    ]
+    [found] = command(tmp_path, "estimate", folder, f"--max-rounds={played}").report["estimates"]
+    calls = found["calls"]
     real = len(turns) + failed["provider_errors"]
     print(f"{name}: projected {calls}, logged {real}")
     assert calls == pytest.approx(real, rel=0.25)

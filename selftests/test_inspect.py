@@ -127,7 +127,7 @@ KEPT = [
 
 
 @pytest.mark.parametrize("violation_id", BROKEN)
-def test_each_fault_gives_its_violation_and_no_other(uploads, violation_id):
+def test_each_defect_gives_its_violation_and_no_other(uploads, violation_id):
     store_run(uploads, "sim_bad", **BROKEN[violation_id])
     store_run(uploads, "sim_good")
     found = violations(inspect(uploads))
@@ -136,7 +136,7 @@ def test_each_fault_gives_its_violation_and_no_other(uploads, violation_id):
 
 
 @pytest.mark.parametrize(("contract_id", "changes"), KEPT)
-def test_a_sound_run_holds(uploads, contract_id, changes):
+def test_a_correct_run_holds(uploads, contract_id, changes):
     store_run(uploads, **changes)
     report = inspect(uploads)
     assert (report.contracts[contract_id].verdict, report.exit_status()) == ("held", 0)
@@ -200,7 +200,7 @@ def test_a_damaged_file_is_named_and_the_rest_is_judged(uploads, name, damage):
     }
 
 
-def test_damage_alone_means_could_not_tell(uploads):
+def test_a_damaged_file_alone_exits_2(uploads):
     (store_run(uploads) / "twitter_profiles.csv").write_text('id,bio\n0,"cut')
     assert command("inspect", uploads) == 2
     assert (
@@ -209,7 +209,7 @@ def test_damage_alone_means_could_not_tell(uploads):
 
 
 @pytest.mark.parametrize("odd", [None, "72", "soon", [], {"a": 1}, True, 0, -1, 1e308, 10**400])
-def test_a_field_of_any_type_is_survived(uploads, odd):
+def test_no_field_type_crashes_it(uploads, odd):
     fields = ("runner_status", "current_round", "total_rounds", "simulated_hours", "error")
     for field in fields:
         store_run(uploads, f"sim_{field}", progress={field: odd}, state={"entities_count": odd})
@@ -257,7 +257,7 @@ def test_a_folder_with_no_run_is_refused(uploads):
         inspect(uploads)
 
 
-def test_memory_does_not_follow_the_folders_size(tmp_path):
+def test_memory_use_does_not_grow_with_the_folder(tmp_path):
     def peak(name, runs, errors):
         for index in range(runs):
             store_run(tmp_path / name, f"sim_{index}", log=(REFUSED + "x" * 999 + "\n") * errors)
@@ -298,7 +298,7 @@ def test_the_audits_runs(uploads):
     assert inspect(uploads / "lorem").contracts["failure.task-status"].verdict == "held"
 
 
-def test_a_stop_that_is_called_completed(uploads):
+def test_a_stopped_run_labelled_completed_is_violated(uploads):
     store_run(uploads, **STOPPED_EARLY)
     assert list(violations(inspect(uploads))) == ["stop.stays-stopped/relabelled"]
 
@@ -322,7 +322,7 @@ def test_a_log_reads_the_same_however_it_was_saved(uploads, encoding, prefix):
         None,
     ],
 )
-def test_a_log_that_cannot_be_read_clears_nothing(uploads, content):
+def test_an_unreadable_log_is_inconclusive(uploads, content):
     store_run(uploads, "sim_good")
     log = store_run(uploads) / "simulation.log"
     log.unlink() if content is None else log.write_bytes(content)
@@ -367,7 +367,7 @@ def test_a_notice_counts_only_if_a_healthy_run_lacks_it(uploads, notice, beside,
     assert inspect(uploads).contracts["failure.provider-outage"].verdict == verdict
 
 
-def test_a_timing_admits_no_outage(uploads):
+def test_a_duration_does_not_count_as_reporting_an_outage(uploads):
     store_run(uploads, log=REFUSED * 99, progress={"duration_seconds": 99})
     assert inspect(uploads).contracts["failure.provider-outage"].verdict == "violated"
 

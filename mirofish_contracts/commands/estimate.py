@@ -1,4 +1,4 @@
-"""`mirofish-contracts estimate`"""
+"""`mirofish-contracts estimate`: tells what a request would cost before it is run."""
 
 import argparse
 import math
@@ -7,16 +7,17 @@ import re
 import shlex
 import sys
 import time
-from datetime import UTC, datetime
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from mirofish_contracts.commands.options import add_report_dir
-from mirofish_contracts.core.errors import InputError, SetupError
+from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import MEGABYTE, write_atomically
 from mirofish_contracts.core.redaction import redact, register
-from mirofish_contracts.core.results import RunReport, StackInfo
+from mirofish_contracts.core.results import StackInfo
 from mirofish_contracts.core.scenario import Document
 from mirofish_contracts.core.script import PREPARE_STAGES, Script
 from mirofish_contracts.core.settings import Settings
@@ -34,39 +35,41 @@ from mirofish_contracts.pytest_plugin.preflight import identify_stack
 from mirofish_contracts.reporting import estimates
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.ownership import ESTIMATE_FILE
-from mirofish_contracts.tools.estimate.estimator import Estimator, Question
+from mirofish_contracts.tools.estimate.planner import Planner
+from mirofish_contracts.tools.estimate.prepared import read_prepared
 from mirofish_contracts.tools.estimate.projection import Prices
 from mirofish_contracts.tools.estimate.relay import Endpoint
-from mirofish_contracts.tools.estimate.report import conclude
+from mirofish_contracts.tools.estimate.report import Results, report_of
+from mirofish_contracts.tools.past_runs.discovery import require_outside
 
-# MiroFish's own limit for an upload.
+# MiroFish's own limit for an upload, in megabytes.
 _LARGEST_DOCUMENT = 50
 _NOT_FOR_A_FOLDER = ("document", "request", "samples", "agents", "script", "model_url", "model")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, nargs="?", metavar="DIR", help="a prepared simulation: calls nothing")
-    add("--document", type=Path, action="append", metavar="FILE", help="to upload; repeatable")
+    add("folder", type=Path, nargs="?", metavar="DIR", help="a prepared simulation to read instead")
+    add("--document", type=Path, action="append", metavar="FILE", help="file to upload; repeatable")
     add("--request", action="append", metavar="TEXT", help="what to predict; repeatable")
     add("--samples", type=_count, metavar="N", help="plan each request N times (default: 1)")
     add("--model-url", metavar="URL", help="an OpenAI-compatible API (default: the script)")
     add("--model", metavar="NAME", help="the model to ask there")
     add("--api-key-env", metavar="NAME", help="the environment variable that holds its key")
-    add("--max-calls", type=_count, default=200, metavar="N", help="to the model (default: 200)")
+    add(
+        "--max-calls", type=_count, default=200, metavar="N", help="model call limit (default: 200)"
+    )
     add(
         "--script",
         action="append",
         choices=("ontology", "extraction", *PREPARE_STAGES),
         metavar="STAGE",
-        help="leave this stage to the script: %(choices)s; repeatable",
+        help="answer this stage from the script, not the model: %(choices)s; repeatable",
     )
-    add(
-        "--agents", type=_count, metavar="N", help="how many scripted extraction finds (default: 3)"
-    )
-    add("--price-in", type=_price, metavar="PRICE", help="of a million input tokens")
-    add("--price-out", type=_price, metavar="PRICE", help="of a million output tokens")
-    add("--window", type=_count, metavar="TOKENS", help="default: limits.context_window")
+    add("--agents", type=_count, metavar="N", help="agents in a scripted extraction (default: 3)")
+    add("--price-in", type=_price, metavar="PRICE", help="price of a million input tokens")
+    add("--price-out", type=_price, metavar="PRICE", help="price of a million output tokens")
+    add("--window", type=_count, metavar="TOKENS", help="overrides limits.context_window")
     add("--max-rounds", type=_count, metavar="N", help="the cap that you would start the run with")
     add("--platform", choices=("parallel", "twitter", "reddit"), default="parallel")
     for_a_url = ("--provider", "--allow-remote", "--cold")
@@ -75,22 +78,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    prices = _prices(args)
+    if (args.price_in is None) != (args.price_out is None):
+        raise InputError("A cost needs both --price-in and --price-out. Give the other too.")
     start = Start(max_rounds=args.max_rounds, platform=args.platform, trusted=True)
-    settings = _settings(args)
-    question = None if args.folder else _question(args, start)
-    stack = identify_stack(settings) if question else _stored(args, settings)
-    key = question.endpoint.key if question and question.endpoint else ""
-    register([key])
-    if key and any(key in value for value in settings.launch.env.values()) and len(key) > 8:
-        raise InputError("The stack's environment holds the model's key. Take it out of there.")
+    settings, command = _settings(args), stack_arguments(args)
+    collect: Callable[[Results], None]
+    if args.folder:
+        stack = _stored_stack(args, settings)
+        collect = partial(read_prepared, args.folder, start, settings)
+        command = f"mirofish-contracts estimate {shlex.quote(str(args.folder))} {command}".strip()
+    else:
+        say = partial(_print_progress, time.monotonic())
+        collect = partial(_planner(args, settings, start).run, settings, say=say)
+        stack = identify_stack(settings)
     folder = ReportFolder(settings.report_dir, also=[ESTIMATE_FILE])
     with folder.claimed(checkout=settings.stack):
         folder.set_aside_reports()
-        report = _estimate(settings, stack, question or (args.folder, start), prices)
-        again = ["mirofish-contracts", "estimate", str(args.folder)]
-        options = stack_arguments(args)
-        command = options if question else f"{shlex.join(again)} {options}".strip()
+        prices = None if args.price_in is None else Prices(args.price_in, args.price_out)
+        report = report_of(collect, stack, settings, prices)
         folder.set_aside_histories()
         stored = Run(heading=report, contracts=[], command=command)
         report = publish(stored, report, folder.path, None)
@@ -100,34 +105,10 @@ def run(args: argparse.Namespace) -> int:
     return report.exit_status()
 
 
-def _estimate(
-    settings: Settings,
-    stack: StackInfo,
-    subject: Question | tuple[Path, Start],
-    prices: Prices | None,
-) -> RunReport:
-    """`subject` is a question, or a prepared folder and how it would be started."""
-    began = time.monotonic()
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    report = RunReport(stack=stack, profile="estimate", started=now)
-
-    def say(text: str) -> None:
-        progress = f"[{time.monotonic() - began:4.0f} s] {redact(text)}"
-        print(f"{line(progress, limit=160)}\n", end="", file=sys.stderr)
-
-    estimator = Estimator(settings, say)
-    try:
-        estimator.ask(subject) if isinstance(subject, Question) else estimator.read(*subject)
-    except KeyboardInterrupt:
-        report.interrupted = True
-    except SetupError as error:
-        # Answers that were paid for are kept.
-        if not any(each.estimate.answers or each.plan for each in estimator.drafts):
-            raise
-        estimator.errors.append(str(error))
-    conclude(estimator, report, prices)
-    report.seconds = time.monotonic() - began
-    return report
+def _print_progress(began: float, text: str) -> None:
+    progress = f"[{time.monotonic() - began:4.0f} s] {redact(text)}"
+    # One write, because several threads report.
+    sys.stderr.write(f"{line(progress, limit=160)}\n")
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -136,10 +117,8 @@ def _settings(args: argparse.Namespace) -> Settings:
         settings = settings.model_copy(update={"stack": None, "stack_python": None})
     if settings.stack_url:
         raise InputError("estimate must start the stack itself. Pass --stack a checkout.")
-    # camel-ai chooses by the model's name where it trims an agent's memory.
-    named = dict.fromkeys(
-        ("LLM_MODEL_NAME", "LLM_BOOST_MODEL_NAME") if args.model else (), args.model
-    )
+    # camel-ai trims an agent's memory to a size that depends on the model's name.
+    named = {"LLM_MODEL_NAME": args.model, "LLM_BOOST_MODEL_NAME": args.model} if args.model else {}
     window = {"context_window": args.window} if args.window else {}
     changes = {
         "report_dir": args.report_dir or default_folder(settings.report_dir, "estimate"),
@@ -149,34 +128,28 @@ def _settings(args: argparse.Namespace) -> Settings:
     return make_plan(settings.model_copy(update=changes)).settings
 
 
-def _stored(args: argparse.Namespace, settings: Settings) -> StackInfo:
+def _stored_stack(args: argparse.Namespace, settings: Settings) -> StackInfo:
     for name in filter(vars(args).get, _NOT_FOR_A_FOLDER):
         raise InputError(
             f"A prepared folder is only read, so --{name.replace('_', '-')} has no use. Drop it, "
             "or drop the folder. A checkout goes after --stack."
         )
-    if settings.report_dir.resolve().is_relative_to(args.folder.resolve()):
-        raise InputError(
-            f"The report folder {settings.report_dir} is inside {args.folder}, which estimate "
-            "only reads. Name another with --report-dir."
-        )
+    require_outside(settings.report_dir, args.folder)
     return StackInfo(kind="stored", name=printable(str(args.folder)))
 
 
-def _question(args: argparse.Namespace, start: Start) -> Question:
+def _planner(args: argparse.Namespace, settings: Settings, start: Start) -> Planner:
     if not (args.document and args.request):
         raise InputError("Give --document and --request, or a prepared simulation's folder.")
     if not all(each.strip() for each in args.request):
         raise InputError("A --request is blank. Say what is to be predicted.")
-    endpoint = _endpoint(args)
-    return Question(
+    return Planner(
+        endpoint=_endpoint(args, settings),
         documents=tuple(map(_document, args.document)),
         requests=tuple(each.encode(errors="replace").decode() for each in args.request),
         samples=args.samples or 1,
         start=start,
         agents=args.agents or Script().agents,
-        scripted=tuple(args.script or ()),
-        endpoint=endpoint,
     )
 
 
@@ -185,17 +158,15 @@ def _document(path: Path) -> Document:
         with path.expanduser().open("rb") as file:
             raw = file.read(_LARGEST_DOCUMENT * MEGABYTE + 1)
     except OSError as error:
-        raise InputError(
-            f"Cannot read the document {path}: {error.strerror}. Check the path."
-        ) from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if not raw.strip() or len(raw) > _LARGEST_DOCUMENT * MEGABYTE:
-        trouble = f"over {_LARGEST_DOCUMENT} MB" if raw.strip() else "empty"
-        raise InputError(f"The document {path} is {trouble}. Check that it is the right file.")
+        problem = f"over {_LARGEST_DOCUMENT} MB" if raw.strip() else "empty"
+        raise InputError(f"The document {path} is {problem}. Check that it is the right file.")
     # Latin-1 gives every byte back, so the stack gets the file as it was saved.
     return Document(name=printable(path.name), text=raw.decode("latin-1"), encoding="latin-1")
 
 
-def _endpoint(args: argparse.Namespace) -> Endpoint | None:
+def _endpoint(args: argparse.Namespace, settings: Settings) -> Endpoint | None:
     if args.model_url is None:
         if args.api_key_env:
             raise InputError("--api-key-env needs --model-url. Add that, or drop the option.")
@@ -206,13 +177,17 @@ def _endpoint(args: argparse.Namespace) -> Endpoint | None:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
         raise InputError(
-            "--model-url is no plain address. Write it as http://127.0.0.1:11434/v1, and give any "
-            "key with --api-key-env."
+            "--model-url is not a plain address. Write it as http://127.0.0.1:11434/v1, and give "
+            "any key with --api-key-env."
         )
     if not args.model:
         raise InputError("--model-url needs --model. Name the model that your stack would use.")
     key = "" if args.api_key_env is None else _key(args.api_key_env)
-    return Endpoint(str(url), args.model, args.max_calls, key, use_proxy=not is_loopback(url.host))
+    register([key])
+    if len(key) > 8 and any(key in value for value in settings.launch.env.values()):
+        raise InputError("The stack's environment holds the model's key. Take it out of there.")
+    scripted, use_proxy = tuple(args.script or ()), not is_loopback(url.host)
+    return Endpoint(str(url), args.model, args.max_calls, scripted, key, use_proxy)
 
 
 def _key(name: str) -> str:
@@ -227,15 +202,9 @@ def _key(name: str) -> str:
     return key
 
 
-def _prices(args: argparse.Namespace) -> Prices | None:
-    if (args.price_in is None) != (args.price_out is None):
-        raise InputError("A cost needs both --price-in and --price-out. Give the other too.")
-    return None if args.price_in is None else Prices(args.price_in, args.price_out)
-
-
 def _count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,11}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is no count. Give a whole number from 1")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count. Give a whole number from 1")
     return int(text)
 
 
@@ -245,5 +214,5 @@ def _price(text: str) -> float:
     except ValueError:
         price = math.nan
     if not 0 <= price < 1e12:
-        raise argparse.ArgumentTypeError(f"{text!r} is no price. Write it as 0.27")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a price. Write it as 0.27")
     return price

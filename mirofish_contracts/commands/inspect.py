@@ -1,23 +1,21 @@
-"""`mirofish-contracts inspect`"""
+"""`mirofish-contracts inspect`: judges the runs that a stack has stored."""
 
 import argparse
 import shlex
 from pathlib import Path
 
 from mirofish_contracts.commands.options import add_report_dir, add_settings
-from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.settings_file import load_settings
 from mirofish_contracts.engine.run_report import publish
 from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.tools.past_runs.discovery import require_outside
 from mirofish_contracts.tools.past_runs.inspector import inspect_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", type=Path, metavar="DIR", help="an uploads folder, or a folder of them"
-    )
+    parser.add_argument("folder", type=Path, metavar="DIR", help="an uploads folder, or one above")
     add_report_dir(parser)
     add_settings(parser)
 
@@ -25,11 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.settings)
     target = args.report_dir or default_folder(settings.report_dir, "inspect")
-    if target.resolve().is_relative_to(args.folder.resolve()):
-        raise InputError(
-            f"The report folder {target} is inside {args.folder}, which inspect only reads. "
-            "Name another with --report-dir."
-        )
+    require_outside(target, args.folder)
     load_contracts(settings.extensions)
     with ReportFolder(target).claimed() as folder:
         stored, report = inspect_folder(args.folder, settings, folder)

@@ -1,4 +1,4 @@
-"""What a request would commit a stack to: one item of `estimates` in `report.json`."""
+"""What a request would cost: one item of `estimates` in `report.json`."""
 
 from typing import Literal
 
@@ -23,20 +23,20 @@ class Answer(Record):
 
 
 class Setting(Record):
-    """What became of one field of the plan."""
+    """One field of the plan: what the model gave, and what the stack made of it."""
 
     stage: str
     field: str
     answered: str | None = None
     stored: str | None = None
     changed: bool = False
-    """Whether the stack stored something else than the model's answer."""
+    """Whether the stack stored something other than the model's answer."""
     ignored: bool = False
     """Whether the run never reads it."""
 
 
 class Estimate(Record):
-    """A figure is None when the planning did not get that far. `problem` then says why."""
+    """One plan's figures. A figure is None if planning stopped early, and `problem` says why."""
 
     format: int = FORMAT
     label: str
@@ -51,7 +51,7 @@ class Estimate(Record):
     calls: int | None = None
     """The agents' calls in the run, on every platform. The planning calls are in `answers`."""
     tokens: int | None = None
-    """Those of the calls that fit the window, in and out."""
+    """The input and output tokens of the calls that fit the window."""
     overflow_round: int | None = None
     """The first round in which a request outgrows the window. None if that is not expected."""
     refused_calls: int | None = None
@@ -61,7 +61,7 @@ class Estimate(Record):
     basis: dict[str, Basis] = {}
     window: int = 0
     scripted_hours: float | None = None
-    """What the scripted model makes of the request."""
+    """The hours that the scripted model reads from the request."""
     planning_cost: float | None = None
     answers: list[Answer] = []
     settings: list[Setting] = []

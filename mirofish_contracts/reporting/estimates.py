@@ -1,8 +1,8 @@
-"""Estimates side by side, for a terminal and as a page."""
+"""Shows estimates side by side, in the terminal and as a page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -24,12 +24,10 @@ _FIGURES = {
     "cost": "Cost",
 }
 _BAR_COLUMNS = 20
-_NO_PRICES = "For a cost, give --price-in and --price-out."
 
 
-@dataclass(frozen=True)
-class Bar:
-    """Lengths are shares of the plot's width."""
+class Bar(NamedTuple):
+    """One estimate's figure in a plot. The lengths are shares of the plot's width."""
 
     estimate: Estimate
     text: str
@@ -70,19 +68,19 @@ def _text(estimate: Estimate, figure: str) -> str:
 
     value = getattr(estimate, figure)
     low, high = map(shown, estimate.ranges.get(figure, (value, value)))
-    return shown(value) + f" ({low} to {high})" * (low != high)
+    return shown(value) if low == high else f"{shown(value)} ({low} to {high})"
 
 
 def _money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.2g}"
 
 
-def story(estimate: Estimate) -> Iterator[str]:
-    """Where its plan came from, and what became of the replies."""
+def sentences(estimate: Estimate) -> Iterator[str]:
+    """Yields where the plan came from, then the estimate's violations and notes."""
     if estimate.source == "script":
         yield (
-            f"No model was asked. This is the scripted reading, {estimate.scripted_hours:,.0f} "
-            "hours, and yours may read the request otherwise. Name it with --model-url."
+            f"No model was asked. The script read the request as {estimate.scripted_hours:,.0f} "
+            "hours, and your model may read it differently. Name it with --model-url."
         )
     elif estimate.source == "folder":
         yield "This is the stored plan. Nothing was called."
@@ -96,15 +94,15 @@ def story(estimate: Estimate) -> Iterator[str]:
         )
     if estimate.source == "model" and estimate.hours is not None:
         yield (
-            f"The scripted reading is {summary.shown(estimate.scripted_hours)} hours. This plan "
-            f"has {summary.shown(estimate.hours)}, in rounds of "
+            f"The script reads the request as {summary.shown(estimate.scripted_hours)} hours. "
+            f"This plan has {summary.shown(estimate.hours)}, in rounds of "
             f"{summary.shown(estimate.minutes_per_round)} minutes."
         )
     yield from (f"Violation {each}" for each in estimate.violations)
     yield from estimate.notes
 
 
-def _fates(estimate: Estimate) -> Iterator[str]:
+def _field_sentences(estimate: Estimate) -> Iterator[str]:
     read = [each for each in estimate.settings if not each.ignored]
     if taken := [f"{s.field} {s.stored}" for s in read if s.answered and not s.changed]:
         yield f"The model's reply set: {'; '.join(taken)}"
@@ -122,25 +120,28 @@ def summary_lines(report: RunReport, page: Path) -> list[str]:
     estimates = _estimates(report)
     lines = [line(f"Stack: {summary.stack_name(report.stack)}"), ""]
     for each in estimates:
-        replay = [f"To keep its replies as a test: mirofish-contracts pin {each.replay}"]
-        told = [*story(each), *_fates(each), *replay * bool(each.replay)]
-        lines += sections({line(f"{each.label} {each.request}", limit=200).rstrip(". "): told})
-    drawn = plots(estimates)
-    bars = [bar for plot in drawn.values() for bar in plot]
-    labels, texts = (
-        max(map(len, column), default=0)
-        for column in ([bar.estimate.label for bar in bars], [bar.text for bar in bars])
-    )
-    for title, plot in drawn.items():
-        for bar in plot:
-            filled = round(bar.length * _BAR_COLUMNS)
-            reach = "#" * filled + "-" * (round(bar.high * _BAR_COLUMNS) - filled)
-            label = f"{bar.estimate.label:<{labels}}  " * (len(estimates) > 1)
-            row = f"{title * (bar is plot[0]):<27}{label}{bar.text:<{texts}}  {bar.basis:<11}"
-            lines.append(line(row + reach * (len(estimates) > 1)).rstrip())
-    lines += [*footnotes(estimates), ""]
-    lines += sections(summary.remarks(report))
+        body = [*sentences(each), *_field_sentences(each)]
+        if each.replay:
+            body.append(f"To keep its replies as a test: mirofish-contracts pin {each.replay}")
+        lines += sections({line(f"{each.label} {each.request}", limit=200).rstrip(". "): body})
+    lines += [*_table(estimates), *footnotes(estimates), "", *sections(summary.remarks(report))]
     return [*lines, line(f"{summary.headline(report)}. The plots are in {page}.")]
+
+
+def _table(estimates: list[Estimate]) -> Iterator[str]:
+    """Yields a line for each figure. With several estimates, each has a label and a bar."""
+    rows = [(title, bar) for title, bars in plots(estimates).items() for bar in bars]
+    label_width = max((len(bar.estimate.label) for _, bar in rows), default=0)
+    text_width = max((len(bar.text) for _, bar in rows), default=0)
+    for index, (title, bar) in enumerate(rows):
+        row = f"{bar.text:<{text_width}}  {bar.basis:<11}"
+        if len(estimates) > 1:
+            drawn = ("#" * round(bar.length * _BAR_COLUMNS)).ljust(
+                round(bar.high * _BAR_COLUMNS), "-"
+            )
+            row = f"{bar.estimate.label:<{label_width}}  {row}{drawn}"
+        is_first = index == 0 or rows[index - 1][0] != title
+        yield line(f"{title if is_first else '':<27}{row}").rstrip()
 
 
 def footnotes(estimates: list[Estimate]) -> list[str]:
@@ -151,7 +152,8 @@ def footnotes(estimates: list[Estimate]) -> list[str]:
         f"The window is {projected[0].window:,} tokens. The projections are for the run alone, "
         "without its planning, report and interviews."
     )
-    return [note, *[_NO_PRICES] * (projected[0].cost is None)]
+    has_cost = projected[0].cost is not None
+    return [note] if has_cost else [note, "For a cost, give --price-in and --price-out."]
 
 
 def page(report: RunReport) -> str:
@@ -170,7 +172,7 @@ def page(report: RunReport) -> str:
             estimates=estimates,
             plots=plots(estimates),
             footnotes=footnotes(estimates),
-            story=story,
+            story=sentences,
         )
     )
 

@@ -1,1 +1,1 @@
-"""What a request would cost: plan it on the stack, and project the run that would follow."""
+"""Estimates what a request would cost: plans it on the stack, and projects the run."""

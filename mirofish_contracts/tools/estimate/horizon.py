@@ -1,11 +1,11 @@
-"""The scripted model's reading of a request: N days are N x 24 hours, as real models read them."""
+"""Reads a length of time from a request as real models do: N days are N x 24 hours."""
 
 import re
 import unicodedata
 
 from mirofish_contracts.core.script import DEFAULT_HOURS
 
-_UNITS = {
+_UNIT_BY_HOURS = {
     1: r"hours?\b|hrs?\b|个?小时|час(?:а|ов)?\b|ч\b",
     24: r"days?\b|天|дн(?:я|ей)?\b|день\b",
     168: r"weeks?\b|周|个?星期|нед(?:ел[ьиюя])?\b",
@@ -30,17 +30,18 @@ _WORDS = {word: at for words in _COUNTING for at, word in enumerate(words.split(
     "两": 2,
     "半": 0.5,
 }
-# Alone, these stand for one. Before a count, they mark the horizon among other lengths of time.
+# "Next week" is one week. "The next two weeks" wins over other lengths of time in the request.
 _AHEAD = r"\b(?:next|coming|following|следующ\w+|ближайш\w+) |未来|今后|接下来的?|下"
 _WORD = rf"\b(?:{'|'.join(_WORDS)})"
 _PHRASE = re.compile(
     rf"(?P<ahead>{_AHEAD})?(?:(?P<digits>(?<![\d.])\d{{1,9}}(?:\.\d+)?)"
     rf"|(?P<words>{_WORD}(?:[ -]{_WORD})?)|(?P<hanzi>[一二两三四五六七八九十半]{{1,3}})"
-    rf"|(?P<one>\b(?:in|for|over|within) an? ))?[ -]?(?P<unit>{'|'.join(_UNITS.values())})"
+    rf"|(?P<one>\b(?:in|for|over|within) an? ))?[ -]?(?P<unit>{'|'.join(_UNIT_BY_HOURS.values())})"
 )
 
 
 def scripted_hours(request: str) -> int:
+    """The hours that the scripted model plans for the request."""
     found = [
         (not phrase["ahead"], phrase.start(), hours)
         for phrase in _PHRASE.finditer(re.sub(r"(?<=\d),(?=\d{3})", "", request.lower()))
@@ -50,7 +51,7 @@ def scripted_hours(request: str) -> int:
 
 
 def _hours(phrase: re.Match[str]) -> float | None:
-    unit = next(size for size, names in _UNITS.items() if re.fullmatch(names, phrase["unit"]))
+    unit = next(n for n, names in _UNIT_BY_HOURS.items() if re.fullmatch(names, phrase["unit"]))
     if digits := phrase["digits"]:
         is_date = unit == 8760 and float(digits) > 1000
         return None if is_date else float(digits) * unit

@@ -1,9 +1,9 @@
-"""Forwards a stack's planning calls to the user's model. Nothing else in the suite may spend."""
+"""Forwards a stack's planning calls to the user's model. Nothing else in the suite costs money."""
 
 import json
 import re
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,17 +18,14 @@ from mirofish_contracts.llm.wire.chat_request import CHARACTERS_PER_TOKEN, ChatR
 
 _NEVER_FORWARDED = ("agent", "interview")
 _CONNECT_SECONDS = 15
-_JSON = {"content-type": "application/json"}
-# No retry of the stack's would help with these.
+# A retry would not help with these statuses.
 _REMEDIES = {
     401: "Check the key in the variable that --api-key-env names.",
     402: "Check the account's balance.",
     403: "Check the key in the variable that --api-key-env names, and its limit.",
     404: "Check --model, and --model-url, which usually ends in /v1.",
 }
-_NO_MODEL = (
-    "Check --model-url: it is the base of an OpenAI-compatible API, and usually ends in /v1."
-)
+_NO_MODEL = "Check --model-url: an OpenAI-compatible API's address usually ends in /v1."
 _DESCRIPTION = re.compile(r'"description"\s*:\s*"')
 
 
@@ -37,24 +34,20 @@ class Endpoint:
     url: str
     model: str
     max_calls: int
+    scripted: tuple[str, ...] = ()
+    """The stages that are left to the script."""
     key: str = field(default="", repr=False)
     use_proxy: bool = False
 
 
 class Relay:
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        scripted: Collection[str],
-        seconds: float,
-        say: Callable[[str], None],
-    ) -> None:
-        """The `scripted` stages are left to the script."""
+    def __init__(self, endpoint: Endpoint, seconds: float, say: Callable[[str], None]) -> None:
+        self.answers: list[Answer] | None = None
+        """Where calls are recorded. While it is None, nothing is forwarded."""
         self.stopped = ""
         """Why nothing more is forwarded."""
         self._endpoint, self._say = endpoint, say
-        self._scripted = {*scripted, *_NEVER_FORWARDED}
-        self._answers: list[Answer] | None = None
+        self._scripted = {*endpoint.scripted, *_NEVER_FORWARDED}
         self._calls = 0
         self._lock = threading.Lock()
         self._http = httpx.Client(
@@ -63,30 +56,24 @@ class Relay:
             trust_env=endpoint.use_proxy,
         )
 
-    def record_in(self, answers: list[Answer] | None) -> None:
-        """With None, it forwards nothing."""
-        self._answers = answers
-
     def close(self) -> None:
-        self._answers = None
+        self.answers = None
         self._http.close()
 
     def __call__(self, stage: str, chat: ChatRequest) -> Reply | Failure | None:
-        if (answers := self._answers) is None or stage in self._scripted:
+        if (answers := self.answers) is None or stage in self._scripted:
             return None
         most = self._endpoint.max_calls
         with self._lock:
-            if self._calls >= most and not self.stopped:
-                self.stopped = f"It stopped at --max-calls {most}. Raise that to go on."
-            if self.stopped:
-                return Failure("the estimate has stopped", 403)
+            if self.stopped or self._calls >= most:
+                return self._stop(f"It stopped at --max-calls {most}. Raise that to go on.")
             self._calls += 1
             self._say(f"{stage}: call {self._calls} of at most {most}")
             answers.append(answer := Answer(stage=stage, error="no answer had come"))
         outcome = self._ask(chat, answer)
         answer.error = outcome.message if isinstance(outcome, Failure) else ""
         if isinstance(outcome, Reply) and stage == "ontology" and outcome.content:
-            # The descriptions return in every extraction, which ties that to its scenario.
+            # Every extraction prompt quotes the descriptions, and so will carry the marker.
             marker = "".join(markers_in(chat.raw)[:1])
             return replace(outcome, content=_DESCRIPTION.sub(rf"\g<0>{marker} ", outcome.content))
         return outcome
@@ -94,36 +81,42 @@ class Relay:
     def _ask(self, chat: ChatRequest, answer: Answer) -> Reply | Failure:
         body = {name: value for name, value in chat.body.items() if not name.startswith("stream")}
         text = json.dumps(body | {"model": self._endpoint.model})
-        # The model is to read what it would in a real run.
+        # The model must see the prompt of a real run, which has no marker.
         for marker in markers_in(text):
             text = re.sub(rf" \({marker}\)|(?<!\w){marker} |{marker}", "", text)
         url = f"{self._endpoint.url}/chat/completions"
         try:
-            response = self._http.post(url, content=text, headers=_JSON)
+            response = self._http.post(
+                url, content=text, headers={"content-type": "application/json"}
+            )
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             return self._stop(f"Cannot reach {url}: {error}. Start the server, or fix --model-url.")
         except (httpx.HTTPError, RuntimeError) as error:
             return Failure(redact(f"the call failed: {error!r}"), 502)
-        status, said = response.status_code, shorten(response.text, 300)
+        status, excerpt = response.status_code, shorten(response.text, 300)
         if status in _REMEDIES or response.is_redirect:
-            return self._stop(f"{url} answered {status}: {said} {_REMEDIES.get(status, _NO_MODEL)}")
+            return self._stop(
+                f"{url} answered {status}: {excerpt} {_REMEDIES.get(status, _NO_MODEL)}"
+            )
         if response.is_error:
             wait = response.headers.get("retry-after", "")
-            return Failure(said, status, headers={"retry-after": wait} if wait.isdecimal() else {})
+            return Failure(
+                excerpt, status, headers={"retry-after": wait} if wait.isdecimal() else {}
+            )
         try:
             content = json.loads(self._without_key(response.text))
             if not content.get("choices") and content.get("error"):
-                return Failure(said, 502)
+                return Failure(excerpt, 502)
             return _read(content, chat, answer)
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
-            return self._stop(f"{url} answered with no chat completion: {said} {_NO_MODEL}")
+            return self._stop(f"{url} answered with no chat completion: {excerpt} {_NO_MODEL}")
 
     def _stop(self, reason: str) -> Failure:
         self.stopped = self.stopped or redact(reason)
         return Failure("the estimate has stopped", 403)
 
     def _without_key(self, text: str) -> str:
-        """A server may echo the key. One such as `ollama` is a word, and no secret."""
+        """Masks the key, which a server may echo. A short one, such as `ollama`, is no secret."""
         key = self._endpoint.key
         return text.replace(key, MASK) if len(key) > 8 else text
 

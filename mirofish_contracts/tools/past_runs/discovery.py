@@ -1,50 +1,50 @@
-"""Finds the folders of simulations and reports, at any depth."""
+"""Finds the folders of stored simulations and reports, at any depth."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-Kind = Literal["simulations", "reports"]
+from mirofish_contracts.core.errors import InputError
 
-_SIGNS: dict[Kind, set[str]] = {
+_FILES_OF_KIND = {
     "simulations": {"state.json", "run_state.json", "simulation_config.json"},
     "reports": {"meta.json", "full_report.md"},
 }
 
 
-def stored_folders(root: Path, problems: list[str]) -> Iterator[tuple[Kind, Path]]:
-    """In the order of their names. A folder that cannot be listed is added to `problems`."""
-    pending = [root]
-    trees = [root.resolve()]
+def require_outside(report_dir: Path, root: Path) -> None:
+    if report_dir.resolve().is_relative_to(root.resolve()):
+        raise InputError(
+            f"The report folder {report_dir} is inside {root}, which this command only reads. "
+            "Name another with --report-dir."
+        )
+
+
+def stored_folders(root: Path, problems: list[str]) -> Iterator[tuple[str, Path]]:
+    """Yields each kind and folder, by name. A folder that cannot be listed goes to `problems`."""
+    pending, trees = [root], [root.resolve()]
     while pending:
         folder = pending.pop()
         try:
             names = sorted(each.name for each in folder.iterdir())
             if kind := _kind_of(folder, names, is_root=folder == root):
                 yield kind, folder
-                continue
-            children = [folder / name for name in names if _is_worth_entering(folder / name, trees)]
+            else:
+                pending += reversed([folder / n for n in names if _may_enter(folder / n, trees)])
         except OSError as error:
             problems.append(f"Cannot list the folder {folder}: {error.strerror}.")
-            continue
-        pending += reversed(children)
 
 
-def _kind_of(folder: Path, names: list[str], *, is_root: bool) -> Kind | None:
-    for kind, signs in _SIGNS.items():
-        # Other programs have a `state.json` too, so below the root the parent's name must fit.
-        placed = (
-            is_root
-            or folder.parent.name.lower() == kind
-            or folder.name.startswith(("sim_", "report_"))
-        )
-        if placed and not signs.isdisjoint(map(str.lower, names)):
+def _kind_of(folder: Path, names: list[str], *, is_root: bool) -> str | None:
+    # Other programs have a `state.json` too, so below the root the folder's name must also fit.
+    is_named = is_root or folder.name.startswith(("sim_", "report_"))
+    for kind, files in _FILES_OF_KIND.items():
+        if (is_named or folder.parent.name.lower() == kind) and files & set(map(str.lower, names)):
             return kind
     return None
 
 
-def _is_worth_entering(path: Path, trees: list[Path]) -> bool:
-    """A link is followed if it leads outside the `trees` that are walked already."""
+def _may_enter(path: Path, trees: list[Path]) -> bool:
+    """Whether to search the path. A link must lead outside the `trees` searched already."""
     if path.name.startswith(".") or path.name == "node_modules" or not path.is_dir():
         return False
     if path.is_symlink():

@@ -1,4 +1,4 @@
-"""Reads one simulation's or report's folder. A damaged file costs only its own evidence."""
+"""Reads one simulation's or report's folder. A damaged file is noted, and left out."""
 
 import csv
 import io
@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mirofish_contracts.core import files
 from mirofish_contracts.core.errors import InputError
-from mirofish_contracts.core.files import MEGABYTE, read_text
 
 MEGABYTES = 50
-
 Content = TypeVar("Content")
 
 
@@ -37,8 +36,11 @@ class Folder:
             self.problems.append(f"Cannot read the file {path}: {error.strerror}.")
         return None
 
+    def read_object(self, name: str, *, needed: bool = False) -> dict[str, Any] | None:
+        return self.read(name, lambda path: _read_json(path, dict), needed=needed)
+
     def _find(self, name: str) -> Path:
-        """A copy that went through another file system may have changed case."""
+        """The file's path in any letter case, which another file system may have changed."""
         path = self.path
         for part in name.split("/"):
             others = sorted(path.iterdir()) if path.is_dir() and not (path / part).exists() else []
@@ -46,17 +48,17 @@ class Folder:
         return path
 
 
-def text_in(path: Path) -> str:
-    return read_text(path, what="file", megabytes=MEGABYTES)
+def read_text(path: Path) -> str:
+    return files.read_text(path, what="file", megabytes=MEGABYTES)
 
 
-def object_in(path: Path) -> dict[str, Any]:
-    return json_in(path, dict)
+def read_list(path: Path) -> list[Any]:
+    return _read_json(path, list)
 
 
-def json_in(path: Path, kind: type[Content]) -> Content:
+def _read_json(path: Path, kind: type[Content]) -> Content:
     try:
-        content = json.loads(text_in(path))
+        content = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"The file {path} is damaged: it is not JSON ({error}).") from None
     if not isinstance(content, kind):
@@ -65,10 +67,10 @@ def json_in(path: Path, kind: type[Content]) -> Content:
     return content
 
 
-def rows_in(path: Path) -> int:
-    csv.field_size_limit(MEGABYTES * MEGABYTE)
+def count_csv_rows(path: Path) -> int:
+    csv.field_size_limit(MEGABYTES * files.MEGABYTE)
     try:
-        rows = sum(map(any, csv.reader(io.StringIO(text_in(path)), strict=True)))
+        rows = sum(map(any, csv.reader(io.StringIO(read_text(path)), strict=True)))
     except csv.Error as error:
         raise InputError(f"The file {path} is damaged: it is not CSV ({error}).") from None
     if not rows:

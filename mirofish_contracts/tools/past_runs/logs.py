@@ -5,16 +5,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import MEGABYTE
 from mirofish_contracts.core.observations import Work
+from mirofish_contracts.core.text import number
+from mirofish_contracts.tools.past_runs.folder import Folder
 
 LONGEST_LINE = 4 * MEGABYTE
 
 # The last line of a traceback from the `openai` client, which it raises after its own retries.
 _PROVIDER_ERROR = re.compile(r"openai\.\w+Error\b")
-# A log collector may put a time, a level or a name in front of it. A post has a sentence there.
+# A log collector may put a time or a name before the error. A post that quotes it has a sentence.
 _PROSE = re.compile(r"\b[a-z]+ [a-z]+ [a-z]+\b")
 # These words are the providers', not the stack's.
 _TOO_LONG = re.compile(
@@ -36,8 +39,35 @@ class ActionLog:
     """Those before the latest start."""
 
 
-def read_provider_errors(path: Path) -> Work:
-    """The calls in `simulation.log` that failed for good."""
+def work_in(folder: Folder, progress: dict[str, Any]) -> Work:
+    """What the logs show that the run did. Its status, `progress`, tells which logs must exist."""
+    claimed_actions = number(progress.get("total_actions_count"))
+    has_played = bool(number(progress.get("current_round")) or claimed_actions)
+    problems: list[str] = []
+    work = Folder(folder.path, problems).read("simulation.log", _provider_errors, needed=has_played)
+    # A runner that has not played yet may not have written a line.
+    if problems and has_played:
+        folder.problems.extend(problems)
+        work = Work(unreadable=problems[0])
+    work, before, logs = work or Work(), len(folder.problems), []
+    for platform in ("twitter", "reddit"):
+        needed = bool(number(progress.get(f"{platform}_actions_count")))
+        if log := folder.read(f"{platform}/actions.jsonl", _action_log, needed=needed):
+            logs.append(log)
+    # With one log lost, the totals would be wrong.
+    if logs and len(folder.problems) == before:
+        latest = sum(log.actions for log in logs)
+        ever = latest + sum(log.earlier_actions for log in logs)
+        work.rounds = max(log.round for log in logs)
+        work.turns = sum(log.agent_actions for log in logs)
+        work.action_counts = [(latest, latest), (ever, ever)]
+    elif claimed_actions is not None:
+        work.turns = int(claimed_actions)
+    return work
+
+
+def _provider_errors(path: Path) -> Work:
+    """Counts the calls in `simulation.log` that failed after all retries."""
     lost, work, is_blank = 0, Work(), True
     for line in _lines(path):
         if is_blank and line.startswith("version https://git-lfs"):
@@ -56,9 +86,9 @@ def read_provider_errors(path: Path) -> Work:
     return work
 
 
-def read_action_log(path: Path) -> ActionLog:
+def _action_log(path: Path) -> ActionLog:
     log = ActionLog()
-    for number, line in enumerate(_lines(path), start=1):
+    for line_number, line in enumerate(_lines(path), start=1):
         if not line.strip():
             continue
         try:
@@ -66,7 +96,7 @@ def read_action_log(path: Path) -> ActionLog:
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict) or not isinstance(at := row.get("round", 0), int):
-            raise InputError(f"The file {path} is damaged: line {number} is not a whole record.")
+            raise InputError(f"The file {path} is damaged: line {line_number} is no whole record.")
         if row.get("event_type") == "simulation_start":
             log = ActionLog(earlier_actions=log.earlier_actions + log.actions)
         elif row.get("event_type") == "round_end":
@@ -78,14 +108,11 @@ def read_action_log(path: Path) -> ActionLog:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    """Of a line that is too long, only the beginning."""
-    try:
-        with path.open("rb") as raw:
-            encoding = json.detect_encoding(raw.read(4))
-        with path.open(encoding=encoding, errors="replace") as file:
-            while line := file.readline(LONGEST_LINE):
-                yield line
-                while line and not line.endswith("\n"):
-                    line = file.readline(LONGEST_LINE)
-    except OSError as error:
-        raise InputError(f"Cannot read the file {path}: {error.strerror}.") from None
+    """Yields the file's lines, each cut to `LONGEST_LINE`."""
+    with path.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    with path.open(encoding=encoding, errors="replace") as file:
+        while line := file.readline(LONGEST_LINE):
+            yield line
+            while line and not line.endswith("\n"):
+                line = file.readline(LONGEST_LINE)

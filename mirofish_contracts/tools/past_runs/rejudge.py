@@ -11,7 +11,7 @@ from mirofish_contracts.engine import journal
 from mirofish_contracts.engine.judge import Judgement, Knows
 from mirofish_contracts.engine.run_report import Run, gather
 from mirofish_contracts.engine.tally import Tally
-from mirofish_contracts.tools.past_runs.inspector import judge_past_runs
+from mirofish_contracts.tools.past_runs.verdicts import judge_past_runs
 
 
 def judge_again(run: Run, folder: Path, knows: Knows) -> RunReport:
@@ -20,13 +20,13 @@ def judge_again(run: Run, folder: Path, knows: Knows) -> RunReport:
             f"The run in {folder} had the contract {unknown[0]!r}, which is not loaded. "
             "Name its settings file with --settings."
         )
-    # A contract that was written since has no property, and judges what it can.
+    # A contract that is newer than the run has no property in it, and judges what it can.
     added = sorted(CONTRACTS.keys() - {*run.contracts, *run.switched_off, *run.heading.left_out})
     run = run.model_copy(update={"contracts": [*run.contracts, *added]})
     if run.heading.stack.kind == "stored":
         return judge_past_runs(run, _past_runs(folder))
     evidence = RunReport()
-    tallies = [_tallied(path, run, knows) for path in journal.journals_in(folder)]
+    tallies = [_tally_of(path, run, knows) for path in journal.journals_in(folder)]
     for tally in sorted(tallies, key=lambda each: each.name):
         evidence.absorb(tally.evidence)
     for name in evidence.contracts.keys() & added:
@@ -34,27 +34,27 @@ def judge_again(run: Run, folder: Path, knows: Knows) -> RunReport:
     return gather(run, evidence)
 
 
-def _tallied(path: Path, run: Run, knows: Knows) -> Tally:
+def _tally_of(path: Path, run: Run, knows: Knows) -> Tally:
     entries = journal.read_journal(path)
     begun = next(entries, None)
     if not isinstance(begun, journal.Begun):
         raise InputError(f"The histories in {path} are damaged: they have no heading. Run again.")
     tally = Tally(begun.property, set(begun.intended), run.contracts, knows)
-    trials: list[Judgement] = []
+    judgements: list[Judgement] = []
     for entry in entries:
         match entry:
             case journal.Ran():
-                trials.append(tally.judge(entry.history, origin=entry.origin))
+                judgements.append(tally.judge(entry.history, origin=entry.origin))
             case journal.Entered() | journal.Amended() | journal.Located() if (
-                not 0 <= entry.number < len(trials)
+                not 0 <= entry.number < len(judgements)
             ):
                 raise InputError(f"The histories in {path} are damaged: one is missing. Run again.")
             case journal.Entered():
-                tally.enter(trials[entry.number], doubts=entry.doubts, without=entry.without)
+                tally.enter(judgements[entry.number], doubts=entry.doubts, without=entry.without)
             case journal.Amended():
-                tally.amend(trials[entry.number], entry.key, entry.changes)
+                tally.amend(judgements[entry.number], entry.key, entry.changes)
             case journal.Located():
-                entry.apply(trials[entry.number])
+                entry.apply(judgements[entry.number])
             case journal.Ended():
                 tally.conclude(entry)
     return tally
