@@ -34,7 +34,7 @@ def tried(
     return Act(step=step, exchanges=[answer], seen=dict(seen))
 
 
-def in_passing(route, status, body, **more):
+def in_other_scenario(route, status, body, **more):
     return Act(step=Chat(), exchanges=[Exchange(route=route, status=status, body=body, **more)])
 
 
@@ -56,7 +56,7 @@ def test_a_refusal_keeps_every_promise():
         assert set(judged(contract, *acts)) == {Held(routes.STOP)}
 
 
-def test_one_fault_on_two_routes_is_one_cause_with_two_places():
+def test_one_bug_on_two_routes_is_one_cause_with_two_places():
     acts = [tried(route, "malformed", 500) for route in (routes.STOP, routes.START)]
     assert broken(judged(api.no_server_error, *acts)) == {
         ("malformed-body", routes.STOP),
@@ -108,17 +108,17 @@ def test_an_id_that_names_nothing_must_not_be_found(kind):
     assert judged(api.unknown_id, not_found) == [Held(routes.RUN_STATUS)]
 
 
-def test_any_scenario_s_answer_is_checked_against_the_schema():
-    text = in_passing(routes.CHAT, 200, success(response="Yes.", extra=1))
+def test_answers_in_any_scenario_are_checked_against_the_schema():
+    text = in_other_scenario(routes.CHAT, 200, success(response="Yes.", extra=1))
     assert judged(api.matches_schema, text) == [Held(routes.CHAT)]
-    nested = in_passing(routes.CHAT, 200, success(response={"response": "Yes."}))
+    nested = in_other_scenario(routes.CHAT, 200, success(response={"response": "Yes."}))
     assert broken(judged(api.matches_schema, text, nested)) == {("data.response", routes.CHAT)}
 
 
 def test_a_cause_holds_no_position_or_agent_number():
     route = "POST /api/simulation/interview/batch"
     results = {f"reddit_{number}": {"response": [number]} for number in (0, 17)}
-    act = in_passing(route, 200, success(result={"results": results}))
+    act = in_other_scenario(route, 200, success(result={"results": results}))
     assert broken(judged(api.matches_schema, act)) == {
         ("data.result.results.reddit_N.response", route)
     }
@@ -133,7 +133,7 @@ def test_a_cause_holds_no_position_or_agent_number():
     ],
 )
 def test_a_shape_that_chance_or_an_odd_reply_made_is_shown_but_not_gated(status, circumstances):
-    act = in_passing(routes.CHAT, status, success(response=[]))
+    act = in_other_scenario(routes.CHAT, status, success(response=[]))
     findings = judged(api.matches_schema, act, **circumstances)
     assert rows(findings, "faults seen in passing")
     assert all(isinstance(each, Row) for each in findings)
@@ -151,11 +151,11 @@ def test_internals_are_found_at_any_depth(text, cause):
 
 
 def test_a_racy_traceback_is_not_gated_and_a_key_always_is():
-    race = in_passing(routes.SIMULATION, 500, REFUSAL | {"traceback": TRACEBACK})
-    log_tail = in_passing(routes.RUN_STATUS, 200, success(error=TRACEBACK))
+    race = in_other_scenario(routes.SIMULATION, 500, REFUSAL | {"traceback": TRACEBACK})
+    log_tail = in_other_scenario(routes.RUN_STATUS, 200, success(error=TRACEBACK))
     findings = judged(api.no_internals, race, log_tail)
     assert len(rows(findings, "faults seen in passing")) == len(findings) == 2
-    key = in_passing(routes.RUN_STATUS, 200, success(error="401 for sk-secret"))
+    key = in_other_scenario(routes.RUN_STATUS, 200, success(error="401 for sk-secret"))
     assert broken(judged(api.no_internals, key)) == {
         ("key", f"{routes.RUN_STATUS} after a failure")
     }
@@ -168,8 +168,8 @@ def test_a_read_beside_a_request_is_not_taken_for_its_answer():
     assert [broken(judged(contract, act)) for contract in CONTRACTS] == [set()] * 5
 
 
-def test_a_retried_answer_is_passed_over():
-    act = in_passing(routes.SIMULATION, 500, {"traceback": TRACEBACK}, retried=True)
+def test_a_retried_answer_is_ignored():
+    act = in_other_scenario(routes.SIMULATION, 500, {"traceback": TRACEBACK}, retried=True)
     assert [judged(contract, act) for contract in CONTRACTS] == [[]] * 5
 
 
@@ -194,7 +194,7 @@ def test_a_missing_route_is_absent_and_breaks_nothing(status, body, content_type
     ]
 
 
-def test_an_operation_succeeds_only_on_things_that_exist():
+def test_an_operation_succeeds_only_with_ids_that_exist():
     findings = judged(
         api.matches_schema,
         tried(routes.CLOSE, "example", 200, success()),
@@ -208,7 +208,7 @@ def test_an_operation_succeeds_only_on_things_that_exist():
 
 
 @pytest.mark.parametrize("contract", CONTRACTS, ids=lambda each: each.id)
-def test_failed_seeding_leaves_doubt(contract):
+def test_failed_seeding_is_inconclusive(contract):
     act = Act(step=Seed(stage="graph"), outcome="failed", detail="build: no")
     [doubt] = judged(contract, act)
     assert isinstance(doubt, Unsure)
@@ -228,21 +228,23 @@ def test_the_smallest_scenario_keeps_only_what_the_request_needs():
     ]
 
 
-def test_a_crash_in_another_family_s_scenario_counts_once_it_repeats():
-    crash = in_passing(routes.CHAT, 500, REFUSAL)
+def test_a_crash_in_another_scenario_counts_once_it_repeats():
+    crash = in_other_scenario(routes.CHAT, 500, REFUSAL)
     [finding] = judged(api.no_server_error, crash)
     assert (finding.cause, finding.place, finding.tentative) == ("valid-request", routes.CHAT, True)
     assert judged(api.no_server_error, crash, calls=[Call(stage="chat", fault="401")]) == []
 
 
-def test_python_s_own_error_under_a_400_is_no_refusal():
+def test_a_python_error_under_a_400_is_no_refusal():
     body = {"success": False, "error": "'list' object has no attribute 'get'"}
     findings = judged(api.no_server_error, tried(routes.STOP, "malformed", 400, body))
     assert broken(findings) == {("malformed-body", routes.STOP)}
 
 
 @pytest.mark.parametrize(("error", "wrong"), [("signal 9", False), (None, True)])
-def test_a_fork_s_own_failed_status_fits_the_schema(error, wrong):
-    answer = in_passing(routes.RUN_STATUS, 200, success(runner_status="crashed", error=error))
+def test_a_custom_failed_status_fits_the_schema(error, wrong):
+    answer = in_other_scenario(
+        routes.RUN_STATUS, 200, success(runner_status="crashed", error=error)
+    )
     causes = {cause for cause, _ in broken(judged(api.matches_schema, answer))}
     assert ("data.runner_status" in causes) == wrong

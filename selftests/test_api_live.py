@@ -68,13 +68,13 @@ def reference():
 
 
 @pytest.fixture
-def someone_s_own(reference):
+def by_url(reference):
     """The reference stack, as the suite sees it through `--stack URL`."""
     with contextlib.closing(Stack(Settings(), reference[0].url)) as stack:
         yield stack, reference[1]
 
 
-def test_the_gate_tries_everything_and_leaves_a_running_stack_as_it_was(reference, someone_s_own):
+def test_the_gate_tries_everything_and_leaves_a_running_stack_as_it_was(reference, by_url):
     owned, model = reference
     with play(Scenario(steps=(*PREPARED, Report())), owned, model, lambda: math.inf) as user:
 
@@ -84,7 +84,7 @@ def test_the_gate_tries_everything_and_leaves_a_running_stack_as_it_was(referenc
 
         before, processes = state(), len(owned.workspace.processes())
         gate = (without_a_run(API, partial(sample, seed=0)), after_a_run(API))
-        histories = [played(scenario, *someone_s_own) for scenario in gate]
+        histories = [played(scenario, *by_url) for scenario in gate]
         assert state() == before
         assert user.until(lambda: len(owned.workspace.processes()) <= processes, 30)
     sent = str([(each.path, each.sent) for history in histories for each in history.exchanges()])
@@ -94,20 +94,20 @@ def test_the_gate_tries_everything_and_leaves_a_running_stack_as_it_was(referenc
     assert runs_started(histories) == 2
 
 
-def test_a_write_that_takes_no_id_is_kept_from_a_running_stack(reference, someone_s_own):
+def test_a_write_that_takes_no_id_is_kept_from_a_running_stack(reference, by_url):
     wipe = Scenario(steps=(Request(route="DELETE /api/cache", writes=True, unscoped=True),))
     assert len(played(wipe, *reference).acts[0].exchanges) == 1
-    assert played(wipe, *someone_s_own).acts[0].exchanges == []
+    assert played(wipe, *by_url).acts[0].exchanges == []
 
 
-def test_an_id_is_never_taken_from_a_list_of_everyone_s_things(reference):
+def test_an_id_is_never_taken_from_an_unfiltered_list(reference):
     listing = Request(route="GET /api/graph/project/list", keeps={"graph_id": "/data/0/project_id"})
     deletion = Request(route=routes.DELETE_GRAPH, path={"graph_id": "{graph_id}"}, writes=True)
     history = played(Scenario(steps=(Seed(stage="project"), listing, deletion)), *reference)
     assert [act.outcome for act in history.acts] == ["done", "done", "skipped"]
 
 
-def test_seeding_that_fails_is_tried_once_and_spares_what_needs_less(reference):
+def test_failed_seeding_is_not_retried_and_earlier_fixtures_still_work(reference):
     def read(route, name, needs):
         return Request(route=route, path={name: f"{{{name}}}"}, needs=needs, input="example")
 
@@ -139,7 +139,7 @@ def cli_event(check, route, body, mode):
     return {"ScenarioFinished": {"recorder": recorder}}
 
 
-def test_the_benchmark_cuts_causes_as_the_contracts_do():
+def test_the_benchmark_groups_causes_as_the_contracts_do():
     events = [
         {"Initialize": {}},
         cli_event("not_a_server_error", routes.STOP, b"[1]", "negative"),

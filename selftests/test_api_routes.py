@@ -82,7 +82,7 @@ def test_a_missing_route_is_told_from_one_that_finds_nothing(fallback):
 
 
 @pytest.mark.parametrize("answer", [(REFUSAL, 401), (REFUSAL, 503), ("", 204)])
-def test_an_answer_that_every_path_gets_accuses_no_write(answer):
+def test_an_answer_that_every_path_gets_proves_nothing(answer):
     with probing(lambda app: app.before_request(lambda: answer)) as check:
         assert check(routes.START).presence == "unknown"
 
@@ -151,7 +151,7 @@ def write_frontend(root, files):
         (root / "frontend" / name).write_text(text)
 
 
-def test_only_the_calls_of_live_code_count(tmp_path):
+def test_only_the_calls_of_reachable_code_count(tmp_path):
     write_frontend(tmp_path, FRONTEND)
     assert [(each.method, each.path, each.where[-2:]) for each in frontend_calls(tmp_path)] == [
         ("GET", "/api/used/{id}", ":2"),
@@ -230,7 +230,7 @@ def test_a_route_that_seeding_does_not_find_is_absent():
     assert judged(route, checked(route, "unknown"), seed, example) == ("absent", Broken)
 
 
-def test_an_operation_that_went_untried_for_want_of_an_id_is_a_doubt():
+def test_an_example_skipped_for_a_missing_id_is_inconclusive():
     step = Request(route=routes.ENTITY, input="example")
     skipped = Act(step=step, outcome="skipped", detail="there was no {entity_uuid} to send")
     [doubt] = api.unknown_id(history(skipped))

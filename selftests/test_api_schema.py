@@ -18,8 +18,8 @@ from mirofish_contracts.drivers.openapi.overlay import load_api, read_overlay
 from mirofish_contracts.engine.generator import sample
 from mirofish_contracts.pipeline import routes
 from strategies.api import after_a_run, at_random, without_a_run
-from strategies.api_cases import kind_of
-from strategies.api_random import walks
+from strategies.api.drawn import walks
+from strategies.api.values import classify
 
 API = load_api(SCHEMA)
 MANUAL = (SCHEMA.parent.parent / "docs/api.md").read_text(encoding="utf-8")
@@ -65,7 +65,7 @@ def test_the_gate_has_one_example_of_each_operation(gate):
     assert sorted(examples) == sorted(API.operations)
 
 
-def test_a_scenario_survives_being_stored(gate):
+def test_a_stored_scenario_loads_unchanged(gate):
     for scenario in gate:
         assert Scenario.model_validate_json(scenario.key()) == scenario
 
@@ -112,22 +112,22 @@ def test_walks_follow_links_as_far_as_a_prepared_simulation():
         (routes.ACTIONS, "limit", "text", "invalid"),
     ],
 )
-def test_only_plainly_wrong_values_must_be_refused(route, name, value, kind):
+def test_only_clearly_wrong_values_must_be_refused(route, name, value, kind):
     operation = API.operations[route]
     (field,) = (each for each in operation.fields if each.name == name)
-    assert kind_of(operation, field, value) == kind
+    assert classify(operation, field, value) == kind
 
 
 @pytest.mark.parametrize(
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
-def test_the_manual_s_overlay_adds_changes_and_removes(overlaid, encoding, newline):
+def test_the_documented_overlay_adds_changes_and_removes(overlaid, encoding, newline):
     api = overlaid(OVERLAY.replace("\n", newline), encoding)
     assert api.operations.keys() ^ API.operations.keys() == {PAUSE, "GET /api/graph/tasks"}
     assert "queued" in api.document["components"]["schemas"]["RunnerStatus"]["enum"]
 
 
-def test_an_overlay_s_operation_is_fuzzed(overlaid):
+def test_an_operation_added_by_an_overlay_is_fuzzed(overlaid):
     tries = [
         each
         for each in requests_in(without_a_run(overlaid(OVERLAY), partial(sample, seed=0)))

@@ -1,4 +1,4 @@
-"""Every operation of the HTTP API, with right and wrong input, on things that exist."""
+"""Every operation of the HTTP API, with valid and wrong input, on seeded fixtures."""
 
 import itertools
 from functools import partial

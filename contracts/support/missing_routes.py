@@ -13,17 +13,15 @@ ROUTE_MISSING = "route-missing"
 def calls_to_missing_routes(
     act: Act, missing: Collection[str], place: str, smallest: Scenario | None = None
 ) -> Iterator[Finding]:
-    """The routes are the extent, not places: a misspelt one is never tried once it is fixed."""
-    called = {
-        route: check for route, check in act.saw(RouteChecks).by_route.items() if check.caller
-    }
-    wrong = {route: check for route, check in sorted(called.items()) if route in missing}
-    if wrong:
+    """Yields one finding for all of the UI's calls that the act checked."""
+    called = {route: each for route, each in act.saw(RouteChecks).by_route.items() if each.caller}
+    if wrong := sorted(called.keys() & missing):
         seen = "; ".join(
-            f"{check.caller} calls {route}, which the backend lacks: "
-            f"{check.evidence or 'it was not found even for things that exist'}"
-            for route, check in wrong.items()
+            f"{called[route].caller} calls {route}, which the backend lacks: "
+            f"{called[route].evidence or 'it was not found even with ids that exist'}"
+            for route in wrong
         )
+        # The routes are no places, because a misspelt one is never tried again once it is fixed.
         extent = dict.fromkeys(wrong, 1)
         yield Broken(ROUTE_MISSING, seen, place, act=act, smallest=smallest, extent=extent)
     elif called:

@@ -1,4 +1,4 @@
-"""What the suite found out about whether the backend serves a route."""
+"""Records whether the backend serves a route."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ class RouteCheck(Record):
     presence: Presence = "unknown"
     evidence: str = ""
     methods: list[str] = []
-    """Those that the path takes, if it has a route of its own for other methods."""
+    """The other methods that the path takes."""
     caller: str = ""
     """Where the stack's own UI calls it, if it does."""
 

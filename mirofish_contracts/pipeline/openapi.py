@@ -1,24 +1,23 @@
-"""The operations of an OpenAPI document, and what each may be sent and must answer."""
+"""Reads the operations of an OpenAPI document: what each takes, and what it must answer.
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+Schemathesis has no public way to read a field's schema or an operation's links.
+"""
+
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 import yaml
 
 from mirofish_contracts.core.messages import suggestion
-from mirofish_contracts.core.steps.api import FIXTURES, SEEDED, Fixture
+from mirofish_contracts.core.steps.api import SEEDED, Fixture, rank
 
-JSON = "application/json"
-FORM = "multipart/form-data"
+JSON, FORM = "application/json", "multipart/form-data"
 METHODS = ("get", "post", "put", "patch", "delete")
 
 Node = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """A parameter, or a property of the request body."""
 
     name: str
@@ -27,9 +26,12 @@ class Field:
     schema: Node
     required: bool
 
+    @property
+    def is_file(self) -> bool:
+        return self.location == "form" and "binary" in str(self.schema)
 
-@dataclass(frozen=True)
-class Link:
+
+class Link(NamedTuple):
     target: str
     """An operation id."""
     pointers: dict[str, str]
@@ -48,7 +50,7 @@ class Api:
         }
 
     def resolve(self, node: Node) -> Node:
-        """The node with what its `$ref` names laid under it."""
+        """The target of the node's `$ref`, with the node's other keys added."""
         if "$ref" not in node:
             return node
         own = {key: value for key, value in node.items() if key != "$ref"}
@@ -61,7 +63,7 @@ class Api:
         return self.resolve(target) | own
 
     def validator(self, schema: Node) -> jsonschema_rs.Draft202012Validator:
-        """`schema` must be a part of the document, or of a field, so that it stays alive."""
+        """A cached validator. `schema` must outlive the call, because its id is the key."""
         if id(schema) not in self._validators:
             self._validators[id(schema)] = jsonschema_rs.Draft202012Validator(
                 schema | {"components": self.document["components"]}
@@ -71,75 +73,62 @@ class Api:
 
 class Operation:
     def __init__(self, api: Api, path: str, method: str) -> None:
+        item, resolve = api.document["paths"][path], api.resolve
+        node = item[method]
         self.api, self.path, self.method = api, path, method.upper()
         self.route = f"{self.method} {path}"
-        self._node: Node = api.document["paths"][path][method]
-        self.id: str = self._node.get("operationId", self.route)
-        self.writes = method != "get" and not self._node.get("x-read-only")
+        self.id: str = node.get("operationId", self.route)
+        self.writes = method != "get" and not node.get("x-read-only")
+        self._responses = {key: resolve(each) for key, each in node.get("responses", {}).items()}
 
-    @cached_property
-    def media_type(self) -> str | None:
-        return next((each for each in (JSON, FORM) if each in self._content), None)
-
-    @cached_property
-    def body_schema(self) -> Node:
-        return self.api.resolve(self._content.get(self.media_type or "", {}).get("schema", {}))
-
-    @cached_property
-    def fields(self) -> list[Field]:
-        resolve = self.api.resolve
-        shared = self.api.document["paths"][self.path].get("parameters", [])
-        parameters = [
+        content = resolve(node.get("requestBody", {})).get("content", {})
+        self.media_type = next((each for each in (JSON, FORM) if each in content), None)
+        self.body_schema = resolve(content.get(self.media_type, {}).get("schema", {}))
+        self.fields = [
             Field(each["name"], each["in"], resolve(each["schema"]), each.get("required", False))
-            for each in map(resolve, [*shared, *self._node.get("parameters", [])])
+            for each in map(resolve, [*item.get("parameters", []), *node.get("parameters", [])])
             if each["in"] in ("path", "query")
         ]
         location = "form" if self.media_type == FORM else "body"
-        required = self.body_schema.get("required", [])
-        return parameters + [
-            Field(name, location, resolve(schema), name in required)
-            for name, schema in self.body_schema.get("properties", {}).items()
-        ]
+        for name, schema in self.body_schema.get("properties", {}).items():
+            required = name in self.body_schema.get("required", [])
+            self.fields.append(Field(name, location, resolve(schema), required))
+        self.ids = [each for each in self.fields if each.name in SEEDED]
 
-    @cached_property
-    def needs(self) -> Fixture:
-        """What must exist for the operation to succeed."""
-        stages = [SEEDED[each.name] for each in self.fields if each.name in SEEDED]
-        implied = max(stages, key=FIXTURES.index, default=FIXTURES[0])
-        stage: Fixture = self._node.get(
+        implied = max((SEEDED[each.name] for each in self.ids), key=rank, default="nothing")
+        self.needs: Fixture = node.get(
             "x-needs", "prepared" if implied == "simulation" else implied
         )
-        return stage
-
-    @cached_property
-    def links(self) -> list[Link]:
-        links = []
-        for response in self._node.get("responses", {}).values():
-            for link in map(self.api.resolve, self.api.resolve(response).get("links", {}).values()):
-                values = link.get("parameters", {}) | link.get("requestBody", {})
-                pointers = {name: str(value).partition("#")[2] for name, value in values.items()}
-                links.append(Link(link.get("operationId", ""), pointers))
-        return links
-
-    def answer_schema(self, status: int, *, declined: bool) -> Node | None:
-        """The schema of a JSON answer. None where the document promises no JSON."""
-        responses = self._node.get("responses", {})
-        succeeded = status < 300 and not declined
-        keys = [str(status), f"{status // 100}XX"] if succeeded or status >= 300 else []
-        key = next(
-            (key for key in [*keys, "200" if succeeded else "default"] if key in responses), ""
+        """What must exist for the operation to succeed."""
+        links = (
+            link for each in self._responses.values() for link in each.get("links", {}).values()
         )
-        content = self.api.resolve(responses.get(key, {})).get("content", {})
-        schema: Node | None = content.get(JSON, {}).get("schema")
+        self.links = [_link(resolve(each)) for each in links]
+
+    def answer_schema(self, status: int, *, refused: bool) -> Node | None:
+        """The schema of a JSON answer. None where the document promises no JSON."""
+        keys = [str(status), f"{status // 100}XX", "default" if status >= 300 else "200"]
+        # A refusal has the shape of a failure, whatever its status.
+        if refused and status < 300:
+            keys = ["default"]
+        response: Node = next((self._responses[key] for key in keys if key in self._responses), {})
+        schema: Node | None = response.get("content", {}).get(JSON, {}).get("schema")
         return schema
 
-    @property
-    def _content(self) -> Node:
-        return dict(self.api.resolve(self._node.get("requestBody", {})).get("content", {}))
+
+def _link(node: Node) -> Link:
+    values = node.get("parameters", {}) | node.get("requestBody", {})
+    pointers = {name: str(value).partition("#")[2] for name, value in values.items()}
+    return Link(node.get("operationId", ""), pointers)
+
+
+def types_of(schema: Node) -> set[str]:
+    types = schema.get("type", [])
+    return {types} if isinstance(types, str) else set(types)
 
 
 def merged(base: Any, patch: Any, where: tuple[str, ...] = ()) -> Any:
-    """The document with a JSON Merge Patch laid over it."""
+    """The document with a JSON Merge Patch applied."""
     if isinstance(patch, list) and where[-1] == "type":
         return ["null" if each is None else each for each in patch]
     if not isinstance(patch, dict):
@@ -150,7 +139,7 @@ def merged(base: Any, patch: Any, where: tuple[str, ...] = ()) -> Any:
             result[key] = merged(result.get(key), value, (*where, key))
         elif key in result:
             del result[key]
-        # Where nothing is required, `required: null` has what it asks for.
+        # `required: null` is harmless where nothing is required.
         elif key != "required":
             hint = suggestion(key, result) if result else "Take the line out."
             place = " > ".join((*where, key))

@@ -13,7 +13,7 @@ Fixture = Literal[
 ]
 FIXTURES: tuple[Fixture, ...] = get_args(Fixture)
 
-# The values that only the stack can choose, and the stage from which each exists.
+# The values that only the stack can choose, and the first fixture that has each.
 SEEDED: dict[str, Fixture] = {
     "project_id": "project",
     "graph_id": "graph",
@@ -25,10 +25,15 @@ SEEDED: dict[str, Fixture] = {
 }
 UNKNOWN = "{unknown}"
 NO_ID = "there was no"
-"""Begins the detail of a request that was skipped for want of an id."""
+"""How an act's detail begins when its request was skipped because an id was missing."""
 
 Input = Literal["example", "valid", "doubtful", "invalid", "malformed", "unknown-id", "deleted-id"]
-"""`example` is an operation's plainest request. `doubtful` input may be taken or refused."""
+"""`example` is an operation's simplest request. `doubtful` input may be taken or refused."""
+
+
+def rank(fixture: Fixture) -> int:
+    """A fixture's position in the order of seeding."""
+    return FIXTURES.index(fixture)
 
 
 def seeded(name: str) -> str:
@@ -40,7 +45,7 @@ def deleted(name: str) -> str:
 
 
 class Seed(Step):
-    """Makes sure of unspoilt things up to a stage. `nothing` forgets the earlier ones."""
+    """Provides unchanged fixtures up to the one in `stage`. `nothing` forgets the earlier ones."""
 
     name = "seed"
     stage: Fixture
@@ -84,7 +89,7 @@ class Request(Step):
     unscoped: bool = False
     """A write that takes no id, and so could change what the suite did not make."""
     thrifty: bool = False
-    """Left out if it would start the scenario's second run."""
+    """Skipped if it would start the scenario's second run."""
     drawn: bool = False
     """Chosen by the seed, so another run may not send it."""
     keeps: dict[str, str] = {}
@@ -96,7 +101,7 @@ class Request(Step):
         return {value for value in values if isinstance(value, str) and value in known}
 
     @property
-    def names_a_thing(self) -> bool:
+    def names_a_fixture(self) -> bool:
         """Whether it names something that was seeded, and is not deleted."""
         return not self.placeholders().isdisjoint(map(seeded, SEEDED))
 

@@ -1,1 +1,1 @@
-"""Sends requests that an OpenAPI file describes to things that the suite has seeded."""
+"""Sends the requests that an OpenAPI file describes, with the ids of seeded fixtures."""

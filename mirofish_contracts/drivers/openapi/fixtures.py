@@ -1,4 +1,4 @@
-"""Makes the things that generated requests name, and removes them from someone's own stack."""
+"""Seeds the fixtures that generated requests name, and deletes them from a running stack."""
 
 import re
 import time
@@ -8,17 +8,15 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-import psutil
-
-from mirofish_contracts.core.history import Act, Exchange
+from mirofish_contracts.core.history import Act
+from mirofish_contracts.core.json_values import mapping, rows
 from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Report, Start, Step, Upload
-from mirofish_contracts.core.steps.api import FIXTURES, SEEDED, Fixture, Seed
+from mirofish_contracts.core.steps.api import FIXTURES, SEEDED, Fixture, Seed, rank
 from mirofish_contracts.drivers.session import Session, performs, settle
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack import reaper
 
-PROJECTS = "GET /api/graph/project/list"
 DELETIONS = {
     "report_id": routes.DELETE_REPORT,
     "graph_id": routes.DELETE_GRAPH,
@@ -27,109 +25,102 @@ DELETIONS = {
 
 
 @dataclass
-class Things:
-    """What one session has made."""
+class Fixtures:
+    """What one session has seeded."""
 
-    stage: Fixture = "nothing"
-    """How far `session.ids` name things that no request has changed."""
-    unreachable: Fixture | None = None
-    """A stage that could not be seeded. It is not tried again, nor any later one."""
-    runs: int = 0
+    level: Fixture = "nothing"
+    """The last fixture in `session.ids` that no request has changed."""
+    failed: Fixture | None = None
+    """A fixture that could not be seeded. Neither it nor any later one is tried again."""
+    has_run: bool = False
     running: str | None = None
     """The simulation whose run was started and not halted. There is never a second."""
     deleted: dict[str, str] = field(default_factory=dict)
     made: set[tuple[str, str]] = field(default_factory=set)
-    """Each id, with its name."""
+    """The name and value of each id to delete at the end."""
 
-    def note(self, ids: dict[str, Any], *names: str) -> None:
+    def record(self, ids: dict[str, Any], *names: str) -> None:
         self.made |= {(name, str(ids[name])) for name in names if ids.get(name)}
 
-    def can_reach(self, stage: Fixture) -> bool:
-        return not self.unreachable or FIXTURES.index(stage) < FIXTURES.index(self.unreachable)
+    def can_seed(self, fixture: Fixture) -> bool:
+        return not self.failed or rank(fixture) < rank(self.failed)
 
 
-_THINGS: WeakKeyDictionary[Session, Things] = WeakKeyDictionary()
+_FIXTURES: WeakKeyDictionary[Session, Fixtures] = WeakKeyDictionary()
 
 
-def things_of(session: Session) -> Things:
-    if session not in _THINGS:
-        things = _THINGS[session] = Things()
+def fixtures_of(session: Session) -> Fixtures:
+    if session not in _FIXTURES:
+        _FIXTURES[session] = Fixtures()
         if not session.stack.owned:
-            session.defer(lambda: _remove(session, things))
-    return _THINGS[session]
+            session.defer(lambda: _clean_up(session))
+    return _FIXTURES[session]
 
 
 @performs(Seed)
 def _seed(session: Session, step: Seed, act: Act) -> None:
-    things = things_of(session)
-    if step.stage == things.stage != "nothing":
+    fixtures, wanted = fixtures_of(session), step.stage
+    if wanted == fixtures.level != "nothing":
         return
-    reached: Fixture = "nothing"
-    if (things.stage, step.stage) == ("run", "report"):
-        reached = "run"
-    elif FIXTURES.index("graph") <= min(FIXTURES.index(things.stage), FIXTURES.index(step.stage)):
-        reached = "graph"
-    if reached != "run":
+    kept = rank("run")
+    if (fixtures.level, wanted) != ("run", "report"):
+        kept = rank("graph") if rank("graph") <= min(rank(fixtures.level), rank(wanted)) else 0
         halt(session)
-    session.ids = {
-        name: value
-        for name, value in session.ids.items()
-        if name in SEEDED and FIXTURES.index(SEEDED[name]) <= FIXTURES.index(reached)
-    }
-    if not things.can_reach(step.stage):
-        act.outcome, act.detail = "skipped", f"seeding had failed at {things.unreachable}"
+    session.ids = {n: v for n, v in session.ids.items() if n in SEEDED and rank(SEEDED[n]) <= kept}
+    if not fixtures.can_seed(wanted):
+        act.outcome, act.detail = "skipped", f"seeding had failed at {fixtures.failed}"
     try:
-        _grow(session, act, FIXTURES.index(reached), step.stage)
+        for fixture in FIXTURES[kept + 1 : rank(wanted) + 1]:
+            if act.outcome == "done":
+                _make(session, act, fixture, is_last=fixture == wanted)
     finally:
-        things.note(session.ids, *DELETIONS)
-    things.stage = step.stage
+        fixtures.record(session.ids, *DELETIONS)
+    fixtures.level = wanted
     if act.outcome != "done":
         halt(session)
         session.ids.clear()
-        things.stage = "nothing"
-        things.unreachable = step.stage if things.can_reach(step.stage) else things.unreachable
+        fixtures.level = "nothing"
+        fixtures.failed = wanted if fixtures.can_seed(wanted) else fixtures.failed
 
 
-def _grow(session: Session, act: Act, reached: int, stage: Fixture) -> None:
-    def due(each: Fixture) -> bool:
-        return act.outcome == "done" and reached < FIXTURES.index(each) <= FIXTURES.index(stage)
+def _make(session: Session, act: Act, fixture: Fixture, *, is_last: bool) -> None:
+    match fixture:
+        case "project":
+            _perform(session, act, Upload())
+        case "graph":
+            if _perform(session, act, Build()):
+                session.ids |= _first_entity(act.data(routes.GRAPH))
+        # A prepare creates its own simulation.
+        case "simulation" if is_last:
+            created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
+            if settle(act, created):
+                session.ids["simulation_id"] = str(created.data.get("simulation_id"))
+        case "prepared":
+            build_task = session.ids.get("task_id", "")
+            _perform(session, act, Prepare())
+            session.ids["task_id"] = build_task
+        case "started":
+            record_run(session)
+            _perform(session, act, Start(max_rounds=None if is_last else 1))
+        case "run":
+            if _perform(session, act, AwaitEnd()):
+                # The status can say `completed` before the runner listens for interviews.
+                session.until(lambda: _is_listening(session), session.timing.halt)
+        case "report":
+            # Some stacks write no report until the runner has exited.
+            _close(session)
+            _perform(session, act, Report())
 
-    if due("project"):
-        _perform(session, act, Upload())
-    if due("graph") and _perform(session, act, Build()):
-        session.ids |= _an_entity(act.data(routes.GRAPH))
-    if stage == "simulation" and due("simulation"):
-        created = session.call(routes.CREATE, json={"project_id": session.ids["project_id"]})
-        if settle(act, created):
-            session.ids["simulation_id"] = str(created.data.get("simulation_id"))
-    if due("prepared"):
-        build_task = session.ids.get("task_id", "")
-        _perform(session, act, Prepare())
-        session.ids["task_id"] = build_task
-    if due("started"):
-        note_run(session)
-        _perform(session, act, Start(max_rounds=None if stage == "started" else 1))
-    if due("run") and _perform(session, act, AwaitEnd()):
-        # The status can say `completed` before the runner listens for interviews.
-        session.until(lambda: _is_listening(session), session.timing.halt)
-    if due("report"):
-        close(session)
-        _perform(session, act, Report())
 
-
-def _perform(session: Session, act: Act, *steps: Step) -> bool:
-    """Performs steps as a part of the act, so that no other family takes them for its own."""
-    acts = session.history.acts
-    for step in steps:
-        if act.outcome != "done":
-            break
-        before = len(acts)
-        part = session.act_out(step)
-        act.exchanges += [exchange for each in acts[before:] for exchange in each.exchanges]
-        del acts[before:]
-        if part.outcome != "done":
-            act.outcome, act.detail = "failed", f"{step.name}: {part.detail}"
-    return act.outcome == "done"
+def _perform(session: Session, act: Act, step: Step) -> bool:
+    """Performs the step inside the act, so that other contracts do not see it as a step."""
+    acts, before = session.history.acts, len(session.history.acts)
+    part = session.act_out(step)
+    act.exchanges += [exchange for each in acts[before:] for exchange in each.exchanges]
+    del acts[before:]
+    if part.outcome != "done":
+        act.outcome, act.detail = "failed", f"{step.name}: {part.detail}"
+    return part.outcome == "done"
 
 
 def _is_listening(session: Session) -> bool:
@@ -137,89 +128,73 @@ def _is_listening(session: Session) -> bool:
     return not status.accepted or bool(status.data.get("env_alive"))
 
 
-def _an_entity(graph: dict[str, Any]) -> dict[str, str]:
-    for node in _objects(graph.get("nodes")):
-        labels = node.get("labels")
-        for label in labels if isinstance(labels, list) else []:
+def _first_entity(graph: dict[str, Any]) -> dict[str, str]:
+    for node in rows(graph.get("nodes")):
+        for label in node["labels"] if isinstance(node.get("labels"), list) else []:
             if label not in ("Entity", "Node"):
                 return {"entity_uuid": str(node.get("uuid")), "entity_type": str(label)}
     return {}
 
 
-def note_run(session: Session) -> None:
-    things = things_of(session)
-    things.runs, things.running = things.runs + 1, session.ids.get("simulation_id")
+def record_run(session: Session) -> None:
+    fixtures = fixtures_of(session)
+    fixtures.has_run, fixtures.running = True, session.ids.get("simulation_id")
 
 
 def halt(session: Session) -> None:
-    """Ends the run, if there is one. As a rule its runner has not loaded yet."""
-    if running := things_of(session).running:
+    """Ends the run, if there is one."""
+    if running := fixtures_of(session).running:
         if session.call(routes.STOP, json={"simulation_id": running}).accepted:
-            await_exit(session)
+            await_exit(session, running)
         else:
-            close(session)
+            _close(session)
 
 
-def close(session: Session) -> None:
-    """Lets the runner of a finished run leave. Some stacks write no report until it has."""
-    if running := things_of(session).running:
+def _close(session: Session) -> None:
+    if running := fixtures_of(session).running:
         session.call(routes.CLOSE, json={"simulation_id": running})
-        await_exit(session)
+        await_exit(session, running)
 
 
-def await_exit(session: Session) -> None:
-    """Waits for the run to be over, and kills a runner that stays: that is `stop.*`'s to judge."""
-    things = things_of(session)
-    if not (running := things.running):
-        return
+def await_exit(session: Session, simulation_id: str) -> None:
+    """Waits for the run to end, and kills a runner that stays. `stop.*` judges such runners."""
 
     def gone() -> bool:
-        view = session.read(routes.RUN_STATUS, path=path_of(routes.RUN_STATUS, running))
-        return view.data.get("runner_status") not in LIVE and not runners()
-
-    def runners() -> list[psutil.Process]:
-        return session.stack.runners(running) or []
+        view = session.read(routes.RUN_STATUS, path=path_of(routes.RUN_STATUS, simulation_id))
+        is_live = view.data.get("runner_status") in LIVE
+        return not is_live and not session.stack.runners(simulation_id)
 
     if not session.until(gone, session.timing.halt):
-        reaper.kill(reaper.with_descendants(runners()))
-    things.running = None
+        reaper.kill(reaper.with_descendants(session.stack.runners(simulation_id) or []))
+    fixtures_of(session).running = None
 
 
-def path_of(route: str, its_id: str) -> str:
+def path_of(route: str, value: str) -> str:
     """The path of a route that takes one id."""
-    return re.sub(r"{\w+}", quote(its_id, safe=""), route.split(" ")[1])
-
-
-def rows(listing: Exchange) -> list[dict[str, Any]]:
-    return _objects(listing.body.get("data") if isinstance(listing.body, dict) else None)
+    return re.sub(r"{\w+}", quote(value, safe=""), route.split(" ")[1])
 
 
 def own_projects(session: Session) -> list[str]:
     """The projects that carry the marker. A failed upload can leave one without naming it."""
-    listing = rows(session.read(PROJECTS))
+    listing = rows(mapping(session.read(routes.PROJECTS).body).get("data"))
     return sorted(str(row.get("project_id")) for row in listing if session.marker in str(row))
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _remove(session: Session, things: Things) -> None:
-    """Ends the run and deletes what was made. No route deletes a simulation."""
-    # Someone's own stack is cleared up even after Ctrl-C.
+def _clean_up(session: Session) -> None:
+    """Ends the run and deletes what was made, even after Ctrl-C. No route deletes a simulation."""
     deadline, time_left = time.monotonic() + session.timing.job, session.time_left
     session.time_left = lambda: deadline - time.monotonic()
     try:
         halt(session)
-        things.made |= {("project_id", each) for each in own_projects(session)}
+        made = fixtures_of(session).made | {("project_id", each) for each in own_projects(session)}
         for name, route in DELETIONS.items():
-            for its_id in sorted(value for kind, value in things.made if kind == name):
-                with turn(session, route):
-                    session.call(route, path=path_of(route, its_id))
+            for value in sorted(value for kind, value in made if kind == name):
+                with lock_for(session, route):
+                    session.call(route, path=path_of(route, value))
     finally:
         session.time_left = time_left
 
 
-def turn(session: Session, route: str) -> AbstractContextManager[None]:
-    """On a shared stack, takes the same turns as the driver's own steps."""
+def lock_for(session: Session, route: str) -> AbstractContextManager[None]:
+    """The lock that the driver's own steps hold for that route on a shared stack."""
     return session.stack.lock("reports" if "/api/report/" in route else "graphs")

@@ -1,15 +1,15 @@
-"""Lists the API routes that the live code of a checkout's frontend calls."""
+"""Lists the API routes that the reachable code of a checkout's frontend calls."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mirofish_contracts.drivers.openapi.frontend_code import STRING, live_modules
 
 _VERBS = "get|post|put|patch|delete"
 _VALUE = r"[\w$.?]+(?:\([\w$.?]*\))?"
-# A text, or a sum of texts and values, as the address of a request.
+# A request whose address is a string, or strings and values joined with +.
 _CALL = re.compile(
     rf"(?:\.(?P<verb>{_VERBS})(?:<[^()\n]*>)?\(|\b(?P<callee>\w*(?:[fF]etch|[rR]equest)\w*"
     rf"|axios|api|http|service|client|EventSource)\(|\burl:)\s*"
@@ -21,10 +21,9 @@ _ID = re.compile(r"(?i)\$\{[^}]*(?:id|index)\b[^}]*\}")
 _WORD = re.compile(r"[\w.-]+")
 
 
-@dataclass(frozen=True)
-class FrontendCall:
+class FrontendCall(NamedTuple):
     method: str
-    """Empty where the source does not plainly say."""
+    """Empty where the source does not state it."""
     path: str
     """With `{id}` for each value."""
     where: str
@@ -42,7 +41,7 @@ def frontend_calls(root: Path) -> Iterator[FrontendCall]:
 
 
 def _path(address: str) -> str | None:
-    """None unless it is a path of the API whose every part is a plain word or an id."""
+    """The API path that the address names. None unless every part is a plain word or an id."""
     pieces = re.findall(rf"{STRING}|{_VALUE}", address)
     joined = "".join(each[1:-1] if each[0] in "'\"`" else f"${{{each}}}" for each in pieces)
     path = _BASE.sub("", _ID.sub("{id}", joined)).partition("?")[0]
@@ -61,7 +60,7 @@ def _method(call: re.Match[str], text: str) -> str:
 
 
 def _until_closed(text: str) -> str:
-    """Up to the bracket that closes the call or the object that the text begins in."""
+    """The text up to the bracket that closes the call or object in which it begins."""
     depth = 0
     for token in re.finditer(rf"{STRING}|[(){{}}]", text):
         depth += {"(": 1, "{": 1, ")": -1, "}": -1}.get(token[0], 0)

@@ -1,7 +1,7 @@
 """Finds the lines of a frontend's source that can run.
 
 It follows imports from the entry point, and the names of functions from the lines that use them.
-It reads text and indentation, and takes code for dead where it cannot follow it.
+It reads text and indentation, and treats code that it cannot follow as dead.
 """
 
 import re
@@ -37,10 +37,10 @@ _DASHED_TAG = re.compile(r"<([a-z]+(?:-[a-z\d]+)+)")
 class Module:
     path: Path
     lines: list[str]
-    """Without comments and imports."""
+    """Its lines, without comments and imports."""
     imports: dict[str, tuple[str, str]]
     """By local name: the file as it is written, and the name there."""
-    passes_on: list[str]
+    reexported: list[str]
     """The files of `export * from`."""
     functions: list[tuple[str, range]]
     wanted: set[str] = field(default_factory=set)
@@ -94,10 +94,10 @@ def _blank(found: re.Match[str]) -> str:
 
 def _read(path: Path) -> Module:
     text = _NOT_CODE.sub(lambda found: found[1] or _blank(found), _text(path))
-    imports, passes_on = {}, []
+    imports, reexported = {}, []
     for clause, file in _IMPORT.findall(text):
         if clause.strip() == "*":
-            passes_on.append(file)
+            reexported.append(file)
         for name, alias in _BINDING.findall(clause):
             imports[alias or name] = (file, name)
     lines = _IMPORT.sub(_blank, text).split("\n")
@@ -106,11 +106,11 @@ def _read(path: Path) -> Module:
         for index, line in enumerate(lines)
         if (found := _DECLARATION.match(line))
     ]
-    return Module(path, lines, imports, passes_on, functions)
+    return Module(path, lines, imports, reexported, functions)
 
 
 def _block(lines: list[str], first: int) -> range:
-    """The line, and what follows it with a deeper indent or closes it."""
+    """The lines of the block that begins at line `first`, judged by indentation."""
     depth = len(lines[first]) - len(lines[first].lstrip())
     for index in range(first + 1, len(lines)):
         code = lines[index].lstrip()
@@ -121,7 +121,7 @@ def _block(lines: list[str], first: int) -> range:
 
 
 def _follow(module: Module) -> Iterator[tuple[str, set[str]]]:
-    """Marks the live lines. Gives each file that they use, with the names that they use of it."""
+    """Marks the live lines. Yields each file that they use, with the names used from it."""
     names = module.wanted | _HOOKS
     while True:
         dead = {index for name, block in module.functions if name not in names for index in block}
@@ -136,5 +136,5 @@ def _follow(module: Module) -> Iterator[tuple[str, set[str]]]:
         if local in names:
             members = re.findall(rf"(?<![\w$.]){re.escape(local)}\.([\w$]+)", code)
             yield file, {name, *members}
-    yield from ((file, set(module.wanted)) for file in module.passes_on)
+    yield from ((file, set(module.wanted)) for file in module.reexported)
     yield from ((file, set()) for file in _LOAD.findall(code))

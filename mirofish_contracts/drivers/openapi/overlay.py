@@ -29,23 +29,23 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads YAML as JSON: `200:` and `no` are text, and nothing is dropped in silence."""
+    """Reads YAML as JSON: `200:` and `no` are text, and nothing is silently dropped."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise _mistake(key, "a key must be text; put it in quotes")
+                raise _yaml_error(key, "a key must be text; put it in quotes")
             if key.value in seen:
-                raise _mistake(key, f"{key.value!r} appears twice; join the two")
+                raise _yaml_error(key, f"{key.value!r} appears twice; join the two")
             if value.tag == f"{_TAG}null" and not value.value:
-                raise _mistake(key, f"{key.value!r} has no value; write `null` to remove it")
+                raise _yaml_error(key, f"{key.value!r} has no value; write `null` to remove it")
             seen.add(key.value)
         self.flatten_mapping(node)
         return {key.value: self.construct_object(value, deep=True) for key, value in node.value}
 
 
-def _mistake(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
@@ -99,7 +99,7 @@ def _read(path: Path) -> dict[str, Any]:
             f"The overlay {path} must be one YAML mapping, with `paths` or `components` at its top."
         )
     patch = parts[0]
-    if any(True for _ in islice(values_in(patch), MOST_VALUES, MOST_VALUES + 1)):
+    if list(islice(values_in(patch), MOST_VALUES, MOST_VALUES + 1)):
         raise InputError(f"The overlay {path} is too large with its aliases expanded. Use `$ref`.")
     check_values(patch, f"The overlay {path}")
     if "actions" in patch:
@@ -117,7 +117,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _problems(document: Node) -> Iterator[str]:
-    # Imported here because it takes a second, and only an overlay needs checking.
+    # Imported here because it is slow, and only an overlay needs checking.
     import schemathesis
 
     references = [node for node in values_in(document) if isinstance(node, dict) and "$ref" in node]
@@ -140,10 +140,9 @@ def _problems(document: Node) -> Iterator[str]:
         declared = {each.name for each in operation.fields if each.location == "path"}
         if declared != set(re.findall(r"{(.*?)}", route)):
             yield f"the path parameters of {route} differ from its path. Declare each once."
-        answers = [operation.answer_schema(status, declined=False) for status in (200, 400)]
+        answers = [operation.answer_schema(status, refused=False) for status in (200, 400)]
         for schema in (operation.body_schema, *answers, *(f.schema for f in operation.fields)):
             yield from _schema_problems(route, schema or {})
-        _ = operation.links
 
 
 def _schema_problems(owner: str, schema: Node) -> Iterator[str]:

@@ -25,7 +25,7 @@ def _check_routes(session: Session, step: CheckRoutes, act: Act) -> None:
         methods = [call.method] if call.method else [each.upper() for each in METHODS]
         asked = [f"{method} {call.path}" for method in methods]
         known = [described[each] for each in asked if each in described]
-        # Of several routes that it may mean, one that is there will do.
+        # If the call may mean several routes, one that exists is enough.
         if route := min(known, key=lambda each: checks[each].is_lacking, default=None):
             checks[route].caller = checks[route].caller or call.where
         elif (route := f"{call.method} {call.path}".strip()) not in checks:
@@ -33,10 +33,14 @@ def _check_routes(session: Session, step: CheckRoutes, act: Act) -> None:
     act.note(RouteChecks(by_route=checks))
 
 
+def unknown_id() -> str:
+    """A new id that names nothing. Some stacks make a folder for any id that they are sent."""
+    return f"unknown_{uuid.uuid4().hex[:12]}"
+
+
 def _path(route: str) -> str:
-    """With ids that name nothing."""
-    unknown = f"unknown_{uuid.uuid4().hex[:12]}"
-    template = route.partition(" ")[2]
+    """The route's path, with ids that name nothing."""
+    unknown, template = unknown_id(), route.partition(" ")[2]
     return _PARAMETER.sub(lambda name: unknown if name[1] in SEEDED else "1", template)
 
 
@@ -52,7 +56,7 @@ def _check_undescribed(
 
 
 def _backend_mentions(session: Session, path: str) -> bool:
-    """A fork's own route may be served only under a setting, which its UI checks first."""
+    """Whether the backend's source names the path. A setting may turn such a route on."""
     source = Source(find_checkout(session.stack.settings))
     words = [re.escape(part) for part in path.split("/")[2:] if part != "{id}"]
     return all(source.find(rf"""["'][^"'\s]*/{word}["'/]""") for word in words)

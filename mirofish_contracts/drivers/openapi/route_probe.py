@@ -6,32 +6,31 @@ handler's answer or a sibling's. So each request is compared with one to a path 
 
 import json
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import httpx
 
 from mirofish_contracts.core.history import Exchange
-from mirofish_contracts.core.route_checks import RouteCheck
+from mirofish_contracts.core.route_checks import Presence, RouteCheck
 from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.pipeline import routes
 
 _MISSPELLING = "zqz"
 _MOST_BLOCKS, _BLOCK_BYTES = 64, 4096
-# These come from what stands before the routes, so every path gets them alike.
-_SAYS_NOTHING = (0, 401, 403, 429, 502, 503, 504)
+# These come from a proxy or a login in front of the routes, so every path gets them.
+_UNINFORMATIVE = (0, 401, 403, 429, 502, 503, 504)
 
 
-@dataclass(frozen=True)
-class _Answer:
-    """What stays the same when a request is sent twice. The status is 0 for no answer."""
+class _Answer(NamedTuple):
+    """The parts of an answer that repeat. The status is 0 for no answer."""
 
     status: int = 0
     allow: frozenset[str] = frozenset()
     is_page: bool = False
     accepted: bool = False
-    gist: str = ""
+    content: str = ""
 
 
 class Prober:
@@ -39,7 +38,7 @@ class Prober:
         self._session = session
 
     def check(self, route: str, path: str) -> RouteCheck:
-        """`path` is the route's path, with a value for each `{parameter}`."""
+        """Probes the route. `path` is its path, with a value for each `{parameter}`."""
         method, _, template = route.partition(" ")
         wrong = _misspelt(template, path)
         if self._tells_paths_apart:
@@ -53,22 +52,22 @@ class Prober:
             if _lists_methods(ours) and method not in ours.allow:
                 return RouteCheck(presence="missing", evidence=f"no {method} route has the path")
             if ours == control and _finds_nothing(ours):
-                return RouteCheck(presence="missing", evidence=_as_any_other(ours))
+                return _like_a_misspelt_path(ours)
         return self._compare_reads(template, path, wrong) if method == "GET" else RouteCheck()
 
     def _compare_reads(self, template: str, path: str, wrong: str) -> RouteCheck:
         ours, control = self._ask("GET", path), self._ask("GET", wrong)
-        if ours.status in _SAYS_NOTHING or control.status in _SAYS_NOTHING:
+        if ours.status in _UNINFORMATIVE or control.status in _UNINFORMATIVE:
             return RouteCheck()
         if ours != control:
             return RouteCheck(presence="served")
         if ours.accepted and not ours.is_page:
-            return RouteCheck(presence="swallowed", evidence=_as_any_other(ours))
-        # A route may refuse an unknown id, or crash, in the very words that any path gets.
+            return _like_a_misspelt_path(ours, "swallowed")
+        # A route may refuse an unknown id, or crash, with the same words that any path gets.
         may_be_its_own = "{" in template and not ours.accepted
-        if may_be_its_own or (ours.status >= 500 and path.rpartition("/")[2] not in ours.gist):
+        if may_be_its_own or (ours.status >= 500 and path.rpartition("/")[2] not in ours.content):
             return RouteCheck()
-        return RouteCheck(presence="missing", evidence=_as_any_other(ours))
+        return _like_a_misspelt_path(ours)
 
     @cached_property
     def _tells_paths_apart(self) -> bool:
@@ -92,14 +91,14 @@ class Prober:
         except (ValueError, RecursionError):
             body = text
         answer = Exchange(route="", status=response.status_code, body=body)
-        gist = text if not isinstance(body, dict) else str(sorted(answer.data or body))
+        content = text if not isinstance(body, dict) else str(sorted(answer.data or body))
         return _Answer(
             status=response.status_code,
             allow=frozenset(re.findall(r"[A-Z]+", response.headers.get("allow", ""))),
             is_page="html" in kind and bool(text),
             accepted=answer.accepted,
             # An error may quote the path, a time or a request's number.
-            gist=re.sub(rf"{_MISSPELLING}|[\w-]*\d[\w-]*", "", f"{gist} {answer.reason}"),
+            content=re.sub(rf"{_MISSPELLING}|[\w-]*\d[\w-]*", "", f"{content} {answer.reason}"),
         )
 
 
@@ -112,15 +111,16 @@ def _misspelt(template: str, path: str) -> str:
 
 
 def _lists_methods(answer: _Answer) -> bool:
-    """Not a 405, with which some frameworks list only the first route that has the path."""
+    """Whether it lists the path's methods. In a 405, some frameworks list only one route's."""
     return answer.accepted and bool(answer.allow)
 
 
 def _finds_nothing(answer: _Answer) -> bool:
-    if answer.allow or answer.status in (*_SAYS_NOTHING, 405):
+    if answer.allow or answer.status in (*_UNINFORMATIVE, 405):
         return False
     return answer.is_page or not answer.accepted
 
 
-def _as_any_other(answer: _Answer) -> str:
-    return f"the path gets the same {answer.status} as a misspelt one"
+def _like_a_misspelt_path(answer: _Answer, presence: Presence = "missing") -> RouteCheck:
+    evidence = f"the path gets the same {answer.status} as a misspelt one"
+    return RouteCheck(presence=presence, evidence=evidence)

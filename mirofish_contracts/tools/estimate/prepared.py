@@ -42,8 +42,8 @@ def read_prepared(root: Path, start: Start, settings: Settings, results: Results
         enabled = sum(bool(state.get(f"enable_{each}", True)) for each in ("twitter", "reddit"))
         plan.platforms = enabled if start.platform == "parallel" else 1
         plan.rounds = min(plan.rounds, start.max_rounds or plan.rounds)
-        basis = dict.fromkeys(("hours", "rounds"), "measured" if rounds else "projected")
-        estimate.basis = basis | {"agents": "measured"}
+        estimate.basis = dict.fromkeys(("hours", "rounds"), "measured" if rounds else "projected")
+        estimate.basis["agents"] = "measured"
         draft.history = planned_history(config, plan.rounds, settings)
     if not results.drafts:
         raise InputError(
