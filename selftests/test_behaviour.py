@@ -1,4 +1,4 @@
-"""What two runs are said to do differently, on literal histories."""
+"""The comparison of two runs' behaviour, on literal histories."""
 
 import pytest
 from histories import act, history, ok
@@ -14,10 +14,10 @@ from mirofish_contracts.tools.diff.traits import traits_in
 
 
 def changes(base, head):
-    def plays(histories):
-        return {given: [traits] for each in histories for given, traits in traits_in(each)}
+    def run_of(histories):
+        return {digest: [traits] for each in histories for digest, traits in traits_in(each)}
 
-    return [each.message for each in differences(plays(base), plays(head))]
+    return [each.message for each in differences(run_of(base), run_of(head))]
 
 
 def answering(step=None, **data):

@@ -1,9 +1,16 @@
-"""A change to a checkout: where it broke something, what never ran, and what behaves otherwise."""
+"""A change to a checkout: where it broke something, what never ran, and what else changed."""
 
 import json
 import subprocess
+import sys
+from pathlib import Path
 
 from command import BRISK, command, make_checkout
+
+from mirofish_contracts.stack.environment import python_settings
+from mirofish_contracts.stack.tracing import Tracing
+from mirofish_contracts.tools import coverage
+from mirofish_contracts.tools.locate.sources import Sources
 
 CHEAP = ("--contract=failure.empty-input", "--contract=graph.no-duplicates", "--stack=fork")
 
@@ -35,6 +42,53 @@ def test_a_regression_is_located_and_unrun_changes_are_listed(tmp_path):
     assert "<coverage" in (tmp_path / "reports/coverage.xml").read_text()
     [replay] = (tmp_path / "reports/replays").iterdir()
     assert "bool(1)" not in replay.read_text()
+
+
+MEASURED = {
+    "main.py": '''"""A docstring."""
+from __future__ import annotations
+import os, library
+assert (__doc__, library.pick.__doc__) == ("A docstring.", "Another.")
+try:
+    library.pick(1)
+    print("after the error")  # missed
+except ZeroDivisionError:
+    os.kill(os.getpid(), 9)
+print("after the kill")  # missed
+''',
+    "library.py": '''import functools
+class Limits:
+    most = 3
+@functools.cache
+def pick(number):
+    """Another."""
+    match number:
+        case 1:
+            total = (
+                number / 0
+            )
+            return total  # missed
+        case _:  # missed
+            return 0  # missed
+''',
+    "unused.py": "import os  # missed\n",
+}
+
+
+def test_coverage_has_exactly_the_lines_that_a_killed_script_ran(tmp_path):
+    root, saved = tmp_path / "stack", tmp_path / "saved"
+    for folder in (root, saved):
+        folder.mkdir()
+    for name, text in MEASURED.items():
+        (root / name).write_text(text)
+    env = python_settings(Path(sys.executable)) | Tracing(saved).environment(root, root, tmp_path)
+    assert subprocess.run([sys.executable, "main.py"], cwd=root, env=env).returncode == -9
+    sources = Sources(root, lambda: map(Path, MEASURED))
+    files = coverage.measure(saved, sources, {"library.py": {10}}, tmp_path / "coverage.xml")
+    for name, text in MEASURED.items():
+        missed = [n for n, line in enumerate(text.splitlines(), 1) if line.endswith("# missed")]
+        assert files[name].missed == missed
+    assert files["library.py"].changed == [9]
 
 
 def test_behaviour_is_compared(tmp_path):

@@ -1,4 +1,4 @@
-"""A forked runner against an ordinary one: the stack must not be able to tell them apart."""
+"""A forked runner against a cold one: the stack must not be able to tell them apart."""
 
 import contextlib
 import json
@@ -15,7 +15,7 @@ import psutil
 import pytest
 from command import BRISK, COMMAND, command, environment, make_checkout
 
-from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.settings import Launch, Settings
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stack import environment as stack_environment
 from mirofish_contracts.stack.launcher import LaunchedStack
@@ -123,7 +123,7 @@ def probe(checkout, server, ending):
         ("wait", signal.SIGKILL),
     ],
 )
-def test_a_forked_runner_behaves_as_an_ordinary_one(checkout, ending, sent):
+def test_a_forked_runner_behaves_as_a_cold_one(checkout, ending, sent):
     outcomes = {}
     with oasis.fork_server(Settings(stack=str(checkout))) as server:
         for each in (None, server):
@@ -282,6 +282,40 @@ def test_helpers_count_as_runners_once_they_outlive_theirs(checkout, provider, t
         assert not server or server.forget("sim_1")
 
 
+TIKTOKEN = "class Encoding:\n    def encode(self): pass"
+NAMES_ITS_ENCODER = """
+import tiktoken.core
+print("encoder:", tiktoken.core.Encoding.encode.__name__, flush=True)
+"""
+
+
+@pytest.mark.parametrize("shortcuts", ["1", "0"])
+def test_only_a_forked_runner_has_patched_libraries(checkout, provider, shortcuts):
+    [packages] = checkout.glob(".venv/lib/*/site-packages")
+    (packages / "tiktoken").mkdir()
+    (packages / "tiktoken/__init__.py").write_text("from . import core")
+    (packages / "tiktoken/core.py").write_text(TIKTOKEN)
+    (script := checkout / "backend/names.py").write_text(NAMES_ITS_ENCODER)
+    backend = checkout / "backend/run.py"
+    backend.write_text(NAMES_ITS_ENCODER + backend.read_text())
+    launch = Launch(env={"MIROFISH_CONTRACTS_SHORTCUTS": shortcuts})
+    settings = Settings(stack=str(checkout), launch=launch)
+    with (
+        oasis.fork_server(settings) as server,
+        contextlib.closing(LaunchedStack(settings, provider.url, server)) as stack,
+    ):
+        server.expect("sim_warm")
+        logs = {"backend": stack.log_tail()}
+        for name in ("sim_cold", "sim_warm"):
+            python = checkout / ".venv/bin/python"
+            runner = stack.workspace.spawn([python, script, name], env=stack.env)
+            assert runner.process.wait(60) == 0, runner.log_tail()
+            logs[name] = runner.log_tail()
+        assert server.forget("sim_warm")
+    patched = [name for name, log in logs.items() if "encoder: encode" not in log.splitlines()]
+    assert patched == (["sim_warm"] if shortcuts == "1" else [])
+
+
 def test_no_runner_outlives_the_fork_server(checkout):
     with contextlib.ExitStack() as later:
         with oasis.fork_server(Settings(stack=str(checkout))) as server:
@@ -304,7 +338,7 @@ def test_no_runner_outlives_the_fork_server(checkout):
         ),
     ],
 )
-def test_a_stack_that_does_not_fit_starts_its_runners_afresh(checkout, file, text, words):
+def test_a_stack_that_cannot_be_forked_gets_cold_runners(checkout, file, text, words):
     path = checkout / file if file else next(checkout.glob(".venv/lib/*/site-packages/heavy.py"))
     path.parent.mkdir(exist_ok=True)
     path.write_text(text)
@@ -327,7 +361,7 @@ def test_a_hash_that_no_runner_sees_does_not_turn_the_server_off(checkout):
     ("breaks", "options", "warm_only"),
     [("True", (), [False]), ("warm", (), [True]), ("warm", ("--cold",), [])],
 )
-def test_a_new_violation_is_repeated_on_an_ordinary_runner(checkout, breaks, options, warm_only):
+def test_a_new_violation_is_repeated_on_a_cold_runner(checkout, breaks, options, warm_only):
     (checkout / "backend/runner.py").write_text(RUNNER.format(breaks=breaks))
     run = command(checkout.parent, "run", "fork", f"--contract={CAP}", *options, settings=BRISK)
     assert [each["warm_only"] for each in run.violations(CAP).values()] == warm_only, run.output

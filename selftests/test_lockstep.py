@@ -1,4 +1,4 @@
-"""Requests that were sent together stay abreast, and never hang on each other."""
+"""Requests that were sent together run in lockstep, and never hang on each other."""
 
 import importlib.util
 import threading
@@ -13,10 +13,10 @@ SPEC.loader.exec_module(lockstep)
 
 
 def together(*requests, seconds=60):
-    order = f"{uuid.uuid4().hex} {len(requests)} {seconds}"
+    header = f"{uuid.uuid4().hex} {len(requests)} {seconds}"
 
     def serve(request):
-        with lockstep.abreast(order) as probe:
+        with lockstep.joined(header) as probe:
             return request(probe)
 
     with ThreadPoolExecutor(len(requests)) as pool:
@@ -27,7 +27,7 @@ def test_both_sides_name_the_same_header():
     assert lockstep.HEADER == tracing.LOCKSTEP_HEADER
 
 
-def test_none_gets_ahead_until_the_shorter_has_ended():
+def test_no_request_gets_ahead_of_one_that_is_still_running():
     seen = []
 
     def counting(to):
@@ -37,7 +37,7 @@ def test_none_gets_ahead_until_the_shorter_has_ended():
     assert seen == sorted([*range(200), *range(100), *range(200)])
 
 
-def test_the_owner_of_a_lock_is_let_go():
+def test_the_holder_of_a_lock_stops_waiting_for_the_others():
     lock, started = threading.Lock(), []
 
     def start(probe):
@@ -51,7 +51,7 @@ def test_the_owner_of_a_lock_is_let_go():
     assert sorted(together(start, start, seconds=0.05)) == [False, True]
 
 
-def test_polling_for_a_lock_does_not_set_its_owners_pace():
+def test_polling_for_a_lock_does_not_slow_its_holder():
     done = threading.Event()
 
     def owner(probe):

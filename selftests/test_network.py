@@ -97,7 +97,7 @@ def confined(code, *arguments, **stack_env):
 
 
 @needs_seccomp
-def test_no_way_leads_to_an_address_that_was_not_named(own_address):
+def test_an_unnamed_address_is_unreachable_by_every_method(own_address):
     with listening(own_address) as (port, was_reached), listening(own_address) as (named, _):
         outcomes, refused = confined(WAYS, own_address, port, "all", DB=f"{own_address}:{named}")
         assert not was_reached()
@@ -105,7 +105,7 @@ def test_no_way_leads_to_an_address_that_was_not_named(own_address):
     assert refused == {f"{own_address}:{port}"}
 
 
-def test_without_seccomp_python_is_still_held_back_and_a_note_says_so(own_address):
+def test_without_seccomp_python_is_still_confined_and_a_note_says_so(own_address):
     off = {network.SECCOMP_VARIABLE: "0"}
     with listening(own_address) as (port, was_reached):
         outcomes, refused = confined(WAYS, own_address, port, "python", **off)
@@ -116,7 +116,7 @@ def test_without_seccomp_python_is_still_held_back_and_a_note_says_so(own_addres
 
 @needs_seccomp
 @pytest.mark.parametrize("is_named", [False, True], ids=["loopback", "named"])
-def test_every_way_leads_to_loopback_and_to_a_named_service(own_address, is_named):
+def test_loopback_and_a_named_service_are_reachable_by_every_method(own_address, is_named):
     host = own_address if is_named else "127.0.0.1"
     with listening(host) as (port, was_reached):
         env = {"CACHE": f"redis://{host}:{port}/0"} if is_named else {}
@@ -233,7 +233,7 @@ def test_the_users_neo4j_is_a_named_service():
     assert network.named_services(settings) == {("graph.test", 7687)}
 
 
-def test_a_backend_that_cannot_start_without_the_network_is_told_why(own_address, tmp_path):
+def test_a_failed_start_names_the_refused_address(own_address, tmp_path):
     with listening(own_address) as (port, was_reached):
         dial = f"socket.socket().connect_ex(('{own_address}', {port}))"
         make_checkout(tmp_path / "fork", f"import socket, sys\nif {dial}: sys.exit(1)")

@@ -7,32 +7,32 @@ from collections.abc import Callable
 MOST_SLOWDOWN = 10
 _FIRST_PAUSE = 0.02
 _USUAL_PAUSE = 0.4
-# Asking costs the stack CPU time, so a long wait asks less often.
+# Polling costs the stack CPU time, so a long wait polls less often.
 _LONG_WAIT, _LONGEST_PAUSE = 5, 1.0
-# A slow answer means a busy stack, which is left alone for so many times as long.
-_RESPITE = 6
+# A slow poll means a busy stack, so the next pause is this many times as long as the poll.
+_BACKOFF = 6
 
 
 def until(condition: Callable[[], object], seconds: float, *, soon: bool = True) -> bool:
-    """Whether the condition came true in time. It is always asked once more at the deadline.
+    """Polls the condition, a last time at the deadline, and returns whether it came true.
 
-    One that cannot come true `soon` is not asked in quick succession at first.
+    Unless it may be true `soon`, the quick first polls are left out.
     """
-    began = asked_at = time.monotonic()
+    began = polled_at = time.monotonic()
     pause = _FIRST_PAUSE if soon else _USUAL_PAUSE
     while not condition():
         now = time.monotonic()
         if (waited := now - began) >= seconds:
             return False
-        respite = min(_RESPITE * (now - asked_at), _LONGEST_PAUSE)
-        time.sleep(min(max(pause, respite), seconds - waited))
-        asked_at = time.monotonic()
+        backoff = min(_BACKOFF * (now - polled_at), _LONGEST_PAUSE)
+        time.sleep(min(max(pause, backoff), seconds - waited))
+        polled_at = time.monotonic()
         pause = min(pause * 1.4, _LONGEST_PAUSE if waited > _LONG_WAIT else _USUAL_PAUSE)
     return True
 
 
 def slowdown() -> float:
-    """How many times longer than on an idle machine the CPU's work takes just now."""
+    """Returns how many times slower than an idle machine this one is now."""
     return min(max(1.0, os.getloadavg()[0] / cores()), MOST_SLOWDOWN)
 
 

@@ -1,4 +1,4 @@
-"""What every stack offers the driver. On its own, it is a stack that someone else started."""
+"""The base class of stacks. Used directly, it is a running stack that the user gave by URL."""
 
 import fcntl
 import os
@@ -36,9 +36,9 @@ class Stack:
         self.notes: list[str] = []
         self.secrets = [API_KEY]
         self.unlocked: set[str] = set()
-        """The parts that scenarios can use side by side."""
+        """The names of the locks that scenarios may hold at the same time."""
         self.lock_folders: dict[str, Path] = {}
-        """For the parts that it shares with other stacks."""
+        """The folders of the locks that it shares with other stacks."""
         self.fork_server: ForkServer | None = None
         self.workspace = Workspace()
         # One client, since making one loads the certificate store.
@@ -50,7 +50,7 @@ class Stack:
         )
 
     def log_in(self, stale: Credentials | None = None) -> None:
-        """Does nothing if there is no login, or if another scenario has renewed `stale` already."""
+        """Logs in if the settings have a login, unless another scenario has renewed `stale`."""
         with self._logging_in:
             if (login := self.settings.login) and self.credentials is stale:
                 self.credentials = log_in(self.http, self.url, login, self.settings.timing.request)
@@ -58,7 +58,7 @@ class Stack:
                 self.http.headers.update(self.credentials.headers)
 
     def health(self, seconds: float) -> int | None:
-        """The status of `/health`, or None for no answer. The body is never read."""
+        """Returns the status of `/health`, or None for no answer. The body is never read."""
         try:
             with self.http.stream("GET", f"{self.url}/health", timeout=seconds) as response:
                 return response.status_code
@@ -66,7 +66,7 @@ class Stack:
             return None
 
     def runners(self, simulation_id: str) -> list[psutil.Process] | None:
-        """The simulation's live runner processes, or None where they cannot be seen."""
+        """Returns the simulation's live runners, or None if processes cannot be seen."""
         return None
 
     def restart(self) -> None:
@@ -74,7 +74,7 @@ class Stack:
         raise SetupError(f"The stack at {self.url} does not answer. Restart it, and run again.")
 
     def shut_down(self) -> bool:
-        """Asks the backend alone to end, as a service manager does. Tells whether it did."""
+        """Sends SIGTERM to the backend alone, and returns whether it exited."""
         return False
 
     def watch_store(self, marker: str, marks: Iterable[str]) -> Callable[[], None]:

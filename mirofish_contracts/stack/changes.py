@@ -9,18 +9,15 @@ from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.stack.checkout import git
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
-_PLAIN_DIFF = (
-    "--unified=0",
-    "--inter-hunk-context=0",
-    "--no-color",
-    "--no-ext-diff",
-    "--no-prefix",
-)
+_PLAIN_DIFF = ("--unified=0", "--inter-hunk-context=0", "--no-color", "--no-ext-diff")
 
 
 def changed_lines(checkout: Path, ref: str, *, with_removals: bool = False) -> dict[str, set[int]]:
-    """By file, since the branch left `ref`, committed or not. A removal marks the line above it."""
-    arguments = ("--relative", "--merge-base", "--end-of-options", ref, "--")
+    """Returns each file's changed lines since the branch left `ref`, committed or not.
+
+    With `with_removals`, a removed line marks the one above it.
+    """
+    arguments = ("--no-prefix", "--relative", "--merge-base", "--end-of-options", ref, "--")
     if (diff := git(checkout, "diff", *_PLAIN_DIFF, *arguments)) is None:
         raise InputError(
             f"git cannot compare {checkout} with {ref!r}. Give --diff-base a commit that the "
@@ -28,12 +25,10 @@ def changed_lines(checkout: Path, ref: str, *, with_removals: bool = False) -> d
         )
     changed: dict[str, set[int]] = {}
     for part in re.split(r"^diff --git ", diff, flags=re.MULTILINE):
-        name = re.search(r"^\+\+\+ (?!/dev/null)([^\t\n]+)", part, re.MULTILINE)
-        for first, count in _HUNK.findall(part) if name else ():
-            assert name
-            length = max(int(count or 1), with_removals)
-            lines = changed.setdefault(_unquoted(name[1]), set())
-            lines.update(range(max(int(first), 1), max(int(first), 1) + length))
+        if name := re.search(r"^\+\+\+ (?!/dev/null)([^\t\n]+)", part, re.MULTILINE):
+            for start, count in _HUNK.findall(part):
+                first, length = max(int(start), 1), max(int(count or 1), with_removals)
+                changed.setdefault(_unquoted(name[1]), set()).update(range(first, first + length))
     listing = git(checkout, "ls-files", "-z", "--others", "--exclude-standard", "--", "*.py") or ""
     for new in filter(None, listing.split("\0")):
         if "site-packages" not in new and (checkout / new).is_file():
@@ -42,7 +37,7 @@ def changed_lines(checkout: Path, ref: str, *, with_removals: bool = False) -> d
 
 
 def _unquoted(name: str) -> str:
-    """git quotes an unusual name as C does."""
+    """Undoes the C-style quoting that git gives an unusual file name."""
     if not name.startswith('"'):
         return name
     return os.fsdecode(codecs.decode(os.fsencode(name[1:-1]), "unicode_escape").encode("latin-1"))

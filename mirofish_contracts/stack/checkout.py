@@ -15,12 +15,12 @@ _NEVER_COPIED = {".git", ".venv", "node_modules", "__pycache__"}
 # These usually hold the user's data or packages, but a fork may give its source such a name.
 _DATA_FOLDERS = {"uploads", "logs", "venv"}
 # What MiroFish stores under `uploads`. Some forks have committed theirs.
-_RECORDS = {"projects", "simulations", "reports"}
+_STORED_RUNS = {"projects", "simulations", "reports"}
 _CODE = {".py", ".pyi", ".so", ".sh", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue"}
 _CODE |= {".css", ".scss", ".less"}
 _RESOURCES = {".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sql", ".cypher"}
 _RESOURCES |= {".html", ".svg", ".j2", ".jinja", ".jinja2"}
-_INTERPRETERS = (".venv", "backend/.venv", "venv", "backend/venv")
+_VENVS = (".venv", "backend/.venv", "venv", "backend/venv")
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class Checkout:
     command: tuple[str, ...]
 
     def files(self) -> list[Path]:
-        """The stack's own files, relative to `path`, without what git ignores or users stored."""
+        """Returns its source files, relative to `path`, without ignored files or user data."""
         tracked = self._listed("--cached")
         tops = [*tracked, *self._listed("--others", "--exclude-standard")] or [Path()]
-        is_left_out = functools.cache(self._is_left_out)
+        is_excluded = functools.cache(self._is_excluded)
         found = (
             file
             for top in dict.fromkeys(tops)
-            if not any(map(is_left_out, top.parents[:-1]))
+            if not any(map(is_excluded, top.parents[:-1]))
             for file in self._files_under(top)
         )
         return [file for file in found if file in tracked or not self._may_be_data(file)]
@@ -48,16 +48,16 @@ class Checkout:
         names = self._git("ls-files", "-z", *options).split("\0")
         return dict.fromkeys(Path(name) for name in names if name)
 
-    def _is_left_out(self, folder: Path) -> bool:
+    def _is_excluded(self, folder: Path) -> bool:
         """Whether nothing in the folder is copied, even if git tracks it."""
         path = self.path / folder
         if folder.name in _NEVER_COPIED or _is_python_environment(path):
             return True
         stores = (Path("uploads"), Path("backend/uploads"), self.directory / "uploads")
-        return folder.parent in stores and folder.name in _RECORDS and not _is_package(path)
+        return folder.parent in stores and folder.name in _STORED_RUNS and not _is_package(path)
 
     def _may_be_data(self, file: Path) -> bool:
-        """In a folder that is named like a data folder, only code and its resources are source."""
+        """Whether it is in a folder named like a data folder, and is not code or its resource."""
         folder = next((each for each in file.parents if each.name in _DATA_FOLDERS), None)
         if folder is None or file.suffix in _CODE:
             return False
@@ -74,18 +74,18 @@ class Checkout:
 
     def _files_under(self, relative: Path) -> list[Path]:
         path = self.path / relative
-        if relative.name in _NEVER_COPIED or _is_private(relative.name):
+        if relative.name in _NEVER_COPIED or _is_env_file(relative.name):
             return []
         if not path.is_dir():
             return [relative] if path.is_file() else []
         is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
-        if is_loop or self._is_left_out(relative):
+        if is_loop or self._is_excluded(relative):
             return []
         names = sorted(os.listdir(path))
         return [file for name in names for file in self._files_under(relative / name)]
 
     def copy_to(self, root: Path) -> None:
-        """Links become files, so that nothing writes through one into the checkout."""
+        """Copies its source. Links become files, so that nothing writes into the checkout."""
         try:
             for file in self.files():
                 (root / file).parent.mkdir(parents=True, exist_ok=True)
@@ -103,13 +103,13 @@ class Checkout:
         return ((self.path / ".git").exists() and git(self.path, *arguments)) or ""
 
     def commit(self) -> tuple[str | None, bool]:
-        """Its commit, and whether tracked files differ from it."""
+        """Returns its commit, and whether tracked files differ from it."""
         changes = self._git("status", "--porcelain", "--untracked-files=no")
         return self._git("rev-parse", "HEAD").strip() or None, bool(changes)
 
 
 def git(folder: Path, *arguments: str) -> str | None:
-    """What it prints, or None if it fails."""
+    """Runs git in the folder. Returns its output, or None if it fails."""
     if not shutil.which("git"):
         return None
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
@@ -124,13 +124,13 @@ def _is_package(folder: Path) -> bool:
 
 
 def _is_python_environment(folder: Path) -> bool:
-    signs = ["pyvenv.cfg", "conda-meta"]
+    contents = ["pyvenv.cfg", "conda-meta"]
     if folder.name == "venv":
-        signs += ["bin/python", "bin/activate"]
-    return any(os.path.lexists(folder / sign) for sign in signs)
+        contents += ["bin/python", "bin/activate"]
+    return any(os.path.lexists(folder / name) for name in contents)
 
 
-def _is_private(name: str) -> bool:
+def _is_env_file(name: str) -> bool:
     return name in (".env", ".flaskenv") or name.startswith(".env.") or name.endswith(".env")
 
 
@@ -161,12 +161,10 @@ def find_checkout(settings: Settings) -> Checkout:
 
 
 def _interpreter(checkout: Path, named: Path | None) -> Path:
-    # Never resolve the link: a venv's python is known by where it stands.
+    # Never resolve the link: Python finds its venv by the link's location.
+    candidates = [checkout / venv / "bin/python" for venv in _VENVS]
     if named:
-        named = named.absolute()
-        candidates = [named, named / "bin/python"]
-    else:
-        candidates = [checkout / venv / "bin/python" for venv in _INTERPRETERS]
+        candidates = [named.absolute(), named.absolute() / "bin/python"]
     for candidate in candidates:
         if candidate.is_file() and os.access(candidate, os.X_OK):
             return candidate

@@ -1,4 +1,4 @@
-"""Logs in to a stack that wants a user."""
+"""Logs in to a stack that requires it."""
 
 import re
 from typing import Any, NamedTuple
@@ -36,26 +36,27 @@ def log_in(http: httpx.Client, url: str, login: Login, seconds: float) -> Creden
             "Check [login] in the settings. A checkout starts with no users, so make one with "
             "launch.env or login.sign_up."
         )
-    # Taken by hand, since a client keeps a cookie that is marked secure off plain HTTP.
+    # Set as a header, since httpx would not send a secure cookie over plain HTTP.
     cookies = {cookie.name: cookie.value or "" for cookie in answer.cookies.jar}
-    known = cookies | _fields_of(answer)
-    headers = _filled(login.headers, known)
-    if not headers and (token := next((known[name] for name in _TOKENS if name in known), "")):
+    fields = cookies | _fields_of(answer)
+    headers = _filled(login.headers, fields)
+    if not headers and (token := next((fields[name] for name in _TOKENS if name in fields), "")):
         headers = {"Authorization": f"Bearer {token}"}
     if cookies:
         headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
     if not headers:
         raise SetupError(
             f"The login at {login.path} gave no cookie and no token. Say what to send in "
-            f"login.headers. Its answer has the fields: {', '.join(known) or 'none'}."
+            f"login.headers. Its answer has the fields: {', '.join(fields) or 'none'}."
         )
-    storage = _filled(login.storage, known)
+    storage = _filled(login.storage, fields)
     sent_back = " ".join([*headers.values(), *storage.values()])
-    register(each for each in known.values() if len(each) >= _SHORTEST_TOKEN and each in sent_back)
+    register(each for each in fields.values() if len(each) >= _SHORTEST_TOKEN and each in sent_back)
     return Credentials(headers, storage)
 
 
 def _fields_of(answer: httpx.Response) -> dict[str, str]:
+    """Returns the strings and integers at any depth of the body, by key."""
     try:
         objects = [each for each in values_in(answer.json()) if isinstance(each, dict)]
     except ValueError:
@@ -64,13 +65,13 @@ def _fields_of(answer: httpx.Response) -> dict[str, str]:
     return {name: str(value) for name, value in pairs if type(value) in (str, int)}
 
 
-def _filled(templates: dict[str, str], known: dict[str, str]) -> dict[str, str]:
-    def value(place: re.Match[str]) -> str:
-        if place[1] not in known:
+def _filled(templates: dict[str, str], fields: dict[str, str]) -> dict[str, str]:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in fields:
             raise SetupError(
-                f"[login] uses {place[0]}, and the login's answer has no such field or cookie. "
-                f"Choose from: {', '.join(known) or 'nothing'}."
+                f"[login] uses {match[0]}, but the login's answer has no such field or cookie. "
+                f"Choose from: {', '.join(fields) or 'nothing'}."
             )
-        return known[place[1]]
+        return fields[match[1]]
 
     return {name: re.sub(r"\{([\w-]+)\}", value, text) for name, text in templates.items()}

@@ -24,7 +24,7 @@ def named_services(settings: Settings) -> set[Service]:
 
 
 def _services_in(name: str, value: str) -> Iterator[Service]:
-    """A bare word counts as a host only if the variable's name says that it is one."""
+    """Yields the services in a variable. A bare word is a host only if the name says so."""
     urls = _URL.findall(value)
     for scheme, addresses in urls or [("", value)]:
         for text in map(str.strip, addresses.split(",")):
@@ -37,7 +37,7 @@ def _services_in(name: str, value: str) -> Iterator[Service]:
 
 
 def why_unfiltered(settings: Settings) -> str:
-    """Why only Python's `socket` module is held back, or nothing."""
+    """Returns why the seccomp filter is off, or "" if it is on."""
     if settings.launch.env.get(SECCOMP_VARIABLE) == "0":
         return f"{SECCOMP_VARIABLE} is 0"
     return seccomp.why_unavailable()

@@ -1,4 +1,4 @@
-"""Finds the processes that were started in one workspace, however they were orphaned since."""
+"""Finds the processes that were started in one workspace, including orphans."""
 
 import contextlib
 import threading
@@ -11,19 +11,19 @@ import psutil
 from mirofish_contracts.stack import reaper
 
 # A younger process may still change its environment, command and folder.
-_SETTLING = 5
+_SECONDS_TO_SETTLE = 5
 
 
 @dataclass
 class _Entry:
     process: psutil.Process
-    words: str = ""
+    description: str = ""
     """Its command and its folder."""
     parent: "_Entry | None" = None
     """As first seen, so an orphan keeps it."""
 
     def matches(self, naming: str, under: Collection[int]) -> bool:
-        if naming in self.words or self.process.pid in under:
+        if naming in self.description or self.process.pid in under:
             return True
         return bool(self.parent and self.parent.matches(naming, under))
 
@@ -32,14 +32,15 @@ class ProcessTable:
     def __init__(self, tag: str) -> None:
         self._tag = tag
         self._settled: set[int] = set()
+        """The ids that need no further look."""
         self._ours: dict[int, _Entry] = {}
         self._scanned_at = 0.0
         self._lock = threading.Lock()
 
     def find(self, naming: str = "", under: Collection[int] = ()) -> list[psutil.Process]:
-        """The live processes with `naming` in their command or folder, or with an id in `under`.
+        """Returns the live processes that match, with their descendants.
 
-        Their descendants are included.
+        One matches if `naming` is in its command or folder, or its id is in `under`.
         """
         asked_at = time.monotonic()
         with self._lock:
@@ -59,15 +60,18 @@ class ProcessTable:
                 self._classify(psutil.Process(pid))
 
     def _classify(self, process: psutil.Process) -> None:
-        tag, is_settled = reaper.tag_of(process), time.time() - process.create_time() > _SETTLING
+        tag, is_settled = (
+            reaper.tag_of(process),
+            time.time() - process.create_time() > _SECONDS_TO_SETTLE,
+        )
         parent = self._ours.get(process.ppid())
         if tag == self._tag or parent or process.pid in self._ours:
             command = process.cmdline()
-            words = " ".join([*command, process.cwd()])
+            description = " ".join([*command, process.cwd()])
             entry = self._ours.setdefault(process.pid, _Entry(process))
-            entry.words, entry.parent = words, entry.parent or parent
-            # One that has a command of its own is past its start.
-            if parent and command and not parent.words.startswith(" ".join(command)):
+            entry.description, entry.parent = description, entry.parent or parent
+            # A command that differs from its parent's means that it has called exec.
+            if parent and command and not parent.description.startswith(" ".join(command)):
                 is_settled = True
         elif tag:
             is_settled = True

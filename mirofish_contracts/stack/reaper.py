@@ -15,7 +15,7 @@ TAG_VARIABLE = "MIROFISH_CONTRACTS_WORKSPACE"
 
 
 def tag_of(process: psutil.Process) -> str | None:
-    """The tag is inherited, so it finds runners that have left their parent's session."""
+    """Returns its workspace's tag, which even a runner in a new session inherits."""
     try:
         return process.environ().get(TAG_VARIABLE)
     except (psutil.Error, OSError):
@@ -48,7 +48,7 @@ def reap(tag: str, folder: str) -> None:
     deadline = time.monotonic() + 20
     while time.monotonic() < deadline:
         # Look again after each round: a process may have forked while it was being killed.
-        tagged = [process for process in _everyone() if tag_of(process) == tag]
+        tagged = [process for process in psutil.process_iter() if tag_of(process) == tag]
         if not tagged:
             break
         family = with_descendants(tagged)
@@ -58,12 +58,6 @@ def reap(tag: str, folder: str) -> None:
     # A worker of a killed run may add a file while the folder is being emptied.
     for _ in range(10):
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _everyone() -> Iterable[psutil.Process]:
-    for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
-            yield psutil.Process(pid)
 
 
 if __name__ == "__main__":

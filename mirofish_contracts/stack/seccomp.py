@@ -1,4 +1,4 @@
-"""Has Linux ask the suite before a process connects or sends to an address.
+"""A seccomp filter by which Linux asks the suite before a process reaches an address.
 
 The filter needs no privilege, and every descendant inherits it, in any language and with any
 environment. It stops mistakes, not malice. See seccomp_unotify(2).
@@ -58,7 +58,7 @@ _RESOLVERS = re.compile(rb"/systemd/resolve/|/nscd/|/avahi-daemon/")
 
 @functools.cache
 def why_unavailable() -> str:
-    """Why this machine cannot run the filter, or nothing."""
+    """Returns why this machine cannot run the filter, or "" if it can."""
     if sys.platform != "linux" or platform.machine() not in _ABIS or sys.maxsize < 1 << 32:
         return "it needs Linux on x86-64 or ARM64"
     if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < _OLDEST_KERNEL:
@@ -74,7 +74,7 @@ def why_unavailable() -> str:
 
 
 def confined(start: Callable[[], T], policy: Policy) -> T:
-    """Calls `start`, and holds every process that it starts to the policy."""
+    """Calls `start`, and enforces the policy on every process that it starts."""
 
     def start_filtered() -> T:
         listeners.append(_install())
@@ -89,13 +89,13 @@ def confined(start: Callable[[], T], policy: Policy) -> T:
 
 
 def _in_new_thread(work: Callable[[], T]) -> T:
-    """A filter binds only the thread that installs it, and what that thread starts."""
+    """Runs `work` in a new thread. A filter binds only its thread, and what that one starts."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(work).result()
 
 
 def _program(abi: _Abi) -> list[tuple[int, int, int, int]]:
-    """Classic BPF: an operation, the lines to skip if true and if false, and an operand."""
+    """Returns the BPF program. A row is an operation, jumps if true and false, and an operand."""
 
     def on(call: int, action: int) -> list[tuple[int, int, int, int]]:
         return [(_JUMP_IF_EQUAL, 0, 1, call), (_RETURN, 0, 0, action)]
@@ -155,7 +155,7 @@ def _supervise(listener: int, policy: Policy) -> None:
 
 
 def _error_for(thread: int, call: int, arguments: list[int], policy: Policy) -> int:
-    """The error number with which the call fails, or 0 to let it go ahead."""
+    """Returns the error number with which the call fails, or 0 to allow it."""
     try:
         with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
             addresses = list(_addresses(memory.fileno(), call, arguments))
@@ -172,17 +172,17 @@ def _error_for(thread: int, call: int, arguments: list[int], policy: Policy) -> 
 
 
 def _addresses(memory: int, call: int, arguments: list[int]) -> Iterator[bytes]:
-    """Each struct sockaddr that the call names."""
+    """Yields each struct sockaddr that the call names."""
     abi = _ABIS[platform.machine()]
     if call == abi.connect:
-        places = [arguments[1:3]]
+        buffers = [arguments[1:3]]
     elif call == abi.sendto:
-        places = [arguments[4:6]]
+        buffers = [arguments[4:6]]
     else:
         count = min(arguments[2] & 0xFFFFFFFF, _MOST_MESSAGES) if call == abi.sendmmsg else 1
         headers = (os.pread(memory, 12, arguments[1] + n * _MMSGHDR_SIZE) for n in range(count))
-        places = [list(struct.unpack("=QI", header)) for header in headers]
-    for pointer, length in places:
+        buffers = [list(struct.unpack("=QI", header)) for header in headers]
+    for pointer, length in buffers:
         if pointer and length:
             yield os.pread(memory, min(length & 0xFFFFFFFF, _LONGEST_ADDRESS), pointer)
 

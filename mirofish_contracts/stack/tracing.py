@@ -1,7 +1,6 @@
 """Switches on the probes of `injected/mirofish_trace.py`, and reads what they record."""
 
 import contextlib
-import importlib.util
 import itertools
 import json
 import os
@@ -36,21 +35,14 @@ Line = tuple[str, int]
 @dataclass(frozen=True)
 class Tracing:
     coverage: Path | None = None
-    """A folder for the lines that coverage.py measures."""
+    """A folder in which the probes list every line that runs."""
 
     def environment(self, root: Path, code: Path, folder: Path) -> dict[str, str]:
-        """The files under `code` are traced into `folder`, by their paths from `root`."""
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        package = importlib.util.find_spec("coverage")
-        assert package
-        order = {
-            "root": root,
-            "code": code,
-            "folder": folder,
-            "cache": caches.absolute() / "mirofish-contracts/probes",
-            "coverage": self.coverage and {"package": package.origin, "folder": self.coverage},
-        }
-        return {VARIABLE: json.dumps(order, default=str)}
+        """Returns the variables that trace the files under `code`, by their paths from `root`."""
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        config = {"root": root, "code": code, "folder": folder, "coverage": self.coverage}
+        config["cache"] = caches / "mirofish-contracts/probes"
+        return {VARIABLE: json.dumps(config, default=str)}
 
 
 class Event(NamedTuple):
@@ -101,6 +93,7 @@ class Trace:
 
 
 def name_the_step(request: httpx.Request) -> None:
+    """An httpx hook that tells the stack which step a request belongs to."""
     request.headers[_HEADER] = getattr(_thread, "step", "")
 
 

@@ -28,12 +28,12 @@ from mirofish_contracts.stack.processes import ProcessTable
 _INHERITED = ("LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _LOG_BLOCK = 8192
 _LOG_BLOCKS_KEPT = 256
-# A tenth of the usual share, which is still enough to exit promptly.
+# A tenth of the usual CPU share, which is still enough to exit promptly.
 _LOW_PRIORITY = 10
 
 
 class Child:
-    """A process, and the end of its output. The rest is dropped, so a flood costs nothing."""
+    """A process and the tail of its output. The rest is dropped, which bounds the memory."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
@@ -46,7 +46,7 @@ class Child:
         with self.process.stdout as output:
             while block := os.read(output.fileno(), _LOG_BLOCK):
                 self._blocks.append(block)
-                # Reading in gulps spares the CPU, and slows a flood to the pipe's pace.
+                # Fewer reads save CPU, and a full pipe slows a process that floods its log.
                 time.sleep(0.002)
 
     @property
@@ -104,7 +104,7 @@ class Workspace:
         env: Mapping[str, str] | None = None,
         confined: bool = True,
     ) -> Child:
-        """Starts a process. If `confined`, it and its descendants are held to `self.policy`."""
+        """Starts a process. If `confined`, `self.policy` applies to it and its descendants."""
         env = self.environment() | dict(env or {}) | {reaper.TAG_VARIABLE: self.tag}
         if confined:
             search = [*filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), str(STARTUP)]
@@ -136,11 +136,7 @@ class Workspace:
             return self._children[-1]
 
     def processes(self, naming: str = "") -> list[psutil.Process]:
-        """Every live process that was started here, however it was orphaned since.
-
-        `naming` narrows them to those with that text in their command or their folder, and their
-        descendants.
-        """
+        """Returns its live processes. See `ProcessTable.find` for `naming`."""
         return self._table.find(naming)
 
     def close(self) -> None:
@@ -163,7 +159,7 @@ def lower_priority(processes: Iterable[psutil.Process]) -> None:
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, which could take it before it is used."""
+    """Returns a free port below the ephemeral range, where a connection could take it first."""
     while True:
         port = random.SystemRandom().randrange(15_000, 32_000)
         with socket.socket() as probe, contextlib.suppress(OSError):

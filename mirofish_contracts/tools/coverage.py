@@ -1,7 +1,6 @@
-"""Turns the lines that the stack's processes ran into `coverage.xml` and the report's figures."""
+"""Turns the lines that the probes saw into `coverage.xml` and the report's figures."""
 
-import contextlib
-import json
+import os
 from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,35 +18,31 @@ FOLDER = "coverage"
 def measure(
     folder: Path, sources: Sources, changed: dict[str, set[int]] | None, target: Path
 ) -> dict[str, FileCoverage]:
-    """Writes coverage.py's XML to `target`. Nothing, if no process saved a line in `folder`."""
+    """Writes Cobertura XML to `target` and returns each file's figures, if any line ran."""
     ran: dict[str, set[int]] = defaultdict(set)
-    for line in (each for path in folder.iterdir() for each in path.read_bytes().splitlines()):
-        # A killed process may leave half a line.
-        with contextlib.suppress(ValueError):
-            for name, numbers in json.loads(line).items():
-                ran[name].update(numbers)
+    for entry in {each for path in folder.iterdir() for each in path.read_bytes().splitlines()}:
+        name, _, number = os.fsdecode(entry).rpartition(":")
+        # A full disk may leave half a line.
+        if number.isdecimal():
+            ran[name].add(int(number))
     if not ran:
         return {}
     files = {str(sources.root / name): ran[name] for name in sources.named(".py")}
-    measurer = coverage.Coverage(data_file=None, config_file=False, source=[str(sources.root)])
-    measurer.set_option("run:disable_warnings", ["couldnt-parse"])
-    measurer.get_data().add_lines(files)
-    measurer.xml_report(list(files), outfile=str(target), ignore_errors=True)
+    reporter = coverage.Coverage(data_file=None, config_file=False, source=[str(sources.root)])
+    reporter.set_option("run:disable_warnings", ["couldnt-parse"])
+    reporter.get_data().add_lines(files)
+    reporter.xml_report(list(files), outfile=str(target), ignore_errors=True)
     declaration, _, rest = target.read_text(encoding="utf-8").partition("\n")
     write_atomically(target, f"{declaration}\n{COVERAGE_MARK}\n{rest}")
     measured = {}
     for file in ElementTree.parse(target).iter("class"):
         name = file.attrib["filename"]
         hits = {int(each.attrib["number"]): each.get("hits") != "0" for each in file.iter("line")}
-        edited = (
-            None if changed is None else _statements(changed.get(name, set()), hits, sources, name)
-        )
         missed = [number for number, hit in hits.items() if not hit]
-        measured[name] = FileCoverage(statements=len(hits), missed=missed, changed=edited)
+        measured[name] = FileCoverage(statements=len(hits), missed=missed, changed=None)
+        if changed is not None:
+            # A change to a later line of a statement counts at its first.
+            lines = changed.get(name, set())
+            lines = lines | set(map(sources[name].statement_at, lines))
+            measured[name].changed = sorted(lines & hits.keys())
     return measured
-
-
-def _statements(lines: set[int], hits: dict[int, bool], sources: Sources, name: str) -> list[int]:
-    """A change to a later line of a statement counts at its first."""
-    firsts = {sources[name].statement_at(number) for number in lines}
-    return sorted((lines | firsts) & hits.keys())

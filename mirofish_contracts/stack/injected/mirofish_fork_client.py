@@ -1,11 +1,11 @@
-"""The process that the stack starts as its runner, when the fork server plays the runner.
+"""A proxy for a forked runner, in the process that the stack starts as its runner.
 
-It hands over its arguments, folder, environment and open files, passes signals on, and ends as
-the runner ends. It runs in the stack's Python, and imports only the standard library.
+It sends its arguments, folder, environment and open files to the fork server, forwards signals,
+and exits as the runner does.
 
-A process cannot tell whether a signal was sent to it or to its whole group. So the client passes
-signals to the runner alone, and a child of it, the relay, which only a signal to the group
-reaches, passes them to the runner's helpers.
+A process cannot tell whether a signal was sent to it or to its whole group. So the client forwards
+signals to the runner alone. Its child, the relay, gets only the group's signals, and forwards
+those to the runner's helpers.
 """
 
 import contextlib
@@ -18,36 +18,32 @@ import socket
 import sys
 from collections.abc import Iterator
 
-SOCKET = "socket"
 WARM = "warm"
-"""A folder with an empty file for each simulation whose runners are to be forked.
-
-Clients add the ids of their runners and relays to it.
-"""
-_NOT_PASSED_ON = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGSEGV, signal.SIGBUS}
-_PASSED_ON = signal.valid_signals() - _NOT_PASSED_ON
+"""A folder with a file for each simulation to fork. Clients add their runners' and relays' ids."""
+_NOT_FORWARDED = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGSEGV, signal.SIGBUS}
+_FORWARDED = signal.valid_signals() - _NOT_FORWARDED
 _STREAM_OPTIONS = ("encoding", "errors", "line_buffering", "write_through")
 _RELAY_POLL = 0.25
 
 
 @contextlib.contextmanager
 def socket_address(folder: str) -> Iterator[str]:
-    """A socket's path may have only about a hundred bytes, and the folder's may be longer."""
+    """Yields a short path to the server's socket, since the limit is about a hundred bytes."""
     number = os.open(folder, os.O_RDONLY)
     try:
-        yield f"/proc/self/fd/{number}/{SOCKET}"
+        yield f"/proc/self/fd/{number}/socket"
     finally:
         os.close(number)
 
 
 def interpreter() -> list[object]:
-    """What a fork cannot take on, so it must be the same on both sides."""
+    """Returns the settings that a fork cannot change, which client and server must share."""
     options = [list(sys.flags), sys.warnoptions, sys._xoptions, sys.getfilesystemencoding()]
     return [sys.prefix, *options, os.environ.get("PYTHONHASHSEED")]
 
 
 def hand_over(folder: str) -> None:
-    """Returns only if this process is to run its script itself."""
+    """Has the server run this process's script. Returns only if it must run here instead."""
     script = sys.argv[0]
     if not (script.endswith(".py") and os.path.isfile(script)):
         return
@@ -58,11 +54,15 @@ def hand_over(folder: str) -> None:
                 _run_remotely(folder, os.path.join(folder, WARM, simulation))
 
 
-def _run_remotely(folder: str, record: str) -> None:
+def _open_files() -> list[int]:
     names = os.listdir("/proc/self/fd")
-    files = [int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")]
+    return [int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")]
+
+
+def _process_state(files: list[int]) -> dict[str, object]:
     os.umask(umask := os.umask(0))
-    order = {
+    limits = [kind for name, kind in vars(resource).items() if name.startswith("RLIMIT_")]
+    return {
         "argv": sys.argv,
         "orig_argv": sys.orig_argv,
         "executable": sys.executable,
@@ -72,23 +72,21 @@ def _run_remotely(folder: str, record: str) -> None:
         "files": files,
         "umask": umask,
         "pid": os.getpid(),
-        "ignored": [
-            each for each in signal.valid_signals() if signal.getsignal(each) == signal.SIG_IGN
-        ],
+        "ignored": [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN],
         "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, ())),
         "nice": os.nice(0),
         "cores": list(os.sched_getaffinity(0)),
-        "limits": [
-            (kind, resource.getrlimit(kind))
-            for name, kind in vars(resource).items()
-            if name.startswith("RLIMIT_")
-        ],
+        "limits": [(kind, resource.getrlimit(kind)) for kind in limits],
         "streams": [
             {name: getattr(stream, name) for name in _STREAM_OPTIONS} if stream else None
             for stream in (sys.stdin, sys.stdout, sys.stderr)
         ],
         "interpreter": interpreter(),
     }
+
+
+def _run_remotely(folder: str, record: str) -> None:
+    state = _process_state(files := _open_files())
     # The client and its relay hold `lifeline`. Once both are gone, the server kills the helpers.
     lifeline, servers_end = socket.socketpair()
     requests, runners_end = socket.socketpair()
@@ -96,13 +94,13 @@ def _run_remotely(folder: str, record: str) -> None:
         with servers_end, runners_end, socket_address(folder) as address:
             server.connect(address)
             socket.send_fds(server, [b"\n"], [servers_end.fileno(), runners_end.fileno(), *files])
-        server.sendall(f"{json.dumps(order)}\n".encode())
-        if not (first := _read_line(server)):
+        server.sendall(f"{json.dumps(state)}\n".encode())
+        if not (runner := int(_read_line(server) or 0)):
             return
         try:
-            _stand_in_for(int(first), server, requests, _Relay(int(first), lifeline, record))
+            _proxy(runner, server, requests, _Relay(runner, lifeline, record))
         finally:
-            # The script has begun elsewhere, and must not run here too.
+            # The script has started in the runner, and must not run here too.
             os._exit(1)
 
 
@@ -113,14 +111,14 @@ def _read_line(connection: socket.socket) -> bytes:
 
 
 class _Relay:
-    """Passes the signals that the client's group gets to the rest of the runner's group."""
+    """Forwards the signals of the client's process group to the rest of the runner's group."""
 
     def __init__(self, runner: int, lifeline: socket.socket, record: str) -> None:
         self._runner, self._lifeline, self._record = runner, lifeline.fileno(), record
         self._pid = 0
 
     def start(self) -> None:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
         self._pid = os.fork()
         if not self._pid:
             try:
@@ -147,28 +145,27 @@ class _Relay:
         return True
 
     def _run(self) -> None:
-        for number in map(int, os.listdir("/proc/self/fd")):
-            if number != self._lifeline:
-                with contextlib.suppress(OSError):
-                    os.close(number)
+        for number in set(_open_files()) - {self._lifeline}:
+            with contextlib.suppress(OSError):
+                os.close(number)
         while self.is_needed():
-            if received := signal.sigtimedwait(_PASSED_ON, _RELAY_POLL):
+            if received := signal.sigtimedwait(_FORWARDED, _RELAY_POLL):
                 for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
                     with contextlib.suppress(OSError):
                         if pid != self._runner and os.getpgid(pid) == self._runner:
                             os.kill(pid, received.si_signo)
 
 
-def _stand_in_for(
-    runner: int, server: socket.socket, requests: socket.socket, relay: _Relay
-) -> None:
-    def pass_on(number: int, _: object) -> None:
+def _proxy(runner: int, server: socket.socket, requests: socket.socket, relay: _Relay) -> None:
+    """Forwards signals and serves the runner's requests, and then exits with its status."""
+
+    def forward(number: int, _: object) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(runner, number)
 
-    for number in _PASSED_ON:
-        signal.signal(number, pass_on)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _PASSED_ON)
+    for number in _FORWARDED:
+        signal.signal(number, forward)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
     relay.start()
     while server not in select.select([server, requests], [], [])[0]:
         if not (request := _read_line(requests)):
@@ -190,7 +187,7 @@ def _stand_in_for(
 
 
 def _change_group(group: int | None, relay: _Relay) -> int:
-    """Joins the group for the runner, or with None begins a session. Returns the error number."""
+    """Joins a process group, or starts a session if `group` is None. Returns the error number."""
     try:
         if group is None:
             os.setsid()

@@ -1,7 +1,6 @@
-"""Keeps back what importing libraries does to the whole process, until a runner imports them.
+"""Defers the side effects of the fork server's imports until a runner makes the same imports.
 
-camel-ai, for one, sets up logging unless the script has done so first. This module runs in the
-fork server, and imports only the standard library.
+For example, camel-ai sets up logging unless the script has done so first.
 """
 
 import builtins
@@ -10,15 +9,15 @@ import functools
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
-ENGINE = "oasis"
+_OASIS = "oasis"
 """Each runner imports this package anew, so its own effects need no replay."""
 
 _effects: list[tuple[set[str], Callable[[], object]]] = []
-"""Each with the packages whose import causes it."""
+"""Each effect, after the packages whose import causes it."""
 
 
 @contextlib.contextmanager
@@ -35,20 +34,16 @@ def recorded() -> Iterator[None]:
     root.handlers = []
     root.setLevel(logging.WARNING)
     for name in os.environ.keys() - env.keys():
-        _effects.append(
-            ({ENGINE}, functools.partial(os.environ.setdefault, name, os.environ[name]))
-        )
+        set_variable = functools.partial(os.environ.setdefault, name, os.environ[name])
+        _effects.append(({_OASIS}, set_variable))
 
 
 def _recording(function: Callable[..., None]) -> Callable[..., None]:
     def record(*arguments: Any, **options: Any) -> None:
-        callers = []
-        frame: FrameType | None = sys._getframe(1)
-        while frame:
-            callers.append(str(frame.f_globals.get("__name__")).partition(".")[0])
-            frame = frame.f_back
-        if callers[0] not in ("logging", ENGINE):
-            causes = set(callers) - set(sys.stdlib_module_names) | {ENGINE}
+        frames = traceback.walk_stack(sys._getframe(1))
+        callers = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames]
+        if callers[0] not in ("logging", _OASIS):
+            causes = set(callers) - set(sys.stdlib_module_names) | {_OASIS}
             _effects.append((causes, functools.partial(function, *arguments, **options)))
         function(*arguments, **options)
 
@@ -61,10 +56,10 @@ def replay_on_import() -> None:
 
     def import_with_effects(name: str, *arguments: Any, **options: Any) -> Any:
         package = name.partition(".")[0]
-        for due in [each for each in _effects if package in each[0]]:
+        for effect in [each for each in _effects if package in each[0]]:
             with contextlib.suppress(ValueError):  # Another thread was first.
-                _effects.remove(due)
-                due[1]()
+                _effects.remove(effect)
+                effect[1]()
         if not _effects and builtins.__import__ is import_with_effects:
             builtins.__import__ = original
         return original(name, *arguments, **options)

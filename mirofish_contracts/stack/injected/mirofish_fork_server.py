@@ -1,7 +1,7 @@
 """Imports what OASIS depends on once, and forks a runner for each client.
 
 Usage: mirofish_fork_server.py FOLDER CHECKOUT [NAME...], where each name is one that the stack's
-own code might be imported by. It runs in the stack's Python.
+own code might be imported by.
 """
 
 import atexit
@@ -27,14 +27,13 @@ import time
 import types
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import mirofish_fork_imports
+import mirofish_shortcuts
 from mirofish_fork_client import interpreter, socket_address
 
-DECLINED = "declined"
-"""A file with the reason why nothing is forked."""
-WANTED, READY = "wanted", "ready"
 _NETWORK = "MIROFISH_CONTRACTS_NETWORK"
 _TRACE = "MIROFISH_CONTRACTS_TRACE"
 _MOST_FILES = 200
@@ -52,6 +51,7 @@ _ALSO_IMPORTED = (
 
 
 def preload() -> None:
+    """Imports the libraries that runners share, and fills their caches."""
     gc.disable()
     importlib.import_module("oasis")
     for name in _ALSO_IMPORTED:
@@ -59,8 +59,10 @@ def preload() -> None:
             importlib.import_module(name)
     with contextlib.suppress(Exception):
         importlib.import_module("tiktoken").get_encoding("o200k_base")
+    if os.environ.get("MIROFISH_CONTRACTS_SHORTCUTS") != "0":
+        mirofish_shortcuts.apply()
     with contextlib.suppress(Exception):
-        # Their schemas are remembered.
+        # This fills the cache of tool schemas.
         actions = sys.modules["oasis.social_agent.agent_action"].SocialAction(0, None)
         for tool in actions.get_openai_function_list():
             tool.get_openai_tool_schema()
@@ -77,34 +79,30 @@ def preload() -> None:
     gc.enable()
 
 
-def why_unfit(checkout: str, own_names: list[str]) -> str:
+def why_unfit(checkout: str, own_names: tuple[str, ...]) -> str:
+    """Returns why a fork of this process would differ from a cold runner, or ""."""
     if len(os.listdir("/proc/self/task")) > 1:
         return "importing OASIS starts a thread, which a fork would lose"
     for name, module in list(sys.modules.items()):
-        file = (
-            os.path.realpath(vars(module).get("__file__") or "/")
-            if hasattr(module, "__dict__")
-            else "/"
-        )
+        file = os.path.realpath(getattr(module, "__dict__", {}).get("__file__") or "/")
         is_installed = "-packages/" in file
-        if (name in own_names and is_installed) or (
-            file.startswith(checkout + os.sep) and not is_installed
-        ):
+        is_own = file.startswith(checkout + os.sep) and not is_installed
+        if is_own or (is_installed and name in own_names):
             return f"the checkout has code of its own under the name {name}"
     return ""
 
 
 def serve(listener: socket.socket) -> dict[str, Any]:
-    """Returns only in a runner, with its order."""
+    """Forks a runner for each client. Returns only in a runner, with its client's state."""
     clients: dict[int, socket.socket] = {}
-    gone: set[int] = set()
+    killed: set[int] = set()
     lifelines: dict[socket.socket, int] = {}
-    wakeup, alarm = socket.socketpair()
-    alarm.setblocking(False)
-    signal.set_wakeup_fd(alarm.fileno())
+    wakeup, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        watched = [client for pid, client in clients.items() if pid not in gone]
+        watched = [client for pid, client in clients.items() if pid not in killed]
         ready = select.select([listener, wakeup, *watched, *lifelines], [], [])[0]
         for lifeline in lifelines.keys() & ready:
             with lifeline, contextlib.suppress(ProcessLookupError, PermissionError):
@@ -112,84 +110,84 @@ def serve(listener: socket.socket) -> dict[str, Any]:
         if wakeup in ready:
             wakeup.recv(4096)
         for pid, client in list(clients.items()):
-            # A client says nothing after its order, so it has been killed.
+            # A client sends nothing after its state, so a readable one has been killed.
             if client in ready:
-                gone.add(pid)
+                killed.add(pid)
                 os.kill(pid, signal.SIGKILL)
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                gone.discard(pid)
+                killed.discard(pid)
                 with clients.pop(pid), contextlib.suppress(OSError):
                     client.sendall(b"%d\n" % os.waitstatus_to_exitcode(status))
-        if listener in ready and (order := _receive(client := listener.accept()[0])):
-            lifeline = socket.socket(fileno=order["received"].pop(0))
+        if listener in ready and (state := _receive(client := listener.accept()[0])):
+            lifeline = socket.socket(fileno=state["received"].pop(0))
             if pid := os.fork():
                 clients[pid], lifelines[lifeline] = client, pid
-                for number in order["received"]:
+                for number in state["received"]:
                     os.close(number)
                 continue
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.setsid()
             client.sendall(b"%d\n" % os.getpid())
-            for each in (listener, wakeup, alarm, client, lifeline, *clients.values(), *lifelines):
+            for each in (listener, wakeup, waker, client, lifeline, *clients.values(), *lifelines):
                 each.close()
-            return order
+            return state
 
 
 def _receive(client: socket.socket) -> dict[str, Any] | None:
-    """Nothing, if the client died meanwhile or is another kind of interpreter."""
+    """Returns the client's state, or None if it has died or has other interpreter settings."""
     received: list[int] = []
     with contextlib.suppress(OSError, ValueError):
         received = socket.recv_fds(client, 1, _MOST_FILES)[1]
         with client.makefile("rb") as lines:
-            order: dict[str, Any] = json.loads(lines.readline())
-        if order["interpreter"] == interpreter():
-            return order | {"received": received}
+            state: dict[str, Any] = json.loads(lines.readline())
+        if state["interpreter"] == interpreter():
+            return state | {"received": received}
     for number in received:
         os.close(number)
     client.close()
     return None
 
 
-def become(order: dict[str, Any]) -> None:
-    """Takes on the state of the process that the stack started."""
-    spare = max(order["files"] + order["received"]) + 1
-    copies = [fcntl.fcntl(each, fcntl.F_DUPFD, spare) for each in order["received"]]
-    for number in order["received"]:
+def adopt(state: dict[str, Any]) -> None:
+    """Gives this process the state of the client, which is the one that the stack started."""
+    lowest_free = max(state["files"] + state["received"]) + 1
+    copies = [fcntl.fcntl(each, fcntl.F_DUPFD, lowest_free) for each in state["received"]]
+    for number in state["received"]:
         os.close(number)
     requests = socket.socket(fileno=copies.pop(0))
     requests.set_inheritable(False)
-    for copy, number in zip(copies, order["files"], strict=True):
+    for copy, number in zip(copies, state["files"], strict=True):
         os.dup2(copy, number)
         os.close(copy)
-    os.chdir(order["cwd"])
-    os.umask(order["umask"])
+    os.chdir(state["cwd"])
+    os.umask(state["umask"])
     # The runner stays under the server's seccomp filter, and so under its policy.
-    env = order["env"] | {_NETWORK: os.environ[_NETWORK]}
+    env = state["env"] | {_NETWORK: os.environ[_NETWORK]}
     os.environ.clear()
     os.environ.update(env)
-    for number in order["ignored"]:
+    for number in state["ignored"]:
         signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, order["blocked"])
-    for kind, limits in order["limits"]:
+    signal.pthread_sigmask(signal.SIG_SETMASK, state["blocked"])
+    for kind, limits in state["limits"]:
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(kind, limits)
     with contextlib.suppress(OSError):
-        os.sched_setaffinity(0, order["cores"])
-        os.setpriority(os.PRIO_PROCESS, 0, order["nice"])
+        os.sched_setaffinity(0, state["cores"])
+        os.setpriority(os.PRIO_PROCESS, 0, state["nice"])
     streams: tuple[Any, ...] = (sys.stdin, sys.stdout, sys.stderr)
-    for stream, options in zip(streams, order["streams"], strict=True):
+    for stream, options in zip(streams, state["streams"], strict=True):
         stream.reconfigure(**options or {})
-    sys.argv, sys.orig_argv, sys.executable = order["argv"], order["orig_argv"], order["executable"]
-    sys.path[:] = [os.path.dirname(os.path.realpath(sys.argv[0])), *order["path"]]
+    sys.argv, sys.orig_argv, sys.executable = state["argv"], state["orig_argv"], state["executable"]
+    sys.path[:] = [os.path.dirname(os.path.realpath(sys.argv[0])), *state["path"]]
     _refresh_libraries()
-    _answer_for(order["pid"], requests)
+    _use_client_ids(state["pid"], requests)
     mirofish_fork_imports.replay_on_import()
 
 
 def _refresh_libraries() -> None:
-    """Renews what they worked out once in the server. `random` reseeds itself in a fork."""
+    """Resets what libraries cached in the server. `random` reseeds itself in a fork."""
     importlib.invalidate_caches()
     time.tzset()
     tempfile.tempdir = None
@@ -201,7 +199,7 @@ def _refresh_libraries() -> None:
         torch.default_generator.seed()
 
 
-def _answer_for(client: int, requests: socket.socket) -> None:
+def _use_client_ids(client: int, requests: socket.socket) -> None:
     """Makes `os` use the client's id, parent, group and session, since the stack knows that one."""
     real_getpid, getpgid, getsid, setpgid = os.getpid, os.getpgid, os.getsid, os.setpgid
     runner = real_getpid()
@@ -221,13 +219,13 @@ def _answer_for(client: int, requests: socket.socket) -> None:
         else:
             setpgid(pid, runner if group == getpgid(client) else group)
 
-    def in_runner_only(ours: Callable[..., object], real: Callable[..., object]) -> object:
+    def in_runner_only(replacement: Callable[..., object], real: Callable[..., object]) -> object:
         # A child may have been handed the function, as by `preexec_fn=os.setsid`.
         @functools.wraps(real)
-        def either(*arguments: int) -> object:
-            return (ours if real_getpid() == runner else real)(*arguments)
+        def wrapper(*arguments: int) -> object:
+            return (replacement if real_getpid() == runner else real)(*arguments)
 
-        return either
+        return wrapper
 
     replacements: dict[str, Callable[..., object]] = {
         "getpid": lambda: client,
@@ -239,25 +237,25 @@ def _answer_for(client: int, requests: socket.socket) -> None:
         "setpgid": set_group,
         "setsid": lambda: move_client(None),
     }
-    for name, ours in replacements.items():
-        setattr(os, name, in_runner_only(ours, getattr(os, name)))
+    for name, replacement in replacements.items():
+        setattr(os, name, in_runner_only(replacement, getattr(os, name)))
 
 
 def run_script() -> int:
-    """Returns its exit status."""
+    """Runs the runner's script as `__main__`, and returns its exit status."""
     path = os.path.abspath(sys.argv[0])
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(script).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
     try:
-        # As sitecustomize does in an ordinary runner.
         traced = os.environ.get(_TRACE) and importlib.import_module("mirofish_trace").compiled(path)
         code = traced or compile(loader.get_data(path), path, "exec", dont_inherit=True)
         exec(code, vars(script))
     except SystemExit as ending:
-        if not isinstance(ending.code, int | None):
-            print(ending.code, file=sys.stderr)
-        return ending.code or 0 if isinstance(ending.code, int | None) else 1
+        if isinstance(ending.code, int | None):
+            return ending.code or 0
+        print(ending.code, file=sys.stderr)
+        return 1
     except BaseException as error:
         # Without our own frame.
         frames = error.__traceback__ and error.__traceback__.tb_next
@@ -266,8 +264,8 @@ def run_script() -> int:
     return 0
 
 
-def leave(status: int) -> None:
-    """Ends as Python does, but spares itself the second that it takes to unload torch."""
+def exit_quickly(status: int) -> None:
+    """Exits as Python does, but without the second that it takes to unload torch."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     for each in (*gc.get_objects(), sys.stdout, sys.stderr):
@@ -285,25 +283,24 @@ def main(folder: str, checkout: str, *own_names: str) -> None:
     with socket_address(folder) as address:
         listener.bind(address)
     listener.listen(128)
-    # A run that starts no runner pays nothing.
-    while not os.path.exists(os.path.join(folder, WANTED)):
+    # Import nothing until a runner is needed.
+    while not os.path.exists(f"{folder}/wanted"):
         if select.select([listener], [], [], 0.1)[0]:
             break
     try:
         with mirofish_fork_imports.recorded():
             preload()
-        reason = why_unfit(checkout, list(own_names))
+        reason = why_unfit(checkout, own_names)
     except Exception as error:
         reason = f"importing OASIS failed: {error!r}"
     if reason:
-        with open(os.path.join(folder, DECLINED), "w") as file:
-            file.write(reason)
+        Path(folder, "declined").write_text(reason)
         os._exit(0)
-    open(os.path.join(folder, READY), "w").close()
-    become(serve(listener))
-    leave(run_script())
+    Path(folder, "ready").touch()
+    adopt(serve(listener))
+    exit_quickly(run_script())
 
 
 if __name__ == "__main__":
-    this_module = sys.modules[__name__]  # The runner's script takes its place there.
+    this_module = sys.modules[__name__]  # Keeps it alive once the script replaces it.
     main(*sys.argv[1:])

@@ -1,7 +1,6 @@
 """Decides which addresses a stack may reach, and applies that to Python's `socket` module.
 
 `stack/seccomp.py` applies the same policy to all other code, but only sees numeric addresses.
-This module runs in the stack's Python too, and imports only the standard library.
 """
 
 import _socket
@@ -27,7 +26,7 @@ _getaddrinfo = _socket.getaddrinfo
 
 
 def numeric(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """The address that the text spells, or None for a name."""
+    """Returns the host as an IP address, or None if it is a name."""
     with contextlib.suppress(ValueError):
         address = ipaddress.ip_address(host.partition("%")[0])
         return getattr(address, "ipv4_mapped", None) or address
@@ -71,7 +70,7 @@ class Policy:
         return {(row[0], int(row[1])) for row in _rows(self._allowed) if len(row) == 2}
 
     def _names(self) -> set[Service]:
-        """The allowed services that only a name server can find."""
+        """Returns the allowed services that need a name server."""
         return {each for each in self._services() if not (numeric(each[0]) or is_loopback(each[0]))}
 
     def may_look_up(self, host: str) -> bool:
@@ -90,7 +89,7 @@ class Policy:
 
     def may_reach(self, host: str, port: int) -> bool:
         host = normalised(host)
-        # A name server on loopback passes questions on to the world.
+        # A name server on loopback forwards queries to the internet.
         if is_loopback(host) and port != _DNS_PORT:
             return True
         if port == _DNS_PORT and self.needs_name_server():
@@ -109,7 +108,7 @@ class Policy:
         return any(name == host and _ports_match(each, port) for name, each in self._services())
 
     def note_refusal(self, host: str, port: object = None) -> str:
-        """Returns the text under which the report lists it."""
+        """Records a refused address, and returns it as the report lists it."""
         text = " ".join(host.split())[:255]
         if port:
             text = f"[{text}]:{port}" if ":" in text else f"{text}:{port}"
@@ -150,13 +149,11 @@ def install() -> None:
     for name, position in (("connect", 0), ("connect_ex", 0), ("sendto", -1), ("sendmsg", 3)):
         setattr(socket.socket, name, _guard_method(policy, getattr(socket.socket, name), position))
     if os.path.exists("/proc/sys/kernel/yama"):
-        _stay_readable(int(supervisor))
+        _allow_ptrace(int(supervisor))
 
 
 def _text(host: object) -> str:
-    return (
-        bytes(host).decode(errors="replace") if isinstance(host, (bytes, bytearray)) else str(host)
-    )
+    return host.decode(errors="replace") if isinstance(host, (bytes, bytearray)) else str(host)
 
 
 def _guard_look_up(policy: Policy, look_up: Callable[..., Any]) -> Callable[..., Any]:
@@ -176,7 +173,7 @@ def _guard_look_up(policy: Policy, look_up: Callable[..., Any]) -> Callable[...,
 
 
 def _guard_method(policy: Policy, method: Callable[..., Any], position: int) -> Callable[..., Any]:
-    """`position` is that of the address among the method's arguments."""
+    """Wraps a socket method whose argument at `position` is an address."""
 
     @functools.wraps(method)
     def guarded(self: socket.socket, *arguments: Any) -> Any:
@@ -194,12 +191,12 @@ def _guard_method(policy: Policy, method: Callable[..., Any], position: int) -> 
     return guarded
 
 
-def _stay_readable(supervisor: int) -> None:
-    """Under Yama, as on Ubuntu, the supervisor needs leave to read an orphan's addresses."""
+def _allow_ptrace(supervisor: int) -> None:
+    """Lets the supervisor read this process's memory, which Yama forbids once it is an orphan."""
     with contextlib.suppress(ImportError, OSError):
         import ctypes
 
         arguments = map(ctypes.c_ulong, (supervisor, 0, 0, 0))
-        give_leave = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PTRACER, *arguments)
-        give_leave()
-        os.register_at_fork(after_in_child=give_leave)
+        permit = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PTRACER, *arguments)
+        permit()
+        os.register_at_fork(after_in_child=permit)

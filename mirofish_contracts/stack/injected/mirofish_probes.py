@@ -1,7 +1,6 @@
-"""Compiles one of the stack's files with a probe before each run of statements, in memory.
+"""Compiles one of the stack's files in memory, with probes that report which lines run.
 
-A trace function would slow every library down too. A probe only takes a note, and every statement
-keeps its line. It runs in the stack's Python, and imports only the standard library.
+A trace function would slow every library down too. Every statement keeps its line number.
 """
 
 import ast
@@ -15,19 +14,21 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-RAN, CAUGHT = "__mirofish_ran__", "__mirofish_caught__"
+RAN, CAUGHT, COVERED = "__mirofish_ran__", "__mirofish_caught__", "__mirofish_covered__"
+"""The builtins that are called before each block, in each handler, and before each statement."""
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _VERSION = Path(__file__).read_bytes() + importlib.util.MAGIC_NUMBER + b"%d" % sys.flags.optimize
 
 
-def compiled(path: str, name: str, cache: str) -> CodeType:
-    """`name` is the file's path in the checkout, by which the probes tell of it."""
+def compiled(path: str, name: str, cache: str, *, coverage: bool) -> CodeType:
+    """Returns the file's code. Its probes report it as `name`, its path in the checkout."""
     source = Path(path).read_bytes()
-    saved = Path(cache, hashlib.sha256(_VERSION + os.fsencode(name) + source).hexdigest())
+    key = hashlib.sha256(_VERSION + os.fsencode(f"{coverage} {name}") + source).hexdigest()
+    saved = Path(cache, key)
     with contextlib.suppress(OSError, EOFError, ValueError):
-        return _moved(marshal.loads(saved.read_bytes()), path)
+        return _with_filename(marshal.loads(saved.read_bytes()), path)
     tree = ast.parse(source, path)
-    _add_probes(tree, name, in_function=False)
+    _add_probes(tree, name, in_function=False, coverage=coverage)
     code = compile(tree, path, "exec", dont_inherit=True)
     with contextlib.suppress(OSError):
         saved.parent.mkdir(parents=True, exist_ok=True)
@@ -37,44 +38,63 @@ def compiled(path: str, name: str, cache: str) -> CodeType:
     return code
 
 
-def _moved(code: CodeType, path: str) -> CodeType:
-    inner = (_moved(each, path) if isinstance(each, CodeType) else each for each in code.co_consts)
-    return code.replace(co_filename=path, co_consts=tuple(inner))
+def _with_filename(code: CodeType, path: str) -> CodeType:
+    constants = (_with_filename(c, path) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=path, co_consts=tuple(constants))
 
 
-def _add_probes(node: Any, name: str, *, in_function: bool) -> None:
+def _add_probes(node: Any, name: str, *, in_function: bool, coverage: bool) -> None:
     if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
         in_function = isinstance(node, _FUNCTIONS)
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-        children = getattr(node, field, [])
-        for child in children:
-            _add_probes(child, name, in_function=in_function)
-        if in_function and children and isinstance(children[0], ast.stmt):
-            documented = isinstance(node, _FUNCTIONS) and ast.get_docstring(node) is not None
-            children[documented:] = _with_probes(children[documented:], name)
-            if isinstance(node, ast.ExceptHandler):
-                children.insert(0, _call(CAUGHT, children[0]))
+        body = getattr(node, field, [])
+        for child in body:
+            _add_probes(child, name, in_function=in_function, coverage=coverage)
+        if not (body and isinstance(body[0], ast.stmt)):
+            continue
+        # A docstring and `from __future__` must stay first.
+        start = sum(getattr(each, "module", "") == "__future__" for each in body)
+        if isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Module)):
+            start += ast.get_docstring(node) is not None
+        first, rest = body[:start], body[start:]
+        if in_function:
+            rest = _with_block_probes(rest, name)
+        if in_function and isinstance(node, ast.ExceptHandler):
+            rest.insert(0, _call(CAUGHT, body[0]))
+        if coverage:
+            # The line of an `except` or a `case` counts once its body is entered.
+            clause = getattr(node, "pattern", node)
+            passed = [clause] if isinstance(clause, ast.ExceptHandler | ast.pattern) else first
+            rest = _with_line_probes(passed, rest, name)
+        body[:] = first + rest
 
 
-def _with_probes(statements: list[Any], name: str) -> list[ast.stmt]:
-    """A run ends with the heading of a compound statement, which may not come back."""
+def _with_block_probes(statements: list[Any], name: str) -> list[ast.stmt]:
+    """Puts a probe before each block. A block ends with the header of a compound statement."""
     probed: list[ast.stmt] = []
-    run = []
+    block = []
     for statement in statements:
-        run.append(statement)
+        block.append(statement)
         body = getattr(statement, "body", None)
         if body or hasattr(statement, "cases") or statement is statements[-1]:
             last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
-            probed += [_call(RAN, run[0], f"{name}:{run[0].lineno}:{last}"), *run]
-            run = []
+            probed += [_call(RAN, block[0], f"{name}:{block[0].lineno}:{last}"), *block]
+            block = []
+    return probed
+
+
+def _with_line_probes(passed: list[Any], statements: list[Any], name: str) -> list[ast.stmt]:
+    """Puts a probe before each statement, since an exception can end a block early."""
+    probed = [_call(COVERED, each, f"{name}:{each.lineno}") for each in passed]
+    for statement in statements:
+        parts = (statement, *getattr(statement, "decorator_list", ()))
+        probed += [_call(COVERED, statement, f"{name}:{each.lineno}") for each in parts]
+        probed.append(statement)
     return probed
 
 
 def _call(function: str, before: ast.stmt, *arguments: str) -> ast.stmt:
     call = ast.Call(ast.Name(function, ast.Load()), [ast.Constant(each) for each in arguments], [])
-    statement = ast.Expr(call)
-    parts: list[ast.stmt | ast.expr] = [statement, call, call.func, *call.args]
-    for part in parts:
-        part.lineno = part.end_lineno = before.lineno
-        part.col_offset = part.end_col_offset = 0
-    return statement
+    line = before.lineno
+    statement = ast.Expr(call, lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
+    return ast.fix_missing_locations(statement)

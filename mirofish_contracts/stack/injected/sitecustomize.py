@@ -1,12 +1,15 @@
-"""Runs first in every Python of the stack."""
+"""Runs first in every Python process of the stack.
+
+The modules of this folder run in the stack's interpreter, so they import only the standard library.
+"""
 
 import os
 
-# A process that only stands in for a forked runner needs none of the rest.
-if _engine := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
+# The proxy for a forked runner never returns from here.
+if _folder := os.environ.get("MIROFISH_CONTRACTS_FORK_SERVER"):
     from mirofish_fork_client import hand_over
 
-    hand_over(_engine)
+    hand_over(_folder)
 
 import mirofish_network
 

@@ -1,1 +1,1 @@
-"""The database, and the other stand-ins that a stack needs."""
+"""What OASIS needs to run offline: a tokenizer, a recommender, and the fork server."""

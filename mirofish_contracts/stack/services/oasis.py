@@ -1,4 +1,4 @@
-"""What OASIS needs to run offline, and the fork server that spares each runner its import."""
+"""What OASIS needs to run offline, and the fork server that imports it once for all runners."""
 
 import contextlib
 import functools
@@ -22,7 +22,7 @@ from mirofish_contracts.stack.workspace import Workspace, free_port
 VARIABLE = "MIROFISH_CONTRACTS_FORK_SERVER"
 NOTE = (
     "Most runners were forked from a process that had imported OASIS's dependencies. New "
-    "violations were repeated on ordinary ones. --cold uses no others."
+    "violations were repeated on cold runners. --cold turns forking off."
 )
 _CANNOT_BE_FORKED = "|".join(
     [
@@ -47,15 +47,15 @@ def supply(
 
 
 class ForkServer:
-    """A handle on it, which any process of the run can make from its folder."""
+    """A handle on the fork server, which any process of the run can make from its folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.policy = Policy(str(folder))
-        """Forked runners are held to this one, and not to their stack's."""
+        """The network policy of forked runners, in place of their stack's."""
 
     def is_ready(self) -> bool:
-        """Whether it has loaded, or never will. Asking makes it begin."""
+        """Whether it has loaded or has declined to. The first call starts the loading."""
         if (self.folder / "ready").exists() or self.why_declined():
             return True
         with contextlib.suppress(OSError):
@@ -63,11 +63,12 @@ class ForkServer:
         return False
 
     def expect(self, simulation_id: str) -> None:
+        """Has the simulation's runners forked from now on."""
         with contextlib.suppress(OSError):
             (self.folder / "warm" / simulation_id).touch()
 
     def forget(self, simulation_id: str) -> bool:
-        """Whether one of the simulation's runners was forked."""
+        """Undoes `expect`, and returns whether a runner was forked."""
         record = self.folder / "warm" / simulation_id
         with contextlib.suppress(OSError):
             forked = bool(record.read_bytes())
@@ -76,20 +77,20 @@ class ForkServer:
         return False
 
     def processes(self, simulation_id: str) -> tuple[list[psutil.Process], set[int]]:
-        """The live processes that its runners started, and the ids of those that we started."""
-        ours: set[int] = set()
+        """Returns the simulation's forked processes, and the ids of its runners and relays."""
+        pids: set[int] = set()
         if not (self.folder / "ready").exists():
-            return [], ours
+            return [], pids
         with contextlib.suppress(OSError):
-            ours.update(map(int, (self.folder / "warm" / simulation_id).read_text().split()))
+            pids.update(map(int, (self.folder / "warm" / simulation_id).read_text().split()))
         server, table = self._table
-        found = table.find(simulation_id, ours)
+        found = table.find(simulation_id, pids)
         for process in found:
             # A runner is there a moment before its id is recorded.
             with contextlib.suppress(psutil.Error, OSError):
                 if process.ppid() == server:
-                    ours.add(process.pid)
-        return found, ours
+                    pids.add(process.pid)
+        return found, pids
 
     @functools.cached_property
     def _table(self) -> tuple[int, ProcessTable]:
@@ -105,22 +106,18 @@ class ForkServer:
 
 @contextlib.contextmanager
 def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
-    """None for a stack whose runners import nothing slow, or are not ours to start."""
-    if settings.cold or settings.stack_kind != "checkout" or sys.platform != "linux":
-        yield None
-        return
-    checkout = find_checkout(settings)
-    source = Source(checkout)
-    if not source.imports("oasis"):
+    """Runs a fork server. Yields None with `--cold`, or unless it is a checkout with OASIS."""
+    is_possible = not settings.cold and settings.stack_kind == "checkout"
+    checkout = find_checkout(settings) if is_possible and sys.platform == "linux" else None
+    if not checkout or not (source := Source(checkout)).imports("oasis"):
         yield None
         return
     with contextlib.closing(Workspace()) as workspace:
         folder = workspace.folder
         (folder / "warm").mkdir()
-        if sign := source.find(_CANNOT_BE_FORKED) or source.find_beside(
-            "oasis", _NEEDS_OWN_HASH_SEED
-        ):
-            (folder / "declined").write_text(f"the stack's source uses {sign}")
+        found = source.find(_CANNOT_BE_FORKED) or source.find_beside("oasis", _NEEDS_OWN_HASH_SEED)
+        if found:
+            (folder / "declined").write_text(f"the stack's source uses {found}")
         else:
             _start(checkout, settings, workspace)
         yield ForkServer(folder)
@@ -129,7 +126,7 @@ def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
 def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None:
     folder = workspace.folder
     workspace.allow_services(settings)
-    # Nothing listens there: no import has any business on the network.
+    # Nothing listens there, since no import needs the network.
     proxy = f"http://127.0.0.1:{free_port()}"
     env = environment.confinement(proxy, 0, network.named_services(settings)) | settings.launch.env
     env = environment.python_settings(checkout.python) | env | supply(checkout, settings, folder)[0]
@@ -140,9 +137,9 @@ def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None
     (folder / "server").write_text(f"{server.process.pid} {workspace.tag}")
     until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)
 
-    def note_its_end() -> None:
+    def record_exit() -> None:
         status = server.process.wait()
         with contextlib.suppress(OSError), (folder / "declined").open("x") as file:
             file.write(f"the fork server ended with status {status}")
 
-    threading.Thread(target=note_its_end, daemon=True).start()
+    threading.Thread(target=record_exit, daemon=True).start()

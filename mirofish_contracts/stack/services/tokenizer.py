@@ -1,4 +1,4 @@
-"""The files that tiktoken downloads on first use, which the stack may not do here."""
+"""Supplies the files that tiktoken would download on first use."""
 
 import hashlib
 import os

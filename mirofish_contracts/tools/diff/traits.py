@@ -7,40 +7,31 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Call, Exchange, History
 from mirofish_contracts.core.markers import strangers_in
-from mirofish_contracts.core.steps import (
-    AwaitEnd,
-    Build,
-    Chat,
-    Close,
-    Interview,
-    Prepare,
-    Report,
-    Start,
-    Upload,
-)
+from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start
 from mirofish_contracts.core.steps.api import Request, Seed
 from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question, ReadViews
 from mirofish_contracts.pipeline import routes
 
 Traits = dict[str, dict[str, Hashable]]
-"""By subject, and then by aspect."""
+"""Values by subject (a request, or a stage's calls), and then by aspect (such as a field)."""
 CALLS, TOKENS, WORDS = "calls", "tokens", "words"
-LINE_BREAK = "\\n"
-"""As it stands in a value, which is JSON."""
+NEWLINE = "\\n"
+"""As JSON escapes it."""
 
 # After any other step, such as a stop or a crash, timing decides what the stack does.
-_CALM = (
-    *(Upload, Build, Prepare, Start, AwaitEnd, Interview, Close, Report, Chat),
-    *(Converse, Question, ReadViews, Neighbour, Seed, Request),
+_DETERMINISTIC = (
+    *(steps.Upload, steps.Build, Prepare, Start, AwaitEnd, steps.Interview, steps.Close),
+    *(steps.Report, steps.Chat, Converse, Question, ReadViews, Neighbour, Seed, Request),
 )
-_ABOUT_TIME = re.compile(r"(_at|_?time|timestamp|_seconds|elapsed|duration|_ms|_date|\bpid|_pid)$")
+_TIME_FIELD = re.compile(r"(_at|_?time|timestamp|_seconds|elapsed|duration|_ms|_date|\bpid|_pid)$")
 # Posts and likes are numbered by who acted first. Agents keep their numbers.
 _ROW_NUMBER = re.compile(r"(?<!agent)(?<!user)_id$")
-_INCIDENTAL = tuple(
-    (re.compile(pattern, re.IGNORECASE), stand_in)
-    for pattern, stand_in in (
+_PLACEHOLDERS = tuple(
+    (re.compile(pattern, re.IGNORECASE), placeholder)
+    for pattern, placeholder in (
         (r"resident\d+mfc[0-9a-f]{0,10}(_\d+)?", "Resident"),
         (r"mfc[0-9a-f]{1,10}", "MARKER"),
         (r"zq([a-z]+)[\dx]+z", r"planted-\1"),
@@ -60,68 +51,67 @@ class Trait(NamedTuple):
 
     @property
     def field(self) -> str:
-        """A list's length, and a status, vary for reasons of their own route."""
+        """Its name across routes. A generic name, such as `status`, stays tied to its route."""
         name = self.aspect.rpartition(".")[2]
         is_local = "." not in self.aspect or name in ("status", "count", "content", "name")
-        return f"{self.general.subject} {self.aspect}" if is_local else name
+        return f"{self.without_request.subject} {self.aspect}" if is_local else name
 
     @property
-    def general(self) -> "Trait":
+    def without_request(self) -> "Trait":
         return Trait(self.subject.partition("\n")[0], self.aspect)
 
 
 def traits_in(history: History) -> Iterator[tuple[str, Traits]]:
-    """For each step: a digest of the input up to it, and what the stack did."""
-    scenario = history.scenario
-    given = hashlib.sha256(scenario.model_dump_json(exclude={"steps", "cold", "alone"}).encode())
+    """Yields for each repeatable step a digest of the input up to it, and what the stack did."""
+    scenario, script = history.scenario, history.scenario.script
+    digest = hashlib.sha256(scenario.model_dump_json(exclude={"steps", "cold", "alone"}).encode())
     # A cap on the agents of a round, a fault in a run and a window leave things to chance.
-    clock = scenario.script.replies.get("time-config", {})
-    is_chancy = scenario.script.faults or scenario.script.window or "agents_per_hour_max" in clock
+    time_config = script.replies.get("time-config", {})
+    has_random_run = script.faults or script.window or "agents_per_hour_max" in time_config
     has_run = is_running = has_templates = False
     for act in history.acts if not history.harness_error else ():
-        if not isinstance(act.step, _CALM) or act.outcome in ("timeout", "skipped"):
+        if not isinstance(act.step, _DETERMINISTIC) or act.outcome in ("timeout", "skipped"):
             return
-        if (is_running and not isinstance(act.step, AwaitEnd)) or (has_run and is_chancy):
+        if (is_running and not isinstance(act.step, AwaitEnd)) or (has_run and has_random_run):
             return
         is_running = isinstance(act.step, Start)
         has_run |= is_running
-        given.update(act.step.model_dump_json().encode())
+        digest.update(act.step.model_dump_json().encode())
         if isinstance(act.step, Neighbour | Seed):
             continue
         has_templates |= isinstance(act.step, Prepare) and not act.step.use_llm_for_profiles
-        upset = has_templates or any(c.fault and c.at <= act.ended for c in history.calls)
+        is_random = has_templates or any(c.fault and c.at <= act.ended for c in history.calls)
         # Templates and fallbacks are often random, and a generated request may meet anything.
-        outline_only = upset or is_running or isinstance(act.step, Request)
-        traits = _answers(history, act, outline_only=outline_only)
+        status_only = is_random or is_running or isinstance(act.step, Request)
+        traits = _answers(history, act, status_only=status_only)
         if not (is_running or isinstance(act.step, Request)):
-            traits |= _calls(history, act, outline_only=upset, has_run=has_run)
-        yield given.hexdigest(), traits
+            traits |= _calls(history, act, count_only=is_random, has_run=has_run)
+        yield digest.hexdigest(), traits
 
 
-def plain(text: str) -> str:
-    for pattern, stand_in in _INCIDENTAL:
-        text = pattern.sub(stand_in, text)
+def _normalised(text: str) -> str:
+    for pattern, placeholder in _PLACEHOLDERS:
+        text = pattern.sub(placeholder, text)
     return text
 
 
-def _answers(history: History, act: Act, *, outline_only: bool) -> Traits:
+def _answers(history: History, act: Act, *, status_only: bool) -> Traits:
     traits: Traits = {}
     for answer in act.exchanges[:1] if isinstance(act.step, Request) else act.exchanges:
         if not answer.retried and answer.status:
-            asked = plain(json.dumps(answer.sent, sort_keys=True, default=str))
-            traits[f"{answer.route}\n{asked}"] = _of_answer(history, answer, outline_only)
+            asked = _normalised(json.dumps(answer.sent, sort_keys=True, default=str))
+            traits[f"{answer.route}\n{asked}"] = _of_answer(history, answer, status_only)
     return {subject: aspects for subject, aspects in traits.items() if aspects}
 
 
-def _of_answer(history: History, answer: Exchange, outline_only: bool) -> dict[str, Hashable]:
+def _of_answer(history: History, answer: Exchange, status_only: bool) -> dict[str, Hashable]:
     aspects: dict[str, Hashable] = {"the HTTP status": answer.status}
     # Whether the environment is up yet depends on the moment of the poll.
-    if outline_only or answer.route == routes.ENVIRONMENT:
+    if status_only or answer.route == routes.ENVIRONMENT:
         return aspects | {"data.status": (history.state(answer),)}
-    # A list may hold other scenarios' things.
-    if answer.route in (routes.PROJECTS, routes.HISTORY) or strangers_in(
-        str(answer.body), history.marker
-    ):
+    # A list may hold other scenarios' rows.
+    is_listing = answer.route in (routes.PROJECTS, routes.HISTORY)
+    if is_listing or strangers_in(str(answer.body), history.marker):
         return {}
     limit = answer.sent.get("limit") if isinstance(answer.sent, dict) else None
     is_a_page = isinstance(limit, int) and limit < 10
@@ -134,11 +124,12 @@ def _of_answer(history: History, answer: Exchange, outline_only: bool) -> dict[s
 
 
 def _leaves(node: Any, path: str) -> Iterator[tuple[str, str]]:
+    """Yields the path and a stable description of every value in a JSON document."""
     if isinstance(node, dict):
         yield path, "an object"
         for key, value in node.items():
-            if not _ABOUT_TIME.search(key):
-                yield from _leaves(value, f"{path}.{plain(key)}".lstrip("."))
+            if not _TIME_FIELD.search(key):
+                yield from _leaves(value, f"{path}.{_normalised(key)}".lstrip("."))
     elif isinstance(node, list):
         yield path, f"a list of {len(node)}"
         for value in node:
@@ -146,12 +137,12 @@ def _leaves(node: Any, path: str) -> Iterator[tuple[str, str]]:
     elif isinstance(node, int) and _ROW_NUMBER.search(path):
         yield path, "a row's number"
     else:
-        lines = plain(json.dumps(node, ensure_ascii=False)).strip('"').split(LINE_BREAK)
-        text = LINE_BREAK.join(sorted(lines))
+        lines = _normalised(json.dumps(node, ensure_ascii=False)).strip('"').split(NEWLINE)
+        text = NEWLINE.join(sorted(lines))
         yield path, f'"{text}"' if isinstance(node, str) else text
 
 
-def _calls(history: History, act: Act, *, outline_only: bool, has_run: bool) -> Traits:
+def _calls(history: History, act: Act, *, count_only: bool, has_run: bool) -> Traits:
     # Agents begin to call as soon as the run is started.
     starts = [each.began for each in history.acts_of(Start) if each.began < act.began]
     began = starts[-1] if isinstance(act.step, AwaitEnd) and starts else act.began
@@ -161,17 +152,16 @@ def _calls(history: History, act: Act, *, outline_only: bool, has_run: bool) -> 
         in_background = has_run and call.stage in ("extraction", "relations", "resolution")
         if began <= call.at <= act.ended and call.stage != "embedding" and not in_background:
             by_stage[call.stage].append(call)
-    traits: Traits = {}
-    for stage, calls in by_stage.items():
-        traits[f"{stage} calls"] = {CALLS: len(calls), **({} if outline_only else _of_calls(calls))}
-    return traits
+    return {f"{stage} calls": _of_calls(calls, count_only) for stage, calls in by_stage.items()}
 
 
-def _of_calls(calls: list[Call]) -> dict[str, Hashable]:
-    aspects: dict[str, Hashable] = {TOKENS: sum(call.tokens for call in calls)}
-    texts = set(map(_steady_text, calls))
-    # A word at the end of an excerpt may be cut anywhere.
-    words = (word for text in texts for word in re.findall(r"[\w-]+", plain(text)))
+def _of_calls(calls: list[Call], count_only: bool) -> dict[str, Hashable]:
+    if count_only:
+        return {CALLS: len(calls)}
+    aspects: dict[str, Hashable] = {CALLS: len(calls), TOKENS: sum(call.tokens for call in calls)}
+    texts = set(map(_stable_prompt, calls))
+    # Canaries and markers are left out, since an excerpt may cut them anywhere.
+    words = (word for text in texts for word in re.findall(r"[\w-]+", _normalised(text)))
     aspects[WORDS] = frozenset(word for word in words if not re.match("zq|mf|Resid", word))
     for name in {name for call in calls for name in call.options}:
         given = {json.dumps(call.options.get(name), sort_keys=True) for call in calls}
@@ -179,8 +169,8 @@ def _of_calls(calls: list[Call]) -> dict[str, Hashable]:
     return aspects
 
 
-def _steady_text(call: Call) -> str:
-    """An interview's question follows the agent's memory, which holds whatever its feed showed."""
+def _stable_prompt(call: Call) -> str:
+    """Returns the prompt, without an interviewed agent's memory, which depends on its feed."""
     if call.stage == "interview":
         question = call.prompt.rstrip().rpartition("\n")[2]
         return f"{call.description} {question}"

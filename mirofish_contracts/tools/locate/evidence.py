@@ -1,4 +1,4 @@
-"""The deciding request and answer, prompt and reply, and the log around them, cut to size."""
+"""Excerpts of the request, the model call and the log that show a violation."""
 
 import json
 from typing import Any
@@ -12,8 +12,8 @@ _LONGEST_TEXT = 1200
 _MOST_LOG_LINES = 10
 
 
-def evidence_of(focus: Focus, notes: list[Event]) -> Evidence:
-    evidence = Evidence(step=str(focus.act.step)[:200], log=_log(focus, notes))
+def evidence_of(focus: Focus, events: list[Event]) -> Evidence:
+    evidence = Evidence(step=str(focus.act.step)[:200], log=_log(focus, events))
     if exchange := focus.exchange:
         method, _, template = exchange.route.partition(" ")
         evidence.request = f"{method} {exchange.path or template}{_body(exchange.sent, focus)}"
@@ -34,7 +34,7 @@ def _body(content: Any, focus: Focus) -> str:
 
 
 def _excerpt(text: str, focus: Focus) -> str:
-    """Its beginning, and the part about the field in question or else its end."""
+    """Shortens a text to its start, and the part that names a field or clue, or else its end."""
     text = redact(text)
     if len(text) <= _LONGEST_TEXT:
         return text
@@ -50,13 +50,11 @@ def _excerpt(text: str, focus: Focus) -> str:
     return f"{beginning} […] {later}"
 
 
-def _log(focus: Focus, notes: list[Event]) -> list[str]:
-    """Warnings and errors first, and then the lines nearest to the deciding moment."""
-    moment = focus.act.ended
-    if focus.call and focus.call.fault:
-        moment = focus.call.at
+def _log(focus: Focus, events: list[Event]) -> list[str]:
+    """Picks warnings and errors first, then the lines nearest to the fault or step's end."""
+    moment = focus.call.at if focus.call and focus.call.fault else focus.act.ended
     acts = (focus.act, *focus.others)
-    logged = {n.text: n for n in notes if n.kind == "logged" and any(map(n.during, acts))}
+    logged = {n.text: n for n in events if n.kind == "logged" and any(map(n.during, acts))}
     nearest = sorted(logged.values(), key=lambda n: (n.text.startswith("INFO"), abs(n.at - moment)))
-    chosen = sorted(nearest[:_MOST_LOG_LINES], key=lambda note: note.at)
-    return [f"{note.at:.2f} s {note.text}" for note in chosen]
+    chosen = sorted(nearest[:_MOST_LOG_LINES], key=lambda event: event.at)
+    return [f"{event.at:.2f} s {event.text}" for event in chosen]

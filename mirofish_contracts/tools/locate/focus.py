@@ -1,4 +1,4 @@
-"""Reads from a finding which step, request and model call decided it."""
+"""Works out which step, request and model call a violation is about."""
 
 import re
 from dataclasses import dataclass
@@ -19,13 +19,13 @@ class Focus:
     others: list[Act]
     """Further steps whose work may be at fault."""
     routes: list[str]
-    """Those that the finding names."""
+    """The routes that the violation names."""
     exchange: Exchange | None
     call: Call | None
     fields: list[str]
-    """The names in requests, replies and answers that it is about."""
+    """The JSON fields that it is about."""
     clues: tuple[str, ...]
-    said: str
+    message: str
     place: str
 
 
@@ -41,7 +41,7 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
     candidates = [
         broken.act,
         *(act for act in acts if act.crashed and quotes(broken.seen, act.detail)),
-        *(act for act in acts if _name_of(act) in words),
+        *(act for act in acts if _step_name(act) in words),
         *(act for act in acts if call and call.stage in words and _spans(act, call)),
         *named,
         *(act for act in acts if any(map(act.all, routes))),
@@ -53,9 +53,9 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
         routes, fields = routes or [act.step.route], [*filter(None, [act.step.field]), *fields]
     if not call and not isinstance(act.step, Request):
         during = [each for each in history.calls if _spans(act, each) and each.stage != "embedding"]
-        call = _call_that_set(history, fields) or min(
-            during, key=lambda each: not each.fault, default=None
-        )
+        replies = history.scenario.script.replies
+        stages = [stage for stage, scripted in replies.items() if scripted.keys() & fields]
+        call = next(iter(history.calls_at(*stages)), None) or _faulty_or_first(during)
     others = [each for each in named if each is not act]
     others += [each for each in acts if call and _spans(each, call) and each is not act]
     exchange = _exchange(act, routes)
@@ -63,12 +63,12 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
 
 
 def quotes(text: str, error: str) -> bool:
-    """Messages are cut in the middle, so the end of the error is looked for."""
+    """Whether the text has the end of the error. A long message loses its middle."""
     end = " ".join(error.split())[-_QUOTED:]
     return bool(end) and end in " ".join(text.split())
 
 
-def _name_of(act: Act) -> str:
+def _step_name(act: Act) -> str:
     return "run" if isinstance(act.step, AwaitEnd) else act.step.name
 
 
@@ -77,27 +77,28 @@ def _spans(act: Act, call: Call) -> bool:
 
 
 def _call(history: History, words: set[str], help: Help) -> Call | None:
-    """One of the stage, or with the fault, that the place names."""
+    """Returns a call whose stage or fault the place names, preferring one with a fault."""
     calls = [each for each in history.calls if each.stage in words or each.fault in words]
-    return min(calls or history.calls_at(*help.stages), key=lambda c: not c.fault, default=None)
+    return _faulty_or_first(calls or history.calls_at(*help.stages))
+
+
+def _faulty_or_first(calls: list[Call]) -> Call | None:
+    return min(calls, key=lambda call: not call.fault, default=None)
 
 
 def _fields(history: History, broken: Broken, help: Help) -> list[str]:
-    scripted = [name for fields in history.scenario.script.replies.values() for name in fields]
+    script = history.scenario.script
+    scripted = [name for fields in script.replies.values() for name in fields]
     named = _FIELD.findall(_ROUTE.sub("", broken.place))
     named += [name for name in scripted if name in broken.place.split()]
-    # A cause that is not declared is the path of a field.
-    named += broken.cause.split(".")[-1:] if "." in broken.cause else []
-    named += [broken.place] * broken.place.isalpha() * bool(history.scenario.script.world)
-    # A world or a page scripts replies only to set its scene.
-    is_scene = broken.act or history.scenario.script.world
-    return list(dict.fromkeys(named or ([] if is_scene else scripted)))
-
-
-def _call_that_set(history: History, fields: list[str]) -> Call | None:
-    replies = history.scenario.script.replies
-    stages = [stage for stage, scripted in replies.items() if scripted.keys() & fields]
-    return next(iter(history.calls_at(*stages)), None)
+    if "." in broken.cause:  # Such a cause is the path of a field.
+        named.append(broken.cause.rpartition(".")[2])
+    if script.world and broken.place.isalpha():
+        named.append(broken.place)
+    # Canary and browser scenarios script replies only as their set-up.
+    if not (named or broken.act or script.world):
+        named = scripted
+    return list(dict.fromkeys(named))
 
 
 def _exchange(act: Act, routes: list[str]) -> Exchange | None:

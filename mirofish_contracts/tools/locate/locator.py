@@ -1,4 +1,4 @@
-"""Says where in the checkout a violation comes from, and what shows it."""
+"""Collects traces during a run, and gives each violation its locations and evidence."""
 
 import contextlib
 import weakref
@@ -17,9 +17,9 @@ from mirofish_contracts.stack.checkout import find_checkout
 from mirofish_contracts.stack.tracing import Trace
 from mirofish_contracts.tools.locate.evidence import evidence_of
 from mirofish_contracts.tools.locate.focus import focus_on
-from mirofish_contracts.tools.locate.pages import signs_on_the_page
-from mirofish_contracts.tools.locate.prompts import stating_the_range
-from mirofish_contracts.tools.locate.ranking import MOST_LOCATIONS, Signs, location, rank
+from mirofish_contracts.tools.locate.pages import frontend_hints
+from mirofish_contracts.tools.locate.prompts import line_with_range
+from mirofish_contracts.tools.locate.ranking import MOST_LOCATIONS, TraceHints, location, rank
 from mirofish_contracts.tools.locate.sources import Sources
 
 
@@ -39,11 +39,11 @@ class Locator:
         self._sources, self._changed = sources, changed or {}
         self._traces: dict[str, Trace] = {}
         self._usual: dict[str, set[object]] = {}
-        """By step: what the stack does there when nothing is odd."""
+        """By step: the frames of its events on the happy path."""
 
     @classmethod
     def of(cls, settings: Settings, diff_base: str | None) -> "Locator":
-        """Without a base, the changes are those that are not committed yet."""
+        """Makes one that knows the lines changed since `diff_base`, or else the last commit."""
         sources, changed = sources_of(settings), {}
         if settings.stack_kind == "checkout":
             with contextlib.suppress(InputError):
@@ -54,30 +54,30 @@ class Locator:
         """Keeps the trace for as long as the history lives."""
         self._traces[history.marker] = trace
         weakref.finalize(history, self._traces.pop, history.marker, None)
-        for act in history.acts if trace.lines and _is_plain(history) else ():
+        for act in history.acts if trace.lines and _is_happy_path(history) else ():
             if act.step.name not in self._usual:
                 self._usual[act.step.name] = {n.frames for n in trace.events if n.during(act)}
 
     def explain(
         self, history: History, broken: Broken, help: Help, *, is_new: bool
     ) -> tuple[list[Location], Evidence | None]:
-        """Only a new violation is blamed on a change."""
+        """Returns its likeliest lines and its evidence. Changed lines count only if it is new."""
         if not (focus := focus_on(history, broken, help)):
             return [], None
-        notes = self._traces.get(history.marker, Trace()).events
+        events = self._traces.get(history.marker, Trace()).events
         changed, sources = self._changed if is_new else {}, self._sources
-        signs = list(signs_on_the_page(focus, sources, changed))
-        if not signs:
+        hints = list(frontend_hints(focus, sources, changed))
+        if not hints:
             usual = self._usual.get(focus.act.step.name, set())
-            signs += Signs(focus, notes, usual, sources).all(changed)
-        locations = rank((each for each in signs if each.weight), sources)
-        if line := stating_the_range(focus, sources):
+            hints += TraceHints(focus, events, usual, sources).all(changed)
+        locations = rank(hints, sources)
+        if line := line_with_range(focus, sources):
             locations.insert(1, location(line, "the prompt states the range", sources))
-        return locations[:MOST_LOCATIONS], evidence_of(focus, notes)
+        return locations[:MOST_LOCATIONS], evidence_of(focus, events)
 
 
-def _is_plain(history: History) -> bool:
+def _is_happy_path(history: History) -> bool:
     script, names = history.scenario.script, [act.step.name for act in history.acts]
-    is_odd = script.replies or script.verbatim or any(call.fault for call in history.calls)
-    went_well = all(act.outcome == "done" for act in history.acts)
-    return not is_odd and went_well and Upload.name in names and len(names) == len({*names})
+    is_scripted = script.replies or script.verbatim or any(call.fault for call in history.calls)
+    succeeded = all(act.outcome == "done" for act in history.acts)
+    return not is_scripted and succeeded and Upload.name in names and len(names) == len({*names})

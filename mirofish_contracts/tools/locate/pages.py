@@ -1,4 +1,4 @@
-"""Signs in the frontend's source. No probe runs there, so they come from its text alone."""
+"""Finds hints for a browser step by searching the frontend's source, where no probe runs."""
 
 import os.path
 import re
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from mirofish_contracts.core.steps import Step, browser, canaries
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.tools.locate.focus import Focus
-from mirofish_contracts.tools.locate.ranking import Sign
+from mirofish_contracts.tools.locate.ranking import Hint
 from mirofish_contracts.tools.locate.sources import Sources
 
 _SUFFIXES = (".vue", ".js", ".ts", ".jsx", ".tsx", ".svelte", ".html")
@@ -21,23 +21,21 @@ _PAGES = {
     "report": "/report/*",
     "interaction": "/interaction/*",
 }
-# The page of each stage, and the routes by which a page can learn how it went.
-_STAGES = {
+_AGENT_LOG = f"{routes.REPORT}/agent-log"
+# The page of each phase, and the routes that it polls for the outcome.
+_PHASES = {
     "upload": ("graph", [routes.UPLOAD]),
     "build": ("graph", [routes.BUILD_TASK]),
     "prepare": ("setup", [routes.PREPARE_TASK]),
     "run": ("run", [routes.RUN_STATUS]),
-    "report": (
-        "report",
-        [routes.REPORT_TASK, routes.REPORT_PROGRESS, f"{routes.REPORT}/agent-log"],
-    ),
+    "report": ("report", [routes.REPORT_TASK, routes.REPORT_PROGRESS, _AGENT_LOG]),
 }
 
 
 def _page_of(step: Step) -> tuple[str, list[str]] | None:
     match step:
         case browser.WatchFailure():
-            return _STAGES[step.stage]
+            return _PHASES[step.stage]
         case browser.FindStop():
             return "run", [routes.STOP]
         case browser.FindStart() | canaries.StartCapped():
@@ -49,56 +47,57 @@ def _page_of(step: Step) -> tuple[str, list[str]] | None:
         case canaries.ReadReportPage():
             return "report", []
         case browser.Ask():
-            asked = routes.CHAT if step.whom == "report" else f"{routes.INTERVIEW}/batch"
-            return "interaction", [asked]
+            route = routes.CHAT if step.whom == "report" else f"{routes.INTERVIEW}/batch"
+            return "interaction", [route]
     return None
 
 
-def signs_on_the_page(
+def frontend_hints(
     focus: Focus, sources: Sources, changed: Mapping[str, Collection[int]]
-) -> Iterator[Sign]:
+) -> Iterator[Hint]:
     if not (found := _page_of(focus.act.step)):
         return
-    page, asked = found
+    page, page_routes = found
     names = sources.named(*_SUFFIXES)
-    parts = _parts_of(_PAGES[page], names, sources) or names
+    components = _components_of(_PAGES[page], names, sources) or names
 
     def lines(pattern: str, among: list[str]) -> list[tuple[str, int]]:
         matches = sources.search(pattern, among)
         return [(f, n) for f, n in matches if not sources[f].line(n).startswith(_NOT_CODE)]
 
-    for route in focus.routes or asked:
+    for route in focus.routes or page_routes:
         path = re.sub(r"\{\w+\}", "[^/]+", route.partition(" /api/")[2])
         for file, number in lines(rf"""["'`/]{path}["'`?]""", names):
-            yield Sign((file, number), 2 if file in parts else 0.5, f"it sends {route}")
+            yield Hint((file, number), 2 if file in components else 0.5, f"it sends {route}")
             if sender := sources[file].function_at(number):
-                for line in lines(rf"(?<![\w.]){sender}\(", parts):
-                    yield Sign(line, 6, f"the {page} page sends {route} here")
+                for line in lines(rf"(?<![\w.]){sender}\(", components):
+                    yield Hint(line, 6, f"the {page} page sends {route} here")
     for clue in focus.clues:
-        for line in lines(f"(?i){re.escape(clue)}", parts):
-            yield Sign(line, 4, f"the {page} page uses `{clue}`")
-    for file in changed.keys() & parts:
-        yield from (
-            Sign((file, n), 12, f"it was changed, in the {page} page") for n in changed[file]
-        )
+        for line in lines(f"(?i){re.escape(clue)}", components):
+            yield Hint(line, 4, f"the {page} page uses `{clue}`")
+    for file in changed.keys() & components:
+        for number in changed[file]:
+            yield Hint((file, number), 12, f"it was changed, in the {page} page")
 
 
-def _parts_of(path: str, names: list[str], sources: Sources) -> list[str]:
-    """The component that the router gives for the path, and all that it imports."""
+def _components_of(path: str, names: list[str], sources: Sources) -> list[str]:
+    """Returns the file that the router gives for the path, and all that it imports."""
     address = path.replace("*", r":\w+\??")
     entry = re.compile(
         rf"""path\s*[:=]\s*["']{address}["'].{{0,200}}?(?:component:|element=\{{<)\s*([^,}}]+)""",
         re.DOTALL,
     )
-    parts: list[str] = []
+    components: list[str] = []
     for name in names:
         if found := entry.search(text := sources[name].text):
             component = re.match(r"\w+", found[1])
             named = component and re.search(rf"import {component[0]} (from.+)", text)
-            parts += _imported(name, named[1] if named else found[1], names)
-    for name in parts:
-        parts += [each for each in _imported(name, sources[name].text, names) if each not in parts]
-    return parts
+            components += _imported(name, named[1] if named else found[1], names)
+    for name in components:
+        components += [
+            each for each in _imported(name, sources[name].text, names) if each not in components
+        ]
+    return components
 
 
 def _imported(importer: str, text: str, names: list[str]) -> list[str]:

@@ -27,7 +27,7 @@ class File:
         ):
             self.text = file.read(_LARGEST_FILE)
         self.lines = ["", *self.text.split("\n")]
-        """By number."""
+        """Indexed by line number."""
 
     def line(self, number: int) -> str:
         return self.lines[number].strip() if 0 < number < len(self.lines) else ""
@@ -36,7 +36,7 @@ class File:
         return self._functions.get(number, "")
 
     def heading_of(self, number: int) -> int:
-        """The line at which its function begins."""
+        """Returns the `def` line of the function that holds the line."""
         return self._headings.get(self.function_at(number), number)
 
     @cached_property
@@ -45,7 +45,7 @@ class File:
         return {self._functions[number]: number for number in headings}
 
     def statement_at(self, number: int) -> int:
-        """The first line of the simple statement that the line is a part of."""
+        """Returns the first line of the simple statement that holds the line."""
         return self._statements.get(number, number)
 
     def _tree(self) -> ast.Module:
@@ -64,6 +64,7 @@ class File:
 
     @cached_property
     def _functions(self) -> dict[int, str]:
+        """The qualified name of the function or class around each line."""
         names: dict[int, str] = {}
         if self._is_python:
             _name_lines(self._tree(), "", names)
