@@ -13,18 +13,18 @@ from mirofish_contracts.core.errors import SuiteError, describe
 
 COMMANDS = {
     "run": "run the suite against a stack; any other option goes to pytest",
-    "list": "show the contracts, and the reference stack's defects that they catch",
+    "list": "list the contracts, and the reference stack's defects that they catch",
     "explain": "say what a contract tries, why it matters, and what counts as a fix",
-    "init": "write a fork's settings, baseline, workflow and ignore lines",
+    "init": "set up a fork: write its settings, baseline, CI workflow and .gitignore lines",
     "doctor": "check a stack, and say what is missing and how to fix it",
-    "replay": "run violations' scenarios again: still failing (1), fixed (0), could not tell (2)",
-    "pin": "keep replay files in the pins folder, so that every run replays them",
-    "provider": "serve the scripted provider for a stack that you start yourself, until Ctrl-C",
+    "replay": "rerun violations' scenarios; exits 0 if fixed, 1 if still failing, 2 if unsure",
+    "pin": "copy replay files to the pins folder, so that every run replays them",
+    "provider": "serve the scripted LLM provider for a stack that you start yourself, until Ctrl-C",
     "baseline": "record a report's violations as known, so that only new ones fail the gate",
     "compare": "show what is new, fixed and changed between two runs",
     "merge": "join the reports of a run's shards into one",
-    "judge": "judge the histories in a report folder again, with no stack",
-    "inspect": "judge the past runs in a stack's uploads folder, with nothing running",
+    "judge": "run the contracts on a report folder's stored histories, without a stack",
+    "inspect": "run the contracts on the past runs in a stack's uploads folder",
     "estimate": "say what a request would cost: its hours, rounds, agents, calls and tokens",
 }
 
@@ -38,17 +38,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run(arguments)
     except SystemExit as ending:  # From argparse, which has said why.
         if ending.code:
-            _refuse(arguments, None)
+            _report_failure(arguments, None)
         raise
     except BrokenPipeError:
         sys.stdout = io.StringIO()
     except (SuiteError, OSError) as error:
-        _refuse(arguments, describe(error))
+        _report_failure(arguments, describe(error))
     except KeyboardInterrupt:
-        _refuse(arguments, "interrupted")
+        _report_failure(arguments, "interrupted")
     except Exception:
         # Python's own exit status would be 1, which means a regression.
-        _refuse(arguments, f"the suite itself failed. Please report it.\n{traceback.format_exc()}")
+        crash = f"the suite itself failed. Please report it.\n{traceback.format_exc()}"
+        _report_failure(arguments, crash)
     return 2
 
 
@@ -62,7 +63,8 @@ def _run(arguments: list[str]) -> int:
     return int(args.run(args))
 
 
-def _refuse(arguments: list[str], reason: str | None) -> None:
+def _report_failure(arguments: list[str], reason: str | None) -> None:
+    """Prints the error, and replaces the earlier reports so that they do not look current."""
     # Imported only now, so that `--help` is quick.
     from mirofish_contracts.core.redaction import redact
     from mirofish_contracts.core.text import line
@@ -78,7 +80,7 @@ def _parser(first: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mirofish-contracts",
         description="Contract tests for MiroFish and its forks.",
-        epilog="Exit status: 0 nothing new is violated, 1 a new violation, 2 could not tell.",
+        epilog="Exit status: 0 no new violation, 1 a regression, 2 an error or no clear result.",
     )
     parser.add_argument("--version", action="version", version=version("mirofish-contracts"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

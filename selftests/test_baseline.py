@@ -7,8 +7,9 @@ import pytest
 from sample_reports import command, report_of, result, save, violation
 
 from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.migrations import BASELINE
 from mirofish_contracts.engine.suite import load_contracts
-from mirofish_contracts.reporting.baseline import MEGABYTES, Baseline, load_baseline
+from mirofish_contracts.reporting.baseline import Baseline, load_baseline
 
 ID = "api.unknown-id/found"
 OTHER = "api.unknown-id/server-error"
@@ -203,13 +204,13 @@ def test_a_mistake_is_named_and_the_file_is_kept(file, tmp_path, content, compla
 def test_a_file_past_the_limit_is_refused_unread(file):
     with file.open("wb") as sparse:
         sparse.truncate(1 << 36)
-    with pytest.raises(InputError, match=f"limit of {MEGABYTES} MB"):
+    with pytest.raises(InputError, match=f"limit of {BASELINE.megabytes} MB"):
         load_baseline(file)
 
 
 def test_it_never_writes_a_file_that_it_would_refuse(file):
     baseline = Baseline(file)
-    baseline.record(found(violation(ID)), reason="x" * (MEGABYTES << 20))
+    baseline.record(found(violation(ID)), reason="x" * (BASELINE.megabytes << 20))
     with pytest.raises(InputError, match="over the limit"):
         baseline.save()
     assert not file.exists()

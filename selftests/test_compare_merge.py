@@ -18,7 +18,7 @@ def away_from_any_settings(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def broken_and_mended(tmp_path):
+def broken_and_fixed(tmp_path):
     unchanged = {"api.unknown-id": result(violation(FOUND))}
     broken = {"api.matches-schema": result(violation(SHAPE, "POST /chat"))}
     fixed = {"api.matches-schema": result(checked=["POST /chat"])}
@@ -28,15 +28,15 @@ def broken_and_mended(tmp_path):
     )
 
 
-def test_a_fix_is_announced_and_passes(broken_and_mended, capsys):
-    assert command("compare", *broken_and_mended) == 0
+def test_a_fix_is_announced_and_passes(broken_and_fixed, capsys):
+    assert command("compare", *broken_and_fixed) == 0
     out = capsys.readouterr().out
     assert f"Fixed:\n  {SHAPE} at POST /chat" in out
     assert f"Unchanged:\n  {FOUND}" in out
 
 
-def test_a_regression_is_named_and_fails(broken_and_mended, capsys):
-    assert command("compare", *reversed(broken_and_mended), "--markdown") == 1
+def test_a_regression_is_named_and_fails(broken_and_fixed, capsys):
+    assert command("compare", *reversed(broken_and_fixed), "--markdown") == 1
     out = capsys.readouterr().out
     assert "1 new violation, 1 known" in out.splitlines()[0]
     assert f"### New violations\n\n#### `{SHAPE}`" in out
@@ -58,7 +58,7 @@ def test_reports_with_only_the_fixed_fields_compare(tmp_path, capsys, head, stat
     assert says in capsys.readouterr().out
 
 
-def test_an_unfair_comparison_says_so(tmp_path, capsys):
+def test_a_comparison_of_unlike_runs_has_caveats(tmp_path, capsys):
     base = save(report_of({"api.unknown-id": result(doubts=["hung"])}), tmp_path / "base")
     head = save(report_of({"api.unknown-id": result(violation(FOUND))}, seed=5), tmp_path / "head")
     assert command("compare", base, head) == 1
@@ -76,7 +76,7 @@ def test_an_unfair_comparison_says_so(tmp_path, capsys):
         ('{"format": 1, "contracts": {"a": {"verdict": "ok"}}}', "damaged"),
     ],
 )
-def test_a_file_that_is_no_report_is_refused(tmp_path, text, complaint):
+def test_a_file_that_is_not_a_report_is_refused(tmp_path, text, complaint):
     (tmp_path / "bad.json").write_text(text)
     with pytest.raises(InputError, match=complaint):
         command("compare", "bad.json", "bad.json")

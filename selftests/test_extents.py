@@ -13,7 +13,7 @@ from mirofish_contracts.core.extents import describe_extent
         ("agents lost of 2001", 1, "1 of 2001 agents lost"),
         ("rounds beyond 3", 69, "69 more than the cap of 3 rounds"),
         ("tokens a turn", 410, "410 tokens a turn"),
-        ("with 7 residents", 4, "4 affected, with 7 residents"),
+        ("with 7 residents", 4, "4 of 7 agents affected"),
         ("`limit`", 1, "for the field `limit`"),
         ("GET /api/report/{report_id}", 1, "in the answer to GET /api/report/{report_id}"),
         ("while the runner loads", 1, "while the runner loads"),

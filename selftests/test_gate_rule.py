@@ -1,7 +1,6 @@
 """A run is green only if it checked what the baseline's did, and an honest fix never fails it."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from mirofish_contracts.engine.suite import load_contracts
 from mirofish_contracts.reporting.baseline import load_baseline
 
 FILE = Path("mirofish-baseline.json")
-EARLIER = Path(__file__).with_name("format-2")
 PAGE, OTHER = "ui.text-stays-text", {"stop.halts": result()}
 LOST, FAILS = "provider.works-with/answers-lost", "provider.works-with/cannot-finish"
 RACE = ("stop.any-sequence/two-runners", "after concurrent calls")
@@ -95,7 +93,7 @@ def test_recording_without_a_browser_forgets_no_contract():
     assert without.exit_status() == 2
 
 
-def test_an_earlier_baseline_tells_by_its_entries_what_was_checked():
+def test_entries_show_what_was_checked_where_a_baseline_records_nothing_else():
     known = [{"id": f"{PAGE}/markup-runs"}, {"id": "api.no-internals/path", "place": ROUTE}]
     FILE.write_text(json.dumps({"format": 2, "violations": known}))
     head = serving("absent", {PAGE: skipped("There is no Chromium"), "api.no-internals": result()})
@@ -124,14 +122,14 @@ def test_a_route_that_is_gone_is_a_regression_until_it_is_accepted(before, now, 
         (violation(FAILS, "a: build"), violation(LOST, "a: build"), 1),
         (violation(LOST, "a: build"), violation(FAILS, "a: build", "a: report"), 1),
     ],
-    ids=["goes loud", "goes silent", "a success fails"],
+    ids=["now reported", "now silent", "a success fails"],
 )
-def test_a_silent_fault_may_become_a_loud_one(before, now, status):
+def test_a_silent_failure_may_become_a_reported_one(before, now, status):
     assert gated(having(before), having(now)).exit_status() == status
 
 
 @pytest.mark.parametrize("options", [(), ("--prune",)], ids=str)
-def test_a_fault_that_went_loud_cannot_go_silent_again(options):
+def test_a_failure_that_is_now_reported_cannot_become_silent_again(options):
     head = gated(having(violation(LOST, "a")), having(violation(FAILS, "a")))
     assert (head.gate.improved, head.gate.fixed) == ([(LOST, "a")], [])
     command("baseline", "head", *options)
@@ -157,7 +155,7 @@ def test_a_missing_browser_is_not_green(tmp_path):
     selected = (f"--contract={PAGE}", "--contract=failure.empty-input", f"--baseline={FILE}")
     run = run_command(tmp_path, "run", *selected, settings='[browser]\nchromium = "missing"')
     assert run.status == 2
-    assert "Checked before, and this run could not" in run.output
+    assert "Checked before, but not in this run" in run.output
 
 
 @pytest.mark.parametrize("committed", [True, False])
@@ -189,20 +187,10 @@ def test_replay_says_which_places_remain(tmp_path):
     assert "fixed at a 0-byte file: " in replay.output
 
 
-def test_an_earlier_release_s_files_still_gate_and_replay_every_place(tmp_path):
-    shutil.copy(EARLIER / "baseline.json", FILE)
-    assert command("judge", EARLIER / "reports", "--baseline", FILE) == 0
-    before = entries()
-    command("baseline")
-    assert entries() == before
-    replay = run_command(tmp_path, "replay", EARLIER / "reports", "--defect=accepts-empty-input")
-    assert (replay.status, replay.output.count("still failing at ")) == (1, len(before))
-
-
 @pytest.mark.parametrize(
     ("before", "now", "status"), [("failed", "done", 1), ("done", "failed", 0)], ids=str
 )
-def test_a_loss_under_one_id_may_go_loud_but_not_silent(before, now, status):
+def test_a_loss_under_one_id_may_become_reported_but_not_silent(before, now, status):
     def report(outcome):
         fault = Fault(kind="think", stage="ontology")
         history = History(

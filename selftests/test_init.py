@@ -1,12 +1,12 @@
-"""`init`, what `doctor` proposes, and logins."""
+"""`init`, what `doctor` suggests, and logins."""
 
 import tomllib
 
 from command import command, make_checkout
 
-from mirofish_contracts.commands.suggested_settings import stage_rules
 from mirofish_contracts.core.history import Call, History
 from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.tools.doctor.suggestions import stage_rules
 
 EMPTY = "--contract=failure.empty-input"
 WANTS_A_USER = """
@@ -49,10 +49,10 @@ def test_init_leaves_a_wrong_folder_alone(tmp_path):
     assert "does not look like a MiroFish checkout" in run.output
 
 
-def test_a_proposed_rule_takes_the_call():
+def test_a_suggested_rule_matches_the_call():
     prompt = 'Moderate this.\nAnswer {"is_allowed": true, "reasons": ["why"]}'
-    [proposal] = stage_rules([History(calls=[Call(stage="unrecognised", prompt=prompt)] * 2)])
-    [rule] = Settings.model_validate(tomllib.loads(proposal.toml)).stages
+    [suggestion] = stage_rules([History(calls=[Call(stage="unrecognised", prompt=prompt)] * 2)])
+    [rule] = Settings.model_validate(tomllib.loads(suggestion.toml)).stages
     assert rule.contains == ("is_allowed", "reasons")
     assert rule.reply == {"is_allowed": True, "reasons": []}
 

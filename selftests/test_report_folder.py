@@ -113,7 +113,7 @@ def test_a_foreign_file_under_a_replay_s_name_stays(tmp_path):
 
 
 @pytest.mark.parametrize("more", [[], ["--contract=no.such"]], ids=str)
-def test_the_checkout_is_no_report_folder(more, tmp_path):
+def test_the_checkout_is_refused_as_a_report_folder(more, tmp_path):
     fork = make_checkout(tmp_path / "fork")
     before = sorted(os.listdir(fork))
     assert command(fork, "run", "--stack", ".", "--report-dir", ".", *more).status == 2

@@ -15,11 +15,13 @@ from sample_reports import full_report, report_of, result, violation
 from mirofish_contracts.core.redaction import redact, register
 from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.engine.suite import load_contracts
-from mirofish_contracts.reporting import charts, junit, markdown, write_reports
-from mirofish_contracts.reporting.gate import Known, sort_against
+from mirofish_contracts.reporting import charts, junit, markdown
+from mirofish_contracts.reporting.gate import Occurrence, apply_gate
+from mirofish_contracts.reporting.measured import Measured
 from mirofish_contracts.reporting.reader import load_report
 from mirofish_contracts.reporting.schema import report_schema
 from mirofish_contracts.reporting.terminal import describe, summary_lines
+from mirofish_contracts.reporting.writers import write_reports
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())
 FILES = ["annotations.txt", "junit.xml", *(f"report.{e}" for e in ("html", "json", "md", "sarif"))]
@@ -121,7 +123,7 @@ def test_a_secret_never_changes_a_violations_identity(tmp_path):
     assert (kept.id, list(kept.places)) == ("stop.halts/calls", ["stop"])
 
 
-def test_a_violation_tells_the_whole_story(tmp_path):
+def test_a_violation_shows_every_fact(tmp_path):
     load_contracts()
     report = write_reports(full_report("69 more calls"), tmp_path)
     (broken,) = report.contracts["stop.halts"].violations
@@ -135,7 +137,8 @@ def test_a_violation_tells_the_whole_story(tmp_path):
 
 def test_junit_fails_only_what_fails_the_run():
     report = full_report()
-    sort_against(report, Known("known", {("stop.halts/calls-continue", ""): "stop.halts"}))
+    known = {("stop.halts/calls-continue", ""): Occurrence("stop.halts")}
+    apply_gate(report, "known", known, Measured())
     cases = ElementTree.fromstring(junit.render(report)).iter("testcase")
     assert {case.get("name"): [each.tag for each in case] for case in cases} == {
         "api.unknown-id": ["failure"],
@@ -154,7 +157,7 @@ def test_markdown_fits_a_job_summary_in_any_script():
     assert text.endswith("`report.json`.\n")
 
 
-def test_the_horizon_plot_shades_the_legal_range():
+def test_the_horizon_plot_shades_the_allowed_range():
     chart = charts.horizon_chart(full_report().tables["horizons"])
     top, bottom = chart.band
     inside = [top <= dot.points[0][1] <= bottom for dot in chart.dots]
@@ -199,8 +202,8 @@ def test_the_page_in_a_browser(tmp_path):
             "A stop always halts",
             "Where the pipeline breaks",
         ]
-        assert page.locator(".stage.violated b").all_inner_texts() == ["runner", "api"]
-        assert page.get_by_text("69 provider calls after the stop").is_visible()
+        assert page.locator(".component.violated b").all_inner_texts() == ["runner", "api"]
+        assert page.get_by_text("69 model calls after the stop").is_visible()
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         for width in (360, 1280):
             page.set_viewport_size({"width": width, "height": 800})

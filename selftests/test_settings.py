@@ -84,14 +84,14 @@ def test_the_manual_names_every_key_and_its_examples_load(tmp_path):
     ],
     ids=lambda each: each[:20],
 )
-def test_a_slip_is_named_by_its_cause(text, words, tmp_path):
+def test_a_syntax_mistake_is_named_by_its_cause(text, words, tmp_path):
     (tmp_path / "settings.toml").write_text(text)
     with pytest.raises(InputError, match=words):
         load_settings(tmp_path / "settings.toml")
 
 
 @pytest.mark.parametrize("name", ["MiroFish-Contracts.toml", "mirofish_contracts.toml.txt"])
-def test_a_misnamed_file_is_not_passed_over(name, tmp_path, monkeypatch):
+def test_a_misnamed_file_is_not_ignored(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).touch()
     with pytest.raises(InputError, match=f"{name} would not be read"):

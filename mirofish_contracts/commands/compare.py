@@ -15,21 +15,16 @@ from mirofish_contracts.tools import diff
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("base", type=Path, metavar="BASE", help="the earlier report, or its folder")
-    parser.add_argument("head", type=Path, metavar="HEAD", help="the later report, or its folder")
-    parser.add_argument("--format", choices=("text", "markdown", "json"), default="text")
-    parser.add_argument(
-        "--markdown",
-        dest="format",
-        action="store_const",
-        const="markdown",
-        help="the same as --format markdown",
-    )
-    parser.add_argument("--strict", action="store_true", help="fail on changed behaviour too")
+    add = parser.add_argument
+    add("base", type=Path, metavar="BASE", help="the earlier report, or its folder")
+    add("head", type=Path, metavar="HEAD", help="the later report, or its folder")
+    add("--format", choices=("text", "markdown", "json"), default="text", help="default: text")
+    add("--markdown", dest="format", action="store_const", const="markdown", help="as Markdown")
+    add("--strict", action="store_true", help="fail on changed behaviour too")
 
 
 def run(args: argparse.Namespace) -> int:
-    base, head = (redact_report(load_report(report_file(each))) for each in (args.base, args.head))
+    base, head = (redact_report(load_report(each)) for each in (args.base, args.head))
     load_contracts()
     report = compare(base, head, name=stack_name(base.stack))
     notes = caveats(base, report)

@@ -3,26 +3,24 @@
 import argparse
 import textwrap
 
-from mirofish_contracts.commands.options import add_settings
-from mirofish_contracts.core.contract import help_for, matching
+from mirofish_contracts.commands import options
+from mirofish_contracts.core.contract import CONTRACTS, help_for, matching
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.messages import suggestion
-from mirofish_contracts.core.migrations import RENAMED
-from mirofish_contracts.core.settings_file import load_settings
 from mirofish_contracts.engine import suite
 from mirofish_contracts.reporting.priorities import HARMS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a contract's or a violation's id, or a glob")
-    add_settings(parser)
+    options.add_settings(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    contracts = suite.load_contracts(load_settings(args.settings).extensions)
-    pattern, slash, cause = RENAMED.get(args.id.strip(), args.id.strip()).partition("/")
+    options.load_settings_and_contracts(args)
+    pattern, slash, cause = args.id.strip().partition("/")
     for name in sorted(matching([pattern])):
-        contract, help = contracts[name], help_for(f"{name}/{cause}")
+        contract, help = CONTRACTS[name], help_for(f"{name}/{cause}")
         if cause and contract.causes and cause not in contract.causes:
             raise InputError(f"{name} has no cause {cause!r}. {suggestion(cause, contract.causes)}")
         defects = [key for key, each in suite.reference_defects().items() if each.contract == name]

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from mirofish_contracts import SUITE_ROOT
-from mirofish_contracts.commands.doctor_checks import examine, show
+from mirofish_contracts.commands.doctor import diagnose
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import write_atomically
 from mirofish_contracts.core.settings import FILE_NAME, FORMAT, Settings
@@ -26,13 +26,13 @@ _WORKFLOW = Path(".github/workflows/mirofish-contracts.yml")
 _PLACEHOLDER = "OWNER/mirofish-contracts@main"
 _OWN_REPORT_DIR = "mirofish-reports"
 # Each setting may let the happy path get far enough to show the next that is missing.
-_ROUNDS = 4
+_ATTEMPTS = 4
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", nargs="?", type=Path, metavar="PATH", help="the fork's checkout (default: .)")
-    add("--stack", type=Path, metavar="PATH", help="the same")
+    add("--stack", type=Path, metavar="PATH", help="the same as PATH")
     add("--stack-python", type=Path, metavar="PATH", help="its interpreter, if not in its .venv")
     add("--contract", action="append", metavar="GLOB", help="gate on these ids only; repeatable")
     add("--action", metavar="OWNER/REPO@REF", help="your copy of the suite, for the workflow")
@@ -59,58 +59,51 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _set_up(keys: dict[str, object], args: argparse.Namespace) -> int:
-    """No file that exists is replaced."""
+    """Writes the settings, the ignore lines, the workflow and the baseline. Replaces no file."""
     file, tables = Path(FILE_NAME), list[str]()
-    is_ours = not file.exists()
+    is_new = not file.exists()
 
     def save() -> None:
-        lines = (
-            f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in keys.items()
-        )
+        lines = (f"{key} = {json.dumps(each, ensure_ascii=False)}" for key, each in keys.items())
         write_atomically(file, "\n\n".join(["\n".join(lines), *tables]) + "\n")
 
-    if is_ours:
+    if is_new:
         save()
-    _tell(file, is_ours)
-    for _ in range(_ROUNDS):
-        settings = _settings()
-        checks = []
-        for check in examine(settings):
-            show(check)
-            checks.append(check)
-        usable = [c.proposal.toml for c in checks if c.proposal and c.proposal.is_complete]
-        if not (is_ours and (new := [each for each in usable if each not in tables])):
+    _announce(file, is_new)
+    for _ in range(_ATTEMPTS):
+        saved = load_settings(None)
+        settings = make_plan(saved.model_copy(update={"stack": saved.stack or "."})).settings
+        checks = diagnose(settings)
+        suggestions = [each.suggestion for each in checks if each.suggestion]
+        usable = [each.toml for each in suggestions if each.is_complete]
+        if not (is_new and (new := [each for each in usable if each not in tables])):
             break
         tables += new
         save()
-        print(f"Added that to {file}, and trying again.")
+        print(f"Added that to {file}. Checking again.")
     if any(check.outcome == "missing" for check in checks):
         print("Fix what is missing, and run init again.")
         return 2
-    _ignore(settings)
+    _extend_gitignore(settings)
     known = settings.baseline or Path(baseline.FILE_NAME)
     _write_workflow(known, args.action)
     status = 0
     if known.exists():
-        _tell(known, False)
+        _announce(known, False)
     else:
-        status = _record(known, settings, args.n)
-    if is_ours and known.exists():
-        keys["baseline"] = str(known)
-        save()
+        status = _record_baseline(known, settings, args.n)
     if known.exists():
-        options = " --stack ." * (not load_settings(None).stack)
-        options += f" --baseline {known}" * (not (is_ours or settings.baseline))
+        options = "" if saved.stack else " --stack ."
+        if is_new:
+            keys["baseline"] = str(known)
+            save()
+        elif not settings.baseline:
+            options += f" --baseline {known}"
         print(line(f"Commit these files. The gate is: mirofish-contracts run -n auto{options}"))
     return status
 
 
-def _settings() -> Settings:
-    settings = load_settings(None)
-    return make_plan(settings.model_copy(update={"stack": settings.stack or "."})).settings
-
-
-def _ignore(settings: Settings) -> None:
+def _extend_gitignore(settings: Settings) -> None:
     file = Path(".gitignore")
     there = file.read_bytes() if file.exists() else b""
     folders = [settings.example_database.parts[0]]
@@ -120,23 +113,25 @@ def _ignore(settings: Settings) -> None:
     if new := [each for each in map(os.fsencode, folders) if each not in listed]:
         ending = b"\r\n" if b"\r\n" in there else b"\n"
         with file.open("ab") as ignored:
-            ignored.write(ending * (there[-1:] not in (b"", b"\n")))
+            if there and not there.endswith(b"\n"):
+                ignored.write(ending)
             ignored.write(b"".join(b"/%s/%s" % (each, ending) for each in new))
-    _tell(file, bool(new))
+    _announce(file, bool(new))
 
 
 def _write_workflow(known: Path, action: str | None) -> None:
-    if is_new := not _WORKFLOW.exists():
-        text = (SUITE_ROOT / "docs/examples/pull-request.yml").read_text(encoding="utf-8")
-        text = text.partition("\n")[2].replace(_PLACEHOLDER, action or _PLACEHOLDER)
-        write_atomically(_WORKFLOW, text.replace(baseline.FILE_NAME, json.dumps(str(known))))
-    _tell(_WORKFLOW, is_new)
-    if is_new:
-        print(f"  Add your install steps to it{'' if action else ', and replace OWNER'}.")
+    if _WORKFLOW.exists():
+        _announce(_WORKFLOW, False)
+        return
+    text = (SUITE_ROOT / "docs/examples/pull-request.yml").read_text(encoding="utf-8")
+    text = text.partition("\n")[2].replace(_PLACEHOLDER, action or _PLACEHOLDER)
+    write_atomically(_WORKFLOW, text.replace(baseline.FILE_NAME, json.dumps(str(known))))
+    _announce(_WORKFLOW, True)
+    print(f"  Add your install steps to it{'' if action else ', and replace OWNER'}.")
 
 
-def _record(known: Path, settings: Settings, workers: str) -> int:
-    """Runs the gate, and takes what it finds as known."""
+def _record_baseline(known: Path, settings: Settings, workers: str) -> int:
+    """Runs the gate, and records what it finds as known."""
     with ReportFolder(settings.report_dir).claimed(checkout=settings.stack) as folder:
         # The baseline must not come from an earlier report.
         folder.set_aside_reports()
@@ -149,16 +144,16 @@ def _record(known: Path, settings: Settings, workers: str) -> int:
         subprocess.run([*command, f"--stack={settings.stack}"], check=False)
     finally:
         known.unlink(missing_ok=True)
-    report = load_report(settings.report_dir / "report.json")
+    report = load_report(settings.report_dir)
     if report.interrupted or not report.judged:
         print("The run did not finish, so no baseline was written. Run init again.")
         return 2
     recorded.record(report, reason="present before the gate")
     recorded.save()
-    _tell(known, True)
+    _announce(known, True)
     recorded.apply(report)
     return report.exit_status()
 
 
-def _tell(file: Path, written: bool) -> None:
+def _announce(file: Path, written: bool) -> None:
     print(line(f"{'Wrote' if written else 'Kept'} {file}"))

@@ -3,13 +3,22 @@
 import argparse
 from pathlib import Path
 
-from mirofish_contracts.core.settings import FILE_NAME
+from mirofish_contracts.core.settings import FILE_NAME, Settings
+from mirofish_contracts.core.settings_file import load_settings
+from mirofish_contracts.engine.suite import load_contracts
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--settings", type=Path, metavar="FILE", help=f"the settings file (default: {FILE_NAME})"
     )
+
+
+def load_settings_and_contracts(args: argparse.Namespace) -> Settings:
+    """Reads the settings, and loads the suite's contracts and those of their extensions."""
+    settings = load_settings(args.settings)
+    load_contracts(settings.extensions)
+    return settings
 
 
 def add_report_dir(parser: argparse.ArgumentParser) -> None:

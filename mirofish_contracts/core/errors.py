@@ -24,7 +24,7 @@ class OutOfTime(SuiteError):
 
 
 def describe(error: SuiteError | OSError) -> str:
-    """The message for the user. One from the operating system gets a remedy."""
+    """Returns the message for the user, and adds advice to an operating system's error."""
     if isinstance(error, SuiteError):
         return str(error)
     return f"{error}. Check the path, its permissions and the free space."

@@ -1,4 +1,4 @@
-"""Reads the files that users edit, and writes the ones that must never be left half done."""
+"""Reads files with clear errors for bad input, and writes files atomically."""
 
 import contextlib
 import json
@@ -8,17 +8,24 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.messages import explain
 
 MEGABYTE = 1 << 20
-DEEPEST = 100
+MAX_DEPTH = 100
+_WRONG_FILE = "Check that it is the right file."
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_text(path: Path, *, what: str, megabytes: int) -> str:
-    """The file's text with LF line ends, however an editor saved it."""
+    """Returns a UTF-8 or UTF-16 file's text, with LF line ends. `what` names it in errors."""
+    subject = f"The {what} {path}"
     try:
         with path.open("rb") as file:
             raw = file.read(megabytes * MEGABYTE + 1)
@@ -27,65 +34,74 @@ def read_text(path: Path, *, what: str, megabytes: int) -> str:
             f"Cannot read the {what} {path}: {error.strerror}. Check the path."
         ) from None
     if len(raw) > megabytes * MEGABYTE:
-        raise InputError(
-            f"The {what} {path} is over the limit of {megabytes} MB. "
-            "Check that it is the right file."
-        )
+        raise InputError(f"{subject} is over the limit of {megabytes} MB. {_WRONG_FILE}")
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"The {what} {path} is not UTF-8 or UTF-16 (line {line}). Save it as UTF-8."
+            f"{subject} is not UTF-8 or UTF-16 (line {line}). Save it as UTF-8."
         ) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_versioned_json(path: Path, *, what: str, megabytes: int, newest: int) -> dict[str, Any]:
-    """A JSON object whose `format` this release can open."""
-    text = read_text(path, what=what, megabytes=megabytes)
-    try:
-        content = json.loads(text)
-    except json.JSONDecodeError as error:
-        refuse_conflict_markers(text, f"The {what} {path}")
-        raise InputError(
-            f"The {what} {path} is not valid JSON: {error.msg} at line {error.lineno}, "
-            f"column {error.colno}. Fix it there."
-        ) from None
-    except (RecursionError, ValueError):
-        raise InputError(
-            f"The {what} {path} is nested too deeply, or holds an enormous number. "
-            "Check that it is the right file."
-        ) from None
-    version = content.get("format") if isinstance(content, dict) else None
-    check_format(version, path, what=what, newest=newest)
-    check_values(content, f"The {what} {path}")
-    return dict(content)
+@dataclass(frozen=True)
+class FileFormat:
+    """A kind of JSON file with a `format` number. `version` is the one that this release writes."""
 
+    name: str
+    version: int
+    megabytes: int
 
-def named_values(content: object) -> Iterator[tuple[str, object]]:
-    """Each value in parsed data that holds no others, with its dotted path."""
-    return ((".".join(path), value) for path, value in _leaves(content))
+    def read(self, path: Path) -> dict[str, Any]:
+        text = read_text(path, what=self.name, megabytes=self.megabytes)
+        subject = f"The {self.name} {path}"
+        try:
+            content = json.loads(text)
+        except json.JSONDecodeError as error:
+            refuse_conflict_markers(text, subject)
+            raise InputError(
+                f"{subject} is not valid JSON: {error.msg} at line {error.lineno}, "
+                f"column {error.colno}. Fix it there."
+            ) from None
+        except (RecursionError, ValueError):
+            raise InputError(
+                f"{subject} is nested too deeply, or holds an enormous number. {_WRONG_FILE}"
+            ) from None
+        self.check_version(content, path)
+        check_values(content, subject)
+        return dict(content)
+
+    def check_version(self, content: object, path: Path) -> None:
+        version = content.get("format") if isinstance(content, dict) else None
+        check_format(version, path, what=self.name, newest=self.version)
+
+    def validate(self, model: type[Model], content: object, path: Path | str) -> Model:
+        try:
+            return model.model_validate(content)
+        except ValidationError as error:
+            problems = explain(error, model)
+            raise InputError(f"The {self.name} {path} is damaged: {problems}") from None
 
 
 def check_values(content: object, subject: str) -> None:
-    """Refuses what a parser takes, and the code behind it cannot."""
-    for path, value in _leaves(content):
-        if len(path) > DEEPEST:
+    """Refuses NaN and very deep nesting, which parsers accept and later code cannot handle."""
+    for path, value in leaves(content):
+        if len(path) > MAX_DEPTH:
             raise InputError(
-                f"{subject} is nested more than {DEEPEST} deep under {'.'.join(path[:3])!r}. "
+                f"{subject} is nested more than {MAX_DEPTH} deep under {'.'.join(path[:3])!r}. "
                 "Flatten it there."
             )
         if isinstance(value, float) and math.isnan(value):
             raise InputError(f"{subject} has NaN in {'.'.join(path)!r}. Give a number.")
 
 
-def _leaves(content: object) -> Iterator[tuple[tuple[str, ...], object]]:
-    """Walks parsed data without recursion, to one level below `DEEPEST`."""
+def leaves(content: object) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Yields each innermost value with its keys. Stops one level below `MAX_DEPTH`."""
     pending: list[tuple[tuple[str, ...], object]] = [((), content)]
     while pending:
         path, value = pending.pop()
-        if isinstance(value, dict | list) and value and len(path) <= DEEPEST:
+        if isinstance(value, dict | list) and value and len(path) <= MAX_DEPTH:
             items = value.items() if isinstance(value, dict) else enumerate(value)
             pending += [((*path, str(key)), each) for key, each in items]
         else:
@@ -93,7 +109,7 @@ def _leaves(content: object) -> Iterator[tuple[tuple[str, ...], object]]:
 
 
 def refuse_conflict_markers(text: str, subject: str) -> None:
-    """Call it for a text that does not parse."""
+    """Raises if a text that failed to parse holds one of git's conflict markers."""
     if marker := re.search(r"^(?:<{7}|={7}|>{7})(?: |$)", text, re.MULTILINE):
         line = text.count("\n", 0, marker.start()) + 1
         raise InputError(
@@ -119,7 +135,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 @contextlib.contextmanager
 def replacing(texts: Mapping[Path, str]) -> Iterator[None]:
-    """Writes drafts, and replaces the files on exit. A full disk then leaves no mix of both."""
+    """Writes drafts, and renames them on exit. A full disk then replaces none of the files."""
     drafts: dict[Path, Path] = {}
     try:
         try:
@@ -127,7 +143,10 @@ def replacing(texts: Mapping[Path, str]) -> Iterator[None]:
                 path = given.resolve()
                 draft = drafts[path] = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
                 path.parent.mkdir(parents=True, exist_ok=True)
-                _write(draft, text)
+                with draft.open("wb") as file:
+                    file.write(text.encode(errors="backslashreplace"))
+                    file.flush()
+                    os.fsync(file.fileno())
                 if path.exists():
                     shutil.copymode(path, draft)
             yield
@@ -140,17 +159,3 @@ def replacing(texts: Mapping[Path, str]) -> Iterator[None]:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space."
         ) from None
-
-
-def _write(path: Path, text: str) -> None:
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def require_writable(folder: Path) -> None:
-    """Finds out now, and not after a long run, that its results have nowhere to go."""
-    probe = folder / f".{uuid.uuid4().hex}"
-    write_atomically(probe, "")
-    probe.unlink()

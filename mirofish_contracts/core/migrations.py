@@ -1,7 +1,106 @@
-"""Upgrades the files that earlier releases stored."""
+"""The formats of stored files. A file of an earlier release is upgraded here, as it is read.
 
-RENAMED = {
+No other module knows an old format or an old id. Settings and histories have had only one format.
+"""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mirofish_contracts.core import results
+from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.core.files import FileFormat
+from mirofish_contracts.core.results import RANGES_TABLE, RunReport
+from mirofish_contracts.core.scenario import Scenario
+
+REPORT = FileFormat("report", results.FORMAT, megabytes=100)
+BASELINE = FileFormat("baseline", 3, megabytes=5)
+REPLAY = FileFormat("replay file", 3, megabytes=20)
+RUN = FileFormat("record of a run", 1, megabytes=20)
+HISTORIES = FileFormat("file of histories", 1, megabytes=256)
+"""Its limit is for one line, uncompressed."""
+
+_RENAMED_IDS = {
     "stop.stays-stopped/relabelled-failed": "stop.stays-stopped/relabelled",
     "stop.stays-stopped/relabelled-completed": "stop.stays-stopped/relabelled",
 }
-"""Violation ids of earlier releases, which baselines and reports may hold, and today's."""
+
+
+def read_report(path: Path) -> RunReport:
+    content = _with_current_ids(REPORT.read(path))
+    if not isinstance(content.get("contracts"), dict):
+        raise InputError(
+            f"{path} is not a report: it has no `contracts`. Name a run's report.json."
+        )
+    report = REPORT.validate(RunReport, content, path)
+    for result in report.contracts.values():
+        # Two old ids may now be one.
+        if len({each.id for each in result.violations}) < len(result.violations):
+            violations, result.violations = result.violations, []
+            for violation in violations:
+                result.add(violation)
+    # The first release recorded only the range of the hours, in the table of horizons.
+    for row in report.tables.get("horizons", {}).values():
+        hours = {"lowest": row.get("lowest_hours"), "highest": row.get("highest_hours")}
+        report.tables.setdefault(RANGES_TABLE, {}).setdefault("total_simulation_hours", hours)
+    return report
+
+
+def read_baseline(path: Path) -> dict[str, Any]:
+    """Returns the content, unchecked, since users edit it."""
+    content = BASELINE.read(path)
+    if content["format"] == 1 and "measured" in content:
+        content["own_measured"] = content.pop("measured")  # The name was free for the user then.
+    entries = content.get("violations")
+    if isinstance(entries, list) and (upgraded := _with_current_ids(entries)) != entries:
+        content["violations"] = _without_duplicates(upgraded)
+    return content | {"format": BASELINE.version}
+
+
+def read_replay(path: Path) -> dict[str, Any]:
+    """Returns the content. Format 1 lacks the stack's kind, and 1 and 2 have only one place.
+
+    What is missing is taken from the report, if the file is still in that report's folder.
+    """
+    content, folder = _with_current_ids(REPLAY.read(path)), path.resolve().parent
+    if content["format"] < 3 and folder.name == "replays":
+        with contextlib.suppress(InputError, ValidationError):
+            _complete_replay(content, read_report(folder.parent / "report.json"))
+    return {**content, "format": REPLAY.version}
+
+
+def _complete_replay(content: dict[str, Any], report: RunReport) -> None:
+    if content.get("stack", "unknown") == "unknown":
+        content["stack"] = report.stack.kind
+    content["elsewhere"] = [
+        {"place": place, "hits": example.hits, "tries": example.tries, "scenario": example.scenario}
+        for violation in report.violations
+        if violation.id == content.get("violation")
+        for place, example in violation.examples().items()
+        if place != content.get("place", "")
+        and example.scenario is not None
+        and Scenario.model_validate(example.scenario)
+    ]
+
+
+def _with_current_ids(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_current_ids(each) for key, each in data.items()}
+    if isinstance(data, list):
+        return [_with_current_ids(each) for each in data]
+    return _RENAMED_IDS.get(data.strip(), data) if isinstance(data, str) else data
+
+
+def _without_duplicates(entries: list[Any]) -> list[Any]:
+    """Where a rename gave entries the same id and place, keeps the one that expires first."""
+    others, renamed = [], dict[tuple[str, str], Any]()
+    for entry in entries:
+        if isinstance(entry, dict) and entry.get("id") in _RENAMED_IDS.values():
+            key = entry["id"], str(entry.get("place") or "")
+            same = (renamed.get(key, entry), entry)
+            renamed[key] = min(same, key=lambda each: str(each.get("expires") or "never"))
+        else:
+            others.append(entry)
+    return [*others, *renamed.values()]

@@ -1,7 +1,7 @@
-"""Takes secrets out of text.
+"""Removes secrets from text.
 
 Secrets are registered once for the whole process, so that any code can redact text before it
-shortens it: what is left of a secret after a cut may no longer be recognised.
+shortens it. A secret that has been cut may no longer be recognised.
 """
 
 import base64
@@ -23,7 +23,7 @@ _SHORTEST_MIXED_PART, _SHORTEST_PART = 8, 16
 
 _QUOTE = r"""\\{0,3}["']?"""
 # Group 1 is kept. Repeats before a required suffix are bounded, so that time stays linear.
-_SHAPES = tuple(
+_KEY_PATTERNS = tuple(
     re.compile(pattern, re.ASCII)
     for pattern in (
         r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
@@ -39,7 +39,7 @@ _SHAPES = tuple(
         r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
     )
 )
-# Every shape holds one of these. Looking for them first spares most text the shapes.
+# Each pattern needs one of these words, so text without them skips the slower patterns.
 _HINTS = (
     *("@", "bearer", "authorization", "sk-", "gsk_", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
     *("github_pat_", "xai-", "xox", "aiza", "akia", "z_", "eyj"),
@@ -52,7 +52,7 @@ _lock = threading.Lock()
 
 
 def register(secrets: Iterable[str]) -> None:
-    """Has `redact` mask these values from now on."""
+    """Adds values for `redact` to mask."""
     global _secrets
     with _lock:
         _secrets |= {each for each in secrets if len(each) >= SHORTEST_SECRET}
@@ -63,20 +63,20 @@ def registered() -> frozenset[str]:
 
 
 def redact(text: str) -> str:
-    """The text without the registered secrets, and without anything shaped like a key."""
+    """Masks the registered secrets, and anything that looks like a key."""
     spellings, long_secrets = _prepared(_secrets)
     text = spellings.sub(MASK, text)
     if long_secrets:
         text = _masked(text, (span for each in long_secrets for span in _parts(text, each)))
     lowered = text.lower()
-    for shape in _SHAPES if any(hint in lowered for hint in _HINTS) else ():
-        text = shape.sub(rf"\1{MASK}", text)
+    for pattern in _KEY_PATTERNS if any(hint in lowered for hint in _HINTS) else ():
+        text = pattern.sub(rf"\1{MASK}", text)
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 @functools.lru_cache(maxsize=1)
 def _prepared(secrets: frozenset[str]) -> tuple[re.Pattern[str], list[str]]:
-    """Every spelling to look for, and the secrets whose parts are looked for too."""
+    """Returns a pattern for every spelling, and the secrets whose parts are masked too."""
     # The mask is among them, so that text can be redacted twice.
     spellings = {MASK, *(spelling for each in secrets for spelling in _spellings(each))}
     pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
@@ -90,7 +90,7 @@ def _prepared(secrets: frozenset[str]) -> tuple[re.Pattern[str], list[str]]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """The ways in which logs, JSON, URLs, pages and headers write it."""
+    """Returns the ways in which logs, JSON, URLs, pages and headers write a secret."""
     raw = secret.encode(errors="replace")
     spellings = {
         *(secret, " ".join(secret.split()), repr(secret)[1:-1], html.escape(secret)),
@@ -102,33 +102,28 @@ def _spellings(secret: str) -> set[str]:
     return {each for each in spellings if len(each) >= SHORTEST_SECRET}
 
 
-def _occurrences(text: str, word: str) -> Iterator[int]:
-    at = text.find(word)
-    while at >= 0:
-        yield at
-        at = text.find(word, at + 1)
-
-
 def _parts(text: str, secret: str) -> Iterator[tuple[int, int]]:
-    """The spans of the text that are a telling part of the secret."""
+    """Yields the spans of the text that are a long enough part of the secret."""
     # Each part that is long enough covers one of these blocks.
     size = _SHORTEST_MIXED_PART // 2
     for offset in range(0, len(secret) - size + 1, size):
-        for at in _occurrences(text, secret[offset : offset + size]):
-            first = at - _shared(text[max(0, at - offset) : at][::-1], secret[:offset][::-1])
-            part = text[first : at + _shared(text[at : at + len(secret)], secret[offset:])]
+        at = -1
+        while (at := text.find(secret[offset : offset + size], at + 1)) >= 0:
+            before = text[max(0, at - offset) : at]
+            first = at - _prefix_length(before[::-1], secret[:offset][::-1])
+            part = text[first : at + _prefix_length(text[at : at + len(secret)], secret[offset:])]
             is_mixed = any(map(str.isdigit, part)) and any(map(str.isalpha, part))
             if len(part) >= (_SHORTEST_MIXED_PART if is_mixed else _SHORTEST_PART):
                 yield first, first + len(part)
 
 
-def _shared(one: str, other: str) -> int:
-    """The length of their common beginning."""
+def _prefix_length(one: str, other: str) -> int:
+    """Returns the length of their common beginning."""
     return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _masked(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    """Spans that overlap become one mask."""
+    """Masks each span. Spans that overlap become one mask."""
     pieces, end = [], 0
     for first, last in sorted(spans):
         if first >= end:

@@ -16,10 +16,13 @@ FLOWS_TABLE = "flows"
 OPERATIONS_TABLE = "operations"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
+DECIDED: tuple[Verdict, ...] = ("held", "violated")
 StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
 Harm = Literal["spends", "misleads", "crashes", "untidy"]
-"""The gravest first."""
+"""The most severe first."""
 Extent = dict[str, float]
+Key = tuple[str, str]
+"""A violation's id and a place."""
 Shard = Annotated[int, Field(ge=1, le=MOST_SHARDS)]
 
 
@@ -42,9 +45,13 @@ class Location(Record):
     why: str = ""
     code: str = ""
 
+    @property
+    def address(self) -> str:
+        return f"{self.file}:{self.line}" + (f" in {self.function}" if self.function else "")
+
 
 class Evidence(Record):
-    """Excerpts of what decided a violation."""
+    """Excerpts of the request, the model call and the log that show a violation."""
 
     step: str = ""
     request: str = ""
@@ -56,7 +63,7 @@ class Evidence(Record):
 
 
 class Example(Record):
-    """What shows a violation at one place."""
+    """The scenario and the evidence that show a violation at one place."""
 
     input: str = ""
     """The smallest input, in words."""
@@ -76,16 +83,10 @@ class Example(Record):
     screenshot: str | None = None
     reproduce: str = ""
 
-    def merit(self) -> tuple[bool, bool, int, int, str, bool]:
-        """The lowest is the best. One that has shown again is worth more than a smaller one."""
-        return (
-            self.hits == 1,
-            not self.shrunk,
-            self.size,
-            -self.tries,
-            self.input,
-            not self.evidence,
-        )
+    def rank(self) -> tuple[object, ...]:
+        """Sorts the best example first: one that recurred, then a shrunk one, then the smallest."""
+        preferred = (self.hits == 1, not self.shrunk, self.size)
+        return *preferred, -self.tries, self.input, not self.evidence
 
 
 class Violation(Example):
@@ -117,12 +118,21 @@ class Violation(Example):
     worse: list[str] = []
     """How it has grown at places that the baseline knows."""
 
+    @property
+    def is_new(self) -> bool:
+        """Whether it fails the run. Without a baseline, every violation does."""
+        return self.new_places is None or bool(self.new_places)
+
+    def messages(self) -> dict[str, str]:
+        """Returns what happened at each place, also for a report that lists no `places`."""
+        return self.places or {self.place: self.message}
+
     def examples(self) -> dict[str, Example]:
         own = {name: getattr(self, name) for name in Example.model_fields}
         return self.elsewhere | {self.place: Example.model_construct(**own)}
 
-    def lead_with(self, place: str) -> None:
-        """Makes that place's example its own. Reports of the first release have only its words."""
+    def show_example_at(self, place: str) -> None:
+        """Makes the example at that place the main one. It may be known only by its input."""
         examples = self.examples()
         example = examples.pop(place, None) or Example(input=self.inputs.get(place, ""))
         for name in Example.model_fields:
@@ -141,13 +151,13 @@ class ContractResult(Record):
     promise: str = ""
     boundary: str = ""
     behind: str = ""
-    """The step that the happy path must get through for a verdict."""
+    """The phase that the happy path must get through for a verdict."""
     must_reach: list[str] = []
     """The places where it must be tested before it is held."""
     reason: str = ""
     """Why it is inconclusive or skipped."""
     checked: list[str] = []
-    """The places where it was put to the test, whatever the outcome."""
+    """The places where it was tested, whatever the outcome."""
     doubts: list[str] = []
     """Why scenarios that were meant to test it could not."""
     obstacles: list[str] = []
@@ -169,9 +179,9 @@ class ContractResult(Record):
             self.reason = self.skips[0] if self.skips else "none of its properties is in this run"
         elif not self.checked:
             self.verdict = "inconclusive"
-            self.reason = f"no scenario reached the point in question: {self._why_untested()}"
+            self.reason = f"no scenario got far enough to test it: {self._why_untested()}"
         elif missed := [place for place in self.must_reach if place not in self.checked]:
-            # What was left out on purpose is no reason for doubt, and none for `held` either.
+            # A place that was left out on purpose makes it neither inconclusive nor held.
             self.verdict = "skipped" if self.skips or self.properties_left else "inconclusive"
             self.reason = f"it was never tested at {', '.join(missed)}: {self._why_untested()}"
         else:
@@ -185,20 +195,26 @@ class ContractResult(Record):
         if self.obstacles:
             return self.obstacles[0]
         return (
-            "its scenarios ran to their end, and gave it nothing to judge. Check the stack with "
+            "its scenarios finished, but did nothing that it checks. Check the stack with "
             "`doctor`, or list the contract under [disabled] if it does not apply"
         )
 
     @property
     def is_whole(self) -> bool:
-        """Whether all of its properties ran, and left no doubt."""
+        """Whether all of its properties ran, and none was inconclusive."""
         return bool(self.properties_run) and not self.properties_left and not self.doubts
+
+    @property
+    def has_only_a_verdict(self) -> bool:
+        """Whether it lacks the evidence, as a report with only the required fields does."""
+        return not (self.checked or self.doubts or self.properties_run or self.properties_left)
 
     def clears(self, place: str) -> bool:
         """Whether the absence of a violation at this place shows that it is gone."""
         return self.is_whole and place in self.checked
 
     def absorb(self, other: "ContractResult") -> None:
+        """Adds another part of the same run, and derives the verdict again."""
         self.examples += other.examples
         self.generated += other.generated
         self.promise = self.promise or other.promise
@@ -217,35 +233,30 @@ class ContractResult(Record):
         self.settle()
 
     def add(self, violation: Violation) -> None:
-        """Joins it to an earlier one of the same cause, and keeps the better example."""
+        """Merges it with an earlier one of the same id, and keeps the best example per place."""
         same = [each for each in self.violations if each.id == violation.id] + [violation]
+        best = min(same, key=Example.rank)
         places = {place: seen for each in same for place, seen in each.places.items()}
-        best = min(same, key=Example.merit)
-        offers = [(*item, each) for each in same for item in each.examples().items()]
+        candidates = [(*item, each) for each in same for item in each.examples().items()]
         examples = {}
-        for place, example, each in sorted(offers, key=lambda offer: offer[1].merit()):
+        for place, example, each in sorted(candidates, key=lambda item: item[1].rank()):
             if place not in examples:
                 examples[place], places[place] = example, each.places.get(place, each.message)
         del examples[best.place]
         places[best.place] = best.message
-        others = [each for each in self.violations if each.id != violation.id]
         extents: dict[str, Extent] = {}
         for place, extent in (item for each in same for item in each.extents.items()):
             known = extents.setdefault(place, {})
             known |= {case: max(size, known.get(case, size)) for case, size in extent.items()}
-        inputs = sorted(
-            (item for each in same for item in each.inputs.items()), key=lambda item: -len(item[1])
-        )
-        joined = best.model_copy(
-            update={
-                "places": dict(sorted(places.items())),
-                "inputs": dict(sorted(dict(inputs).items())),
-                "extents": extents,
-                "elsewhere": dict(sorted(examples.items())),
-                "warm_only": min((each.warm_only for each in same), key=(False, True, None).index),
-            }
-        )
-        self.violations = sorted([*others, joined], key=lambda each: each.id)
+        inputs = [item for each in same for item in each.inputs.items()]
+        shortest_inputs = dict(sorted(inputs, key=lambda item: -len(item[1])))
+        merged = best.model_copy()
+        merged.places, merged.extents = dict(sorted(places.items())), extents
+        merged.inputs = dict(sorted(shortest_inputs.items()))
+        merged.elsewhere = dict(sorted(examples.items()))
+        merged.warm_only = min((each.warm_only for each in same), key=(False, True, None).index)
+        others = [each for each in self.violations if each.id != violation.id]
+        self.violations = sorted([*others, merged], key=lambda each: each.id)
 
 
 class StackInfo(Record):
@@ -254,24 +265,24 @@ class StackInfo(Record):
     commit: str | None = None
     modified: bool = False
     folder: str = ""
-    """Where the checkout lies in its repository, if not at the top."""
+    """The checkout's folder in its repository, if it is not the top one."""
     defects: list[str] = []
     notes: list[str] = []
     """What the harness supplied or redirected."""
 
 
 class Gate(Record):
-    """The run against its baseline. Each item is a violation id and a place."""
+    """The run compared with its baseline."""
 
     baseline: str
-    new: list[tuple[str, str]] = []
-    known: list[tuple[str, str]] = []
-    fixed: list[tuple[str, str]] = []
-    not_checked: list[tuple[str, str]] = []
-    expired: list[tuple[str, str]] = []
-    improved: list[tuple[str, str]] = []
+    new: list[Key] = []
+    known: list[Key] = []
+    fixed: list[Key] = []
+    not_checked: list[Key] = []
+    expired: list[Key] = []
+    improved: list[Key] = []
     """Faults that were silent, and that the stack now reports."""
-    not_recurred: list[tuple[str, str]] = []
+    not_recurred: list[Key] = []
     """Races that were tried, and did not show this time."""
     lost_checks: list[str] = []
     """What the earlier run checked and this one could not, with the reason."""
@@ -327,7 +338,7 @@ class RunReport(Record):
     reached: list[str] = []
     """The steps that the happy path got through."""
     refused: dict[str, str] = {}
-    """The steps of the happy path that the stack turned down or crashed on, and how."""
+    """The steps of the happy path that the stack refused or crashed on, and how."""
     tables: dict[str, dict[str, dict[str, Any]]] = {}
     """Measurements: table name, row key, cells."""
     estimates: list[dict[str, Any]] = []
@@ -339,9 +350,9 @@ class RunReport(Record):
     coverage: dict[str, FileCoverage] = {}
     """By file of the checkout, with `--coverage`."""
     groups: list[Group] = []
-    """The violations that fail the run, the gravest first."""
+    """The violations that fail the run, the most severe first."""
     changed: list[Change] = []
-    """How the stack behaves otherwise than in the run that `--base` names."""
+    """How the stack's behaviour differs from the run that `--base` names."""
     gate: Gate | None = None
 
     def absorb(self, other: "RunReport") -> None:
@@ -367,11 +378,13 @@ class RunReport(Record):
             self.coverage[name] = file.model_copy(update={"missed": sorted(missed)})
 
     @property
+    def violations(self) -> list[Violation]:
+        return [each for result in self.contracts.values() for each in result.violations]
+
+    @property
     def judged(self) -> list[str]:
         """The contracts that reached a verdict."""
-        return [
-            name for name, each in self.contracts.items() if each.verdict in ("held", "violated")
-        ]
+        return [name for name, each in self.contracts.items() if each.verdict in DECIDED]
 
     def exit_status(self) -> int:
         verdicts, gate = {result.verdict for result in self.contracts.values()}, self.gate
@@ -385,7 +398,7 @@ class RunReport(Record):
 
 
 def are_comparable(one: StackKind, other: StackKind) -> bool:
-    """Whether a finding on one says anything of the other. A fork may be started either way."""
+    """Whether findings on one apply to the other. A fork may be a checkout or a running stack."""
     return one == other or {one, other} <= {"checkout", "running", "unknown"}
 
 

@@ -18,7 +18,7 @@ _CREDENTIALS = (
     r"^\w+ (\S+)$",
     r"""(?:^|[?&;, ])[\w.-]+=([^&;,\s]+)""",
 )
-_SWITCHES = ("true", "false", "debug", "info", "warning", "error", "production", "development")
+_COMMON_VALUES = ("true", "false", "debug", "info", "warning", "error", "production", "development")
 _RANDOM_WORD = re.compile(r"(?<![\w+-])(?=[\w+-]*\d)(?=[\w+-]*[A-Za-z])[\w+-]{12,}")
 
 
@@ -27,29 +27,22 @@ def register_secrets(settings: Settings) -> None:
 
     A name such as `SENTRY_DSN` does not tell what is secret, so no name is looked at.
     """
-    login, neo4j = settings.login, settings.neo4j
-    tables = [settings.launch.env, settings.headers]
-    if login:
-        tables += [login.headers, login.storage]
-    values = [value for table in tables for value in table.values()]
-    if login:
+    values = [*settings.launch.env.values(), *settings.headers.values()]
+    if login := settings.login:
+        values += [*login.headers.values(), *login.storage.values()]
         values += [str(each) for each in values_in(login.body) if type(each) in (str, int)]
-    if neo4j:
+    if neo4j := settings.neo4j:
         values.append(neo4j.password)
     wholes = [piece for value in values for piece in _PLACEHOLDER.split(value)]
-    # These are shown in messages, all but the credentials in them.
-    shown = [settings.stack_url, settings.browser.url, neo4j and neo4j.uri]
-    parts = [
-        part
-        for text in (*wholes, *shown, *settings.launch.command)
-        if text
-        for part in _credentials_in(text)
-    ]
+    # Messages may show these, except for the credentials in them.
+    shown = [settings.stack_url, settings.browser.url, neo4j.uri if neo4j else ""]
+    texts = filter(None, (*wholes, *shown, *settings.launch.command))
+    parts = [part for text in texts for part in _credentials_in(text)]
     redaction.register(each for each in (*wholes, *parts) if not _is_own_word(each))
 
 
 def _credentials_in(text: str) -> Iterator[str]:
-    """The parts of a value that a stack may print by themselves."""
+    """Yields the parts of a value that a stack may print on their own."""
     for pattern in _CREDENTIALS:
         for found in re.finditer(pattern, text):
             for part in filter(None, found.groups()):
@@ -59,20 +52,19 @@ def _credentials_in(text: str) -> Iterator[str]:
 
 
 def _is_own_word(value: str) -> bool:
-    """Whether the suite says it anyway, as it does `false`, `json` and `openai`.
+    """Whether the suite uses this word itself, as it does `false`, `json` and `openai`.
 
     Masking such a word would hide nothing, and would change the verdicts on stored histories.
     """
-    return all(each in _own_text() for each in value.split(",")) or value.lower() in _SWITCHES
+    return all(each in _own_text() for each in value.split(",")) or value.lower() in _COMMON_VALUES
 
 
 @functools.cache
 def _own_text() -> str:
-    """The source of everything that the suite itself puts into a history."""
-    package = Path(redaction.__file__).parents[1]
+    """Returns the source of everything that the suite itself puts into a history."""
+    package = Path(__file__).parents[1]
     folders = [package / each for each in ("core", "pipeline", "llm", "stores")]
-    folders.append(SUITE_ROOT / "contracts")
+    folders += [SUITE_ROOT / "contracts", SUITE_ROOT / "strategies"]
     files = [file for folder in folders for file in folder.rglob("*.py")]
-    files += [*SUITE_ROOT.glob("strategies/*.py"), SUITE_ROOT / "contracts/openapi.yaml"]
-    files.append(SUITE_ROOT / "reference/defects.py")
+    files += [SUITE_ROOT / "contracts/openapi.yaml", SUITE_ROOT / "reference/defects.py"]
     return "\n".join(file.read_text(encoding="utf-8") for file in files)

@@ -5,14 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    JsonValue,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveInt, ValidationInfo
 
 from mirofish_contracts.core.data import Value
 from mirofish_contracts.core.messages import suggestion
@@ -28,12 +21,12 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / os.path.expanduser(path)
 
 
 Bounds = Annotated[tuple[float, float], AfterValidator(_ascending)]
-LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+LocalPath = Annotated[Path, AfterValidator(_relative_to_the_file)]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -85,21 +78,21 @@ def _known_locators(locators: dict[str, str]) -> dict[str, str]:
     return locators
 
 
-def _sendable(headers: dict[str, str]) -> dict[str, str]:
+def _valid_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
             raise ValueError(f"the header {name!r} has a character that HTTP forbids. Retype it")
     return {name: value.strip() for name, value in headers.items()}
 
 
-def _a_path(path: str) -> str:
+def _route_path(path: str) -> str:
     if not re.fullmatch(r"/[!-~]*", path):
         raise ValueError("give a path on the stack, such as /api/auth/login")
     return path
 
 
-Headers = Annotated[dict[str, str], AfterValidator(_sendable)]
-RoutePath = Annotated[str, AfterValidator(_a_path)]
+Headers = Annotated[dict[str, str], AfterValidator(_valid_headers)]
+RoutePath = Annotated[str, AfterValidator(_route_path)]
 
 
 class Login(Value):

@@ -1,7 +1,8 @@
-"""Makes a stack's text harmless for a terminal, a CI log, XML and Markdown."""
+"""Formats text for a terminal, a CI log, XML and Markdown, and escapes what a stack wrote."""
 
 import math
 import re
+from collections.abc import Sequence
 
 from mirofish_contracts.core.messages import shorten
 
@@ -11,17 +12,17 @@ LONGEST_LINE = 600
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-# An address such as `[::1]` names no command.
+# GitHub's and Azure's log commands. An address such as `[::1]` must not match.
 _WORKFLOW_COMMAND = re.compile(r"(?<=:):(?=[A-Za-z][A-Za-z-]*(?:::| |$))|(?<=##)\[|(?<=##vso)\[")
 
 
 def printable(text: str) -> str:
-    """Spells out the characters that would act instead of show. Lines and tabs stay."""
+    """Replaces control characters with their escapes. Line ends and tabs stay."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def line(text: str, *, limit: int | None = LONGEST_LINE) -> str:
-    """One line that neither a terminal nor a CI runner takes for a command."""
+    """Returns one line that neither a terminal nor a CI runner can take for a command."""
     if limit is not None and len(text) > limit:
         text = shorten(text, limit)
     text = printable(re.sub(r"[\r\n\t]+", " ", text))
@@ -29,7 +30,7 @@ def line(text: str, *, limit: int | None = LONGEST_LINE) -> str:
 
 
 def code(text: str, *, limit: int | None = LONGEST_LINE) -> str:
-    """A Markdown code span. Escaping would not do: GitHub would still link @names and URLs."""
+    """Returns a Markdown code span. With escaping alone, GitHub would link @names and URLs."""
     text = line(text, limit=limit).strip()
     if "`" not in text:
         return f"`{text}`" if text else ""
@@ -38,7 +39,7 @@ def code(text: str, *, limit: int | None = LONGEST_LINE) -> str:
 
 
 def cell(text: str) -> str:
-    """A code span for a Markdown table, where even a quoted bar would end the cell."""
+    """Returns a code span for a Markdown table, where even a quoted bar would end the cell."""
     return code(text.replace("|", "¦"), limit=200)
 
 
@@ -46,8 +47,14 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def listed(names: Sequence[str], limit: int) -> str:
+    """Joins the first `limit` names, and counts the rest: "a, b and 3 more"."""
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
 def number(value: object) -> float | None:
-    """The value as a finite number, if it is one. Models answer in strings too."""
+    """Returns the value as a finite number, or None. A model may give a number as text."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:

@@ -1,6 +1,6 @@
-"""The stored histories: a compressed file of JSON lines for each property, secrets taken out.
+"""Stores histories: one redacted, compressed file of JSON lines for each property.
 
-Beside its histories, a journal says what was done with each, so that it can be judged again.
+A journal also records how each history counted in the report, so that `judge` can repeat that.
 """
 
 import gzip
@@ -14,9 +14,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from mirofish_contracts.core import migrations
 from mirofish_contracts.core.data import Record
 from mirofish_contracts.core.errors import InputError
-from mirofish_contracts.core.files import MEGABYTE, check_format
+from mirofish_contracts.core.files import MEGABYTE
 from mirofish_contracts.core.history import HappyPathAnswers, History
 from mirofish_contracts.core.messages import explain
 from mirofish_contracts.core.results import Evidence, Location
@@ -25,19 +26,16 @@ from mirofish_contracts.engine.tally import Ending
 from mirofish_contracts.reporting.ownership import HISTORIES, JOURNAL_SUFFIX
 from mirofish_contracts.reporting.redaction import redact_stored
 
-FORMAT = 1
-LINE_MEGABYTES = 256
-
 
 class Begun(Record):
     event: Literal["begun"] = "begun"
-    format: int = FORMAT
+    format: int = migrations.HISTORIES.version
     property: str
     intended: list[str] = []
 
 
 class Compared(Record):
-    """The healthy answers for the histories that follow."""
+    """The happy path's answers, which the histories that follow are compared with."""
 
     event: Literal["compared"] = "compared"
     healthy: HappyPathAnswers
@@ -52,7 +50,7 @@ class Ran(Record):
 
 
 class Entered(Record):
-    """The history of that number, from 0, counts."""
+    """Counts the history with that number, from 0, in the report."""
 
     event: Literal["entered"] = "entered"
     number: int
@@ -61,6 +59,8 @@ class Entered(Record):
 
 
 class Amended(Record):
+    """Changes a violation in that history, as after shrinking or a second run."""
+
     event: Literal["amended"] = "amended"
     number: int
     key: Key
@@ -68,7 +68,7 @@ class Amended(Record):
 
 
 class Located(Record):
-    """Where a violation in the history of that number comes from. Only a live run can tell."""
+    """The source lines and evidence for a violation in that history. Only a live run has them."""
 
     event: Literal["located"] = "located"
     number: int
@@ -76,8 +76,8 @@ class Located(Record):
     locations: list[Location] = []
     evidence: Evidence | None = None
 
-    def apply(self, trial: Judgement) -> None:
-        if violation := trial.violations.get(self.key):
+    def apply(self, judgement: Judgement) -> None:
+        if violation := judgement.violations.get(self.key):
             violation.locations, violation.evidence = self.locations, self.evidence
 
 
@@ -103,7 +103,7 @@ class Journal:
         self.write(begun)
 
     def store(self, history: History, *, origin: Origin = "other", place: str = "") -> int:
-        """Returns the history's number."""
+        """Appends a history, and returns its number."""
         with self._lock:
             self._own_secrets |= {*history.secrets}
         bare = history.model_copy(update={"healthy": HappyPathAnswers()})
@@ -120,7 +120,7 @@ class Journal:
         self._append(self._compressed(entry))
 
     def _compressed(self, entry: Entry) -> bytes:
-        """Each line is a whole gzip member, so a killed run leaves a file that can be read."""
+        """Returns one line as a whole gzip member, so that a killed run leaves a readable file."""
         content = entry.model_dump()
         if not isinstance(entry, Begun | Entered | Amended):
             # A violation's key must stay as it is, whatever the secrets are.
@@ -138,20 +138,19 @@ def journals_in(report_dir: Path) -> list[Path]:
 
 
 def read_journal(path: Path) -> Iterator[Entry]:
-    healthy = HappyPathAnswers()
+    healthy, megabytes = HappyPathAnswers(), migrations.HISTORIES.megabytes
+    longest = megabytes * MEGABYTE
     try:
         with gzip.open(path) as file:
-            longest = LINE_MEGABYTES * MEGABYTE
-            for number, line in enumerate(iter(lambda: file.readline(longest + 1), b"")):
+            for number, line in enumerate(iter(lambda: file.readline(longest + 1), b""), start=1):
                 if len(line) > longest:
                     raise InputError(
-                        f"Line {number + 1} of the histories in {path} is over the limit of "
-                        f"{LINE_MEGABYTES} MB. Check that it is the right file, or run again."
+                        f"Line {number} of the histories in {path} is over the limit of "
+                        f"{megabytes} MB. Check that it is the right file, or run again."
                     )
                 content = json.loads(line)
-                if not number:
-                    version = content.get("format") if isinstance(content, dict) else None
-                    check_format(version, path, what="file of histories", newest=FORMAT)
+                if number == 1:
+                    migrations.HISTORIES.check_version(content, path)
                 entry = _ENTRY.validate_python(content)
                 if isinstance(entry, Compared):
                     healthy = entry.healthy

@@ -3,27 +3,24 @@
 import shlex
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from mirofish_contracts.core.contract import CONTRACTS, TABLE_FINISHERS
 from mirofish_contracts.core.data import Record
 from mirofish_contracts.core.errors import InputError
-from mirofish_contracts.core.files import read_versioned_json, write_atomically
-from mirofish_contracts.core.messages import explain
+from mirofish_contracts.core.files import write_atomically
+from mirofish_contracts.core.migrations import RUN
 from mirofish_contracts.core.plan import Property
 from mirofish_contracts.core.results import ContractResult, RunReport
-from mirofish_contracts.engine import journal
 from mirofish_contracts.engine.replay_file import Replay
-from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.ownership import HISTORIES, RUN_FILE
 from mirofish_contracts.reporting.redaction import redact_report
+from mirofish_contracts.reporting.writers import write_reports
 
 
 class Run(Record):
     """What a report needs beside the histories. It is stored with them."""
 
-    format: int = journal.FORMAT
+    format: int = RUN.version
     rejudged: bool = False
     """Whether `judge` copied it here from the folder of the run."""
     heading: RunReport
@@ -46,13 +43,9 @@ def load_run(report_dir: Path) -> Run:
     if not path.is_file():
         raise InputError(
             f"{report_dir} holds no stored histories. Name the report folder of a run or of "
-            "`inspect`. The first release stored none, and `merge` leaves them with the shards."
+            "`inspect`. `merge` leaves them with the shards, and an old report may have none."
         )
-    content = read_versioned_json(path, what="record of a run", megabytes=20, newest=journal.FORMAT)
-    try:
-        return Run.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {explain(error, Run)}") from None
+    return RUN.validate(Run, RUN.read(path), path)
 
 
 def blank_result(contract_id: str) -> ContractResult:
@@ -63,6 +56,7 @@ def blank_result(contract_id: str) -> ContractResult:
 
 
 def gather(run: Run, evidence: RunReport) -> RunReport:
+    """Returns the run's report. A property that gave no evidence leaves its contracts in doubt."""
     report = run.heading.model_copy(deep=True)
     unfinished = "the run was interrupted" if report.interrupted else "its worker died or stopped"
     for contract_id in (*run.contracts, *run.switched_off):
@@ -71,7 +65,7 @@ def gather(run: Run, evidence: RunReport) -> RunReport:
         if contract_id in run.switched_off:
             result.skips.append(run.switched_off[contract_id])
         elif not run.properties and (report.interrupted or report.errors):
-            result.doubts.append("the run ended before it began; see the errors")
+            result.doubts.append("the run could not begin; see the errors")
         for each in run.properties:
             if contract_id in each.contracts and not each.selected:
                 result.properties_left.append(each.name)
@@ -91,16 +85,15 @@ def publish(run: Run, report: RunReport, folder: Path, baseline: Baseline | None
     """Writes the replay files and the reports, and returns the redacted report."""
     if baseline:
         baseline.apply(report)
-    for result in report.contracts.values():
-        for violation in result.violations:
-            violation.reproduce = run.command
+    for violation in report.violations:
+        violation.reproduce = run.command
     write_replays(report, folder, run.command)
     return write_reports(report, folder)
 
 
 def write_replays(report: RunReport, folder: Path, options: str) -> None:
     """Writes one file for each violation, with all its places, and points `reproduce` at it."""
-    for violation in (each for result in report.contracts.values() for each in result.violations):
+    for violation in report.violations:
         if violation.scenario is not None:
             path = Replay.of(violation, report.stack.kind).save_in(folder / "replays")
             command = f"mirofish-contracts replay {shlex.quote(str(path))} {options}"

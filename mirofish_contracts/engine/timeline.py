@@ -8,10 +8,11 @@ from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import Event
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps import Start, Stop
+from mirofish_contracts.core.text import count
 from mirofish_contracts.pipeline import routes
 
-_MOST_EVENTS = 80
-_CLAIMS = {
+_MAX_EVENTS = 80
+_STATUS_FIELDS = {
     routes.BUILD_TASK: ("build task", "status"),
     routes.PREPARE_TASK: ("prepare task", "status"),
     routes.REPORT_TASK: ("report task", "status"),
@@ -23,26 +24,26 @@ _CLAIMS = {
 
 
 def timeline(history: History, only: Scenario | None = None) -> list[Event]:
-    """`only` narrows it to the steps of a shorter scenario."""
+    """Returns the last events, with like calls joined. `only` keeps just a scenario's steps."""
     acts = [act for act in history.acts if only is None or act.step in only.steps]
-    events = [*map(_user_event, acts), *_claims(acts)]
+    events = [*map(_user_event, acts), *_status_changes(acts)]
     if only is None:
         for change in history.census:
-            text = f"{change.runners} runner{'' if change.runners == 1 else 's'} alive"
+            text = f"{count(change.runners, 'runner')} alive"
             events.append(Event(at=change.at, lane="process", text=text))
         events += _calls(history)
     joined: list[Event] = []
     for event in sorted(events, key=lambda each: each.at):
         event.at = round(event.at, 2)
         last = joined[-1] if joined else None
-        if last and event.lane == "provider" and _alike(last, event):
+        if last and event.lane == "provider" and _is_same_kind(last, event):
             last.count, last.until = last.count + 1, event.at
         else:
             joined.append(event)
-    return joined[-_MOST_EVENTS:]
+    return joined[-_MAX_EVENTS:]
 
 
-def _alike(one: Event, other: Event) -> bool:
+def _is_same_kind(one: Event, other: Event) -> bool:
     return (one.lane, one.text, one.after_stop) == (other.lane, other.text, other.after_stop)
 
 
@@ -51,13 +52,13 @@ def _user_event(act: Act) -> Event:
     return Event(at=act.began, lane="user", text=redact(f"{act.step}{outcome}")[:300])
 
 
-def _claims(acts: list[Act]) -> Iterator[Event]:
-    said: dict[str, object] = {}
+def _status_changes(acts: list[Act]) -> Iterator[Event]:
+    last_status: dict[str, object] = {}
     for exchange in sorted((e for act in acts for e in act.exchanges), key=lambda e: e.ended):
-        subject, field = _CLAIMS.get(exchange.route, ("", ""))
+        subject, field = _STATUS_FIELDS.get(exchange.route, ("", ""))
         status = exchange.data.get(field)
-        if status and said.get(subject) != status:
-            said[subject] = status
+        if status and last_status.get(subject) != status:
+            last_status[subject] = status
             yield Event(at=exchange.ended, lane="status", text=shorten(f"{subject}: {status}", 100))
 
 

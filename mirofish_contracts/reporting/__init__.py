@@ -1,43 +1,12 @@
-"""Turns a `RunReport` into the files that people and CI systems read."""
+"""The gate's rule, baselines, the report folder, and the writers of each report format."""
 
-import json
-from collections.abc import Callable
-from pathlib import Path
-
-from mirofish_contracts.core.contract import help_for
-from mirofish_contracts.core.files import replacing
-from mirofish_contracts.core.results import RunReport
-from mirofish_contracts.reporting import html, junit, markdown, sarif, summary
-from mirofish_contracts.reporting.priorities import grouped
-from mirofish_contracts.reporting.redaction import redact_report
-
-__all__ = ["write_reports"]
+from typing import Any
 
 
-def write_reports(
-    report: RunReport, folder: Path, make_room: Callable[[], None] = lambda: None
-) -> RunReport:
-    """Writes every format into a claimed folder, and returns the redacted copy that they show.
+def __getattr__(name: str) -> Any:
+    # Only pytest_plugin/failed_start.py still imports this from here.
+    if name != "write_reports":
+        raise AttributeError(name)
+    from mirofish_contracts.reporting.writers import write_reports
 
-    `make_room` is called just before the files are replaced.
-    """
-    report = redact_report(report)
-    for result in report.contracts.values():
-        for violation in result.violations:
-            violation.promised = violation.promised or result.promise
-            violation.boundary = violation.boundary or result.boundary
-            help = help_for(violation.id)
-            violation.harm, violation.fix = violation.harm or help.harm, violation.fix or help.fix
-            violation.bug_report = markdown.bug_report(report, violation)
-    report.groups = grouped(summary.violations(report, new=True))
-    texts = {
-        "report.json": f"{json.dumps(report.model_dump(), ensure_ascii=False, indent=1)}\n",
-        "junit.xml": junit.render(report),
-        "report.md": markdown.render(report),
-        "report.html": html.render(report),
-        "report.sarif": sarif.sarif(report),
-        "annotations.txt": sarif.annotations(report),
-    }
-    with replacing({folder / name: text for name, text in texts.items()}):
-        make_room()
-    return report
+    return write_reports

@@ -1,4 +1,4 @@
-"""The geometry of the page's plots and timelines. The templates draw it."""
+"""Computes the geometry of the page's plots and timelines. The templates draw them."""
 
 import math
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Axis:
     logarithmic: bool = False
 
     def at(self, value: float) -> float:
-        """Where the value is drawn. One that is off the scale is drawn at its end."""
+        """Returns where a value is drawn. One that is off the scale is drawn at its end."""
         low, high = self.ticks[0], self.ticks[-1]
         value = min(max(value, low), high)
         if self.logarithmic:
@@ -61,7 +61,7 @@ class Chart:
 
 
 def horizon_chart(rows: Rows) -> Chart | None:
-    """The hours that the model answered against the rounds that the stack committed to."""
+    """Plots the rounds that the stack started against the hours that the model answered."""
     plotted = [
         (row, hours, rounds)
         for row in rows.values()
@@ -70,30 +70,29 @@ def horizon_chart(rows: Rows) -> Chart | None:
     ]
     if not plotted:
         return None
-    # Legal rounds depend on the length of a round, so the band is for the commonest length.
+    # The allowed rounds depend on the length of a round, so the band is for the commonest length.
     lengths = [each for row, _, _ in plotted if (each := number(row.get("minutes_per_round")))]
     minutes = max((each for each in lengths if each > 0), key=lengths.count, default=60)
-    low, high = next(filter(None, (_legal_hours(row) for row, _, _ in plotted)), (0, 0))
+    low, high = next(filter(None, (_allowed_hours(row) for row, _, _ in plotted)), (0, 0))
     band = (high * 60 / minutes, low * 60 / minutes)
+    _, all_hours, all_rounds = zip(*plotted, strict=True)
     chart = Chart(
-        _log_axis(
-            "hours that the model answered", max(high, *(each[1] for each in plotted)), LEFT, RIGHT
-        ),
-        _log_axis("rounds committed", max(band[0], *(each[2] for each in plotted)), BOTTOM, TOP),
+        _log_axis("hours that the model answered", max(high, *all_hours), LEFT, RIGHT),
+        _log_axis("rounds started", max(band[0], *all_rounds), BOTTOM, TOP),
     )
     if high:
         chart.band = (chart.y.at(band[0]), chart.y.at(band[1]))
-        chart.label = f"legal: {short(low)}–{short(high)} h at {short(minutes)} min"
+        chart.label = f"allowed: {short(low)}–{short(high)} h at {short(minutes)} min"
     for row, hours, rounds in plotted:
-        legal, committed = _legal_hours(row), number(row.get("hours_committed"))
-        outside = legal and committed is not None and not legal[0] <= committed <= legal[1]
+        allowed, committed = _allowed_hours(row), number(row.get("hours_committed"))
+        outside = allowed and committed is not None and not allowed[0] <= committed <= allowed[1]
         title = f"{row.get('phrase') or 'no horizon'}: {short(hours)} hours, {short(rounds)} rounds"
         chart.dots.append(chart.mark([(hours, rounds)], "bad" if outside else "good", title))
     return chart
 
 
 def growth_chart(rows: Rows) -> Chart | None:
-    """The size of each agent's request, turn by turn, against the model's window."""
+    """Plots the size of each agent's request, turn by turn, against the model's window."""
     series = [
         (row, sizes)
         for row in rows.values()
@@ -110,18 +109,16 @@ def growth_chart(rows: Rows) -> Chart | None:
         agent = str(row.get("agent") or "")
         drawn.append((points[:natural], "measured", agent))
         if natural < len(points):
-            drawn.append((points[natural - 1 :], "hastened", agent))
+            drawn.append((points[natural - 1 :], "accelerated", agent))
         turn, size = points[natural - 1]
         slope = number(row.get("tokens_per_turn")) or 0
         if number(row.get("projected_round")) and slope > 0 and size < window:
             last = min(turn + (window - size) / slope, _LARGEST_PLOTTED)
             drawn.append(([(turn, size), (last, size + (last - turn) * slope)], "projected", agent))
-    every = [point for points, _, _ in drawn for point in points]
+    turns, tokens = zip(*(point for points, _, _ in drawn for point in points), strict=True)
     chart = Chart(
-        _linear_axis("the agent's turn", max(x for x, _ in every), LEFT, RIGHT),
-        _linear_axis(
-            "tokens in its request", max(window * 1.1, *(y for _, y in every)), BOTTOM, TOP
-        ),
+        _linear_axis("the agent's turn", max(turns), LEFT, RIGHT),
+        _linear_axis("tokens in its request", max(window * 1.1, *tokens), BOTTOM, TOP),
     )
     chart.lines = [chart.mark(*each) for each in reversed(drawn)]
     if window:
@@ -131,7 +128,7 @@ def growth_chart(rows: Rows) -> Chart | None:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Positions are percentages of the width."""
+    """Each lane's events with their left edge and width, as percentages of the whole width."""
 
     lanes: dict[str, list[tuple[Event, float, float]]]
     seconds: float
@@ -141,22 +138,21 @@ class Timeline:
 
 def timeline(events: list[Event]) -> Timeline:
     seconds = max(0.1, *(max(each.at, each.until or 0) for each in events))
+
+    def percent(duration: float) -> float:
+        return round(100 * max(0, duration) / seconds, 2)
+
     lanes: dict[str, list[tuple[Event, float, float]]] = {}
-    for lane, title in LANES.items():
-        for each in events:
-            if each.lane == lane:
-                left, right = (
-                    100 * max(0, at) / seconds for at in (each.at, each.until or each.at)
-                )
-                lanes.setdefault(title, []).append(
-                    (each, round(left, 2), round(max(0, right - left), 2))
-                )
+    for each in sorted(events, key=lambda each: [*LANES].index(each.lane)):
+        width = percent((each.until or each.at) - max(0, each.at))
+        lanes.setdefault(LANES[each.lane], []).append((each, percent(each.at), width))
     late = [each for each in events if each.after_stop and each.lane == "provider"]
-    late_from = round(100 * min(each.at for each in late) / seconds, 2) if late else None
+    late_from = percent(min(each.at for each in late)) if late else None
     return Timeline(lanes, seconds, sum(each.count for each in late), late_from)
 
 
 def short(value: float) -> str:
+    """Formats a number in few characters, such as 164k."""
     if abs(value) >= 1e9:
         return f"{value:.2g}"
     if abs(value) >= 1e6:
@@ -164,7 +160,7 @@ def short(value: float) -> str:
     return f"{value / 1e3:.3g}k" if abs(value) >= 1e4 else f"{value:,.6g}"
 
 
-def _legal_hours(row: Mapping[str, Any]) -> Point | None:
+def _allowed_hours(row: Mapping[str, Any]) -> Point | None:
     low, high = number(row.get("lowest_hours")), number(row.get("highest_hours"))
     return (low, high) if low and high else None
 

@@ -1,7 +1,7 @@
 """The folder that a command writes its reports to.
 
 A command replaces only files that the suite wrote, and only one command at a time. It first renames
-the earlier results to `*.previous`, so that they cannot pass for its own, and removes those only
+the earlier results to `*.previous`, so that nobody takes them for new ones, and removes them only
 once it has results itself.
 """
 
@@ -9,30 +9,22 @@ import contextlib
 import fcntl
 import os
 import re
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
 from mirofish_contracts.core.errors import InputError
-from mirofish_contracts.core.files import require_writable
+from mirofish_contracts.core.files import write_atomically
 from mirofish_contracts.core.results import RunReport
-from mirofish_contracts.reporting import write_reports
-from mirofish_contracts.reporting.ownership import (
-    COVERAGE_FILE,
-    HISTORIES,
-    JOURNAL_SUFFIX,
-    PREVIOUS,
-    REPORT_FILE,
-    REPORT_FILES,
-    RUN_FILE,
-    head_of,
-    is_ours,
-)
+from mirofish_contracts.reporting import ownership
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE, HISTORIES, PREVIOUS, is_ours
+from mirofish_contracts.reporting.writers import write_reports
 
 Purpose = Literal["gate", "judge", "inspect", "estimate"]
 
 _SUBFOLDERS: tuple[Purpose, ...] = ("judge", "inspect", "estimate")
-_REMEDY = "Name another folder with --report-dir, or with report_dir in the settings."
+_ADVICE = "Name another folder with --report-dir, or with report_dir in the settings."
 # What MiroFish keeps in its uploads folder. It takes any file there for one of its own.
 _STACK_DATA = {"projects": "project.json", "simulations": "state.json", "reports": "meta.json"}
 
@@ -41,30 +33,28 @@ class ReportFolder:
     def __init__(self, path: Path, *, also: Iterable[str] = ()) -> None:
         """`also` names the files that the command writes beside the usual reports."""
         self.path = path
-        self._names = (*REPORT_FILES, *also)
+        self._names = (*ownership.REPORT_FILES, *also)
 
     @contextlib.contextmanager
     def claimed(self, *, checkout: str | None = None) -> Iterator["ReportFolder"]:
-        """Holds the folder for one command, which finds out now if it cannot write there."""
+        """Locks the folder, and checks before a long run that the command can write there."""
         with self.locked(checkout=checkout):
             self.refuse_foreign_files()
-            try:
-                require_writable(self.path)
-            except InputError:
-                with contextlib.suppress(OSError):
-                    self.set_aside_reports()
-                raise
+            probe = self.path / f".{uuid.uuid4().hex}"
+            with self._set_aside_on_error():
+                write_atomically(probe, "")
+            probe.unlink()
             yield self
 
     @contextlib.contextmanager
     def locked(self, *, checkout: str | None = None) -> Iterator[None]:
-        """Keeps other commands out. The lock goes with the process, however that ends."""
+        """Keeps other commands out. The lock is released when the process ends, in any way."""
         self._refuse_stack_folders(checkout)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_RDONLY)
         except OSError as error:
-            raise InputError(f"Cannot write {self.path}: {error.strerror}. {_REMEDY}") from None
+            raise InputError(f"Cannot write {self.path}: {error.strerror}. {_ADVICE}") from None
         try:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,7 +76,7 @@ class ReportFolder:
             names = ", ".join(str(each.relative_to(self.path)) for each in foreign[:5])
             raise InputError(
                 f"{self.path} holds {names}, which the suite did not write and would replace. "
-                + _REMEDY
+                + _ADVICE
             )
 
     def is_shared(self) -> bool:
@@ -96,18 +86,27 @@ class ReportFolder:
         return any(each.name not in own_folders and not is_ours(each) for each in entries)
 
     def purpose(self) -> Purpose | None:
-        """What the report in it was made for."""
-        if not is_ours(report := self.path / REPORT_FILE):
+        """Returns which kind of command wrote the report in it, if there is one."""
+        if not is_ours(report := self.path / ownership.REPORT_FILE):
             return None
-        if '"rejudged": true' in (head_of(self.path / HISTORIES / RUN_FILE) or ""):
+        run_file = self.path / HISTORIES / ownership.RUN_FILE
+        if '"rejudged": true' in (ownership.head_of(run_file) or ""):
             return "judge"
-        text = head_of(report) or ""
+        text = ownership.head_of(report) or ""
         named = (each for each in _SUBFOLDERS if re.search(rf'"profile":\s*"{each}"', text))
         return next(named, "gate")
 
-    def set_aside_reports(self, *, keep: Iterable[str] = ()) -> None:
-        """Renames our reports. If some are set aside already, these have no results, and go."""
-        files = [self.path / name for name in {*self._names, COVERAGE_FILE} - {*keep}]
+    def set_aside_results(self, *, in_place: bool = False) -> None:
+        """Sets reports and histories aside. `in_place` keeps the histories and the coverage."""
+        self.set_aside_reports(keep_coverage=in_place)
+        if not in_place:
+            self.set_aside_histories()
+
+    def set_aside_reports(self, *, keep_coverage: bool = False) -> None:
+        """Renames our reports. If an older one is set aside, the newer has no results and goes."""
+        names = self._names if keep_coverage else {*self._names, COVERAGE_FILE}
+        files = [self.path / name for name in names]
+        # All are recognised first, since a coverage file may be recognised by its report.
         for file in [each for each in files if is_ours(each)]:
             previous = file.with_name(file.name + PREVIOUS)
             if os.path.lexists(previous):
@@ -117,11 +116,8 @@ class ReportFolder:
 
     def post_notice(self, notice: RunReport) -> None:
         """Sets the reports aside, and writes one with no results in their place."""
-        try:
-            write_reports(notice, self.path, make_room=self.set_aside_reports)
-        except InputError:
-            self.set_aside_reports()
-            raise
+        with self._set_aside_on_error():
+            write_reports(notice, self.path, before_replacing=self.set_aside_reports)
 
     def set_aside_histories(self) -> None:
         has_previous = any(map(is_ours, self._histories(PREVIOUS)))
@@ -143,9 +139,19 @@ class ReportFolder:
         with contextlib.suppress(OSError):
             (self.path / (HISTORIES + PREVIOUS)).rmdir()
 
+    @contextlib.contextmanager
+    def _set_aside_on_error(self) -> Iterator[None]:
+        """Leaves no earlier report that looks current, if a write fails."""
+        try:
+            yield
+        except InputError:
+            with contextlib.suppress(OSError):
+                self.set_aside_reports()
+            raise
+
     def _histories(self, ending: str = "") -> list[Path]:
         folder = self.path / (HISTORIES + ending)
-        return [*folder.glob(f"*{JOURNAL_SUFFIX}"), folder / RUN_FILE]
+        return [*folder.glob(f"*{ownership.JOURNAL_SUFFIX}"), folder / ownership.RUN_FILE]
 
     def _refuse_stack_folders(self, checkout: str | None) -> None:
         path = Path(os.path.realpath(self.path))
@@ -153,11 +159,11 @@ class ReportFolder:
             raise InputError("--report-dir is the checkout itself. Name a folder for the reports.")
         for folder in (path, *path.parents):
             if folder.name in _STACK_DATA and _holds_stack_data(folder.parent):
-                raise InputError(f"{self.path} is among the stack's own data. {_REMEDY}")
+                raise InputError(f"{self.path} is inside the stack's own data. {_ADVICE}")
 
 
 def default_folder(report_dir: Path, purpose: Purpose) -> Path:
-    """Where a command writes without --report-dir.
+    """Returns where a command writes without --report-dir.
 
     A gate's report and an estimate cost minutes or money, so other commands use a subfolder.
     """

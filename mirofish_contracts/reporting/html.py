@@ -1,4 +1,4 @@
-"""A report as one HTML page, with no script and nothing to fetch."""
+"""Writes a report as one HTML page, with no script and nothing to fetch."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mirofish_contracts.core.results import RunReport, Verdict
 from mirofish_contracts.core.text import count, printable
 from mirofish_contracts.reporting import charts, summary
-from mirofish_contracts.reporting.priorities import address
+from mirofish_contracts.reporting.priorities import HARMS
 
 PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
-_AROUND = ("model", "api", "browser", "user")
+_OTHER_COMPONENTS = ("model", "api", "browser", "user")
 
 
 @dataclass
@@ -26,6 +26,19 @@ class Boundary:
 
 
 def render(report: RunReport) -> str:
+    violations = summary.violations(report)
+    return page(
+        "report.html",
+        report,
+        violations=violations,
+        anchors={each.id: f"v{index}" for index, each in enumerate(violations, start=1)},
+        pipeline=PIPELINE,
+        components=_components(report),
+    )
+
+
+def page(template: str, report: RunReport, **values: object) -> str:
+    """Fills in one of the templates, and escapes every value."""
     environment = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0]),
         autoescape=True,
@@ -33,36 +46,21 @@ def render(report: RunReport) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "counted": count,
-        "cell": summary.shown,
-        "label": summary.label,
-        "columns": summary.columns,
-    }
+    environment.filters["counted"] = count
     environment.tests["png"] = lambda text: re.fullmatch(r"iVBOR[A-Za-z0-9+/]+=*", text or "")
-    violations = [*summary.violations(report, new=True), *summary.violations(report, new=False)]
-    page = environment.get_template("report.html").render(
-        report=report,
-        outline=summary,
-        charts=charts,
-        address=address,
-        violations=violations,
-        anchors={each.id: f"v{index}" for index, each in enumerate(violations, start=1)},
-        pipeline=PIPELINE,
-        stages=_stages(report),
-    )
-    return printable(page)
+    shared = {"report": report, "outline": summary, "charts": charts, "harms": HARMS}
+    return printable(environment.get_template(template).render(shared | values))
 
 
-def _stages(report: RunReport) -> dict[str, list[Boundary]]:
-    """Each stage, with the boundaries that lead into it."""
-    stages: dict[str, dict[str, Boundary]] = {name: {} for name in (*PIPELINE, *_AROUND)}
+def _components(report: RunReport) -> dict[str, list[Boundary]]:
+    """Returns each component of the stack, with the boundaries that lead into it."""
+    found: dict[str, dict[str, Boundary]] = {name: {} for name in (*PIPELINE, *_OTHER_COMPONENTS)}
 
     def boundary(text: str) -> Boundary:
         source, arrow, target = (part.strip() for part in text.partition("->"))
         if not arrow:
             return Boundary(source)
-        return stages.setdefault(target, {}).setdefault(source, Boundary(source))
+        return found.setdefault(target, {}).setdefault(source, Boundary(source))
 
     for result in report.contracts.values():
         # A violation may lie at another boundary than its contract's own.
@@ -74,6 +72,6 @@ def _stages(report: RunReport) -> dict[str, list[Boundary]]:
             broken.violation_ids.append(violation.id)
     return {
         name: sorted(into.values(), key=lambda each: summary.WORST_FIRST.index(each.verdict))
-        for name, into in stages.items()
+        for name, into in found.items()
         if into or name in PIPELINE
     }

@@ -1,4 +1,4 @@
-"""A report as JUnit XML: a test case for each contract, failed only by what fails the run."""
+"""Writes a report as JUnit XML, with a test case for each contract."""
 
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -15,26 +15,23 @@ def render(report: RunReport) -> str:
     root = Element("testsuites", name=NAME)
     suite = SubElement(root, "testsuite", name=NAME)
     properties = SubElement(suite, "properties")
-    about = {
-        "stack": summary.stack_name(report.stack),
-        "seed": str(report.seed),
-        "profile": report.profile,
-    }
-    for name, value in about.items():
+    stack = summary.stack_name(report.stack)
+    for name, value in (("stack", stack), ("seed", str(report.seed)), ("profile", report.profile)):
         SubElement(properties, "property", name=name, value=line(value))
     for name, result in report.contracts.items():
         family = name.partition(".")[0]
         _fill(SubElement(suite, "testcase", classname=line(family), name=line(name)), result)
     gate = report.gate or Gate(baseline="")
-    if failures := [*gate.lost_ground, *gate.widened, *report.failed_tests]:
-        case = SubElement(suite, "testcase", classname=NAME, name="gate")
-        SubElement(case, "failure", message=line(failures[0])).text = printable("\n".join(failures))
-    problems = report.errors + gate.lost_checks + ["The run was interrupted."] * report.interrupted
-    if not problems and not report.judged:
-        problems = ["No contract reached a verdict."]
-    if problems:
-        case = SubElement(suite, "testcase", classname=NAME, name="run")
-        SubElement(case, "error", message=line(problems[0])).text = printable("\n".join(problems))
+    failures = [*gate.lost_ground, *gate.widened, *report.failed_tests]
+    errors = [*report.errors, *gate.lost_checks]
+    if report.interrupted:
+        errors.append("The run was interrupted.")
+    if not errors and not report.judged:
+        errors.append("No contract reached a verdict.")
+    for name, tag, texts in (("gate", "failure", failures), ("run", "error", errors)):
+        if texts:
+            case = SubElement(suite, "testcase", classname=NAME, name=name)
+            SubElement(case, tag, message=line(texts[0])).text = printable("\n".join(texts))
     for element in (root, suite):
         for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(total, str(len(suite.findall(f".//{tag}"))))
@@ -45,7 +42,8 @@ def render(report: RunReport) -> str:
 
 
 def _fill(case: Element, result: ContractResult) -> None:
-    new = [each for each in result.violations if summary.is_new(each)]
+    """Fails the case only for what fails the run. A known violation is a skip."""
+    new = [each for each in result.violations if each.is_new]
     if new:
         message = line("; ".join(f"{each.id}: {each.message}" for each in new))
         SubElement(case, "failure", message=message, type="violated").text = _details(new)

@@ -1,8 +1,8 @@
-"""A report as Markdown, for a job summary or a pull request."""
+"""Writes a report as Markdown, for a job summary or a pull request."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from mirofish_contracts.core.results import RunReport, Violation
+from mirofish_contracts.core.results import RunReport, Verdict, Violation
 from mirofish_contracts.core.text import cell, code, count
 from mirofish_contracts.reporting import summary
 
@@ -14,96 +14,62 @@ _MARKS = {"held": "✅", "violated": "❌", "inconclusive": "❔", "skipped": "�
 
 
 def render(report: RunReport) -> str:
-    promises = [
-        (each.title, f"{_MARKS[each.verdict]} {each.verdict}", each.tally)
-        for each in summary.promises(report)
-    ]
+    promises = [(each.title, _mark(each.verdict), each.tally) for each in summary.promises(report)]
     verdicts = [
-        (
-            cell(name),
-            f"{_MARKS[each.verdict]} {each.verdict}",
-            str(each.examples),
-            str(len(each.violations)),
-        )
+        (cell(name), _mark(each.verdict), str(each.examples), str(len(each.violations)))
         for name, each in report.contracts.items()
     ]
+    lines = _findings(report, known="Known") + _sections(summary.coverage(report))
+    lines += _table(("Promise", "Verdict", "Contracts"), promises)
+    lines += [*_sections(summary.remarks(report)), "", "### Contracts"]
+    lines += _table(("Contract", "Verdict", "Examples", "Violations"), verdicts)
     runs = report.tables.get(summary.RUNS_TABLE, {})
     columns = summary.columns(runs)
-    return _join(
-        [
-            *_heading(report),
-            *_findings(report, known="Known"),
-            *_sections(summary.coverage(report)),
-            *_table(("Promise", "Verdict", "Contracts"), promises),
-            *_sections(summary.remarks(report)),
-            "",
-            "### Contracts",
-            *_table(("Contract", "Verdict", "Examples", "Violations"), verdicts),
-            *_table(
-                ("Run", *(cell(summary.label(each)) for each in columns)),
-                [
-                    (cell(name), *(cell(summary.shown(cells.get(each))) for each in columns))
-                    for name, cells in runs.items()
-                ],
-            ),
-        ],
-        LONGEST_SUMMARY,
-    )
+    rows = [
+        (cell(name), *(cell(summary.shown(cells.get(each))) for each in columns))
+        for name, cells in runs.items()
+    ]
+    lines += _table(("Run", *(cell(summary.label(each)) for each in columns)), rows)
+    return _join(lines, LONGEST_SUMMARY)
 
 
 def render_comparison(report: RunReport, caveats: list[str]) -> str:
-    notes = summary.remarks(report)
-    notes = {title: notes[title] for title in ("Errors", "Could not tell") if title in notes}
-    lines = [
-        *_heading(report),
-        *_findings(report, known="Unchanged"),
-        *_sections(notes | {"Take care": caveats}),
-    ]
+    lines = _findings(report, known="Unchanged") + _sections(summary.problems(report, caveats))
     return _join(lines, LONGEST_COMMENT)
 
 
 def bug_report(report: RunReport, violation: Violation) -> str:
-    """Text to paste into an issue."""
-    stack = report.stack
-    commit = f", commit {code(stack.commit)}" if stack.commit else ""
-    lines = [
-        f"### Broken contract {code(violation.id)}",
-        "",
-        f"**Stack:** {code(stack.name)}{commit}{', with local changes' * stack.modified}",
-    ]
-    if stack.defects:
-        lines[-1] += f", with the defect {code(', '.join(stack.defects))}"
+    """Returns text to paste into an issue."""
+    stack = f"**Stack:** {code(summary.stack_name(report.stack))}"
+    lines = [f"### Broken contract {code(violation.id)}", "", stack]
     if violation.steps:
         steps = (f"{number}. {code(step)}" for number, step in enumerate(violation.steps, start=1))
         lines += ["", "**Steps:**", "", *steps]
     renamed = {"promised": "expected", "happened": "seen"}
     for label, value in summary.facts(violation):
         lines += ["", _fact(renamed.get(label, label), value)]
-    return "\n".join(
-        [*lines, "", f"Found by mirofish-contracts ({code(summary.run_details(report))}).\n"]
-    )
+    lines += ["", f"Found by mirofish-contracts ({code(summary.run_details(report))}).\n"]
+    return "\n".join(lines)
 
 
-def _heading(report: RunReport) -> list[str]:
-    mark = _MARKS[("held", "violated", "inconclusive")[report.exit_status()]]
-    against = f", against {code(report.gate.baseline)}" if report.gate else ""
-    return [
-        f"## {mark} MiroFish contracts: {summary.headline(report)}",
-        "",
-        f"{code(summary.stack_name(report.stack))}{against} ({code(summary.run_details(report))})",
-        *_sections(summary.alarms(report)),
-    ]
+def _mark(verdict: Verdict) -> str:
+    return f"{_MARKS[verdict]} {verdict}"
 
 
 def _findings(report: RunReport, *, known: str) -> list[str]:
-    lines = _sections(summary.fix_first(report))
-    if new := summary.violations(report, new=True):
+    mark = _MARKS[("held", "violated", "inconclusive")[report.exit_status()]]
+    against = f", against {code(report.gate.baseline)}" if report.gate else ""
+    lines = [
+        f"## {mark} MiroFish contracts: {summary.headline(report)}",
+        "",
+        f"{code(summary.stack_name(report.stack))}{against} ({code(summary.run_details(report))})",
+        *_sections(summary.alarms(report) | summary.fix_first(report)),
+    ]
+    if summary.violations(report, new=True):
         lines += ["", "### New violations" if report.gate else "### Violations"]
-    for number, violation in enumerate(new):
+    for violation, evidence in summary.new_with_evidence(report):
         lines += ["", f"#### {code(violation.id)}", ""]
-        shown = summary.evidence(violation) if number < summary.FIRST_FEW else []
-        rows = (*summary.facts(violation), *shown)
-        lines += [f"- {_fact(label, value)}" for label, value in rows]
+        lines += [f"- {_fact(*each)}" for each in (*summary.facts(violation), *evidence)]
     lines += _sections(summary.changes(report))
     if old := summary.violations(report, new=False):
         lines += ["", f"<details><summary>{known}: {count(len(old), 'violation')}</summary>", ""]
@@ -117,11 +83,10 @@ def _fact(label: str, value: str) -> str:
     return f"**{label.capitalize()}:** {shown}"
 
 
-def _sections(items: Mapping[str, list[str]]) -> list[str]:
+def _sections(items: summary.Sections) -> list[str]:
     lines = []
     for title, phrases in items.items():
-        if phrases:
-            lines += ["", f"### {title}", "", *(f"- {code(each)}" for each in phrases)]
+        lines += ["", f"### {title}", "", *(f"- {code(each)}" for each in phrases)]
     return lines
 
 
@@ -132,7 +97,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _join(lines: Iterable[str], limit: int) -> str:
-    """Cuts between lines, never inside one, where a code span would be left open."""
+    """Joins whole lines up to the limit. A cut inside one could leave a code span open."""
     kept = []
     for each in lines:
         if (limit := limit - len(each) - 1) < 0:

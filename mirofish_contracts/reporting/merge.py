@@ -6,13 +6,13 @@ from pathlib import Path
 from mirofish_contracts.core.contract import TABLE_FINISHERS
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.results import ContractResult, RunReport
-from mirofish_contracts.reporting.gate import is_bare, places_of
+from mirofish_contracts.core.text import listed
 
 
 def merge(parts: Mapping[Path, RunReport]) -> RunReport:
-    # A run that could not begin has only its error to give, and does not know its stack.
+    # A run that could not begin has only an error, and does not know its stack.
     begun = {path: each for path, each in parts.items() if each.contracts} or parts
-    _refuse_strangers(begun)
+    _require_one_run(begun)
     reports = sorted(begun.values(), key=lambda each: each.shard or (0, 0))
     first = reports[0]
     merged = RunReport(
@@ -26,16 +26,15 @@ def merge(parts: Mapping[Path, RunReport]) -> RunReport:
         results = {name: _as_evidence(result) for name, result in report.contracts.items()}
         merged.absorb(report.model_copy(update={"contracts": results}))
         merged.stack.modified |= report.stack.modified
-    merged.left_out = sorted(
-        {name for each in reports for name in each.left_out} - {*merged.contracts}
-    )
+    left_out = {name for each in reports for name in each.left_out}
+    merged.left_out = sorted(left_out - {*merged.contracts})
     merged.flags = sorted({flag for each in reports for flag in each.flags})
     for finish in TABLE_FINISHERS:
         finish(merged.tables)
     if len(seeds := sorted({each.seed for each in reports})) > 1:
         merged.stack.notes.append(f"The merged runs had the seeds {', '.join(map(str, seeds))}.")
     if missing := _missing_shards(reports):
-        doubt = f"no report came from shard {', '.join(missing)}"
+        doubt = f"no report came from shard {listed(missing, 10)}"
         merged.errors.append(f"The merge is incomplete: {doubt}.")
         for result in merged.contracts.values():
             if result.properties_left:
@@ -44,7 +43,7 @@ def merge(parts: Mapping[Path, RunReport]) -> RunReport:
     return merged
 
 
-def _refuse_strangers(parts: Mapping[Path, RunReport]) -> None:
+def _require_one_run(parts: Mapping[Path, RunReport]) -> None:
     (first_path, first), *others = parts.items()
     for path, report in others:
         if _identity(report) != _identity(first):
@@ -69,19 +68,18 @@ def _identity(report: RunReport) -> str:
 def _missing_shards(reports: list[RunReport]) -> list[str]:
     shards = {report.shard for report in reports if report.shard}
     total = max((total for _, total in shards), default=0)
-    missing = [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]
-    return missing if len(missing) <= 10 else [*missing[:9], f"and {len(missing) - 9} more"]
+    return [f"{index}/{total}" for index in range(1, total + 1) if (index, total) not in shards]
 
 
 def _as_evidence(result: ContractResult) -> ContractResult:
-    """A copy without its gate's marks. Verdicts are derived anew, so a bare one needs evidence."""
+    """Returns a copy without the gate's marks, from which the same verdict can be derived."""
     result = result.model_copy(deep=True)
     for violation in result.violations:
-        violation.places, violation.new_places = places_of(violation), None
-    if not is_bare(result):
+        violation.places, violation.new_places = violation.messages(), None
+    if not result.has_only_a_verdict:
         return result
     if result.verdict == "inconclusive":
-        result.doubts = [result.reason or "one of the merged runs could not tell"]
+        result.doubts = [result.reason or "one of the merged runs was inconclusive"]
     elif result.verdict != "skipped":
         result.properties_run, result.checked = ["unnamed"], [""]
     elif result.reason and not result.skips:

@@ -1,4 +1,4 @@
-"""Tells the suite's own files in a report folder from anyone else's, by their content."""
+"""Recognises the files that the suite wrote in a report folder, by their content."""
 
 import contextlib
 import gzip
@@ -46,10 +46,11 @@ def is_ours(path: Path) -> bool:
     signature = _SIGNATURES.get(JOURNAL_SUFFIX if name.endswith(JOURNAL_SUFFIX) else name, _REPLAY)
     if (text := head_of(path)) is None:
         return False
-    return bool(re.match(signature, text)) or (name == COVERAGE_FILE and _fits_its_report(path))
+    return bool(re.match(signature, text)) or (name == COVERAGE_FILE and _matches_its_report(path))
 
 
 def head_of(path: Path) -> str | None:
+    """Returns the beginning of a file, or None if it cannot be read."""
     with contextlib.suppress(OSError, EOFError, zlib.error):
         if path.is_file():
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
@@ -59,8 +60,8 @@ def head_of(path: Path) -> str | None:
     return None
 
 
-def _fits_its_report(path: Path) -> bool:
-    """Whether a coverage file of an earlier release, with no mark, has its report's figures."""
+def _matches_its_report(path: Path) -> bool:
+    """Whether a coverage file without our mark has the figures of the report beside it."""
     report = path.with_name(path.name.replace(COVERAGE_FILE, REPORT_FILE))
     with contextlib.suppress(InputError, OSError, ElementTree.ParseError):
         if is_ours(report) and (files := load_report(report).coverage):

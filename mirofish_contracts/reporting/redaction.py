@@ -9,25 +9,17 @@ from mirofish_contracts.core.redaction import MASK, redact
 from mirofish_contracts.core.results import RunReport
 
 STAND_INS = (f"{MASK}#key", f"/{MASK}#folder")
-"""For the suite's own key and folder in a history, where a contract must still see which leaked."""
+"""They replace the suite's own key and folder, so that a contract can still see which leaked."""
 # A shorter number that equals a secret is more likely a count.
 _SHORTEST_SECRET_NUMBER = 6
 
-# What identifies a violation must be the same in every run, whatever that run's secrets are.
-_IDENTITY = frozenset(
-    (
-        *("id", "ids", "place", "extents", "new_places", "checked"),
-        *("properties_run", "properties_left"),
-    )
-)
-# `reproduce` is put together from redacted options, and any further change would break it.
-_NOT_PROSE = frozenset(
-    (
-        *("verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"),
-        *("file", "folder", "coverage", "reproduce"),
-    )
-)
-_FREE_FORM = frozenset(("tables", "scenario"))
+# A violation's identity must be the same in every run, whatever that run's secrets are.
+_IDENTITY = {"id", "ids", "place", "extents", "new_places", "checked"}
+_IDENTITY |= {"properties_run", "properties_left"}
+# `reproduce` is built from redacted options, and any further change would break it.
+_NOT_PROSE = {"verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"}
+_NOT_PROSE |= {"file", "folder", "coverage", "reproduce"}
+_FREE_FORM = {"tables", "scenario"}
 
 
 def redact_report(report: RunReport) -> RunReport:
@@ -93,6 +85,6 @@ def _cleaned(value: Any, clean: Callable[[str], str], *, is_body: bool) -> Any:
 
 
 def _number(value: Any) -> Any:
-    """A stack may parse a secret of digits, and echo it as a number."""
+    """Masks a secret of digits that the stack parsed, and echoed as a number."""
     is_long = type(value) is int and 10 ** (_SHORTEST_SECRET_NUMBER - 1) <= value < 10**100
     return MASK if is_long and redact(str(value)) == MASK else value

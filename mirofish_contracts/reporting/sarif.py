@@ -1,4 +1,4 @@
-"""A report for code review: as SARIF 2.1.0, and as GitHub's annotations."""
+"""Writes a report for code review: as SARIF 2.1.0, and as GitHub's annotations."""
 
 import hashlib
 import json
@@ -11,31 +11,26 @@ from mirofish_contracts.core.contract import help_for
 from mirofish_contracts.core.results import Location, RunReport, Violation
 from mirofish_contracts.core.text import line
 from mirofish_contracts.reporting import summary
-from mirofish_contracts.reporting.gate import places_of
 from mirofish_contracts.reporting.priorities import harm_of
+
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 
 
 def sarif(report: RunReport) -> str:
-    """A rule for each violation id, and a result for each of its places."""
-    violations = [*summary.violations(report, new=True), *summary.violations(report, new=False)]
+    """Returns a log with a rule for each violation id, and a result for each of its places."""
+    violations = summary.violations(report)
+    results = [_result(report, each, place) for each in violations for place in each.messages()]
     run = {
         "tool": {"driver": {"name": "mirofish-contracts", "rules": [*map(_rule, violations)]}},
-        # A run that could not tell must not close the alerts that it did not reach.
+        # An inconclusive run must not close the alerts that it did not reach.
         "invocations": [{"executionSuccessful": report.exit_status() != 2}],
-        "results": [
-            _result(report, each, place) for each in violations for place in places_of(each)
-        ],
+        "results": results,
     }
-    document = {
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [run],
-    }
-    return f"{json.dumps(document, indent=1)}\n"
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
 def annotations(report: RunReport) -> str:
-    """Workflow commands for what fails the run, and for changed lines that never ran."""
+    """Returns workflow commands for what fails the run, and for changed lines that never ran."""
     commands = []
     for violation in summary.violations(report, new=True):
         first = next(iter(violation.locations), None)
@@ -71,13 +66,15 @@ def _rule(violation: Violation) -> dict[str, Any]:
 def _result(report: RunReport, violation: Violation, place: str) -> dict[str, Any]:
     example = violation.examples().get(place)
     located = [_location(report, each) for each in (example.locations if example else ())]
-    first, *others = located or [_whole_checkout(report)]
+    # GitHub refuses a file in which a result has no location.
+    checkout = {"uri": quote(report.stack.folder or ".", errors="replace")}
+    first, *others = located or [{"physicalLocation": {"artifactLocation": checkout}}]
     is_new = violation.new_places is None or place in violation.new_places
     identity = hashlib.sha256(ascii([violation.id, place]).encode()).hexdigest()[:32]
     result = {
         "ruleId": violation.id,
         "level": "error" if is_new else "note",
-        "message": _message(f"{places_of(violation)[place]}. {violation.fix}"),
+        "message": _message(f"{violation.messages()[place]}. {violation.fix}"),
         "locations": [first],
         "relatedLocations": [each | {"id": number} for number, each in enumerate(others, 1)],
         # GitHub reads only the second. Neither changes when the code moves.
@@ -93,17 +90,11 @@ def _location(report: RunReport, location: Location) -> dict[str, Any]:
     return {"physicalLocation": where, "message": _message(location.why or "here")}
 
 
-def _whole_checkout(report: RunReport) -> dict[str, Any]:
-    """GitHub refuses a file in which a result has no location."""
-    folder = quote(report.stack.folder or ".", errors="replace")
-    return {"physicalLocation": {"artifactLocation": {"uri": folder}}}
-
-
 def _path(report: RunReport, file: str) -> str:
     return posixpath.join(report.stack.folder, file)
 
 
 def _message(text: str) -> dict[str, str]:
-    """SARIF reads brackets as links, and braces as placeholders."""
+    """Escapes brackets, which SARIF reads as links, and braces, which it reads as placeholders."""
     plain = re.sub(r"[][\\]", r"\\\g<0>", line(text.strip()))
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", plain)}

@@ -12,11 +12,8 @@ def report_schema() -> dict[str, Any]:
     schema["required"] = ["format", "stack", "seed", "contracts"]
     schema["$defs"]["ContractResult"]["required"] = ["verdict", "examples", "violations"]
     schema["properties"]["format"] = {"const": FORMAT}
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **schema,
-        "title": "mirofish-contracts report",
-    }
+    schema["title"] = "mirofish-contracts report"
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 if __name__ == "__main__":
