@@ -25,7 +25,7 @@ from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.services.oasis import fork_server
 from mirofish_contracts.stack.tracing import Tracing
 from mirofish_contracts.stack.workspace import Workspace
-from mirofish_contracts.stores.neo4j.server import Database
+from mirofish_contracts.stores.base import StoreServers
 
 _THREADS = 6
 _EXIT_STATUSES: dict[Status, int] = {"still failing": 1, "could not tell": 2, "fixed": 0}
@@ -50,11 +50,11 @@ def run(args: argparse.Namespace) -> int:
     if settings.stack_url:
         prove_running_stack(settings)
     with fork_server(settings) as server, contextlib.closing(Workspace()) as workspace:
-        database = Database(workspace, settings.timing.start)
+        stores = StoreServers(workspace, settings.timing.start)
 
         def replay_all() -> int:
             # Tracing keeps concurrent requests in step, as in the run that found the race.
-            executor = Executor(settings, fork_server=server, database=database, tracing=Tracing())
+            executor = Executor(settings, fork_server=server, database=stores, tracing=Tracing())
             with contextlib.closing(executor):
                 return _replay_all(replays, executor, shows_steps=args.watch or sys.stderr.isatty())
 

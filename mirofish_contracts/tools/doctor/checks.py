@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
 
+from mirofish_contracts import stores
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.waiting import until
@@ -13,11 +13,10 @@ from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
-from mirofish_contracts.stack.needs import needs_of
 from mirofish_contracts.stack.services import tokenizer
 from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.workspace import Workspace
-from mirofish_contracts.stores.neo4j import server
+from mirofish_contracts.stores.base import StoreServers
 from mirofish_contracts.tools.doctor import suggestions
 
 
@@ -57,25 +56,18 @@ def check_stack(settings: Settings) -> Iterator[Check]:
 
 
 def _installation(checkout: Checkout, settings: Settings, workspace: Workspace) -> Iterator[Check]:
-    needs = needs_of(checkout, "")
-    if needs.oasis:
+    source = Source(checkout)
+    if source.imports("oasis"):
         yield _runner_imports(checkout, settings, workspace)
         found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
         for path in found.values():
             yield Check("ok", "tokenizer file", str(path))
         for note in tokenizer.stand_in_notes(found):
             yield Check("note", "tokenizer file", note)
-    if settings.neo4j:
-        address = urlsplit(settings.neo4j.uri)
-        if server.is_listening(address.hostname or "", address.port or 7687):
-            yield Check("ok", "database", settings.neo4j.uri)
-        else:
-            advice = "Start it, or remove [neo4j] from the settings to use the embedded one."
-            yield Check("missing", "database", f"Nothing listens at {settings.neo4j.uri}. {advice}")
-    elif needs.bolt:
+    for store in stores.used_by(source, settings):
         try:
-            server.start_database(workspace, settings.timing.start)
-            yield Check("ok", "database", "embedded ArcadeDB starts")
+            if status := store.check(settings, StoreServers(workspace, settings.timing.start)):
+                yield Check("ok", "database", status)
         except SetupError as error:
             yield Check("missing", "database", str(error))
 

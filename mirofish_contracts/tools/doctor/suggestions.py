@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.markers import markers_in
-from mirofish_contracts.llm.stages import UNRECOGNISED
+from mirofish_contracts.core.script import UNRECOGNISED
 from mirofish_contracts.stack.source import Source
 
 _FIELD = re.compile(r"""["']([a-z_][a-z0-9_]{2,})["']\s*:\s*(.)""")
