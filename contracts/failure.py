@@ -29,7 +29,7 @@ from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.provider_faults import CLIENT_TRIES, EMPTY_REPLIES
 from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
 
-_STATUS_ROUTES = {
+_STATUS_ROUTES: dict[type[steps.Step], tuple[str, ...]] = {
     steps.Build: (routes.BUILD_TASK, routes.PROJECT),
     steps.Prepare: (routes.PREPARE_TASK, routes.SIMULATION),
     steps.AwaitEnd: (routes.RUN_STATUS, routes.SIMULATION),

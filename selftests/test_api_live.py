@@ -20,11 +20,11 @@ from mirofish_contracts.core.steps.api import Request, Seed
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.drivers.player import play
 from mirofish_contracts.engine.generator import sample
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stores import scripted_model
 from strategies.api import after_a_run, without_a_run
 
 API = load_api(SCHEMA)
@@ -33,7 +33,7 @@ API = load_api(SCHEMA)
 @contextlib.contextmanager
 def started(settings):
     with contextlib.ExitStack() as cleanup:
-        model = ScriptedModel(settings)
+        model = scripted_model(settings)
         server = ProviderServer(model)
         cleanup.callback(server.stop)
         stack = LaunchedStack(settings, server.url)

@@ -29,11 +29,11 @@ from mirofish_contracts.drivers.browser.proxy import Proxy
 from mirofish_contracts.drivers.browser.tab import Tab
 from mirofish_contracts.drivers.errors import StepFailed
 from mirofish_contracts.drivers.player import play
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stack.workspace import Workspace
+from mirofish_contracts.stores import scripted_model
 from strategies.ui import PLAIN_MARKUP, failure, long_run, report_only
 
 HEAD = """<!doctype html><meta charset=utf-8><script>
@@ -161,7 +161,7 @@ class StackWithSettings:
 def judged(program):
     """The findings of each case, against a backend that accepts a long run."""
     settings = Settings(defects=("unclamped-horizon",), timing=Timing(notice=5, quiet=1.5))
-    model = ScriptedModel(settings)
+    model = scripted_model(settings)
     provider = ProviderServer(model)
     stack = LaunchedStack(settings, provider.url)
 

@@ -13,7 +13,7 @@ from mirofish_contracts.core.script import Fault, FaultKind, Script
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.llm import faults
-from mirofish_contracts.llm.model import ScriptedModel
+from mirofish_contracts.stores import scripted_model
 
 MARKER = "mfc0000000001"
 FINAL_TURN = [{"role": "assistant", "content": "A tool call."}] * 3
@@ -38,7 +38,7 @@ def seen_by_the_client(model, stage):
 
 @pytest.mark.parametrize("kind", [each for each in faults.EFFECTS if each != "stall"])
 def test_each_kind_changes_a_call_and_the_ledger_says_exactly_where(kind):
-    model, changed, recorded = ScriptedModel(Settings()), set(), set()
+    model, changed, recorded = scripted_model(Settings()), set(), set()
     for stage in REQUESTS:
         model.open(MARKER, Scenario())
         good = seen_by_the_client(model, stage)
@@ -53,7 +53,7 @@ def test_each_kind_changes_a_call_and_the_ledger_says_exactly_where(kind):
 
 
 def test_a_stall_holds_a_call_until_the_fault_is_removed():
-    model = ScriptedModel(Settings())
+    model = scripted_model(Settings())
     model.open(MARKER, Scenario(script=Script(faults=(Fault(kind="stall"),))))
     caller = threading.Thread(target=seen_by_the_client, args=(model, "ontology"), daemon=True)
     caller.start()

@@ -21,8 +21,8 @@ from mirofish_contracts.core.steps.canaries import (
     Reset,
     ShutDownBackend,
 )
-from mirofish_contracts.llm.answers import tool_call
 from mirofish_contracts.pipeline import canaries, routes
+from mirofish_contracts.pipeline.answers import tool_call
 from mirofish_contracts.pipeline.canaries import canary
 from mirofish_contracts.pipeline.flows import FLOWS, ONCE, ORDERED, Flow
 

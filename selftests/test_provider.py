@@ -11,9 +11,9 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from mirofish_contracts.core.scenario import Document, Scenario
 from mirofish_contracts.core.script import PREPARE_STAGES, REPORT_FACT, REPORT_STAGES, Fault, Script
 from mirofish_contracts.core.settings import Settings, StageRule
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.wire import responses
 from mirofish_contracts.pipeline.stages import STAGES
+from mirofish_contracts.stores import scripted_model
 
 MARKER, OTHER = "mfc0000000001", "mfc0000000002"
 TIME = f"Give total_simulation_hours for {MARKER}"
@@ -165,7 +165,7 @@ def test_a_call_that_fits_two_stages_goes_to_the_better_one_and_is_listed(server
 
 def test_a_rule_with_a_built_in_name_answers_only_what_it_contains():
     rule = StageRule(name="time-config", contains=("night shift",), reply="Never.")
-    router = ScriptedModel(Settings(stages=(rule,))).router
+    router = scripted_model(Settings(stages=(rule,))).router
 
     def answer(text):
         body = {"model": "m", "messages": [{"role": "user", "content": text}]}

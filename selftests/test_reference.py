@@ -18,9 +18,9 @@ from mirofish_contracts.core.steps import PREPARED, AwaitAgents, AwaitEnd, Repor
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.drivers.player import play
 from mirofish_contracts.engine import suite
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stores import scripted_model
 from reference.defects import DEFECTS, VARIANTS
 from reference.documents import text_of
 from strategies.graph import ENCODINGS, article
@@ -32,7 +32,7 @@ ROUNDS = 6
 
 @pytest.fixture(scope="module")
 def provider():
-    server = ProviderServer(ScriptedModel(Settings()))
+    server = ProviderServer(scripted_model(Settings()))
     yield server
     server.stop()
 

@@ -23,11 +23,11 @@ from mirofish_contracts.core.script import (
 )
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.steps import Build, Prepare, Report
-from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stores import scripted_model
 from mirofish_contracts.stores.neo4j.server import start_database
 
 NAMES = [entity_name(number, new_marker()) for number in range(2)]
@@ -94,7 +94,7 @@ print(json.dumps(sorted(record[0] for record in found.records)))
 
 
 def test_only_the_statement_that_is_aimed_at_fails():
-    marker, model = new_marker(), ScriptedModel(Settings())
+    marker, model = new_marker(), scripted_model(Settings())
     faults = (Fault(kind=STORE_FAULT, stage=GRAPH_WRITE, first=2, count=1),)
     model.open(marker, Scenario(script=Script(faults=faults)))
     with contextlib.ExitStack() as ending:

@@ -48,8 +48,10 @@ def with_faults(faults: Iterable[Fault]) -> Scenario:
         steps += (Start(max_rounds=2), AwaitEnd())
     if stages & {None, *script.REPORT_STAGES}:
         steps += (Report(),)
-    replies = {"time-config": {HOURS: _UNUSUAL_HOURS}} if stages & {None, "time-config"} else {}
-    return Scenario(script=Script(faults=faults, replies=replies), steps=steps)
+    model = Script(faults=faults)
+    if stages & {None, "time-config"}:
+        model = Script(faults=faults, replies={"time-config": {HOURS: _UNUSUAL_HOURS}})
+    return Scenario(script=model, steps=steps)
 
 
 def spoiled(kind: FaultKind, *stages: str, count: int | None = None) -> Scenario:
@@ -182,7 +184,7 @@ def empty_reports() -> st.SearchStrategy[Scenario]:
 
 def idle_run(*, wakes_at: int = 9, rounds: int = 3) -> Scenario:
     """The run begins at midnight, and ends before anyone is awake."""
-    hours = {"active_hours": [wakes_at, wakes_at + 1, wakes_at + 2]}
+    hours: dict[str, Any] = {"active_hours": [wakes_at, wakes_at + 1, wakes_at + 2]}
     steps = (*PREPARED, Start(max_rounds=rounds), AwaitEnd(), Close())
     return Scenario(script=Script(replies={"agent-config": hours}), steps=steps)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mirofish_contracts.engine.generator import draw
-from mirofish_contracts.llm.fields import fields_in
+from mirofish_contracts.pipeline.stages import fields_in
 from strategies import failure
 from strategies.agents import NOBODY_TO_PREPARE
 from strategies.failure import JOBS, STAGES, odd_field, spoiled

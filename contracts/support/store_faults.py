@@ -15,7 +15,7 @@ from mirofish_contracts.pipeline import routes
 
 def after_store_faults(history: History) -> Iterator[Finding]:
     """A job that meets a fault keeps everything, says what it lost, or fails."""
-    for act in filter(None, map(history.act, (Build, Prepare, Report))):
+    for act in filter(None, [history.act(Build), history.act(Prepare), history.act(Report)]):
         calls = calls_during(history, act, GRAPH_READ, GRAPH_WRITE)
         if not any(call.fault == STORE_FAULT for call in calls):
             continue

@@ -88,12 +88,12 @@ def _prepare_job_by_job(session: Session, _: disruptions.PrepareJobByJob, act: A
     for step in steps.PREPARED:
         last = session.act_out(step)
         if any(call.fault and call.at >= last.began for call in session.calls()):
-            session.provider.set_profile(session.marker, None)
+            session.provider.set_preset(session.marker, None)
             # A project can be built only once, so a second build needs a new upload.
             for again in (steps.Upload(), step) if step == steps.Build() else (step,):
                 if (last := session.act_out(again)).outcome != "done":
                     break
-            session.provider.set_profile(session.marker, session.scenario.script.provider)
+            session.provider.set_preset(session.marker, session.scenario.script.provider)
         if last.outcome != "done":
             act.outcome, act.detail = last.outcome, last.detail
             return

@@ -18,9 +18,9 @@ from mirofish_contracts.drivers import conversations, disruptions, jobs, lifecyc
 from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls
 from mirofish_contracts.drivers.openapi import fixtures, requests, route_check
 from mirofish_contracts.drivers.session import Performer, Session
-from mirofish_contracts.llm.answers import extraction
 from mirofish_contracts.llm.model import Provider
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.answers import extraction
 from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
 

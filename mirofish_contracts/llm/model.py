@@ -39,7 +39,7 @@ class Provider(Protocol):
 
     def open(self, marker: str, scenario: Scenario) -> None: ...
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None: ...
-    def set_profile(self, marker: str, name: str | None) -> None: ...
+    def set_preset(self, marker: str, name: str | None) -> None: ...
     def calls(self, marker: str) -> list[Call]: ...
     def close(self, marker: str) -> None: ...
     def oddities(self) -> dict[str, list[str]]:
@@ -64,9 +64,6 @@ class ScriptedModel:
         routes.mount(self.router, self.answer, self.embed)
         prefixed = f"^{ADDRESS_PREFIX}[^/]+(?P<path>/.*)"
         self.router.route(path__regex=prefixed).mock(side_effect=self._without_address)
-        from mirofish_contracts import stores  # TRANSITIONAL
-
-        stores.attach(self)  # TRANSITIONAL
 
     def _without_address(self, request: httpx.Request, path: str) -> httpx.Response:
         request.url = request.url.copy_with(path=path)
@@ -80,7 +77,7 @@ class ScriptedModel:
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ledgers[marker].set_faults(faults)
 
-    def set_profile(self, marker: str, name: str | None) -> None:
+    def set_preset(self, marker: str, name: str | None) -> None:
         self._ledgers[marker].set_preset(name)
 
     def calls(self, marker: str, since: int = 0) -> list[Call]:

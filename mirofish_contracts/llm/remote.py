@@ -17,7 +17,7 @@ from mirofish_contracts.llm.server import CONTROL_PREFIX
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
-_METHODS = ("open", "set_faults", "set_profile", "calls", "close", "oddities")
+_METHODS = ("open", "set_faults", "set_preset", "calls", "close", "oddities")
 
 
 def provider_url(settings: Settings) -> str:
@@ -57,8 +57,8 @@ class RemoteProvider:
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None:
         self._ask("set_faults", marker=marker, faults=faults)
 
-    def set_profile(self, marker: str, name: str | None) -> None:
-        self._ask("set_profile", marker=marker, name=name)
+    def set_preset(self, marker: str, name: str | None) -> None:
+        self._ask("set_preset", marker=marker, name=name)
 
     def calls(self, marker: str) -> list[Call]:
         settled = self._settled[marker]

@@ -32,9 +32,9 @@ class Growth:
         # The first half is left out of the fit, since the feed is still filling then.
         late = natural[len(natural) // 2 :]
         turns, tokens = [call.turn for call in late], [call.tokens for call in late]
-        self.slope, self._intercept = (
-            statistics.linear_regression(turns, tokens) if len(late) > 1 else (0, calls[0].tokens)
-        )
+        self.slope, self._intercept = 0.0, float(calls[0].tokens)
+        if len(late) > 1:
+            self.slope, self._intercept = statistics.linear_regression(turns, tokens)
 
     def projected_round(self) -> int | None:
         """The round in which the requests would exceed the window, if they grow."""

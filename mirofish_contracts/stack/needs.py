@@ -1,10 +1,8 @@
 """The variables that a checkout needs, worked out from its source and never from its name."""
 
 import re
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from mirofish_contracts.stack.checkout import Checkout
 from mirofish_contracts.stack.environment import API_KEY, provider_settings
 from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stores.base import Setup
@@ -54,13 +52,3 @@ def _switches(source: Source) -> dict[str, str]:
         compatible = source.find(r"""(?<=["'])openai[-_]compat(ible)?(?=["'])""")
         env["LLM_PROVIDER"] = compatible or "openai"
     return env
-
-
-class Needs(NamedTuple):  # TRANSITIONAL
-    bolt: bool
-    oasis: bool
-
-
-def needs_of(checkout: Checkout, provider_url: str) -> Needs:  # TRANSITIONAL
-    source = Source(checkout)
-    return Needs(bool(source.find(r"\bNEO4J_UR[IL]\b")), source.imports("oasis"))

@@ -22,10 +22,7 @@ def used_by(source: Source, settings: Settings) -> list[Store]:
 def scripted_model(settings: Settings) -> ScriptedModel:
     """Returns a scripted model with every store attached."""
     model = ScriptedModel(settings)
-    return model  # TRANSITIONAL
-
-
-def attach(model: ScriptedModel) -> None:  # TRANSITIONAL
     statement_faults.attach(model)
     for store in STORES:
         store.attach(model)
+    return model

@@ -11,10 +11,7 @@ from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.ports import free_port, is_listening
 from mirofish_contracts.core.settings import Neo4j
 from mirofish_contracts.core.waiting import until
-from mirofish_contracts.stores.base import StoreServers, Workspace
-
-Database = StoreServers  # TRANSITIONAL
-__all__ = ["Database", "is_listening", "start_database"]  # TRANSITIONAL
+from mirofish_contracts.stores.base import Workspace
 
 
 def start_database(workspace: Workspace, seconds: float) -> Neo4j:
