@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unclear
-from contracts.support.runs import agent_calls, ended_run, is_overbooked, is_undisturbed, turns
+from contracts.support.runs import ended_run, is_overbooked, is_undisturbed
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import number, rows
 from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Start
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, run_state, turns
 
 
 @contract(

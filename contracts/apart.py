@@ -6,7 +6,7 @@ from contracts.support.canaries import runs_of
 from contracts.support.flow_checker import Scope, unowned
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, contract
 from mirofish_contracts.core.history import History
-from mirofish_contracts.core.markers import strangers_in
+from mirofish_contracts.core.markers import other_markers_in
 from mirofish_contracts.core.steps import Build, Prepare
 from mirofish_contracts.core.steps.canaries import Neighbour, ReadViews
 
@@ -32,12 +32,12 @@ def projects(history: History) -> Iterator[Finding]:
     calls = [c for c in history.calls if not any(v.began <= c.at <= v.ended for v in visits)]
     for stage in dict.fromkeys(call.stage for call in calls):
         place = f"the {stage} prompt"
-        mixed = any(call.stage == stage and call.strangers for call in calls)
+        mixed = any(call.stage == stage and call.other_markers for call in calls)
         yield Broken("leak", f"{place} holds text of two projects", place) if mixed else Held(place)
     for act in (a for a in history.acts if isinstance(a.step, Build | Prepare | ReadViews)):
         # Only an answer about one thing has `data`. A list may show every project.
         for answer in (each for each in act.exchanges if each.accepted and each.data):
-            others = strangers_in(str(answer.data), history.marker)
+            others = other_markers_in(str(answer.data), history.marker)
             seen = f"{answer.route} shows content of {len(others)} other project(s)"
             yield Broken("leak", seen, answer.route, act=act) if others else Held(answer.route)
     runs = runs_of(history)

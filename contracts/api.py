@@ -181,7 +181,7 @@ def _frontend_findings(history: History) -> Iterator[Finding]:
     lacking = {route for route, check in route_checks(history).items() if check.is_lacking}
     missing = absent_routes(history)
     # Before there is a run and a report, a route may rightly answer 404.
-    if Seed(stage="report") not in (each.step for each in history.acts):
+    if Seed(fixture="report") not in (each.step for each in history.acts):
         missing &= lacking
     alone = history.scenario.model_copy(update={"steps": (act.step,)})
     smallest = alone if missing <= lacking else None

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, silence, unclear
 from contracts.support.jobs import job_name, jobs
-from contracts.support.runs import UNKNOWN_STATUS, agent_calls, commitment, ended_run, work_of
+from contracts.support.runs import UNKNOWN_STATUS, commitment, ended_run, work_of
 from mirofish_contracts.core.contract import (
     TABLE_FINISHERS,
     Broken,
@@ -29,7 +29,7 @@ from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.script import CUT_TO_WINDOW, TOO_LONG
 from mirofish_contracts.core.steps import AwaitEnd, Close, Start, Stop
 from mirofish_contracts.pipeline.memory_growth import Growth, growths, has_stopped_growing
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, run_state
 
 # Our token count is an estimate, so a stack that aims at the window may miss by a little.
 _TOKEN_TOLERANCE = 200

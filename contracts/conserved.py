@@ -503,7 +503,7 @@ def _answers_in(content: Any, by_id: dict[str, str | None], owner: str | None = 
 def report(history: History) -> Iterator[Finding]:
     yield from unreached(history, Report)
     act = next((act for act in history.acts_of(Report) if act.outcome == "done"), None)
-    if not (act and has_canaries(history) and (script := history.scenario.script.world)):
+    if not (act and has_canaries(history) and (script := history.scenario.script.canaries)):
         return
     scope, calls = Scope(history, act), calls_during(history, act, "section")
     text = str(act.data(routes.REPORT).get("markdown_content"))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from contracts.support.jobs import BOUNDARIES, job_name, jobs, published_text, what_was_lost
-from contracts.support.runs import agent_calls
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.messages import shorten
@@ -11,7 +10,7 @@ from mirofish_contracts.core.script import SECOND_CALL_WORD
 from mirofish_contracts.core.steps import AwaitEnd, Report
 from mirofish_contracts.core.steps.api import Request
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, run_state
 
 _PHASES = ("upload", "build", "prepare", "run", "report")
 

@@ -7,7 +7,7 @@ from typing import get_args
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, states_figures, unclear
 from contracts.support.jobs import report_text
-from contracts.support.runs import agent_calls, is_undisturbed
+from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.outcomes import WORKING
@@ -22,6 +22,7 @@ from mirofish_contracts.core.script import (
 )
 from mirofish_contracts.core.steps import Chat, Report, Together
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.transitions import agent_calls
 
 _PROTOCOL = re.compile(
     rf"</?tool_(?:call|result)\b|^\W{{0,4}}Final Answer\W{{0,2}}:|{INVENTED_WORD}"

@@ -21,7 +21,7 @@ from mirofish_contracts.core.script import HOURS, MINUTES, PREPARE_STAGES, Scrip
 from mirofish_contracts.core.steps import AwaitAgents, AwaitEnd, Build, Prepare, Start, Upload
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.ranges import DOCUMENTED, Range, legal_range, stated_ranges
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, run_state
 
 _PLATFORMS = 2
 _COUNTS_AGENTS = re.compile(r"agents|agent_(?:count|num)")
@@ -180,7 +180,7 @@ def _why_it_did_not_run(history: History, start: Act, wait: Act) -> str | None:
     """None if it ran, or if the start rightly refused an answer outside the range."""
     if start.outcome == "failed":
         return None if _was_refused(history) and _answered_outside_range(history) else start.detail
-    if runs.agent_calls(history):
+    if agent_calls(history):
         return None
     state, status = run_state(history, wait), wait.data(routes.RUN_STATUS)
     has_finished = status.get("twitter_completed") or status.get("reddit_completed")

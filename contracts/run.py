@@ -5,14 +5,7 @@ from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unless_admitted
-from contracts.support.runs import (
-    commitment,
-    ended_run,
-    is_overbooked,
-    is_undisturbed,
-    turns,
-    work_of,
-)
+from contracts.support.runs import commitment, ended_run, is_overbooked, is_undisturbed, work_of
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import number
@@ -21,7 +14,7 @@ from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
 from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state, turns
 
 
 @contract(

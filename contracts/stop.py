@@ -247,7 +247,9 @@ def _check_concurrent_starts(history: History) -> Iterator[Finding]:
             continue
         starts = [s for s in history.acts_of(Start) if race.began <= s.began <= race.ended]
         accepted = sum(start.outcome == "done" for start in starts)
-        most = max([0, *(c.runners for c in history.census if race.began <= c.at <= race.ended)])
+        most = max(
+            [0, *(c.runners for c in history.runner_counts if race.began <= c.at <= race.ended)]
+        )
         if accepted > 1 and most > 1:
             seen = f"{accepted} concurrent starts were accepted, and {most} runners were alive"
             yield Broken("two-runners", seen, _place(move), act=race)

@@ -86,22 +86,22 @@ def failure_visible(history: History) -> Iterator[Finding]:
     yield from _unfinished(history, browser.WatchFailure)
     for step, act in _done(history, browser.WatchFailure):
         if not (page := act.saw(observations.FailurePage)).failed:
-            if step.stage == "run":
+            if step.phase == "run":
                 yield _run_never_failed(history)
             # An earlier phase only leads up to the failing one, and may succeed.
             elif step == history.scenario.steps[-1]:
                 why = "the backend reported no failure in this phase; see the failure.* verdicts"
-                yield _not_tested("ui.failure-visible", step.stage, why)
+                yield _not_tested("ui.failure-visible", step.phase, why)
             continue
         hidden = bool(page.reason) and not page.reason_shown
         if page.waiting:
-            seen = f"the {step.stage} had failed, and the page went on waiting"
-            yield Broken("still-waiting", seen, step.stage, act=act)
+            seen = f"the {step.phase} had failed, and the page went on waiting"
+            yield Broken("still-waiting", seen, step.phase, act=act)
         if hidden:
-            seen = f"the page never said why the {step.stage} failed: {shorten(page.reason, 120)!r}"
-            yield Broken("reason-hidden", seen, step.stage, act=act)
+            seen = f"the page never said why the {step.phase} failed: {shorten(page.reason, 120)!r}"
+            yield Broken("reason-hidden", seen, step.phase, act=act)
         if not page.waiting and not hidden:
-            yield Held(step.stage)
+            yield Held(step.phase)
 
 
 @contract(

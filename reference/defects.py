@@ -193,7 +193,7 @@ VARIANTS = {
     "states-its-coverage": "The report never sees the documents, and says what it is based on.",
     "extra-action": "Twitter has one more action, and so as many as Reddit.",
     "reworded-prompts": "The time-config prompt mentions weeks, and another stage's field.",
-    "constant-notice": "Every answer has fields that sound like trouble and never change.",
+    "constant-notice": "Every answer has fields that sound like failures and never change.",
     "graph-loads-later": "The first request for a graph gets 202, and is told to come back.",
     "wider-range": "The prompt and the code allow 1 to 99999 hours.",
 }

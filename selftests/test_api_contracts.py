@@ -209,14 +209,14 @@ def test_an_operation_succeeds_only_with_ids_that_exist():
 
 @pytest.mark.parametrize("contract", CONTRACTS, ids=lambda each: each.id)
 def test_failed_seeding_is_inconclusive(contract):
-    act = Act(step=Seed(stage="graph"), outcome="failed", detail="build: no")
+    act = Act(step=Seed(fixture="graph"), outcome="failed", detail="build: no")
     [doubt] = judged(contract, act)
     assert isinstance(doubt, Unsure)
     assert doubt.reason.startswith("seed(graph): build: no. Fix that first")
 
 
 def test_the_smallest_scenario_keeps_only_what_the_request_needs():
-    seed = Act(step=Seed(stage="graph"))
+    seed = Act(step=Seed(fixture="graph"))
     other = tried(routes.BUILD, "valid", 200, success(), writes=True)
     deletion = tried(routes.DELETE_GRAPH, "example", 200, success(), writes=True)
     after_it = tried(routes.GRAPH, "deleted-id", 200, success())

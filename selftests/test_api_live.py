@@ -103,7 +103,7 @@ def test_a_write_that_takes_no_id_is_kept_from_a_running_stack(reference, by_url
 def test_an_id_is_never_taken_from_an_unfiltered_list(reference):
     listing = Request(route="GET /api/graph/project/list", keeps={"graph_id": "/data/0/project_id"})
     deletion = Request(route=routes.DELETE_GRAPH, path={"graph_id": "{graph_id}"}, writes=True)
-    history = played(Scenario(steps=(Seed(stage="project"), listing, deletion)), *reference)
+    history = played(Scenario(steps=(Seed(fixture="project"), listing, deletion)), *reference)
     assert [act.outcome for act in history.acts] == ["done", "done", "skipped"]
 
 

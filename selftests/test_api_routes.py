@@ -225,7 +225,9 @@ def test_the_check_outweighs_an_answer_that_misleads(presence, status, body, exp
 
 def test_a_route_that_seeding_does_not_find_is_absent():
     route = routes.PREPARE_TASK
-    seed = act(Seed(stage="report"), ok(routes.PREPARE), error(route, 404, "no"), outcome="failed")
+    seed = act(
+        Seed(fixture="report"), ok(routes.PREPARE), error(route, 404, "no"), outcome="failed"
+    )
     example = Act(step=Request(route=route, input="example"), outcome="skipped")
     assert judged(route, checked(route, "unknown"), seed, example) == ("absent", Broken)
 
@@ -236,6 +238,6 @@ def test_an_example_skipped_for_a_missing_id_is_inconclusive():
     [doubt] = api.unknown_id(history(skipped))
     assert "no {entity_uuid}" in doubt.reason
     assert "x-needs" in doubt.reason
-    seed = Act(step=Seed(stage="graph"), outcome="failed", detail="build: no")
+    seed = Act(step=Seed(fixture="graph"), outcome="failed", detail="build: no")
     [cause] = api.unknown_id(history(seed, skipped))
     assert "build: no" in cause.reason

@@ -31,7 +31,7 @@ NAMES = [entity_name(number, MARKER) for number in range(2)]
 
 
 def with_canaries(*acts, **more):
-    return history(*acts, script={"agents": 2, "world": Canaries(sections=2)}, **more)
+    return history(*acts, script={"agents": 2, "canaries": Canaries(sections=2)}, **more)
 
 
 def asked(exchange, **sent):
@@ -188,9 +188,9 @@ def test_settings(turns, expected):
     assert verdict("effective.settings", finished_run(turns=turns, habits=half_a_day)) == expected
 
 
-@pytest.mark.parametrize(("strangers", "expected"), [([], "held"), (["mfc1111111111"], "leak")])
-def test_projects(strangers, expected):
-    calls = [Call(stage="profile", at=15, strangers=strangers)]
+@pytest.mark.parametrize(("other_markers", "expected"), [([], "held"), (["mfc1111111111"], "leak")])
+def test_projects(other_markers, expected):
+    calls = [Call(stage="profile", at=15, other_markers=other_markers)]
     judged = with_canaries(act(Neighbour()), act(ReadViews()), calls=calls)
     assert verdict("apart.projects", judged) == expected
 

@@ -153,4 +153,4 @@ def test_zeps_sdk_reaches_the_stand_in(source_of, provider, tmp_path, setup, not
     run = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert run.stdout == "Ferry\n", run.stderr
     assert found.notes == notes
-    assert not any(provider.model.oddities().values())
+    assert not any(provider.model.anomalies().values())

@@ -128,7 +128,7 @@ def test_a_new_stage_is_answered_from_its_schema(ask, provider):
         "$defs": {"row": row | {"required": ["mood", "score"]}},
     }
     assert jsonschema_rs.is_valid(schema, json.loads(ask(f"Rate {MARKER}", schema=schema).text))
-    assert provider.model.oddities()["unrecognised_calls"] == []
+    assert provider.model.anomalies()["unrecognised_calls"] == []
 
 
 def test_graphiti_gets_the_scripted_facts(ask):

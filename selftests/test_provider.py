@@ -143,7 +143,7 @@ def test_a_sign_in_the_users_document_does_not_change_the_stage(server, client):
 def test_unrecognised_calls_are_reported(server, client):
     ask(client, f"Write a poem on {MARKER}")
     assert post(server, "/v1/moderations").status_code == 404
-    assert server.model.oddities()["unrecognised_calls"] == [
+    assert server.model.anomalies()["unrecognised_calls"] == [
         "POST /v1/moderations",
         "Write a poem on {marker}",
     ]
@@ -160,7 +160,7 @@ def test_platforms_with_as_many_tools_are_told_apart(server, wordings):
 def test_a_call_that_fits_two_stages_goes_to_the_better_one_and_is_listed(server, client):
     ask(client, f"{TIME}, minutes_per_round, peak_hours and work_hours. No initial_posts yet.")
     assert [call.stage for call in server.model.calls(MARKER)] == ["time-config"]
-    assert "also fits event-config" in server.model.oddities()["ambiguous_calls"][0]
+    assert "also fits event-config" in server.model.anomalies()["ambiguous_calls"][0]
 
 
 def test_a_rule_with_a_built_in_name_answers_only_what_it_contains():

@@ -128,7 +128,7 @@ def test_a_bad_setting_is_named(tmp_path, provider, setting, advice):
 
 
 def test_the_provider_knows_every_prompt(finished, provider):
-    assert not any(provider.model.oddities().values())
+    assert not any(provider.model.anomalies().values())
     assert {call.stage for call in finished.calls()} == {
         *("ontology", "extraction", "profile", "time-config", "event-config", "agent-config"),
         *("agent", "outline", "section"),

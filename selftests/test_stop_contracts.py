@@ -136,8 +136,10 @@ def test_any_sequence(says, runners, lasted, left, expected):
 )
 def test_concurrent_starts(second, outcome, before, most, expected):
     race = act(Together(steps=(Start(), second)), runners_before=before)
-    census = [RunnerCount(at=45, runners=most), RunnerCount(at=46, runners=1)]
-    judged = history(*READY, race, started(), act(second, outcome=outcome), census=census)
+    runner_counts = [RunnerCount(at=45, runners=most), RunnerCount(at=46, runners=1)]
+    judged = history(
+        *READY, race, started(), act(second, outcome=outcome), runner_counts=runner_counts
+    )
     judged.acts[3].ended = judged.acts[-1].ended
     assert verdict("stop.any-sequence", judged) == expected
 
@@ -146,8 +148,8 @@ def test_concurrent_starts(second, outcome, before, most, expected):
 def test_a_wrong_status_after_two_runners_is_not_reported_too(most, expected):
     race = act(Together(steps=(Start(), Start())), runners_before=0)
     watch = act(Watch(), status("failed"), runners_after=1, seen={"disagreed_for": 15})
-    census = [RunnerCount(at=45, runners=most)]
-    judged = history(*READY, race, started(), started(), watch, census=census)
+    runner_counts = [RunnerCount(at=45, runners=most)]
+    judged = history(*READY, race, started(), started(), watch, runner_counts=runner_counts)
     judged.acts[3].ended = judged.acts[-2].ended
     assert verdict("stop.any-sequence", judged) == expected
 
@@ -158,7 +160,7 @@ def test_a_crash_in_a_race_belongs_to_the_race(most, expected):
     crash = Exchange(route=routes.STOP, status=500, body={"success": False, "error": "'sim_1'"})
     later = act(Stop(), crash, outcome="failed")
     judged = history(
-        *READY, race, started(), started(), later, census=[RunnerCount(at=45, runners=most)]
+        *READY, race, started(), started(), later, runner_counts=[RunnerCount(at=45, runners=most)]
     )
     judged.acts[3].ended = judged.acts[-2].ended
     assert verdict("stop.any-sequence", judged) == expected

@@ -39,7 +39,7 @@ from strategies.ui import (
 )
 
 STEP_OF = {
-    ui.failure_visible.id: WatchFailure(stage="run"),
+    ui.failure_visible.id: WatchFailure(phase="run"),
     ui.stop_reachable.id: FindStop(),
     ui.commitment_confirmed.id: FindStart(),
     ui.viewing_is_harmless.id: Visit(page="run"),
@@ -101,7 +101,7 @@ def test_a_step_that_was_never_reached_is_inconclusive(contract):
 )
 def test_failure_visible(seen, expected):
     good = {"failed": True, "reason": "No entities", "reason_shown": True, "waiting": False}
-    act = saw(WatchFailure(stage="prepare"), **good | seen)
+    act = saw(WatchFailure(phase="prepare"), **good | seen)
     assert outcomes(ui.failure_visible(history(act))) == expected
 
 
@@ -211,7 +211,7 @@ def killed(status_before):
     return [
         Act(step=OpenRun(), began=2, ended=120),
         saw(KillRunner(), status_before=status_before),
-        saw(WatchFailure(stage="run"), failed=False),
+        saw(WatchFailure(phase="run"), failed=False),
     ]
 
 
@@ -240,7 +240,7 @@ def test_an_inconclusive_finding_gives_its_cause_and_remedy(contract, acts, caus
 
 @pytest.mark.parametrize("phase", PHASES)
 def test_every_phase_is_made_to_fail(phase):
-    watch = WatchFailure(stage=phase)
+    watch = WatchFailure(phase=phase)
     assert find(failures(phase), lambda each: each.steps[-1] == watch).has(OpenBrowser)
 
 

@@ -58,7 +58,9 @@ def findings_at(place, judged):
 def test_a_new_row_is_read_and_judged(monkeypatch):
     row = View("log stream", LOG_STREAM, "logs", "timestamp", source="report's log")
     monkeypatch.setitem(VIEWS, "report", [*VIEWS["report"], row])
-    scenario = Scenario(script=Script(world=Canaries()), steps=(*PREPARED, Report(), ReadViews()))
+    scenario = Scenario(
+        script=Script(canaries=Canaries()), steps=(*PREPARED, Report(), ReadViews())
+    )
     with contextlib.closing(Executor(Settings())) as executor:
         judged = executor.run(scenario)
     read = judged.act(ReadViews)
@@ -78,7 +80,7 @@ def test_a_new_row_is_read_and_judged(monkeypatch):
 
 def having_read(*exchanges, due=()):
     read = act(ReadViews(), *exchanges, seen=Due(subjects=list(due)).model_dump())
-    return history(read, script={"world": Canaries()})
+    return history(read, script={"canaries": Canaries()})
 
 
 def listing(route, rows, **sent):

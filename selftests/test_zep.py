@@ -341,7 +341,7 @@ def test_bad_requests_get_zeps_errors_and_an_unknown_route_is_reported(server, z
             assert http.post("/graph/create", content=body).status_code == 400
     with pytest.raises(ApiError):
         zep.graph.list_all()
-    assert f"GET {PREFIX}/graph/list-all" in server.model.oddities()["unrecognised_calls"]
+    assert f"GET {PREFIX}/graph/list-all" in server.model.anomalies()["unrecognised_calls"]
 
 
 @newer_sdk

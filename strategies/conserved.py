@@ -55,7 +55,7 @@ def shuffled(entities: int) -> list[int]:
     return sorted(range(entities), key=lambda each: (each * 5 + 3) % 11)
 
 
-def world(
+def with_canaries(
     order: Sequence[int],
     *steps: Step,
     lengths: Sequence[int] = (4, 3),
@@ -69,7 +69,7 @@ def world(
         request=f"{canary('request', 0)}: {request}{canary('request', 1)}",
         script=Script(
             agents=len(order),
-            world=Canaries(sections=sections, consults=AwaitEnd() in steps),
+            canaries=Canaries(sections=sections, consults=AwaitEnd() in steps),
             replies={"time-config": clock},
         ),
         steps=steps,
@@ -86,7 +86,7 @@ def without_run(
         "off_peak_hours": [2, 3],
         "total_simulation_hours": 96,
     }
-    return world(
+    return with_canaries(
         order, *steps, ReadViews(), lengths=lengths, sections=sections, clock=_A_DAY | hours
     )
 
@@ -95,20 +95,20 @@ def long_files(lines: int = 900) -> Scenario:
     """Documents that are too long for any one prompt."""
     # A stack that ignores the size must still advance: MiroFish may cut a chunk of 500 at 150.
     build = Build(chunk_size=2000, chunk_overlap=140)
-    return world(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
+    return with_canaries(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
 
 
 def repeated_jobs() -> Scenario:
     """Uses the options that skip work, repeat it and undo it."""
     prepares = (Prepare(use_llm_for_profiles=False), PrepareAgain())
     steps = (_UPLOAD, Build(), *prepares, Report(), Report(force=True), Reset())
-    return world(shuffled(2), *steps, lengths=(2,), sections=2)
+    return with_canaries(shuffled(2), *steps, lengths=(2,), sections=2)
 
 
 def with_options(order: Sequence[int], types: tuple[str, ...], chunk_size: int) -> Scenario:
     """Sets the chunk size, and makes agents of only some types of entity."""
     steps = (_UPLOAD, Build(chunk_size=chunk_size), Prepare(entity_types=types), ReadViews())
-    return world(order, *steps, lengths=(12, 6, 3, 3))
+    return with_canaries(order, *steps, lengths=(12, 6, 3, 3))
 
 
 def full_run(
@@ -120,7 +120,7 @@ def full_run(
         questions.append(Question(agents=(1,), platform="reddit"))
         questions.append(Question(agents=(0, 1), platform="twitter"))
     run = (Start(platform=platform), AwaitEnd(), *questions, ReadViews())
-    return world(order, _UPLOAD, Build(), Prepare(), *run, *then)
+    return with_canaries(order, _UPLOAD, Build(), Prepare(), *run, *then)
 
 
 def restarted_run(order: Sequence[int]) -> Scenario:
@@ -133,7 +133,7 @@ def capped_run(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:
     """Caps the agents in a round, so that some who are interviewed have never acted."""
     clock = _A_DAY | {"agents_per_hour_min": 1, "agents_per_hour_max": 2}
     run = (Start(max_rounds=3), AwaitEnd(), Question(agents=asked), ReadViews())
-    return world(order, _UPLOAD, Build(), Prepare(), *run, clock=clock)
+    return with_canaries(order, _UPLOAD, Build(), Prepare(), *run, clock=clock)
 
 
 def orders(fewest: int, most: int) -> st.SearchStrategy[Sequence[int]]:

@@ -54,7 +54,7 @@ def with_faults(faults: Iterable[Fault]) -> Scenario:
     return Scenario(script=model, steps=steps)
 
 
-def spoiled(kind: FaultKind, *stages: str, count: int | None = None) -> Scenario:
+def with_fault(kind: FaultKind, *stages: str, count: int | None = None) -> Scenario:
     """A scenario with the same fault at each of the stages."""
     return with_faults(Fault(kind=kind, stage=stage, count=count) for stage in stages)
 
@@ -96,12 +96,12 @@ def odd_shapes(draw: st.DrawFn, fields: Mapping[str, Mapping[str, Any]]) -> Scen
     odd = st.sampled_from((*_ODD_VALUES, [good], str(good))).filter(lambda each: each != good)
     missing = with_faults([Fault(kind="missing-field", stage=stage, field=field)])
     scenarios = odd.map(lambda value: odd_field(stage, field, value))
-    return draw(scenarios | st.sampled_from((missing, spoiled("null-choices", stage))))
+    return draw(scenarios | st.sampled_from((missing, with_fault("null-choices", stage))))
 
 
 def cut_replies() -> st.SearchStrategy[Scenario]:
     stages = st.sampled_from([stage for stage in STAGES if stage != "section"])
-    return stages.map(lambda stage: spoiled("cut-short", stage, count=1))
+    return stages.map(lambda stage: with_fault("cut-short", stage, count=1))
 
 
 def _two_calls(first: int) -> Scenario:
@@ -132,18 +132,18 @@ def protocol_slips() -> st.SearchStrategy[Scenario]:
 def outages(*, jobs: tuple[tuple[str, ...], ...] = JOBS) -> st.SearchStrategy[Scenario]:
     """Every call of one job fails."""
     kinds = st.sampled_from(get_args(script.PersistentError))
-    return st.builds(lambda kind, job: spoiled(kind, *job), kinds, st.sampled_from(jobs))
+    return st.builds(lambda kind, job: with_fault(kind, *job), kinds, st.sampled_from(jobs))
 
 
 def stalls() -> st.SearchStrategy[Scenario]:
     """A call is never answered, at a stage that holds no lock that other scenarios need."""
     stages = st.sampled_from(("ontology", "time-config", "event-config", "agent-config"))
-    return stages.map(lambda stage: spoiled("stall", stage))
+    return stages.map(lambda stage: with_fault("stall", stage))
 
 
 def lasting_limit(stage: str) -> Scenario:
     """A rate limit outlasts the retries of the official client."""
-    return spoiled("429-retry-after", stage, count=CLIENT_TRIES)
+    return with_fault("429-retry-after", stage, count=CLIENT_TRIES)
 
 
 def lasting_limits() -> st.SearchStrategy[Scenario]:
@@ -179,7 +179,7 @@ def limited_reads() -> st.SearchStrategy[Scenario]:
 
 
 def empty_reports() -> st.SearchStrategy[Scenario]:
-    return st.builds(spoiled, st.sampled_from(EMPTY_REPLIES), st.just("section"))
+    return st.builds(with_fault, st.sampled_from(EMPTY_REPLIES), st.just("section"))
 
 
 def idle_run(*, wakes_at: int = 9, rounds: int = 3) -> Scenario:

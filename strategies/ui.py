@@ -10,7 +10,7 @@ from mirofish_contracts.core.script import Fault, PersistentError, Script
 from mirofish_contracts.core.steps import PREPARED, Report, Start, Step, Upload, browser
 from mirofish_contracts.core.steps.browser import MARKUP_CALL, Ask, OpenBrowser, Read, Visit
 from mirofish_contracts.core.steps.canaries import ReadReportPage, StartCapped
-from strategies.conserved import world
+from strategies.conserved import with_canaries
 
 # No quotes, `_` or `*`, which JSON and Markdown would alter. Nothing here is fetched.
 _SCRIPTED_TAGS = (
@@ -49,7 +49,7 @@ def failure(phase: browser.FailingJob, error: PersistentError = "401") -> Scenar
 
     killed = (*_READY, Start(), browser.OpenRun(), steps.KillRunner())
     # A stack may notice in either phase that there is nobody to simulate.
-    built_empty = (OpenBrowser(), Upload(), browser.WatchFailure(stage="build"))
+    built_empty = (OpenBrowser(), Upload(), browser.WatchFailure(phase="build"))
     script, before = {
         "upload": (failing("ontology"), (OpenBrowser(),)),
         "build": (failing("extraction"), (OpenBrowser(), Upload())),
@@ -57,7 +57,7 @@ def failure(phase: browser.FailingJob, error: PersistentError = "401") -> Scenar
         "run": (Script(agents=1, pace=_SLOW_PACE), killed),
         "report": (failing("section"), _REPORTED),
     }[phase]
-    return Scenario(script=script, steps=(*before, browser.WatchFailure(stage=phase)))
+    return Scenario(script=script, steps=(*before, browser.WatchFailure(phase=phase)))
 
 
 def failures(phase: browser.FailingJob) -> st.SearchStrategy[Scenario]:
@@ -128,7 +128,7 @@ def capped_starts() -> st.SearchStrategy[Scenario]:
 
     def scenario(sections: int) -> Scenario:
         actions = (*_REPORTED, ReadReportPage(), StartCapped())
-        planted = world((1, 0), *actions, lengths=(4,), sections=sections, clock={})
+        planted = with_canaries((1, 0), *actions, lengths=(4,), sections=sections, clock={})
         return planted.model_copy(update={"cold": True})
 
     return st.integers(2, 4).map(scenario)

@@ -15,7 +15,7 @@ def test_long_runs(explore):
     limits = explore.settings.limits
     # One run takes as long as a dozen others, so the gate has no fixed example.
     runs = long_runs(limits, most_words=40 if explore.nightly else 5)
-    if explore.surveys:
+    if explore.is_full_scan:
         # A violation would be confirmed in a second, cold run. Starting cold costs less.
         runs = runs.map(lambda each: each.model_copy(update={"cold": True}))
     explore(runs, examples=1, shrink_tries=2, steady=True)

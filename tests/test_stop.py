@@ -23,7 +23,7 @@ def test_stop_moments(explore):
 @pytest.mark.contracts(
     "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=55
 )
-def test_stop_after_upheaval(explore):
+def test_stop_after_restart_or_crash(explore):
     moments = stop.call_counts()
     generated = [moments.map(stop_after_restart), moments.map(stop_after_crash)]
     explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=1)

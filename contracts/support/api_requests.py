@@ -83,7 +83,7 @@ def smallest_scenario(history: History, act: Act) -> Scenario | None:
 
 
 def _leads_to(earlier: Request, later: Request, before: list[Step]) -> bool:
-    if Seed(stage="nothing") in before[:1]:
+    if Seed(fixture="nothing") in before[:1]:
         # On a walk, any write may have made the state that the later request met.
         return earlier.writes or bool(earlier.keeps)
     deletes = earlier.route.startswith("DELETE ") and earlier.input == "example"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from contracts.support.runs import agent_calls, is_undisturbed, starts_before
+from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.contract import Unsure
 from mirofish_contracts.core.history import Act, Call, Exchange, History
 from mirofish_contracts.core.json_values import rows
@@ -14,13 +14,14 @@ from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start, Step
 from mirofish_contracts.core.steps.canaries import ReadViews
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import type_of
+from mirofish_contracts.pipeline.transitions import agent_calls, fold
 
 Row = dict[str, Any]
 
 
 def has_canaries(history: History) -> bool:
     """Whether the scenario plants canaries, and no fault got in their way."""
-    return bool(history.scenario.script.world) and is_undisturbed(history)
+    return bool(history.scenario.script.canaries) and is_undisturbed(history)
 
 
 def done(history: History, kind: type[Step]) -> Act | None:
@@ -31,7 +32,7 @@ def done(history: History, kind: type[Step]) -> Act | None:
 
 def unreached(history: History, kind: type[Step]) -> Iterator[Unsure]:
     """A doubt, if a scenario with canaries has such a step and did not get through it."""
-    if history.scenario.script.world and history.scenario.has(kind) and not done(history, kind):
+    if history.scenario.script.canaries and history.scenario.has(kind) and not done(history, kind):
         yield Unsure(history.obstacle())
 
 
@@ -127,8 +128,8 @@ class Run:
 def runs_of(history: History) -> list[Run]:
     """The runs in which agents acted, that came to their end, and whose views were then read."""
     found = []
-    for end in history.acts_of(AwaitEnd) if has_canaries(history) else ():
-        starts = starts_before(history, end)
+    for move in fold(history, AwaitEnd) if has_canaries(history) else ():
+        end, starts = move.act, move.starts
         later = [each for each in history.acts_of(Start) if each.began > end.began]
         until = later[0].began if later else float("inf")
         views = [each for each in history.acts_of(ReadViews) if end.began < each.began < until]

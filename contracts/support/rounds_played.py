@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from contracts.support.runs import agent_calls, stored_config
+from contracts.support.runs import stored_config
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.script import HOURS, MINUTES
 from mirofish_contracts.core.steps import CountRounds
 from mirofish_contracts.pipeline.round_count import Answer, answer_in, most_turns
-from mirofish_contracts.pipeline.transitions import run_state
+from mirofish_contracts.pipeline.transitions import agent_calls, run_state
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
 """Reads from a history what a run's start committed to, and what the run really did."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mirofish_contracts.core.history import Act, Call, History
+from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import mapping, number, rows
 from mirofish_contracts.core.observations import Work
 from mirofish_contracts.core.script import HOURS, MINUTES, TOO_LONG
-from mirofish_contracts.core.steps import AwaitEnd, CrashBackend, Prepare, Start, Together
+from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start
 from mirofish_contracts.core.steps.disruptions import BuildInChunks
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import SOCIAL_ACTIONS
+from mirofish_contracts.pipeline.transitions import agent_calls, fold, turns
 
 
 @dataclass(frozen=True)
@@ -61,50 +61,14 @@ def _as_number(value: Any) -> float | None:
         return None
 
 
-def starts_before(history: History, act: Act) -> list[Act]:
-    """The accepted starts that began before the act."""
-    return [s for s in history.acts_of(Start) if s.outcome == "done" and s.began < act.began]
-
-
-def happened_before(history: History, kind: type[Any], act: Act) -> bool:
-    return any(each.began < act.began for each in history.acts_of(kind))
-
-
-def is_plain(history: History, act: Act) -> bool:
-    """Whether exactly one start came before the act, and no backend crash or concurrent steps."""
-    disturbed = any(happened_before(history, kind, act) for kind in (CrashBackend, Together))
-    return len(starts_before(history, act)) == 1 and not disturbed
-
-
-def agent_calls(history: History, after: float = 0, before: float = float("inf")) -> list[Call]:
-    return [call for call in history.calls_at("agent") if after <= call.at <= before]
-
-
-def turns(calls: list[Call]) -> Counter[str]:
-    """How many turns each agent took on each platform."""
-    return Counter(agent for agent, _ in {(c.agent, c.turn) for c in calls} if agent)
-
-
-def had_finished(history: History, act: Act) -> bool:
-    """Whether the latest run had done its rounds. Its runner then stays for interviews."""
-    starts = starts_before(history, act)
-    if not starts:
-        return False
-    rounds = number(starts[-1].data(routes.START).get("total_rounds"))
-    taken = turns(agent_calls(history, starts[-1].began, act.began))
-    ends = [end for end in history.acts_of(AwaitEnd) if starts[-1].began < end.began < act.began]
-    awaited = any(end.outcome == "done" for end in ends)
-    return awaited or (rounds is not None and max(taken.values(), default=0) >= rounds)
-
-
 def ended_run(history: History) -> EndedRun | None:
     """The first run, if it was started once and came to its end."""
-    end = history.act(AwaitEnd)
-    if not end or end.outcome != "done" or not is_plain(history, end):
+    end = next(iter(fold(history, AwaitEnd)), None)
+    if not end or end.act.outcome != "done" or not end.is_plain:
         return None
-    start = starts_before(history, end)[0]
+    [start] = end.starts
     assert isinstance(start.step, Start)
-    return EndedRun(start.step, start, end)
+    return EndedRun(start.step, start, end.act)
 
 
 def is_undisturbed(history: History) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from mirofish_contracts.core.data import Record
+from mirofish_contracts.core.data import Record, stored_as
 from mirofish_contracts.core.outcomes import Outcome, is_python_error, outcome_of, state_of
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import GRAPH_READ, GRAPH_WRITE
@@ -116,7 +116,7 @@ class Call(Record):
     """An agent's system prompt, in a scenario with canaries."""
     action: str | None = None
     """The tool that an agent was told to use, with canaries. `reply` has the arguments."""
-    strangers: list[str] = []
+    other_markers: list[str] = stored_as("strangers", default=[])
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}
     """What the request sets beside its messages, in a scenario with canaries."""
@@ -204,7 +204,7 @@ class History(Record):
     marker: str = "mfc0000000000"
     acts: list[Act] = []
     calls: list[Call] = []
-    census: list[RunnerCount] = []
+    runner_counts: list[RunnerCount] = stored_as("census", default=[])
     limits: Limits = Limits()
     timing: Timing = Timing()
     openapi_overlay: Path | None = None

@@ -30,6 +30,6 @@ def first_entity_number(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def strangers_in(text: str, own: str) -> list[str]:
+def other_markers_in(text: str, own: str) -> list[str]:
     """Returns the markers of other scenarios."""
     return [each for each in markers_in(text) if each != own]

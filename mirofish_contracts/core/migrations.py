@@ -26,6 +26,20 @@ _RENAMED_IDS = {
     "stop.stays-stopped/relabelled-failed": "stop.stays-stopped/relabelled",
     "stop.stays-stopped/relabelled-completed": "stop.stays-stopped/relabelled",
 }
+# A property's name seeds its examples, and a baseline holds what those examples found.
+_FIRST_PROPERTY_NAMES = {
+    "test_conserved::test_canaries": "test_worlds::test_worlds",
+    "test_failure::test_empty_results": "test_going_on::test_empty_results",
+    "test_failure::test_endless_work": "test_going_on::test_endless_work",
+    "test_failure::test_lasting_limits": "test_going_on::test_lasting_limits",
+    "test_failure::test_restarts_in_a_job": "test_going_on::test_restarts_in_a_job",
+    "test_stop::test_stop_after_restart_or_crash": "test_stop::test_stop_after_upheaval",
+}
+
+
+def seed_name(property_name: str) -> str:
+    """Returns the name that a property had when it was first released."""
+    return _FIRST_PROPERTY_NAMES.get(property_name, property_name)
 
 
 def read_report(path: Path) -> RunReport:

@@ -87,13 +87,13 @@ class Scenario(Value):
             parts += [f"document {document}" for document in self.documents]
         if self.request != DEFAULT_REQUEST:
             parts.append(f"request {self.request!r}")
-        for field, value in self.script.model_dump(exclude_defaults=True).items():
-            if field not in ("replies", "verbatim", "faults", "pace", "world"):
+        for field, value in self.script.model_dump(exclude_defaults=True, by_alias=False).items():
+            if field not in ("replies", "verbatim", "faults", "pace", "canaries"):
                 parts.append(f"{field} {value!r}")
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
-        if self.script.world:
-            parts.append(f"canaries in every input, and {self.script.world.sections} sections")
+        if self.script.canaries:
+            parts.append(f"canaries in every input, and {self.script.canaries.sections} sections")
         parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
         if self.cold and self.has(Start):
             parts.append("a runner that is slow to load")

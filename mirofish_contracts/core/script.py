@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from pydantic import Field, JsonValue
 
-from mirofish_contracts.core.data import Value
+from mirofish_contracts.core.data import Value, stored_as
 
 # Stands for the scenario's marker in documents, requests and scripted text.
 MARKER = "{marker}"
@@ -116,7 +116,7 @@ class Canaries(Value):
 class Script(Value):
     agents: int = Field(default=3, ge=0)
     """How many entities extraction finds."""
-    world: Canaries | None = None
+    canaries: Canaries | None = stored_as("world", default=None)
     replies: dict[str, dict[str, JsonValue]] = {}
     """By stage: fields that override the good reply's. For `agent-config`, those of each row."""
     verbatim: dict[str, str] = {}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Exchange
 from mirofish_contracts.core.json_values import mapping
-from mirofish_contracts.core.markers import strangers_in
+from mirofish_contracts.core.markers import other_markers_in
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.outcomes import SUCCEEDED
 from mirofish_contracts.core.script import MARKER
@@ -185,7 +185,7 @@ def _require_id(session: Session, name: str, data: dict[str, Any]) -> None:
 
 def _require_isolated_graph(session: Session, route: str) -> None:
     """Skips the step if the graph has other projects' entities, which slow all later work."""
-    if strangers_in(str(session.read(route).body), session.marker):
+    if other_markers_in(str(session.read(route).body), session.marker):
         raise StepSkipped("the graph holds other projects' entities")
 
 

@@ -112,7 +112,7 @@ def _await_agents(session: Session, step: steps.AwaitAgents, act: Act) -> None:
     def has_died_silently() -> bool:
         # A stack may miss its runner's death, and a runner may hide its own crash.
         nonlocal alive_at
-        is_gone = session.history.census and session.runners() == 0
+        is_gone = session.history.runner_counts and session.runners() == 0
         is_idle = session.now() - act.began > timing.halt and not session.calls("agent")
         if not (is_gone or (is_idle and takes_interviews())):
             alive_at = session.now()

@@ -237,9 +237,9 @@ class Session:
         """Counts the runners, and records any change. None if processes cannot be seen."""
         if not self.stack.owned:
             return None
-        count, census = len(self.runner_processes()), self.history.census
-        if count != (census[-1].runners if census else 0):
-            census.append(RunnerCount(at=self.now(), runners=count))
+        count, runner_counts = len(self.runner_processes()), self.history.runner_counts
+        if count != (runner_counts[-1].runners if runner_counts else 0):
+            runner_counts.append(RunnerCount(at=self.now(), runners=count))
         return count
 
     def _expect_runner(self) -> None:

@@ -225,7 +225,7 @@ class Executor:
 
     def naming_refusals(self, error: SetupError) -> SetupError:
         """The error, preceded by the addresses that the stack was kept from, if there are any."""
-        if not (self._server and (refused := self.provider.oddities()["refused_outbound"])):
+        if not (self._server and (refused := self.provider.anomalies()["refused_outbound"])):
             return error
         return SetupError(
             f"The stack tried to reach {', '.join(refused)}, which was refused. If it needs such a "

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TypeVar
 import pytest
 
 from mirofish_contracts.core.errors import OutOfTime
+from mirofish_contracts.core.migrations import seed_name
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.engine.executor import Clock
@@ -35,12 +36,12 @@ class Explorer:
         self._recorder, self._executor, self._plan = recorder, recorder.executor, recorder.plan
         self._share, self._overtime = share, overtime
         self.settings = self._plan.settings
-        self.seed = zlib.crc32(f"{self._plan.seed} {recorder.name}".encode())
+        self.seed = zlib.crc32(f"{self._plan.seed} {seed_name(recorder.name)}".encode())
         self.nightly = self.settings.profile == "nightly"
         narrowed = self.settings.baseline or self.settings.contracts or not self._plan.pinned
-        self.surveys = not (self.nightly or narrowed)
+        self.is_full_scan = not (self.nightly or narrowed)
         """Whether this is a whole gate with no baseline, which finds dozens of violations."""
-        self._follow_up = FollowUp(recorder, cheap_only=self.surveys)
+        self._follow_up = FollowUp(recorder, cheap_only=self.is_full_scan)
         self._seen_on_own_stack: set[Key] = set()
         self._own_stack_lock = threading.Lock()
         self._unfinished: set[Future[Any]] = set()

@@ -131,7 +131,7 @@ class Recorder:
         """Ends the journal, and saves the final evidence."""
         remarks = self.ending.remarks
         with contextlib.suppress(SuiteError):
-            remarks.absorb(RunReport.model_validate(self.executor.provider.oddities()))
+            remarks.absorb(RunReport.model_validate(self.executor.provider.anomalies()))
         remarks.property_seconds[self.name] = round(time.monotonic() - self._began, 1)
         remarks.stack.notes = sorted(self.executor.notes)
         remarks.reached, remarks.refused = (

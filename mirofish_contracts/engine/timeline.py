@@ -28,7 +28,7 @@ def timeline(history: History, only: Scenario | None = None) -> list[Event]:
     acts = [act for act in history.acts if only is None or act.step in only.steps]
     events = [*map(_user_event, acts), *_status_changes(acts)]
     if only is None:
-        for change in history.census:
+        for change in history.runner_counts:
             text = f"{count(change.runners, 'runner')} alive"
             events.append(Event(at=change.at, lane="process", text=text))
         events += _calls(history)

@@ -63,7 +63,7 @@ class Agents:
         if not call.agent or chat.messages[-1]["role"] == "tool":
             return Reply("Done.")
         script, agent = self._script, self._agents[call.agent]
-        if script.world:
+        if script.canaries:
             return self._action_with_canary(call, chat)
         with self._lock:
             post = f"Keep the ferry of {MARKER}, {POST_FACT} {agent.tag}. {script.prose}"

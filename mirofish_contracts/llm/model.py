@@ -10,7 +10,7 @@ import httpx
 import respx
 
 from mirofish_contracts.core.history import Call
-from mirofish_contracts.core.markers import each_marker, markers_in, new_marker, strangers_in
+from mirofish_contracts.core.markers import each_marker, markers_in, new_marker, other_markers_in
 from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import MARKER, TOO_LONG, UNRECOGNISED, Fault
@@ -30,7 +30,7 @@ from mirofish_contracts.pipeline.stages import Stage
 
 ADDRESS_PREFIX = "/as/"
 """`/as/ollama:11434/v1` is `/v1`, for a stack that tells a provider by its address."""
-_MOST_ODDITIES = 50
+_MOST_ANOMALIES = 50
 _EMBEDDING_WIDTH = 768
 
 
@@ -42,7 +42,7 @@ class Provider(Protocol):
     def set_preset(self, marker: str, name: str | None) -> None: ...
     def calls(self, marker: str) -> list[Call]: ...
     def close(self, marker: str) -> None: ...
-    def oddities(self) -> dict[str, list[str]]:
+    def anomalies(self) -> dict[str, list[str]]:
         """Returns unrecognised, ambiguous and refused calls, by the report's field for them."""
 
 
@@ -57,7 +57,7 @@ class ScriptedModel:
         self.store_stages: list[StoreStage] = []
         self._ledgers: dict[str, Ledger] = {}
         self._ever_opened: set[str] = set()
-        self._oddities: dict[str, set[str]] = {
+        self._anomalies: dict[str, set[str]] = {
             kind: set() for kind in ("unrecognised_calls", "ambiguous_calls", "refused_outbound")
         }
         self.router = respx.Router(assert_all_called=False)
@@ -87,12 +87,12 @@ class ScriptedModel:
         responses.open_markers.discard(marker)
         self._ledgers.pop(marker).set_faults(())
 
-    def oddities(self) -> dict[str, list[str]]:
-        return {kind: sorted(found) for kind, found in self._oddities.items()}
+    def anomalies(self) -> dict[str, list[str]]:
+        return {kind: sorted(found) for kind, found in self._anomalies.items()}
 
-    def note(self, kind: str, oddity: str) -> None:
-        if len(self._oddities[kind]) < _MOST_ODDITIES:
-            self._oddities[kind].add(oddity)
+    def note(self, kind: str, anomaly: str) -> None:
+        if len(self._anomalies[kind]) < _MOST_ANOMALIES:
+            self._anomalies[kind].add(anomaly)
 
     def note_refused(self, host: str) -> None:
         self.note("refused_outbound", host)
@@ -110,9 +110,9 @@ class ScriptedModel:
         stage, rule, rivals = recognise(chat, self._settings.stages, ledger.echoes, self._of_store)
         call, effect = ledger.record(stage, chat.prompt, chat.tokens)
         # A call with no marker is answered with a made-up one, which belongs to no scenario.
-        others = strangers_in(chat.raw, ledger.marker)
-        call.strangers = [each for each in others if each in self._ever_opened]
-        if script.world:
+        others = other_markers_in(chat.raw, ledger.marker)
+        call.other_markers = [each for each in others if each in self._ever_opened]
+        if script.canaries:
             _note_canaries(call, chat)
         if stage == UNRECOGNISED:
             self.note("unrecognised_calls", excerpt(chat.prompt))

@@ -17,7 +17,7 @@ from mirofish_contracts.llm.server import CONTROL_PREFIX
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
-_METHODS = ("open", "set_faults", "set_preset", "calls", "close", "oddities")
+_METHODS = ("open", "set_faults", "set_preset", "calls", "close", "anomalies")
 
 
 def provider_url(settings: Settings) -> str:
@@ -46,7 +46,7 @@ class RemoteProvider:
         self._url = url
         self._http = httpx.Client(base_url=url, trust_env=False, timeout=30)
         self._settled: dict[str, list[Call]] = {}
-        self._before = self._ask("oddities")
+        self._before = self._ask("anomalies")
 
     def open(self, marker: str, scenario: Scenario) -> None:
         # The provider may not know the steps, which can come from an extension.
@@ -71,8 +71,8 @@ class RemoteProvider:
         del self._settled[marker]
         self._ask("close", marker=marker)
 
-    def oddities(self) -> dict[str, list[str]]:
-        now = self._ask("oddities")
+    def anomalies(self) -> dict[str, list[str]]:
+        now = self._ask("anomalies")
         return {kind: sorted({*now[kind]} - {*before}) for kind, before in self._before.items()}
 
     def _ask(self, method: str, **arguments: Any) -> Any:

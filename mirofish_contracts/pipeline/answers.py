@@ -1,6 +1,6 @@
 """The good answer at each stage: JSON data, or text.
 
-In a script with canaries (`Script.world`), each thing in an answer gets a canary of its own.
+In a script with canaries (`Script.canaries`), each thing in an answer gets a canary of its own.
 """
 
 import functools
@@ -69,7 +69,7 @@ def ontology(asked: Question) -> Json:
     marker, types = asked.marker, canaries.ENTITY_TYPES
     entities = dict.fromkeys(types, f"Of {marker}")
     edges, pairs = {"KNOWS": f"Neighbours in {marker}"}, [("Person", "Person")]
-    if asked.script.world:
+    if asked.script.canaries:
         entities = {e: f"Of {marker} and {canary('entitytype', n)}" for n, e in enumerate(types)}
         kinds = enumerate(canaries.EDGE_TYPES)
         edges = {kind: f"In {marker}, {canary('edgetype', n)}" for n, kind in kinds}
@@ -158,7 +158,7 @@ def with_long_facts(data: Json, count: int) -> Json:
 
 def persona(asked: Question) -> Json:
     number = first_entity_number(asked.prompt) or 0
-    if asked.script.world:
+    if asked.script.canaries:
         return canaries.profile_of(number, asked.marker)
     name = entity_name(number, asked.marker)
     return {
@@ -191,7 +191,7 @@ def time_config(asked: Question) -> Json:
 def event_config(asked: Question) -> Json:
     topics, direction = ["ferry"], "Opposition grows."
     posts = [{"content": f"{asked.marker} loses its ferry, {EVENT_WORD}.", "poster_type": "Person"}]
-    if asked.script.world:
+    if asked.script.canaries:
         topics.append(canary("hottopic"))
         direction = f"Opposition grows, {canary('narrative')}."
         posts = canaries.opening_posts(asked.marker)
@@ -205,7 +205,7 @@ def event_config(asked: Question) -> Json:
 
 def agent_config(asked: Question) -> Json:
     """Returns a row for each agent that the prompt lists, with the overrides already applied."""
-    if asked.script.world:
+    if asked.script.canaries:
         listed = dict(_AGENT_AND_ENTITY.findall(asked.prompt))
         rows = [{"agent_id": int(k), **canaries.habits_of(int(v))} for k, v in listed.items()]
         return {"agent_configs": rows, **asked.overrides}
@@ -227,29 +227,29 @@ def agent_config(asked: Question) -> Json:
 def outline(asked: Question) -> Json:
     title, summary = f"Forecast for {asked.marker}", "A split."
     sections = [{"title": each, "description": each} for each in SECTION_TITLES]
-    if asked.script.world:
+    if asked.script.canaries:
         title, summary = f"{title} {canary('heading', 0)}", f"A split, {canary('heading', 1)}."
         # In reverse alphabetical order, so that sorting by title shows.
         sections = [
             {"title": f"{chr(ord('Z') - n % 26)} {canary('title', n)}", "description": "Its part."}
-            for n in range(asked.script.world.sections)
+            for n in range(asked.script.canaries.sections)
         ]
     return {"title": title, "summary": summary, "sections": sections}
 
 
 def sub_queries(asked: Question) -> Json:
-    ending = f" {canary('query')}" if asked.script.world else ""
+    ending = f" {canary('query')}" if asked.script.canaries else ""
     return {"sub_queries": [f"{_QUERY} {asked.marker}{ending}"]}
 
 
 def agent_selection(asked: Question) -> Json:
-    if asked.script.world:
+    if asked.script.canaries:
         return {"selected_indices": list(canaries.CONSULTED), "reasoning": "They differ."}
     return {"selected_indices": [0], "reasoning": "The first will do."}
 
 
 def questions(asked: Question) -> Json:
-    ending = f", {canary('question', 0)}" if asked.script.world else ""
+    ending = f", {canary('question', 0)}" if asked.script.canaries else ""
     return {"questions": [f"What will {asked.marker} do{ending}?"]}
 
 
@@ -265,13 +265,17 @@ def final_answer(prose: str = "") -> str:
 def section(asked: Question) -> str:
     """Calls three tools, one a turn, and then gives the section's text."""
     tools, answer = ["panorama_search", "quick_search", "insight_forge"], final_answer(asked.prose)
-    if asked.script.world:
+    if asked.script.canaries:
         # The section is the one whose title the prompt names most, among those not yet written.
         titles = Counter(_numbers(asked.prompt, "title")).most_common()
         written = _numbers(asked.prompt, "text")
         number = next((each for each, _ in titles if each not in written), 0)
         answer = _FINAL + "\n\n".join(canaries.section_lines(number))
-        if asked.script.world.consults and number == 0 and canaries.INTERVIEW_TOOL in asked.prompt:
+        if (
+            asked.script.canaries.consults
+            and number == 0
+            and canaries.INTERVIEW_TOOL in asked.prompt
+        ):
             tools[0] = canaries.INTERVIEW_TOOL
     turns = asked.model_turns
     was_rejected = 0 < len(turns) < 5 and turns[-1].startswith("Final Answer")
@@ -282,7 +286,7 @@ def section(asked: Question) -> str:
 
 def _spoken(asked: Question, *speaker: int, ending: str = "") -> str:
     """Returns an answer in prose. Its canary names the speaker and the latest question."""
-    if not asked.script.world:
+    if not asked.script.canaries:
         return f"Most residents object, {ANSWER_WORD}. {asked.prose}".strip()
     so_far = canaries_in(asked.user_turns, "question")
     latest = parts_of(so_far[-1])[1] if so_far else [0]
@@ -290,7 +294,7 @@ def _spoken(asked: Question, *speaker: int, ending: str = "") -> str:
 
 
 def chat(asked: Question) -> str:
-    if asked.script.world and asked.script.world.consults and not asked.model_turns:
+    if asked.script.canaries and asked.script.canaries.consults and not asked.model_turns:
         return tool_call("quick_search", f"{asked.marker} {canary('search')}")
     return _spoken(asked)
 
@@ -303,7 +307,7 @@ def interview(asked: Question) -> str:
 
 def unknown(asked: Question) -> str:
     """Answers a fork's own stage. One that asks to polish a section gets the same text back."""
-    if asked.script.world:
+    if asked.script.canaries:
         if quoted := _numbers(asked.prompt, "text"):
             return "\n\n".join(canaries.section_lines(quoted[-1]))
     elif REPORT_FACT in asked.prompt:

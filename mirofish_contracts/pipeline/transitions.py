@@ -120,9 +120,8 @@ def fold(history: History, action: type[steps.Step] = steps.Step) -> list[Move]:
 def _observed_state(history: History, start: Act, act: Act, *, expected: State) -> State:
     """The state as the act begins. The ledger and the process table overrule the expected one."""
     rounds = number(start.data(routes.START).get("total_rounds"))
-    turns = {(call.agent, call.turn) for call in agent_calls(history, start.began, act.began)}
-    turns_by_agent = Counter(agent for agent, _ in turns if agent)
-    if rounds is not None and max(turns_by_agent.values(), default=0) >= rounds:
+    taken = turns(agent_calls(history, start.began, act.began))
+    if rounds is not None and max(taken.values(), default=0) >= rounds:
         return "completed"
     if act.runners_before:
         return "running"
@@ -160,6 +159,11 @@ def _went_on(history: History, act: Act) -> bool:
 def agent_calls(history: History, after: float = 0, before: float = float("inf")) -> list[Call]:
     """The agents' provider calls within a span of time."""
     return [call for call in history.calls_at("agent") if after <= call.at <= before]
+
+
+def turns(calls: list[Call]) -> Counter[str]:
+    """How many turns each agent took on each platform."""
+    return Counter(agent for agent, _ in {(c.agent, c.turn) for c in calls} if agent)
 
 
 def run_state(history: History, act: Act) -> str:

@@ -17,8 +17,8 @@ from mirofish_contracts.core.files import read_text
 from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.core.settings import FILE_NAME, Settings
 from mirofish_contracts.pytest_plugin.addopts import addopts
-from mirofish_contracts.reporting import write_reports
 from mirofish_contracts.reporting.folder import Purpose, ReportFolder, default_folder
+from mirofish_contracts.reporting.writers import write_reports
 
 NOT_BEGUN = "The command did not begin. Its output names the cause, such as a mistyped option."
 _PURPOSES: dict[str, Purpose] = {

@@ -41,20 +41,20 @@ def without_a_run(api: Api, sample: Sample) -> Scenario:
                 steps += _fixed(operation)
         steps += [each for each in drawn if each.writes == writes]
     steps += _walks(api, sample, 3)
-    thrifty = (
-        s.model_copy(update={"thrifty": True}) if isinstance(s, Request) else s for s in steps
+    limited = (
+        s.model_copy(update={"one_run_only": True}) if isinstance(s, Request) else s for s in steps
     )
-    return _scenario(api, thrifty, cold=True)
+    return _scenario(api, limited, cold=True)
 
 
 def after_a_run(api: Api) -> Scenario:
     """Every operation that has more to show after a run. One runner serves them all."""
     operations = _in_order(api)
-    steps: list[Step] = [Seed(stage="run")]
+    steps: list[Step] = [Seed(fixture="run")]
     for operation in operations:
         if operation.writes and operation.needs == "run":
             steps += _costly(operation)
-    steps.append(Seed(stage="report"))
+    steps.append(Seed(fixture="report"))
     for operation in operations:
         if not operation.writes and operation.needs not in ("project", "graph"):
             steps.append(
@@ -79,7 +79,7 @@ def _fixed(operation: Operation) -> Iterator[Step]:
     if _names_a_report(operation):
         pass  # `after_a_run` sends the rest.
     elif operation.method == "DELETE":
-        yield Seed(stage=_fixture_for(operation))
+        yield Seed(fixture=_fixture_for(operation))
         yield from _deleting(operation)
     elif operation.needs in AFTER_A_RUN:
         tries.append(request(operation, "valid"))
@@ -124,7 +124,7 @@ def _drawn(api: Api, sample: Sample, count: int, *, wrong_writes: bool) -> list[
 
 
 def _walks(api: Api, sample: Sample, count: int) -> list[Step]:
-    return [step for walk in sample(walks(api), count) for step in (Seed(stage="nothing"), *walk)]
+    return [step for walk in sample(walks(api), count) for step in (Seed(fixture="nothing"), *walk)]
 
 
 def _in_order(api: Api) -> list[Operation]:

@@ -30,7 +30,7 @@ class Step(Value):
         return {"do": self.name, **fields(self)}
 
     def __str__(self) -> str:
-        fields = self.model_dump(exclude_defaults=True)
+        fields = self.model_dump(exclude_defaults=True, by_alias=False)
         options = ", ".join(f"{key}={value}" for key, value in fields.items() if key != "do")
         return f"{self.name}({options})" if options else self.name
 

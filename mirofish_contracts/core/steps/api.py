@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from pydantic import JsonValue
 
+from mirofish_contracts.core.data import stored_as
 from mirofish_contracts.core.steps import Step
 
 Fixture = Literal[
@@ -45,13 +46,13 @@ def deleted(name: str) -> str:
 
 
 class Seed(Step):
-    """Provides unchanged fixtures up to the one in `stage`. `nothing` forgets the earlier ones."""
+    """Provides unchanged fixtures up to that one. `nothing` forgets the earlier ones."""
 
     name = "seed"
-    stage: Fixture
+    fixture: Fixture = stored_as("stage")
 
     def __str__(self) -> str:
-        return f"seed({self.stage})"
+        return f"seed({self.fixture})"
 
 
 class CheckRoutes(Step):
@@ -88,7 +89,7 @@ class Request(Step):
     writes: bool = False
     unscoped: bool = False
     """A write that takes no id, and so could change what the suite did not make."""
-    thrifty: bool = False
+    one_run_only: bool = stored_as("thrifty", default=False)
     """Skipped if it would start the scenario's second run."""
     drawn: bool = False
     """Chosen by the seed, so another run may not send it."""

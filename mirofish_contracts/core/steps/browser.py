@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from mirofish_contracts.core.data import stored_as
 from mirofish_contracts.core.steps import Step
 
 FailingJob = Literal["upload", "build", "prepare", "run", "report"]
@@ -29,8 +30,7 @@ class WatchFailure(Step):
     """Keeps a phase's page open while the phase fails, and gives it time to show that."""
 
     name = "watch-failure"
-    stage: FailingJob
-    """The phase. Stored scenarios have this name for it."""
+    phase: FailingJob = stored_as("stage")
 
 
 class FindStop(Step):

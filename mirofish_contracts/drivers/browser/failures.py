@@ -30,7 +30,7 @@ def gives_reason(text: str, reason: str) -> bool:
 
 @performs_on_page(WatchFailure)
 def _watch_failure(session: Session, page: Page, step: WatchFailure, act: Act) -> None:
-    if not (failure := _FAILED_ANSWER[step.stage](session, page)):
+    if not (failure := _FAILED_ANSWER[step.phase](session, page)):
         return act.note(FailurePage(failed=False))
     seen = FailurePage(failed=True, reason=shorten(failure.reason, 300))
     spinner = page.locators.get("waiting")

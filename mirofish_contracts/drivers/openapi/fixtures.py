@@ -59,7 +59,7 @@ def fixtures_of(session: Session) -> Fixtures:
 
 @performs(Seed)
 def _seed(session: Session, step: Seed, act: Act) -> None:
-    fixtures, wanted = fixtures_of(session), step.stage
+    fixtures, wanted = fixtures_of(session), step.fixture
     if wanted == fixtures.level != "nothing":
         return
     kept = rank("run")

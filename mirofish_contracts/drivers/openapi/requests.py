@@ -58,11 +58,11 @@ def _seed_or_skip(session: Session, step: Request) -> str:
     state, starts = fixtures_of(session), step.route == routes.START and step.names_a_fixture
     if step.unscoped and not session.stack.owned:
         return "it takes no id, so it could change what the suite did not make"
-    if step.thrifty and state.has_run and (starts or step.needs == "started" != state.level):
+    if step.one_run_only and state.has_run and (starts or step.needs == "started" != state.level):
         return "it would start a second run"
     if step.needs and step.needs not in ("nothing", state.level):
         if state.can_seed(step.needs):
-            session.act_out(Seed(stage=step.needs))
+            session.act_out(Seed(fixture=step.needs))
         if not state.can_seed(step.needs):
             return f"seeding had failed at {state.failed}"
     if missing := step.placeholders() - set(_ids(session)):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Call, Exchange, History
-from mirofish_contracts.core.markers import strangers_in
+from mirofish_contracts.core.markers import other_markers_in
 from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start
 from mirofish_contracts.core.steps.api import Request, Seed
 from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question, ReadViews
@@ -111,7 +111,7 @@ def _of_answer(history: History, answer: Exchange, status_only: bool) -> dict[st
         return aspects | {"data.status": (history.state(answer),)}
     # A list may hold other scenarios' rows.
     is_listing = answer.route in (routes.PROJECTS, routes.HISTORY)
-    if is_listing or strangers_in(str(answer.body), history.marker):
+    if is_listing or other_markers_in(str(answer.body), history.marker):
         return {}
     limit = answer.sent.get("limit") if isinstance(answer.sent, dict) else None
     is_a_page = isinstance(limit, int) and limit < 10

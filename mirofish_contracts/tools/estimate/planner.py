@@ -52,7 +52,7 @@ class Planner:
                 executor.provider.relay = relay = Relay(self.endpoint, timing.stall, say)
                 cleanup.callback(relay.close)
             self._plan_all(executor, relay, results, say)
-            results.oddities = executor.provider.oddities()
+            results.anomalies = executor.provider.anomalies()
         if any(each.plan for each in results.drafts):
             say("Measuring how requests grow, in a short run with the scripted model")
             with _executor(settings, results) as executor:

@@ -40,7 +40,7 @@ class Results:
     memory: Memory | None = None
     errors: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
-    oddities: dict[str, list[str]] = field(default_factory=dict)
+    anomalies: dict[str, list[str]] = field(default_factory=dict)
 
 
 def report_of(
@@ -94,7 +94,7 @@ def _conclude(
             result.absorb(report.contracts.get(contract.id, result))
             report.contracts[contract.id] = result
     report.errors += results.errors
-    report.absorb(RunReport.model_validate(results.oddities))
+    report.absorb(RunReport.model_validate(results.anomalies))
     report.stack.notes = sorted(results.notes)
 
 

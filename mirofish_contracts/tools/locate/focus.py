@@ -93,10 +93,10 @@ def _fields(history: History, broken: Broken, help: Help) -> list[str]:
     named += [name for name in scripted if name in broken.place.split()]
     if "." in broken.cause:  # Such a cause is the path of a field.
         named.append(broken.cause.rpartition(".")[2])
-    if script.world and broken.place.isalpha():
+    if script.canaries and broken.place.isalpha():
         named.append(broken.place)
     # Canary and browser scenarios script replies only as their set-up.
-    if not (named or broken.act or script.world):
+    if not (named or broken.act or script.canaries):
         named = scripted
     return list(dict.fromkeys(named))
 

@@ -35,7 +35,7 @@ _PHASES = {
 def _page_of(step: Step) -> tuple[str, list[str]] | None:
     match step:
         case browser.WatchFailure():
-            return _PHASES[step.stage]
+            return _PHASES[step.phase]
         case browser.FindStop():
             return "run", [routes.STOP]
         case browser.FindStart() | canaries.StartCapped():
