@@ -5,31 +5,29 @@ import logging
 import signal
 import sys
 
+from werkzeug.serving import make_server
+
 from reference import config, defects
 
 
 def main() -> None:
+    # The openai client is slow to load, so it is loaded once, and forked runners inherit it.
+    # Collecting garbage would only slow that down, and frozen objects stay shared after a fork.
+    gc.disable()
+    from reference import catalogue, fork_server, jobs, lifecycle, llm, runner
+    from reference.api import app
+
     try:
-        defects.check_requested()
+        catalogue.resolve_requested()
         config.memory_limits()
         config.provider_url()
         host, port = config.address()
     except ValueError as error:
         sys.exit(str(error))
-
-    # The openai client is slow to load, so it is loaded once, and forked runners inherit it.
-    # Collecting garbage would only slow that down, and frozen objects stay shared after a fork.
-    gc.disable()
-    from reference import jobs, lifecycle, llm, nursery, runner
-
     llm.completions()
     gc.freeze()
     gc.enable()
-    nursery.start(runner.main)
-
-    from werkzeug.serving import make_server
-
-    from reference.api import app
+    fork_server.start(runner.main)
 
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     server = make_server(host, port, app, threaded=True)

@@ -4,11 +4,27 @@ import json
 from dataclasses import dataclass, field
 
 from reference import config, llm
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import BadReply
 from reference.store import Json
 
 CHARACTERS_PER_TOKEN = 4
+
+DEFECTS = {
+    "unbounded-memory": Defect("capacity.context-bounded", "An agent's memory is never trimmed."),
+    "ignores-context-overflow": Defect(
+        "capacity.commitment-feasible",
+        "Memory is never trimmed, and a run completes though its calls overflow the window.",
+    ),
+    "cuts-memory-mid-turn": Defect(
+        "provider.requests-valid",
+        "Memory keeps a number of messages, which can begin with a tool's.",
+    ),
+    "twitter-lacks-persona": Defect("conserved.agents", "Agents on Twitter get no persona."),
+    "drops-second-tool-call": Defect(
+        "provider.calls-answered", "Only the first tool call of an agent's reply is read."
+    ),
+}
 
 
 def _tool(name: str, description: str, *texts: str) -> Json:

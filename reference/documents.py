@@ -5,13 +5,23 @@ from pathlib import PurePath
 
 import charset_normalizer
 
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import Refused
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown")
 # The detector confuses common encodings with rare ones unless it is told what to expect.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _ENCODINGS += ["gb18030", "big5", "cp932", "cp1251", "cp1252"]
+
+DEFECTS = {
+    "accepts-empty-input": Defect(
+        "failure.empty-input", "Empty documents and blank requests are sent to the model."
+    ),
+    "assumes-utf8": Defect(
+        "graph.text-survives", "Every text file is read as UTF-8, and the rest is replaced."
+    ),
+    "endless-chunks": Defect("failure.work-ends", "An overlap of a whole chunk never advances."),
+}
 
 
 def text_of(name: str, content: bytes) -> str:

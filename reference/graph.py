@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from reference import documents, jobs, llm
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import BadReply, ProviderError, Refused, StackError
 from reference.store import Json, graphs, now, projects, read
 
@@ -29,6 +29,25 @@ fact), using these kinds:
 
 Passage:
 {passage}"""
+
+DEFECTS = {
+    "swallows-provider-errors": Defect(
+        "failure.provider-outage", "Graph builds and runs skip failed calls and report success."
+    ),
+    "trusts-replies": Defect(
+        "failure.bad-reply", "The ontology reply is used unchecked, and Python's error is shown."
+    ),
+    "duplicate-edges": Defect("graph.no-duplicates", "Each mention of a fact adds an edge."),
+    "swaps-edge-ends": Defect("conserved.graph", "Each edge's source and target are swapped."),
+    "notice-on-every-answer": Defect(
+        "failure.provider-outage",
+        "Failed calls are skipped, and every answer carries the same notice, whatever happened.",
+        includes=("swallows-provider-errors", "constant-notice"),
+    ),
+    "falls-back-on-default-types": Defect(
+        "failure.wrapped-reply", "An ontology that is not bare JSON is replaced by default types."
+    ),
+}
 
 
 def source_of(project_id: str) -> str:

@@ -3,12 +3,18 @@
 import time
 
 from reference import runs
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import NotFound, ProviderError, Refused, TimedOut
 from reference.store import Json, new_id, read, rows, write
 
 DEFAULT_SECONDS = 25
 LONGEST_SECONDS = 300
+
+DEFECTS = {
+    "last-answer-for-all": Defect(
+        "conserved.interviews", "Agents that are asked together all get the last one's answer."
+    ),
+}
 
 
 def ask(simulation: Json, questions: list[Json], seconds: float) -> list[Json]:

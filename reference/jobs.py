@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import reason_for
 from reference.store import Json, projects, reports, simulations, tasks
 
@@ -13,6 +13,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 6
+
+DEFECTS = {
+    "failed-task-says-completed": Defect(
+        "failure.task-status", "A failed preparation's task says completed."
+    ),
+    "forgets-interrupted-jobs": Defect(
+        "failure.restart-recovers", "Jobs that died with the backend stay in progress."
+    ),
+}
 
 
 def create(task_type: str, **metadata: str) -> str:

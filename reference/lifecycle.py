@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from reference import nursery, preparation, runs
-from reference.defects import active
+from reference import fork_server, preparation, runs
+from reference.defects import Defect, active
 from reference.errors import Refused, TimedOut
 from reference.runs import Run
 from reference.store import Json, graphs, new_id, now, simulations, write
@@ -15,6 +15,42 @@ from reference.store import Json, graphs, new_id, now, simulations, write
 EXIT_SECONDS = 10
 
 _children: set[int] = set()
+
+DEFECTS = {
+    "ignores-max-rounds": Defect(
+        "rounds.cap-honoured", "max_rounds is acknowledged, and never reaches the runner."
+    ),
+    "stop-waits-for-provider": Defect(
+        "stop.halts", "The runner notices a stop only after its calls in flight have returned."
+    ),
+    "restart-orphans-runner": Defect(
+        "stop.halts-after-restart", "A forced start loses track of the runner that it replaces."
+    ),
+    "forgets-runner-after-crash": Defect(
+        "stop.halts-after-crash", "Stop ends only runners that this backend process started."
+    ),
+    "stop-becomes-failed": Defect(
+        "stop.stays-stopped", "The exit of a stopped runner is taken for a failure."
+    ),
+    "stopped-cannot-restart": Defect(
+        "stop.leaves-usable", "A stopped simulation no longer counts as prepared."
+    ),
+    "double-start-spawns-runner": Defect(
+        "stop.any-sequence", "A plain start during a run adds a second runner."
+    ),
+    "start-race": Defect(
+        "stop.any-sequence", "A start looks for a live run a moment before it takes the lock."
+    ),
+    "graph-memory-ignored": Defect(
+        "run.options-take-effect", "Graph memory is reported as on, and no post reaches the graph."
+    ),
+    "close-leaves-runner": Defect(
+        "run.interview-answers", "Closing the environment leaves its runner alive."
+    ),
+    "shutdown-leaves-runners": Defect(
+        "stop.halts-on-shutdown", "SIGTERM ends the backend, and none of its runners."
+    ),
+}
 
 
 @contextmanager
@@ -86,7 +122,7 @@ def _spawn(simulation_id: str, plan: Json) -> Json:
     folder = simulations.folder(simulation_id) / run_id
     folder.mkdir()
     write(folder / "plan.json", plan)
-    identity = nursery.spawn(folder)
+    identity = fork_server.spawn(folder)
     _children.add(identity["pid"])
     return {"run_id": run_id, **identity}
 

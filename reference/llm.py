@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import openai
 
 from reference import config
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import BadReply, ContextOverflow, ProviderError
 from reference.store import Json
 
@@ -22,6 +22,22 @@ ATTEMPTS = 3
 LIMITS_WAITED_OUT = 5
 LONGEST_WAIT = 60
 SHORTENINGS = 8
+
+DEFECTS = {
+    "no-unwrapping": Defect("failure.wrapped-reply", "A reply must be JSON and nothing else."),
+    "no-retries": Defect("failure.transient-fault", "No call to the provider is repeated."),
+    "no-provider-timeout": Defect("failure.stall-ends", "A call to the provider waits for ever."),
+    "insists-on-json-mode": Defect(
+        "provider.works-with", "The ontology is asked for as `json_object`, whatever the answer."
+    ),
+    "never-shortens": Defect("capacity.jobs-fit", "A job's prompt is sent whole, or not at all."),
+    "gives-up-on-cut-reply": Defect(
+        "failure.cut-reply", "A reply that is cut short fails its job."
+    ),
+    "gives-up-on-limits": Defect(
+        "failure.waits-out-limits", "A rate limit gets only the client's own three tries."
+    ),
+}
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from reference import config, graph, jobs, llm
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import BadReply, Refused
 from reference.store import Json, graphs, now, projects, read, simulations, tasks, write
 
@@ -37,6 +37,29 @@ Request: {request}
 
 Agents:
 {agents}"""
+
+DEFECTS = {
+    "unclamped-horizon": Defect(
+        "rounds.within-range", "The model's hours and minutes are used whatever their size."
+    ),
+    "uncoerced-time-config": Defect(
+        "rounds.ready-is-startable", "Hours and minutes that are not numbers are stored as given."
+    ),
+    "unenforced-agent-limits": Defect(
+        "rounds.stated-limits", "An agent's settings may lie outside the prompt's ranges."
+    ),
+    "drops-agents-silently": Defect(
+        "agents.count-conserved", "Preparation reads only the first 100 entities."
+    ),
+    "overbooks-agents": Defect(
+        "agents.within-population", "Agents are scheduled repeatedly to fill the hourly number."
+    ),
+    "clamps-an-hour-late": Defect("rounds.within-range", "The hours are clamped at 169."),
+    "clamps-only-the-display": Defect(
+        "rounds.within-range",
+        "Every view shows clamped hours and minutes, and the runner plays the model's.",
+    ),
+}
 
 
 class Options(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from reference import graph, interviews, jobs, llm, preparation, runs
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import BadReply, NotFound, Refused
 from reference.store import Json, graphs, now, projects, reports, simulations, tasks
 
@@ -37,6 +37,30 @@ _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 _BARE_CALL = re.compile(r'\{\s*"name"\s*:.*"parameters".*\}', re.DOTALL)
 _INVENTED_RESULT = re.compile(r"<tool_result>.*?(?:</tool_result>|$)", re.DOTALL)
 _STRAY_TAG = re.compile(r"</?tool_(?:call|result)>")
+
+DEFECTS = {
+    "report-blind-to-source": Defect(
+        "report.sees-the-source", "The report's model sees the graph and never the documents."
+    ),
+    "publishes-tool-calls": Defect(
+        "report.no-markup", "A reply whose tool call is not JSON is published as the section."
+    ),
+    "chat-ignores-report": Defect(
+        "report.chat-uses-report", "Chat answers without the report in its prompt."
+    ),
+    "drops-last-section": Defect(
+        "conserved.report", "The assembled report lacks its last section."
+    ),
+    "claims-full-coverage": Defect(
+        "report.sees-the-source",
+        "The report never sees the documents, and always gives its coverage as whole.",
+        includes=("report-blind-to-source", "constant-notice"),
+    ),
+    "strips-action-lines": Defect(
+        "conserved.report",
+        "Tool protocol is stripped, and so is each line that begins with Action.",
+    ),
+}
 
 
 def newest(simulation_id: str, status: str | None = None) -> Json | None:

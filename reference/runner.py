@@ -12,13 +12,21 @@ from pathlib import Path
 
 from reference import graph, jobs, preparation
 from reference.agents import Agent
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import ContextOverflow, ProviderError, reason_for
 from reference.store import Json, append, now, read, write
 
 FEED_POSTS = 5
 FEED_CHARACTERS = 400
 POLL_SECONDS = 0.05
+
+DEFECTS = {
+    "logs-only-posts": Defect("conserved.actions", "The action log drops all but posts."),
+    "ignores-active-hours": Defect("effective.settings", "Agents act outside their active hours."),
+    "silent-idle-run": Defect(
+        "failure.empty-success", "A run in which nobody acted completes like any other."
+    ),
+}
 
 
 class Runner:

@@ -9,10 +9,17 @@ from pathlib import Path
 
 import psutil
 
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.store import Json, lines, read, rows, simulations
 
 PLATFORMS = ("twitter", "reddit")
+
+DEFECTS = {
+    "misses-runner-death": Defect("failure.runner-death", "A dead runner is still called running."),
+    "single-platform-round-stuck": Defect(
+        "run.progress-truthful", "Progress is read from Twitter, also in a Reddit-only run."
+    ),
+}
 
 
 @dataclass(frozen=True)

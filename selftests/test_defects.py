@@ -9,7 +9,7 @@ from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.steps import Watch
 from mirofish_contracts.engine import suite
 from mirofish_contracts.engine.replay_file import Replay
-from reference.defects import DEFECTS
+from reference.catalogue import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
 from strategies.rounds import horizon
 from strategies.stop import CONCURRENT_STARTS, sequence
@@ -38,7 +38,9 @@ TOGETHER = [
     ("single-platform-round-stuck", "close-leaves-runner"),
     ("stop-waits-for-provider", "stopped-cannot-restart"),
     ("insists-on-json-mode", "never-shortens"),
-] * (not os.environ.get("EACH_DEFECT_ALONE"))
+]
+if os.environ.get("EACH_DEFECT_ALONE"):
+    TOGETHER = []
 RUNS = TOGETHER + [
     (name,)
     for name, defect in DEFECTS.items()

@@ -87,7 +87,7 @@ def finished_run(*views, turns=2, habits=None, then=(), calls=()):
             action="create_post",
             description=name,
             reply=json.dumps({"content": canary("post", n, 0, turn)}),
-            words=[canary("post", n, 0, 1)] * (turn > 1),
+            words=[canary("post", n, 0, 1)] if turn > 1 else [],
         )
         for turn in range(1, turns + 1)
         for n, name in enumerate(NAMES)

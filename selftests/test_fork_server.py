@@ -42,13 +42,13 @@ exec(sys.argv[2])
 """
 # The reference stack, with a runner that is a script, started as MiroFish starts its own.
 SPAWNS_A_SCRIPT = """
-import os, subprocess, sys, threading, psutil, reference.nursery as nursery
+import os, subprocess, sys, threading, psutil, reference.fork_server as fork_server
 def spawn(folder):
     script = os.path.abspath("runner.py")
     child = subprocess.Popen([sys.executable, script, str(folder)], start_new_session=True)
     threading.Thread(target=child.wait, daemon=True).start()
     return {"pid": child.pid, "process_began": psutil.Process(child.pid).create_time()}
-nursery.spawn = spawn
+fork_server.spawn = spawn
 """
 RUNNER = """
 import json, pathlib, sys

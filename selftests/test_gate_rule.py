@@ -99,7 +99,7 @@ def test_entries_show_what_was_checked_where_a_baseline_records_nothing_else():
     head = serving("absent", {PAGE: skipped("There is no Chromium"), "api.no-internals": result()})
     load_baseline(FILE).apply(head)
     assert [each.partition(":")[0] for each in head.gate.lost_checks] == [PAGE]
-    assert [each.partition(":")[0] for each in head.gate.lost_ground] == [ROUTE]
+    assert [each.partition(":")[0] for each in head.gate.regressions] == [ROUTE]
 
 
 def serving(outcome, contracts=OTHER):

@@ -21,7 +21,8 @@ from mirofish_contracts.engine import suite
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stores import scripted_model
-from reference.defects import DEFECTS, VARIANTS
+from reference.catalogue import DEFECTS
+from reference.defects import VARIANTS
 from reference.documents import text_of
 from strategies.graph import ENCODINGS, article
 
@@ -217,8 +218,8 @@ def test_a_backend_leaves_nothing_unfinished(provider):
             assert (project["status"], "restarted" in project["error"]) == ("failed", True)
         with playing(stack, provider, *PREPARED, Start(), AwaitAgents(), pace=0.5) as session:
             (runner,) = stack.runners(session.ids["simulation_id"])
-            nursery = runner.parent()
-            processes = [runner, nursery, nursery.parent()]
+            fork_server = runner.parent()
+            processes = [runner, fork_server, fork_server.parent()]
             assert processes[-1].ppid() == os.getpid()
             processes[-1].send_signal(signal.SIGTERM)
             assert until(lambda: not set(processes) & set(stack.workspace.processes()), 30)

@@ -79,24 +79,24 @@ def test_a_narrower_range_passes(capsys):
 
 
 @pytest.mark.parametrize(("reached", "status"), [(["chat"], 1), ([], 2)])
-def test_lost_ground_comes_first(reached, status, capsys):
+def test_a_step_that_no_longer_works_comes_first(reached, status, capsys):
     head = report_of({"stop.halts": result(doubts=["x"])}, refused={"chat": "answered 400"})
     got, text = gated(ranged(reached=reached), head, capsys)
     assert got == status
-    assert text.startswith("Lost ground") == (status == 1)
+    assert text.startswith("Worked before, and fails now") == (status == 1)
 
 
 @pytest.mark.parametrize(
     ("before", "now", "status"), [(True, False, 1), (True, True, 0), (False, False, 0)]
 )
-def test_a_flow_that_dries_up_is_lost_ground(before, now, status, capsys):
+def test_content_that_no_longer_arrives_is_a_regression(before, now, status, capsys):
     def flowing(arrives):
         tables = {"flows": {"passing it on": {"arrives": arrives}}}
         return report_of({"stop.halts": result()}, tables=tables)
 
     got, text = gated(flowing(before), flowing(now), capsys)
     assert got == status
-    assert ("Lost ground: passing it on" in text) == (status == 1)
+    assert ("Regression: passing it on no longer works" in text) == (status == 1)
     command("baseline", "head")
     assert ("passing it on" in load_baseline(FILE).measured.reaches) == now
 

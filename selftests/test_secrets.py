@@ -117,7 +117,7 @@ def test_a_secret_that_is_echoed_as_a_number():
 
 def test_the_gates_own_findings_are_redacted():
     register(["wombat"])
-    gate = Gate(baseline="known", lost_ground=["build: wombat was refused"])
+    gate = Gate(baseline="known", regressions=["build: wombat was refused"])
     assert "wombat" not in redact_report(report_of({"a.b": result()}, gate=gate)).model_dump_json()
 
 

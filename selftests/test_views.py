@@ -56,7 +56,7 @@ def findings_at(place, judged):
 
 
 def test_a_new_row_is_read_and_judged(monkeypatch):
-    row = View("log stream", LOG_STREAM, "logs", "timestamp", source="report's log")
+    row = View("log stream", LOG_STREAM, "logs", source="report's log")
     monkeypatch.setitem(VIEWS, "report", [*VIEWS["report"], row])
     scenario = Scenario(
         script=Script(canaries=Canaries()), steps=(*PREPARED, Report(), ReadViews())

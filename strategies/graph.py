@@ -24,7 +24,7 @@ _SENTENCES = {
     ),
 }
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16")
-_ENCODINGS = {
+ENCODINGS = {
     "English": (*_UNICODE, "pdf"),
     "Chinese": (*_UNICODE, "gbk"),
     "Russian": (*_UNICODE, "cp1251"),
@@ -65,8 +65,8 @@ def saved_documents(draw: st.DrawFn) -> Scenario:
     """One to three articles, each at least a page: a few words do not show their encoding."""
     documents = []
     for number in range(draw(st.integers(1, 3))):
-        language = draw(st.sampled_from(list(_ENCODINGS)))
-        encoding, lines = draw(st.sampled_from(_ENCODINGS[language])), draw(st.integers(24, 48))
+        language = draw(st.sampled_from(list(ENCODINGS)))
+        encoding, lines = draw(st.sampled_from(ENCODINGS[language])), draw(st.integers(24, 48))
         extension = draw(st.sampled_from(("txt", "md", "markdown", "TXT", "MD")))
         documents.append(article(language, encoding, extension, draw(st.booleans()), lines, number))
     return built_from(*documents)

@@ -5,7 +5,7 @@ import pytest
 from strategies.agents import overbooked, overbooked_runs, population, populations
 
 
-@pytest.mark.contracts("agents.count-conserved", "agents.within-population", seconds=80)
+@pytest.mark.contracts("agents.*", seconds=80)
 def test_populations(explore):
     # No route cancels a prepare, and thousands of agents would tie up a stack given by URL.
     most = 120 if explore.settings.stack_url else 2100

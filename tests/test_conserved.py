@@ -7,9 +7,7 @@ from strategies import conserved, failure
 from strategies.conserved import full_run, long_files, restarted_run, shuffled, without_run
 
 
-@pytest.mark.contracts(
-    "conserved.*", "agreed.views", "effective.settings", "apart.projects", seconds=100
-)
+@pytest.mark.contracts("conserved.*", "agreed.*", "effective.*", "apart.*", seconds=100)
 def test_canaries(explore):
     # Seven agents act over a hundred times in a day, and 17 are more than a batch.
     pinned = [restarted_run(shuffled(7)), without_run(shuffled(17), sections=11), long_files()]

@@ -5,7 +5,7 @@ import pytest
 from strategies.graph import article, built_from, repeated_facts, saved_documents
 
 
-@pytest.mark.contracts("graph.text-survives", "graph.no-duplicates", seconds=12)
+@pytest.mark.contracts("graph.*", seconds=12)
 def test_saved_documents(explore):
     singles = [
         article("Chinese", "gbk"),

@@ -6,13 +6,7 @@ from mirofish_contracts.core.steps import Chat, Close, Interview, Report
 from strategies.run import finished_run, finished_runs
 
 
-@pytest.mark.contracts(
-    "rounds.cap-honoured",
-    "run.progress-truthful",
-    "run.options-take-effect",
-    "run.interview-answers",
-    seconds=45,
-)
+@pytest.mark.contracts("rounds.cap-honoured", "run.*", seconds=45)
 def test_finished_runs(explore):
     whole = finished_run(graph_memory=True, then=(Interview(), Close(), Report(), Chat()))
     explore(

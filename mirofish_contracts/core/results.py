@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mirofish_contracts.core.data import Record
+from mirofish_contracts.core.data import Record, stored_as
 
 FORMAT = 1
 MOST_REASONS = 10
@@ -286,7 +286,7 @@ class Gate(Record):
     """Races that were tried, and did not show this time."""
     lost_checks: list[str] = []
     """What the earlier run checked and this one could not, with the reason."""
-    lost_ground: list[str] = []
+    regressions: list[str] = stored_as("lost_ground", default=[])
     """Steps, flows and routes that worked, and no longer do."""
     widened: list[str] = []
     """Documented ranges that now allow more."""
@@ -388,7 +388,7 @@ class RunReport(Record):
 
     def exit_status(self) -> int:
         verdicts, gate = {result.verdict for result in self.contracts.values()}, self.gate
-        regressed = gate.new or gate.lost_ground or gate.widened if gate else "violated" in verdicts
+        regressed = gate.new or gate.regressions or gate.widened if gate else "violated" in verdicts
         if regressed or self.failed_tests:
             return 1
         # A known violation must not hide that the rest of its contract went untested.

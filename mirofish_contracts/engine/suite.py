@@ -36,7 +36,7 @@ def load_contracts(extensions: Iterable[Path] = ()) -> dict[str, Contract]:
 
 def reference_defects() -> dict[str, Any]:
     """Each defect's name, with its `contract` and `description`."""
-    return dict(_import("reference.defects").DEFECTS)
+    return dict(_import("reference.catalogue").DEFECTS)
 
 
 def load_file(path: Path, name: str) -> ModuleType:

@@ -76,9 +76,8 @@ def _parse_shard(text: str) -> tuple[int, int]:
 
 
 def _check_stack(settings: Settings) -> None:
-    defects = suite.reference_defects()
     for name in settings.defects:
-        if name not in defects:
+        if name not in (defects := suite.reference_defects()):
             raise InputError(f"There is no defect {name!r}. {suggestion(name, defects)}")
     if settings.defects and settings.stack:
         raise InputError("--defect breaks the reference stack only. Drop it, or drop --stack.")

@@ -60,7 +60,7 @@ def as_data(compared: RunReport, notes: list[str]) -> dict[str, Any]:
     return {
         "format": 1,
         **{name: [entry(*key) for key in getattr(gate, name)] for name in keyed},
-        **gate.model_dump(include={"lost_checks", "lost_ground", "widened"}),
+        **gate.model_dump(include={"lost_checks", "regressions", "widened"}),
         "changed": [each.model_dump() for each in compared.changed],
         "notes": [*compared.errors, *compared.flags, *notes],
     }

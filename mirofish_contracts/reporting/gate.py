@@ -134,7 +134,7 @@ def _find_losses(
     worked = {*before.reaches, *measured.phases_passed(violated, report), *routes}
     failed = measured.failures(report)
     lost = worked - {*report.reached}
-    gate.lost_ground = [f"{name}: {how}" for name, how in failed.items() if name in lost]
+    gate.regressions = [f"{name}: {how}" for name, how in failed.items() if name in lost]
     if report.judged:
         gate.lost_checks = measured.lost_checks(checked, report)
         if gone := sorted(checked.keys() - {*report.contracts, *report.left_out, *CONTRACTS}):

@@ -22,7 +22,7 @@ def render(report: RunReport) -> str:
         family = name.partition(".")[0]
         _fill(SubElement(suite, "testcase", classname=line(family), name=line(name)), result)
     gate = report.gate or Gate(baseline="")
-    failures = [*gate.lost_ground, *gate.widened, *report.failed_tests]
+    failures = [*gate.regressions, *gate.widened, *report.failed_tests]
     errors = [*report.errors, *gate.lost_checks]
     if report.interrupted:
         errors.append("The run was interrupted.")

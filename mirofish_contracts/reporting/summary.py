@@ -76,7 +76,7 @@ def _outcome(report: RunReport) -> str:
     status, gate = report.exit_status(), report.gate or Gate(baseline="")
     noun = "new violation" if report.gate else "violation"
     if status == 1:
-        broken = [each.partition(":")[0] for each in gate.lost_ground[:1]]
+        broken = [each.partition(":")[0] for each in gate.regressions[:1]]
         reasons = [f"Regression: {name} no longer works" for name in broken]
         failing: dict[str, Sized] = {
             "widened range": gate.widened,
@@ -178,7 +178,7 @@ def alarms(report: RunReport) -> Sections:
     """Returns what is shown before any violation."""
     gate = report.gate or Gate(baseline="")
     sections = {
-        "Worked before, and fails now": gate.lost_ground,
+        "Worked before, and fails now": gate.regressions,
         "Documented ranges that now allow more": gate.widened,
         "Checked before, but not in this run": gate.lost_checks,
         "Failed tests": report.failed_tests,

@@ -4,11 +4,21 @@ from flask import Response, make_response, request
 
 from reference import documents, graph, preparation
 from reference.api.routing import Count, Platform, Positive, Switch, Text, route
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import NotFound, Refused
 from reference.store import Json, graphs, projects, tasks, write
 
 _asked_for: set[str] = set()
+
+DEFECTS = {
+    "keeps-last-file": Defect("conserved.documents", "Of several files, only the last is kept."),
+    "entities-of-every-graph": Defect(
+        "apart.projects", "Reading a graph gives the nodes of every project."
+    ),
+    "crashes-on-empty-input": Defect(
+        "failure.empty-input", "A blank request is kept from the model by a server error."
+    ),
+}
 
 
 @route("POST /api/graph/ontology/generate", reads="form")

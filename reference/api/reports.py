@@ -8,9 +8,15 @@ from typing_extensions import TypedDict  # pydantic cannot read the standard one
 from reference import report
 from reference.api.routing import Count, Positive, Text, download, route
 from reference.api.simulations import job_status
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import NotFound, Refused
 from reference.store import Json, reports, simulations, tasks
+
+DEFECTS = {
+    "chat-response-is-object": Defect(
+        "api.matches-schema", "Report chat's response is an object instead of text."
+    ),
+}
 
 
 class Turn(TypedDict):

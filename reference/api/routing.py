@@ -12,7 +12,7 @@ from flask import Flask, Response, jsonify, request
 from pydantic import BaseModel, Field, ValidationError, create_model
 from werkzeug.exceptions import HTTPException
 
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import Refused, StackError, reason_for
 from reference.store import Json
 
@@ -36,6 +36,16 @@ _CONSTANT_NOTICE = {
 app = Flask("reference", static_folder="page", static_url_path="/page")
 app.config["MAX_CONTENT_LENGTH"] = 50 << 20
 app.url_map.merge_slashes = False
+
+DEFECTS = {
+    "crashes-on-bad-body": Defect(
+        "api.no-server-error", "A body that is not a JSON object gives a server error."
+    ),
+    "accepts-invalid-input": Defect(
+        "api.rejects-invalid", "An invalid optional value is dropped instead of refused."
+    ),
+    "leaks-traceback": Defect("api.no-internals", "Error responses carry a traceback."),
+}
 
 
 def route(

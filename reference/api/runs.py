@@ -8,9 +8,14 @@ from typing_extensions import TypedDict  # pydantic cannot read the standard one
 
 from reference import interviews, lifecycle, runs
 from reference.api.routing import Count, Platform, Positive, Seconds, Text, route
-from reference.defects import active
+from reference.defects import Defect, active
 from reference.errors import NotFound
 from reference.store import Json, simulations
+
+DEFECTS = {
+    "unknown-run-is-idle": Defect("api.unknown-id", "The run status of an unknown id is idle."),
+    "agent-zero-is-everyone": Defect("agreed.views", "The filter agent_id=0 is taken for none."),
+}
 
 
 class Question(TypedDict):
