@@ -163,7 +163,7 @@ class Worker:
         if not hasattr(item.config, "workerinput"):
             return later
         # With another --dist, any later item may go to another worker.
-        if not item.config.getoption("loadgroup"):
+        if not item.config.getoption("loadgroup", False):
             return []
         group = item.get_closest_marker("xdist_group")
         return [each for each in later if each.get_closest_marker("xdist_group") == group]
