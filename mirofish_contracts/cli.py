@@ -1,6 +1,7 @@
 """The `mirofish-contracts` command."""
 
 import argparse
+import gc
 import importlib
 import io
 import signal
@@ -30,6 +31,7 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # The default spends a tenth of a short run on the imports' objects.
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)

@@ -12,7 +12,6 @@ from mirofish_contracts.core.settings import Browser
 from mirofish_contracts.drivers.browser.frontend import find_chromium
 from mirofish_contracts.engine import suite
 
-HYPOTHESIS_CACHE = Path(__file__).with_name(".hypothesis")
 COMMAND = [sys.executable, "-m", "mirofish_contracts"]
 # The reference stack reacts at once, so a defect need not be waited out for as long as a real one.
 BRISK = "shrink = false\n[timing]\nrequest = 20\nhalt = 4\nnotice = 10\nquiet = 1\n"
@@ -43,8 +42,7 @@ def has_browser():
 def environment(**more):
     """Without the variables by which pytest would take the run for a part of this one."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    # Each run would otherwise build Hypothesis's Unicode tables again.
-    return inherited | {"HYPOTHESIS_STORAGE_DIRECTORY": str(HYPOTHESIS_CACHE)} | more
+    return inherited | more
 
 
 def command(folder, *arguments, program=COMMAND, settings=None, seconds=400, **env):

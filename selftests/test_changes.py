@@ -99,7 +99,7 @@ def test_behaviour_is_compared(tmp_path):
     assert (same.status, json.loads(same.output)["changed"]) == (0, [])
 
     edit(source, "Answer with one JSON object.", "Answer with one terse JSON object.")
-    edit(source, "    insists = ", "    send(messages)\n    insists = ")
+    edit(source, "    json_mode = ", "    send(messages)\n    json_mode = ")
     head = command(tmp_path, "run", *CHEAP, "--base=base")
     assert head.status == 0, head.output
     assert "ontology calls: 100% more calls" in head.output

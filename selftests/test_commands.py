@@ -126,8 +126,11 @@ def test_an_unknown_stage_stops_the_happy_path_until_a_rule_names_it(tmp_path):
 
 def test_the_documented_extension(tmp_path):
     example = suite.ROOT / "docs/examples/fork_contracts.py"
-    arguments = ("run", "-n2", "--contract", "fork.*")
-    kept = command(tmp_path, *arguments, settings=f"extensions = [{json.dumps(str(example))}]")
+    arguments, settings = (
+        ("run", "--contract", "fork.*"),
+        f"extensions = [{json.dumps(str(example))}]",
+    )
+    kept = command(tmp_path, *arguments, "-n1", settings=settings)
     assert (kept.status, kept.verdicts) == (0, {"fork.activity-is-a-chance": "held"}), kept.output
     broken = command(tmp_path, *arguments, "--defect=unenforced-agent-limits")
     assert broken.status == 1

@@ -19,7 +19,7 @@ STALL = "failure.stall-ends"
 # The stall has its own test here, and the range has one among the commands.
 APART = (STALL, "rounds.within-range")
 RACE = "start-race"
-# These share a slow property, and lie in different code. EACH_DEFECT_ALONE=1 runs them apart.
+# These lie in different code, and can share a run. EACH_DEFECT_ALONE=1 runs them apart.
 TOGETHER = [
     ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
     ("ui-blank-chat", "ui-restart-on-load"),
@@ -38,6 +38,10 @@ TOGETHER = [
     ("single-platform-round-stuck", "close-leaves-runner"),
     ("stop-waits-for-provider", "stopped-cannot-restart"),
     ("insists-on-json-mode", "never-shortens"),
+    ("cuts-memory-mid-turn", "crashes-on-empty-input", "shutdown-leaves-runners"),
+    ("drops-second-tool-call", "gives-up-on-cut-reply", "unenforced-agent-limits"),
+    ("ignores-max-rounds", "falls-back-on-default-types"),
+    ("overbooks-agents", "no-unwrapping"),
 ]
 if os.environ.get("EACH_DEFECT_ALONE"):
     TOGETHER = []

@@ -21,10 +21,13 @@ def names_its_version(history):
 
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
-    defects = ("--defect=accepts-empty-input", "--defect=leaks-traceback", "--defect=no-unwrapping")
+    defects = [
+        f"--defect={each}" for each in ("accepts-empty-input", "leaks-traceback", "no-unwrapping")
+    ]
     selected = [
         f"--contract={each}" for each in ("failure.empty-input", "api.no-internals", "report.*")
     ]
+    selected += ["-k", "not test_every_operation"]
     key = f"--stack-env=LLM_API_KEY={SECRET}"
     return command(tmp_path_factory.mktemp("live"), "run", "-n2", *selected, *defects, key)
 

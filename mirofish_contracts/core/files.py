@@ -159,3 +159,9 @@ def replacing(texts: Mapping[Path, str]) -> Iterator[None]:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose a writable folder with free space."
         ) from None
+
+
+def cache_folder() -> Path:
+    """The user's folder for what the suite can make again."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return caches.absolute() / "mirofish-contracts"

@@ -11,7 +11,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import hypothesis
@@ -21,6 +20,7 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
+from mirofish_contracts.core.files import cache_folder
 from mirofish_contracts.core.scenario import Scenario
 
 # Hypothesis also draws constants from the loaded modules, so one seed would give different
@@ -37,6 +37,11 @@ class _SysWithCopiedModules:
 
 vars(lambda_sources)["sys"] = _SysWithCopiedModules()
 
+# By default its Unicode tables, which take seconds to build, would go into the user's folder.
+hypothesis.configuration.set_hypothesis_home_dir(
+    os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY") or cache_folder() / "hypothesis"
+)
+
 # Consecutive examples are similar, so only every eighth is run.
 _DRAWN_PER_EXAMPLE = 8
 # Draws must not interleave, or a seed would not reproduce them.
@@ -52,13 +57,6 @@ _SETTINGS = hypothesis.settings(
     database=None,
     deadline=None,
 )
-
-
-def keep_caches_in(folder: Path) -> None:
-    """Keeps Hypothesis from writing into the user's folder, unless they named one for it."""
-    hypothesis.configuration.set_hypothesis_home_dir(
-        os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY") or folder
-    )
 
 
 Source = SearchStrategy[Scenario] | type[RuleBasedStateMachine]

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Generator
+from itertools import filterfalse
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,6 @@ from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.engine import suite
 from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.explorer import Explorer
-from mirofish_contracts.engine.generator import keep_caches_in
 from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
@@ -44,6 +44,7 @@ class Worker:
         baseline = plan.settings.baseline and load_baseline(plan.settings.baseline)
         self._knows = baseline.knows if baseline else lambda violation_id, place: False
         self._properties: dict[pytest.Item, Property] = {}
+        self._begun: set[str] = set()
         self._following: pytest.Item | None = None
         self._stack_side: tuple[Executor, HappyPath] | None = None
         self._lock = threading.Lock()
@@ -53,7 +54,6 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        keep_caches_in(self._shared.folder / "hypothesis")
         paths = [str(path.resolve()) for path in self._plan.settings.extensions]
         session.config.args += [path for path in paths if path not in session.config.args]
 
@@ -127,6 +127,8 @@ class Worker:
         if request.node not in self._properties:
             pytest.fail("Mark the test with @pytest.mark.contracts('the.contract-id').", False)
         request.node.user_properties.append((IS_PROPERTY, True))
+        if self._began_elsewhere(request.node):
+            pytest.fail("its worker died", pytrace=False)
         if self._overlap.covers(request.node):
             return None  # `Overlap` calls the property itself, perhaps has already.
         request.node.stash[_RUN] = run = self._start(request.node)
@@ -136,7 +138,8 @@ class Worker:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         if not self._overlap.covers(pyfuncitem):
             return None
-        run = self._overlap.run(pyfuncitem, self._later_items(pyfuncitem))
+        later = filterfalse(self._began_elsewhere, self._later_items(pyfuncitem))
+        run = self._overlap.run(pyfuncitem, later)
         if run.recorder.executor.restarts and len(self._overlap.runs) > 1:
             # A backend that died or hung failed all its properties. Retry them one at a time.
             self._overlap.disable(self._close_executor)
@@ -157,6 +160,11 @@ class Worker:
     def pytest_sessionfinish(self) -> None:
         self._overlap.disable(self._close_executor)
 
+    def _began_elsewhere(self, item: pytest.Item) -> bool:
+        """Whether a worker that died had begun it. Its evidence stands, so it is not run again."""
+        name = self._properties[item].name if item in self._properties else None
+        return name in self._shared.claims() and name not in self._begun
+
     def _later_items(self, item: pytest.Item) -> list[pytest.Item]:
         """The items that this process is sure to be given after this one."""
         later = item.session.items[item.session.items.index(item) + 1 :]
@@ -170,6 +178,7 @@ class Worker:
 
     def _start(self, item: pytest.Item) -> PropertyRun:
         current = self._properties[item]
+        self._begun.add(current.name)
         with self._lock:
             if not self._stack_side:
                 settings = self._plan.settings

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 import re
 import threading
 import uuid
@@ -15,6 +14,7 @@ from typing import Literal, NamedTuple
 
 import httpx
 
+from mirofish_contracts.core.files import cache_folder
 from mirofish_contracts.core.history import Act
 
 VARIABLE = "MIROFISH_CONTRACTS_TRACE"
@@ -39,9 +39,8 @@ class Tracing:
 
     def environment(self, root: Path, code: Path, folder: Path) -> dict[str, str]:
         """Returns the variables that trace the files under `code`, by their paths from `root`."""
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
         config = {"root": root, "code": code, "folder": folder, "coverage": self.coverage}
-        config["cache"] = caches / "mirofish-contracts/probes"
+        config["cache"] = cache_folder() / "probes"
         return {VARIABLE: json.dumps(config, default=str)}
 
 
