@@ -1,13 +1,15 @@
 """Runs the product as a user does, in a process of its own."""
 
 import json
+import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from mirofish_contracts import cli
 from mirofish_contracts.core.settings import Browser
 from mirofish_contracts.drivers.browser.frontend import find_chromium
 from mirofish_contracts.engine import suite
@@ -15,6 +17,11 @@ from mirofish_contracts.engine import suite
 COMMAND = [sys.executable, "-m", "mirofish_contracts"]
 # The reference stack reacts at once, so a defect need not be waited out for as long as a real one.
 BRISK = "shrink = false\n[timing]\nrequest = 20\nhalt = 4\nnotice = 10\nquiet = 1\n"
+# Imports are a third of a short run, so commands are forked from a process that has done them.
+_FORK_SERVER = multiprocessing.get_context("forkserver")
+_FORK_SERVER.set_forkserver_preload(
+    ["schemathesis", "openai", *(f"mirofish_contracts.commands.{each}" for each in cli.COMMANDS)]
+)
 
 
 @dataclass
@@ -45,20 +52,33 @@ def environment(**more):
     return inherited | more
 
 
-def command(folder, *arguments, program=COMMAND, settings=None, seconds=400, **env):
+def command(folder, *arguments, program=None, settings=None, seconds=400, **env):
+    """Runs a command of the product, or another `program`, and waits for it."""
     if settings is not None:
         (folder / "mirofish-contracts.toml").write_text(settings, encoding="utf-8")
-    done = subprocess.run(
-        [*program, *map(str, arguments)],
-        cwd=folder,
-        env=environment(**env),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=seconds,
-        check=False,
-    )
-    return Outcome(done.returncode, done.stdout, folder)
+    arguments = [*map(str, arguments)]
+    with tempfile.NamedTemporaryFile("r") as output:
+        job = (program, arguments, folder, environment(**env), output.name)
+        process = _FORK_SERVER.Process(target=_execute, args=job)
+        process.start()
+        process.join(seconds)
+        status = process.exitcode
+        process.kill()
+        assert status is not None, f"{arguments} took over {seconds} s:\n{output.read()}"
+        return Outcome(status, output.read(), folder)
+
+
+def _execute(program, arguments, folder, env, output):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    with open(output, "a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    if program:
+        os.execvp(program[0], [*program, *arguments])
+    sys.exit(cli.main(arguments))
 
 
 def make_checkout(path, first=""):

@@ -26,8 +26,13 @@ TOGETHER = [
     ("ui-unconfirmed-commitment", "ui-loses-round-cap"),
     ("twitter-lacks-persona", "logs-only-posts", "last-answer-for-all", "drops-last-section"),
     ("swaps-edge-ends", "agent-zero-is-everyone", "ignores-active-hours", "strips-action-lines"),
-    ("crashes-on-bad-body", "chat-response-is-object", "unknown-run-is-idle"),
-    ("accepts-invalid-input", "leaks-traceback"),
+    (
+        "crashes-on-bad-body",
+        "chat-response-is-object",
+        "unknown-run-is-idle",
+        "leaks-traceback",
+        "accepts-invalid-input",
+    ),
     ("stop-becomes-failed", "graph-memory-ignored", "assumes-utf8", "accepts-empty-input"),
     ("restart-orphans-runner", "duplicate-edges", "publishes-tool-calls"),
     ("forgets-runner-after-crash", "chat-ignores-report", "drops-agents-silently"),
@@ -38,9 +43,10 @@ TOGETHER = [
     ("single-platform-round-stuck", "close-leaves-runner"),
     ("stop-waits-for-provider", "stopped-cannot-restart"),
     ("insists-on-json-mode", "never-shortens"),
-    ("cuts-memory-mid-turn", "crashes-on-empty-input", "shutdown-leaves-runners"),
+    ("cuts-memory-mid-turn", "crashes-on-empty-input"),
     ("drops-second-tool-call", "gives-up-on-cut-reply", "unenforced-agent-limits"),
-    ("ignores-max-rounds", "falls-back-on-default-types"),
+    ("shutdown-leaves-runners", "falls-back-on-default-types"),
+    ("ignores-max-rounds", "trusts-replies"),
     ("overbooks-agents", "no-unwrapping"),
 ]
 if os.environ.get("EACH_DEFECT_ALONE"):

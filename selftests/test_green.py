@@ -19,9 +19,9 @@ def test_no_benign_variant_raises_an_alarm(tmp_path):
     variants = ",".join(sorted(VARIANTS.keys() - {"wider-range"}))
     # The reference stack's page does not know the other status names.
     settings = f'{BRISK}[disabled]\n"ui.*" = "not varied"\n'
-    run = command(
-        tmp_path, "run", "-n2", f"--stack-env=REFERENCE_VARIANTS={variants}", settings=settings
-    )
+    # The other properties of `stop.*` meet the same statuses as the slow lifecycle sequences.
+    options = (f"--stack-env=REFERENCE_VARIANTS={variants}", "-k", "not test_lifecycle_sequences")
+    run = command(tmp_path, "run", *options, settings=settings)
     assert run.status == 0, run.output
     assert run.report["ambiguous_calls"] == [
         "a call that was answered as time-config also fits event-config"

@@ -76,13 +76,16 @@ def has_a_runner(scratch):
     return any(scratch.glob("*/uploads/**/runner.log"))
 
 
+STOPS = ("--contract=stop.halts", "--contract=stop.halts-after-crash")
+
+
 @contextlib.contextmanager
-def in_mid_run(folder):
+def in_mid_run(folder, workers=2):
     scratch = folder / "scratch"
     scratch.mkdir(parents=True)
     with (folder / "output").open("w") as output:
         run = subprocess.Popen(
-            [*COMMAND, "run", "-n2", "--contract=stop.halts", "--contract=stop.halts-after-crash"],
+            [*COMMAND, "run", f"-n{workers}", *STOPS],
             cwd=folder,
             env=environment(TMPDIR=str(scratch)),
             stdout=output,
@@ -128,8 +131,8 @@ def test_ending_one_run_disturbs_neither_another_nor_a_lookalike(tmp_path):
     lookalike = [sys.executable, "-c", "input()", "run_parallel_simulation.py", "reference"]
     with (
         subprocess.Popen(lookalike, stdin=subprocess.PIPE) as bystander,
-        in_mid_run(tmp_path / "first") as (first, _),
-        in_mid_run(tmp_path / "second") as (second, _),
+        in_mid_run(tmp_path / "first", workers=0) as (first, _),
+        in_mid_run(tmp_path / "second", workers=0) as (second, _),
     ):
         first.terminate()
         assert second.wait(300) == 0, (tmp_path / "second/output").read_text()
