@@ -12,13 +12,13 @@ from mirofish_contracts.engine.replay_file import Replay
 from reference.catalogue import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
 from strategies.rounds import horizon
-from strategies.stop import CONCURRENT_STARTS, sequence
+from strategies.stop import CONCURRENT_STARTS, START, checked, sequence
 
 CONTRACTS = suite.load_contracts()
 STALL = "failure.stall-ends"
 # The stall has its own test here, and the range has one among the commands.
 APART = (STALL, "rounds.within-range")
-RACE = "start-race"
+RACE, DOUBLE_START = "start-race", "double-start-spawns-runner"
 # These lie in different code, and can share a run. EACH_DEFECT_ALONE=1 runs them apart.
 TOGETHER = [
     ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
@@ -52,7 +52,7 @@ TOGETHER = [
 if os.environ.get("EACH_DEFECT_ALONE"):
     TOGETHER = []
 RUNS = TOGETHER + [
-    (name,)
+    pytest.param((name,), marks=[pytest.mark.slow] if name == DOUBLE_START else [])
     for name, defect in DEFECTS.items()
     if defect.contract not in APART and not any(name in each for each in (*TOGETHER, [RACE]))
 ]
@@ -82,6 +82,16 @@ def test_the_gate_catches(names, tmp_path):
         for found in run.violations(each).values():
             on_a_page = found["locations"][0]["file"].startswith("reference/page/")
             assert on_a_page == each.startswith("ui."), found["locations"]
+
+
+def test_a_second_start_is_caught(tmp_path):
+    """The gate's own example, without the thirty generated sequences beside it."""
+    found = "stop.any-sequence/two-runners"
+    file = Replay(stack="reference", violation=found, scenario=checked(START, START)).save_in(
+        tmp_path
+    )
+    run = command(tmp_path, "replay", file, f"--defect={DOUBLE_START}", settings=BRISK)
+    assert run.output.startswith(f"still failing: {found}"), run.output
 
 
 def test_a_replay_counts_the_rounds_behind_a_clamped_display(tmp_path):

@@ -15,12 +15,19 @@ RANGE = "--contract=rounds.within-range"
 KNOWN = "--baseline=mirofish-baseline.json"
 
 
-def test_no_benign_variant_raises_an_alarm(tmp_path):
+# These families read the answers that the variants change.
+VARIED = [f"--contract={each}.*" for each in ("failure", "agents", "report", "conserved", "run")]
+VARIED += ["--contract=rounds.stated-limits"]
+
+
+@pytest.mark.parametrize(
+    "selection", [VARIED, pytest.param([], marks=pytest.mark.slow)], ids=["varied", "all"]
+)
+def test_no_benign_variant_raises_an_alarm(selection, tmp_path):
     variants = ",".join(sorted(VARIANTS.keys() - {"wider-range"}))
     # The reference stack's page does not know the other status names.
     settings = f'{BRISK}[disabled]\n"ui.*" = "not varied"\n'
-    # The other properties of `stop.*` meet the same statuses as the slow lifecycle sequences.
-    options = (f"--stack-env=REFERENCE_VARIANTS={variants}", "-k", "not test_lifecycle_sequences")
+    options = (f"--stack-env=REFERENCE_VARIANTS={variants}", *selection)
     run = command(tmp_path, "run", *options, settings=settings)
     assert run.status == 0, run.output
     assert run.report["ambiguous_calls"] == [
@@ -28,6 +35,7 @@ def test_no_benign_variant_raises_an_alarm(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_baseline_passes_no_removed_clamp_and_no_wider_prompt(tmp_path):
     late = command(tmp_path, "run", RANGE, "--defect=clamps-an-hour-late", settings=BRISK)
     assert (late.status, command(tmp_path, "baseline").status) == (1, 0)

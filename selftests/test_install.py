@@ -29,7 +29,7 @@ def from_git(folder):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_wheel, from_git])
+@pytest.mark.parametrize("source", [from_wheel, pytest.param(from_git, marks=pytest.mark.slow)])
 def test_run_works_from_any_folder(source, tmp_path):
     home = tmp_path / "venv"
     venv.create(home)

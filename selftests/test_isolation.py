@@ -80,7 +80,7 @@ STOPS = ("--contract=stop.halts", "--contract=stop.halts-after-crash")
 
 
 @contextlib.contextmanager
-def in_mid_run(folder, workers=2):
+def in_mid_run(folder, workers=1):
     scratch = folder / "scratch"
     scratch.mkdir(parents=True)
     with (folder / "output").open("w") as output:

@@ -49,6 +49,7 @@ def test_a_night_explores_afresh_and_keeps_what_it_found(tmp_path):
     assert not list(saved.rglob("*.json"))
 
 
+@pytest.mark.slow
 def test_the_shards_together_cover_what_one_run_covers(tmp_path):
     run = ("run", *QUICK, "--defect=duplicate-edges", "--defect=accepts-empty-input")
     whole = command(tmp_path, *run).report["contracts"]
