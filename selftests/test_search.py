@@ -2,10 +2,14 @@
 
 import contextlib
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.stores.neo4j.server import start_database
@@ -92,3 +96,21 @@ def test_searches_return_ranked_hits():
         )
     assert run.returncode == 0, run.stderr
     assert json.loads(run.stdout) == {name: case[2] for name, case in CASES.items()}, run.stderr
+
+
+def test_a_server_that_has_not_made_its_database_is_not_ready(tmp_path):
+    """Its server announces HTTP, and listens for Bolt, before it has made the database."""
+
+    class Starting:
+        folder, alive = tmp_path, True
+
+        def spawn(self, command, **_):
+            port = next(each for each in map(str, command) if "bolt.port=" in each).split("=")[1]
+            sockets.enter_context(socket.create_server(("127.0.0.1", int(port))))
+            return self
+
+        def log_tail(self):
+            return "- HTTP Server started"
+
+    with contextlib.ExitStack() as sockets, pytest.raises(SetupError, match="did not start"):
+        start_database(Starting(), 0.1)

@@ -53,9 +53,10 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
         # It is not the stack's code, so its look-ups do not belong in the report.
         confined=False,
     )
-    # The Bolt port opens before the default database exists.
-    until(lambda: not server.alive or "Server started" in server.log_tail(), seconds)
-    if not server.alive or not is_listening("127.0.0.1", port):
+    # The Bolt port opens, and "HTTP Server started" is logged, before the database exists.
+    ready = "ArcadeDB Server started"
+    in_time = until(lambda: not server.alive or ready in server.log_tail(), seconds)
+    if not (in_time and server.alive and is_listening("127.0.0.1", port)):
         raise SetupError(
             "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
             f"or fix what the end of its log shows:\n{server.log_tail()}"
