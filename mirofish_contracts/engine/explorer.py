@@ -88,16 +88,13 @@ class Explorer:
                     self._run_drawn(batch, scenario, origin)
 
             batches = [Batch(each, self.seed + number, count, {}) for each in sources]
-            drawn = [
-                (batch, scenario)
+            return batches, [
+                self._submit(scenario, partial(run, batch))
                 for batch in batches
                 for scenario in self._runnable(
                     draw(batch.source, seed=batch.seed, count=count, skip=skip)
                 )
             ]
-            # The longest start first, so that none of them is left to run alone at the end.
-            drawn.sort(key=lambda each: -len(each[1].steps))
-            return batches, [self._submit(each, partial(run, batch)) for batch, each in drawn]
 
         with self._waiting_for_runs():
             for batches in as_completed(start, wants_more, backlog=self._executor.pool.size):
