@@ -28,7 +28,7 @@ PARTS = (
     "sequences",
     "baseline",
     "workers",
-    "overlap",
+    "savings",
     "reach",
     "scale",
     "repeats",
@@ -91,10 +91,15 @@ class Benchmark:
         yield f"-n 2 is {alone.seconds / gate.seconds:.2f} times as fast (target: 1.6, or 2 busy)"
         yield f"-n 0 against -n 2: {_differences(gate, alone)}"
 
-    def overlap(self) -> Iterator[str]:
-        known = f"--baseline={self._known}"
-        for name, options in (("overlap", ()), ("no-overlap", ("--dist=worksteal",))):
-            yield f"{name}: {self._run(name, '-n2', known, *options).seconds:.0f} s"
+    def savings(self) -> Iterator[str]:
+        variants = {
+            "as-is": (),
+            "worksteal": ("--dist=worksteal",),
+            "no-patches": ("--stack-env=MIROFISH_CONTRACTS_SHORTCUTS=0",),
+        }
+        for name, options in variants.items():
+            run = self._run(name, "-n2", f"--baseline={self._known}", *options)
+            yield f"{name}: {run.seconds:.0f} s"
 
     def reach(self) -> Iterator[str]:
         ours, theirs = self._gate.violation_ids(), causes_found(self._settings, self._gate.seconds)
