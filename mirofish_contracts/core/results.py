@@ -296,6 +296,9 @@ class FileCoverage(Record):
     statements: int
     missed: list[int] = []
     """The lines of the statements that no scenario ran."""
+    branches: int = 0
+    """Two for each `if`, `for` and `while`."""
+    branches_taken: int = 0
     changed: list[int] | None = None
     """Those of the statements that differ from `--diff-base`. None without it."""
 

@@ -231,6 +231,11 @@ def coverage(report: RunReport) -> Sections:
         return {}
     ran = total - sum(len(each.missed) for each in files)
     figures = [f"Scenarios ran {ran:,} of the stack's {total:,} statements ({ran / total:.0%})."]
+    if branches := sum(each.branches for each in files):
+        taken = sum(each.branches_taken for each in files)
+        figures.append(
+            f"They took {taken:,} of its {branches:,} branches ({taken / branches:.0%})."
+        )
     if any(each.changed is not None for each in files):
         changed = sum(len(each.changed or ()) for each in files)
         ran = changed - sum(map(len, unrun.values()))

@@ -15,7 +15,10 @@ from types import CodeType
 from typing import Any
 
 RAN, CAUGHT, COVERED = "__mirofish_ran__", "__mirofish_caught__", "__mirofish_covered__"
-"""The builtins that are called before each block, in each handler, and before each statement."""
+"""The builtins that are called before each block, in each handler, and before each statement.
+
+`COVERED` also gets `+line` or `-line` for the two branches of the decision on that line.
+"""
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _VERSION = Path(__file__).read_bytes() + importlib.util.MAGIC_NUMBER + b"%d" % sys.flags.optimize
 
@@ -67,6 +70,16 @@ def _add_probes(node: Any, name: str, *, in_function: bool, coverage: bool) -> N
             passed = [clause] if isinstance(clause, ast.ExceptHandler | ast.pattern) else first
             rest = _with_line_probes(passed, rest, name)
         body[:] = first + rest
+    if coverage and is_decision(node):
+        for arm, taken in ((node.body, "+"), (node.orelse, "-")):
+            arm.insert(0, _call(COVERED, node, f"{name}:{taken}{node.lineno}"))
+
+
+def is_decision(node: Any) -> bool:
+    """Whether a statement has two branches: into its body, and past it."""
+    if isinstance(node, (ast.If, ast.While)):
+        return not isinstance(node.test, ast.Constant)
+    return isinstance(node, (ast.For, ast.AsyncFor))
 
 
 def _with_block_probes(statements: list[Any], name: str) -> list[ast.stmt]:
