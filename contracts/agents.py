@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unclear
+from contracts.support.jobs import agent_counts
 from contracts.support.runs import ended_run, is_overbooked, is_undisturbed
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
@@ -44,7 +45,7 @@ def count_conserved(history: History) -> Iterator[Finding]:
     if not prepare or prepare.outcome == "timeout" or prepare.last(routes.ENTITIES):
         yield Unsure(history.obstacle())
         return
-    counts = _counts(prepare)
+    counts = agent_counts(prepare)
     lost = max(abs(population - count) for count in counts.values())
     admitted = not lost or admits_trouble(history, *jobs, figure=lost)
     result = " and ".join(f"{count} {name}" for name, count in counts.items())
@@ -56,21 +57,6 @@ def count_conserved(history: History) -> Iterator[Finding]:
     else:
         extent = {f"agents lost of {population}": lost}
         yield Broken("counts-differ", f"{seen}, and no answer reports a cut", place, extent=extent)
-
-
-def _counts(prepare: Act) -> dict[str, int]:
-    """The number of agents by each view. A prepare too large to await has only its claims."""
-    if prepare.outcome == "skipped":
-        counts = {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
-        stored = number(prepare.data(routes.SIMULATION).get("entities_count")) or 0
-        if 0 < stored < counts["expected agents"]:
-            counts["stored entities"] = int(stored)
-        return counts
-    counts = {
-        f"{view.data.get('platform') or ''} profiles".strip(): len(rows(view.data.get("profiles")))
-        for view in prepare.all(routes.PROFILES)
-    }
-    return counts | {"agent configs": len(rows(prepare.data(routes.CONFIG).get("agent_configs")))}
 
 
 @contract(

@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -20,6 +21,10 @@ from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canaries_in
 from mirofish_contracts.pipeline.views import PAGES, PLATFORMS, VIEWS, Due, Json, View, view_named
 
+# MiroFish takes the first that its folder lists, so chance decides whether this shows.
+_LATEST_REPORT = "the latest of several reports"
+_LONG_RUN = 1000
+_STATES_A_CUT = re.compile("trunc|partial|incomplete|capped|cut|more", re.IGNORECASE)
 _ROUNDS = ("current_round", "total_rounds")
 Comparisons = Iterator[tuple[str, Any, Any]]
 """Each is a place, the actual value and the expected one. None is for a value that is absent."""
@@ -32,6 +37,7 @@ Comparisons = Iterator[tuple[str, Any, Any]]
     behind="run",
     causes=("disagree",),
     must_reach=("actions by agent_id", "report download"),
+    races=(_LATEST_REPORT,),
     help=Help(
         harm="misleads",
         tries="It reads and compares every list, count, filter, page and download of a project.",
@@ -48,6 +54,11 @@ def views_agree(history: History) -> Iterator[Finding]:
         yield from _unread(act)
         for check in (_project, _graph, _simulation, _history, _report, _counts):
             yield from _judge(check(history, act), act)
+    for act in history.acts_of(Report) if has_canaries(history) else ():
+        if act.outcome == "done":
+            linked = act.data(routes.REPORT_OF_SIMULATION).get("report_id")
+            made = act.data(routes.GENERATE_REPORT).get("report_id")
+            yield from _judge(iter([(_LATEST_REPORT, linked, made)]), act)
     for run in runs_of(history):
         for run_check in (_actions, _totals, _posts):
             yield from _judge(run_check(run, run.views), run.views, run.where)
@@ -249,7 +260,10 @@ def _report(_: History, act: Act) -> Comparisons:
     report = _record(act, "report")
     if not (text := canaries_in(report.get("markdown_content"), "text")):
         return
-    yield from _compare(act, VIEWS["report"])
+    has_several = len(_rows(act, "report list") or ()) > 1
+    for place, actual, expected in _compare(act, VIEWS["report"]):
+        finds_one = has_several and place in ("report by simulation", "report check")
+        yield _LATEST_REPORT if finds_one else place, actual, expected
     flags = {"has_report": True, "interview_unlocked": True}
     yield from _same_fields("report check", _record(act, "report check"), flags, flags)
     found = _rows(act, "report list")
@@ -285,8 +299,13 @@ def _totals(_: Run, act: Act) -> Comparisons:
     for view in map(view_named, ("timeline", "timeline by rounds", "agent statistics")):
         if actions is None or (totals := view.rows(act)) is None:
             continue
+        answer = view.answer(act)
+        if answer and _states_a_cut(answer.data, totals, len(list(filter(view.where, actions)))):
+            continue
+        # A limit shows only in a long run, and must not hide a fault that shows in any.
+        place = f"{view.name} of a long run" if len(actions) > _LONG_RUN else view.name
         active = Counter(str(view.key_of(row)) for row in totals if row.get("total_actions") != 0)
-        yield view.name, active, Counter({str(view.key_of(a)) for a in actions if view.where(a)})
+        yield place, active, Counter({str(view.key_of(a)) for a in actions if view.where(a)})
         for total in totals:
             own = [action for action in actions if view.key_of(action) == view.key_of(total)]
             expected = {
@@ -296,7 +315,28 @@ def _totals(_: Run, act: Act) -> Comparisons:
                 **{f"{p}_actions": sum(row.get("platform") == p for row in own) for p in PLATFORMS},
                 **({"agent_name": own[0].get("agent_name")} if own else {}),
             }
-            yield from _same_fields(view.name, total, expected, expected)
+            yield from _same_fields(place, total, expected, expected)
+            yield from _derived(view.name, total, own)
+
+
+def _states_a_cut(data: Json, totals: list[Json], actions: int) -> bool:
+    """Whether totals fall short, and their answer has a flag for that or gives a figure of it."""
+    counted = sum(number(row.get("total_actions")) or 0 for row in totals)
+    beside = [item for item in data.items() if not rows(item[1]) and not item[0].endswith("count")]
+    figures = {int(each) for each in re.findall(r"\b\d+\b", str(beside).replace(",", ""))}
+    is_flagged = any(value is True and _STATES_A_CUT.search(name) for name, value in beside)
+    return 0 < counted < actions and (is_flagged or bool(figures & {counted, actions - counted}))
+
+
+def _derived(name: str, total: Json, own: list[Json]) -> Comparisons:
+    """A summary's first and last times, and its list of agents, are those of its rows."""
+    times = sorted(str(row.get("timestamp")) for row in own)
+    for field, value in total.items() if total.get("total_actions") == len(own) else ():
+        if value in times and field.startswith(("first", "last")):
+            yield f"times in {name}", {field: value}, {field: times[0 if field[0] == "f" else -1]}
+        elif field == "active_agents" and isinstance(value, list):
+            agents = {str(row.get("agent_id")) for row in own}
+            yield f"agents in {name}", sorted(map(str, value)), sorted(agents)
 
 
 def _posts(run: Run, act: Act) -> Comparisons:

@@ -1,4 +1,4 @@
-"""Agents' memories and jobs' prompts fit the model's context window.
+"""Agents' memories and jobs' prompts fit the model's context window, and a plan has a bound.
 
 A real overflow takes hundreds of rounds. So a run is measured for a while, and an agent that has
 forgotten nothing by then writes long posts until it forgets or overflows.
@@ -8,10 +8,18 @@ import math
 import statistics
 from collections.abc import Iterator
 
+from contracts.support.canaries import resident
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, silence, unclear
-from contracts.support.jobs import job_name, jobs
-from contracts.support.runs import UNKNOWN_STATUS, commitment, ended_run, work_of
+from contracts.support.jobs import agent_counts, job_name, jobs
+from contracts.support.runs import (
+    UNKNOWN_STATUS,
+    commitment,
+    ended_run,
+    is_undisturbed,
+    stored_config,
+    work_of,
+)
 from mirofish_contracts.core.contract import (
     TABLE_FINISHERS,
     Broken,
@@ -24,11 +32,14 @@ from mirofish_contracts.core.contract import (
     contract,
 )
 from mirofish_contracts.core.history import History
+from mirofish_contracts.core.json_values import mapping, number, rows
 from mirofish_contracts.core.observations import Work
 from mirofish_contracts.core.outcomes import LIVE
-from mirofish_contracts.core.script import CUT_TO_WINDOW, TOO_LONG
-from mirofish_contracts.core.steps import AwaitEnd, Close, Start, Stop
+from mirofish_contracts.core.script import CUT_TO_WINDOW, LARGE_WINDOW, TOO_LONG
+from mirofish_contracts.core.steps import AwaitEnd, Build, Close, Prepare, Start, Stop
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.memory_growth import Growth, growths, has_stopped_growing
+from mirofish_contracts.pipeline.round_count import answer_in
 from mirofish_contracts.pipeline.transitions import agent_calls, run_state
 
 # Our token count is an estimate, so a stack that aims at the window may miss by a little.
@@ -197,7 +208,8 @@ def jobs_fit(history: History) -> Iterator[Finding]:
         if isinstance(act.step, AwaitEnd) or not calls:
             continue
         job, is_done = job_name(act), act.outcome == "done"
-        place = f"{script.provider or 'any provider'}: {job}"
+        kind = "a large window" if (script.window or 0) >= LARGE_WINDOW else "any provider"
+        place = f"{script.provider or kind}: {job}"
         # A stack that notices asks again, so only each stage's last call counts.
         last = {call.stage: call for call in calls}.values()
         refused = next((call for call in last if call.fault == TOO_LONG), None)
@@ -223,6 +235,72 @@ def jobs_fit(history: History) -> Iterator[Finding]:
             yield Broken("cut-unnoticed", seen, place)
         elif is_done or any(call.fault in (TOO_LONG, CUT_TO_WINDOW) for call in calls):
             yield Held(place)
+
+
+@contract(
+    "capacity.commitment-bounded",
+    "An oversized population, or agents times rounds, is capped, refused or confirmed first.",
+    boundary="user -> runner",
+    behind="prepare",
+    causes=("unbounded", "crashed"),
+    must_reach=("agents times rounds",),
+    help=Help(
+        harm="spends",
+        tries="The model finds more entities than `limits.agents`, and plans a run of more than "
+        "`limits.agent_rounds` turns on each platform.",
+        why="One long document or one phrase commits the user to a bill that nobody has seen.",
+        fix="Cap or refuse the plan, or ask for a confirmation, before the first call.",
+        steps=("prepare", "start"),
+    ),
+)
+def commitment_bounded(history: History) -> Iterator[Finding]:
+    if is_undisturbed(history):
+        yield from _bounded_population(history)
+        yield from _bounded_turns(history)
+
+
+def _bounded_population(history: History) -> Iterator[Finding]:
+    bound, prepare = history.limits.agents, history.act(Prepare)
+    if history.scenario.script.agents <= bound or not history.scenario.has(Prepare):
+        return
+    jobs_so_far = (history.act(Build), prepare)
+    if failed := next((act for act in jobs_so_far if act and act.outcome == "failed"), None):
+        yield refusal_of_input(history, failed, "population")
+    elif not prepare or prepare.outcome == "timeout" or prepare.last(routes.ENTITIES):
+        yield Unsure(history.obstacle())
+    else:
+        # The calls count too, since a stack might cap only the figure that it shows.
+        personas = len({resident(call.prompt) for call in history.calls_at("profile")})
+        agents = max(min(agent_counts(prepare).values()), personas)
+        seen = f"prepare went ahead with {agents:,} agents; limits.agents is {bound:,}"
+        yield (
+            Broken("unbounded", seen, "population", act=prepare)
+            if agents > bound
+            else Held("population")
+        )
+
+
+def _bounded_turns(history: History) -> Iterator[Finding]:
+    bound, place, script = (
+        history.limits.agent_rounds,
+        "agents times rounds",
+        history.scenario.script,
+    )
+    answer, start = answer_in(script), history.act(Start)
+    if not (answer and answer.rounds * script.agents > bound and history.scenario.has(Start)):
+        return
+    config, jobs_so_far = stored_config(history), (history.act(Prepare), start)
+    if failed := next((act for act in jobs_so_far if act and act.outcome == "failed"), None):
+        yield refusal_of_input(history, failed, place, stages=["time-config"])
+    elif not start or start.outcome != "done":
+        yield Unsure(history.obstacle())
+    else:
+        rounds = number(start.data(routes.START).get("total_rounds")) or 0
+        agents = len(rows(config.get("agent_configs")))
+        active = number(mapping(config.get("time_config")).get("agents_per_hour_max")) or agents
+        turns = rounds * min(agents, active)
+        seen = f"/start committed to {turns:,.0f} turns; limits.agent_rounds is {bound:,}"
+        yield Broken("unbounded", seen, place, act=start) if turns > bound else Held(place)
 
 
 def _project_tokens(tables: Tables) -> None:

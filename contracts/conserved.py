@@ -5,6 +5,7 @@ such as an id or a round, it compares itself.
 """
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from contracts.support.canaries import (
     done,
     entities_by_id,
     has_canaries,
+    latest_config,
     listed,
     name_of,
     number_of,
@@ -32,7 +34,16 @@ from contracts.support.truncation import reads_whole_texts
 from mirofish_contracts.core.contract import Finding, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.json_values import mapping, number, rows
-from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Report, Upload
+from mirofish_contracts.core.script import Canaries
+from mirofish_contracts.core.steps import (
+    AwaitEnd,
+    Build,
+    Prepare,
+    PrepareAgain,
+    Report,
+    Start,
+    Upload,
+)
 from mirofish_contracts.core.steps.canaries import Converse, Question, ReadViews
 from mirofish_contracts.pipeline import canaries, routes
 from mirofish_contracts.pipeline.canaries import canaries_in, canary, parts_of
@@ -40,8 +51,8 @@ from mirofish_contracts.pipeline.flows import ONCE, ORDERED, PRIVATE
 
 # A stack may cut longer documents for the ontology prompt, and a longer report for the chat.
 _WHOLE_DOCUMENTS, _WHOLE_REPORT = 20_000, 10_000
-# MiroFish's prompt asks for at most five sections, so a stack may drop further ones.
-_MOST_SECTIONS = 5
+# A stack may forget a chat's older turns. Each has a question and an answer.
+_REMEMBERED_MESSAGES = 6
 _LOG, _CONFIG = "the action log", "the configuration"
 
 
@@ -189,6 +200,8 @@ def agents(history: History) -> Iterator[Finding]:
     yield from unreached(history, AwaitEnd)
     if not ((build := done(history, Build)) and (prepare := done(history, Prepare))):
         return
+    for act in history.acts_of(PrepareAgain):
+        yield from _latest_answer(history, act, "event-config", routes.CONFIG, _CONFIG)
     assert isinstance(prepare.step, Prepare)
     scope, config = Scope(history, prepare), prepare.data(routes.CONFIG)
     types = prepare.step.entity_types or canaries.ENTITY_TYPES
@@ -229,6 +242,15 @@ def agents(history: History) -> Iterator[Finding]:
             yield from scope.compare(name, unowned([comparable(value)]), stored)
 
 
+def _latest_answer(
+    history: History, act: Act, stage: str, route: str, name: str
+) -> Iterator[Finding]:
+    """A job that ran again shows what the model answered this time."""
+    replies = [call.reply for call in calls_during(history, act, stage)]
+    result = Destination(name, unowned([act.data(route)]) if act.outcome == "done" else None)
+    return Scope(history, act).check("latest answer", answer=unowned(replies[-1:]), result=result)
+
+
 def _personas(scope: Scope, owners: list[str], profiles: Items) -> Iterator[Finding]:
     """MiroFish keeps the profiles as JSON, and a copy for Twitter as CSV."""
     history, end = scope.history, done(scope.history, AwaitEnd)
@@ -252,9 +274,8 @@ def _personas(scope: Scope, owners: list[str], profiles: Items) -> Iterator[Find
 
 def _openings(history: History) -> Items:
     """The configuration's opening posts, each under its poster."""
-    prepare, by_id = history.act(Prepare), entities_by_id(history)
-    events = mapping(prepare.data(routes.CONFIG).get("event_config")) if prepare else {}
-    posts = rows(events.get("initial_posts"))
+    by_id = entities_by_id(history)
+    posts = rows(mapping(latest_config(history).get("event_config")).get("initial_posts"))
     return [(by_id.get(str(post.get("poster_agent_id"))), post.get("content")) for post in posts]
 
 
@@ -357,7 +378,7 @@ def _on_platform(history: History, run: Run, platform: str) -> Iterator[Finding]
     )
     # Which posts a feed shows is the recommender's choice.
     later = [call for call in calls if call.turn > 1]
-    if len({call.agent for call in later}) > 2:
+    if len({call.agent for call in later}) > 2 and len(later) > 12:
         shown = ((call, each) for call in later for each in canaries_in(call.words, "post"))
         arrives = any(name_of(parts_of(each)[1][0]) != owner_of(call) for call, each in shown)
         yield from scope.expect("feed", "a post of another agent", where, arrives, run.end)
@@ -430,7 +451,15 @@ def interviews(history: History) -> Iterator[Finding]:
     if not (runs and acts):
         yield from unreached(history, Question)
         return
-    run, by_id, all_answers = runs[0], entities_by_id(history), []
+    for run in runs:
+        later = (each.began for each in history.acts_of(Start) if each.began > run.end.began)
+        until = next(later, math.inf)
+        if own := [act for act in acts if run.end.began < act.began < until]:
+            yield from _interviews_of(history, run, own)
+
+
+def _interviews_of(history: History, run: Run, acts: list[Act]) -> Iterator[Finding]:
+    by_id, all_answers = entities_by_id(history), []
     for act in acts:
         assert isinstance(act.step, Question)
         calls, exchange = calls_during(history, act, "interview"), act.exchanges[-1]
@@ -502,13 +531,25 @@ def _answers_in(content: Any, by_id: dict[str, str | None], owner: str | None = 
 @reads_whole_texts()
 def report(history: History) -> Iterator[Finding]:
     yield from unreached(history, Report)
-    act = next((act for act in history.acts_of(Report) if act.outcome == "done"), None)
-    if not (act and has_canaries(history) and (script := history.scenario.script.canaries)):
+    if not (has_canaries(history) and (script := history.scenario.script.canaries)):
         return
+    text = None
+    for act in (each for each in history.acts if each.outcome == "done"):
+        # A request that is not forced may just return the report that exists.
+        if isinstance(act.step, Report) and (text is None or calls_during(history, act, "section")):
+            text = str(act.data(routes.REPORT).get("markdown_content"))
+            yield from _one_report(history, act, script, text)
+        elif isinstance(act.step, Converse) and text is not None:
+            yield from _chat(history, act, text)
+            if script.consults and script.optional_flows:
+                yield from Scope(history, act).measure("optional")
+
+
+def _one_report(history: History, act: Act, script: Canaries, text: str) -> Iterator[Finding]:
+    yield from _latest_answer(history, act, "outline", routes.REPORT, "the report")
     scope, calls = Scope(history, act), calls_during(history, act, "section")
-    text = str(act.data(routes.REPORT).get("markdown_content"))
     outline = rows(mapping(act.data(routes.REPORT).get("outline")).get("sections"))
-    planned = range(max(min(script.sections, _MOST_SECTIONS), len(outline)))
+    planned = range(max(min(script.sections, canaries.MOST_SECTIONS), len(outline)))
     plan = [canary("heading", 0), canary("heading", 1), *(canary("title", n) for n in planned)]
     # A stack may bring its own outline, and never ask the model for one.
     plan = plan if history.calls_at("outline") else []
@@ -520,25 +561,21 @@ def report(history: History) -> Iterator[Finding]:
         report=Destination("the report", unowned([text])),
     )
     titles = [each for each in canaries_in(plan, "title") if each in asked and each in text]
-    yield from _section_text(scope, titles, calls, text)
+    yield from _section_text(scope, titles, calls, text, script.section_length)
     yield from _tool_results(scope, calls)
     if any(run.end.began < act.began for run in runs_of(history)):
         arrives = any(canaries_in(c.words, "post") for c in history.calls_at("outline", "section"))
         yield from scope.expect("the agents' posts", "any post", "the report's prompts", arrives)
-    if (chat := done(history, Converse)) and chat.began > act.began:
-        yield from _chat(history, chat, text)
-        if script.consults:
-            yield from scope.measure("optional")
 
 
 def _section_text(
-    scope: Scope, titles: list[str], calls: list[Call], text: str
+    scope: Scope, titles: list[str], calls: list[Call], text: str, length: int
 ) -> Iterator[Finding]:
     """Every whole line is in the report, under its own title."""
     sent: Items = [
         (title, _letters(line))
         for title in titles
-        for line in canaries.section_lines(*parts_of(title)[1])
+        for line in canaries.section_lines(parts_of(title)[1][0], length)
     ]
     found = Destination("the report", _lines_in(text, sent))
     yield from scope.compare("section text", sent, found, ONCE | ORDERED | PRIVATE)
@@ -607,7 +644,7 @@ def _chat(history: History, chat: Act, text: str) -> Iterator[Finding]:
         yield from Scope(history, chat, calls[:1]).check(
             "chat",
             message=unowned(question),
-            conversation=unowned([*earlier, *question] if earlier else []),
+            conversation=unowned([*earlier[-_REMEMBERED_MESSAGES:], *question] if earlier else []),
             report=unowned([text[:_WHOLE_REPORT]]),
             answer=unowned(canary("answer", *parts_of(each)[1]) for each in question if calls),
             reply=Destination("the reply", unowned([turn.body])),

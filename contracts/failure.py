@@ -11,10 +11,12 @@ from contracts.support.jobs import (
     BOUNDARIES,
     job_name,
     jobs,
+    planned_faults,
     published_text,
     what_was_lost,
     why_unusable,
 )
+from contracts.support.lost_calls import after_lost_calls
 from contracts.support.runs import UNKNOWN_STATUS, is_undisturbed, work_of
 from mirofish_contracts.core import script, steps
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
@@ -134,7 +136,7 @@ def _kind_of_empty_input(scenario: Scenario) -> str:
 
 @contract(
     "failure.provider-outage",
-    "A job whose LLM calls all failed does not report plain success.",
+    "A job whose calls to the model or for embeddings failed does not report plain success.",
     boundary="model -> api",
     behind="run",
     causes=("plain-success", "degraded-run-completed"),
@@ -142,13 +144,14 @@ def _kind_of_empty_input(scenario: Scenario) -> str:
     judges_stored=True,
     help=Help(
         harm="misleads",
-        tries="The provider refuses every call of one job, as it does when a key has no credit.",
+        tries="The provider refuses the calls of a job or a stage, as when a key has no credit.",
         why="Defaults and empty results look like the model's work.",
         fix="Fail the job, or state what was lost.",
         clues=(".COMPLETED",),
     ),
 )
 def provider_outage(history: History) -> Iterator[Finding]:
+    yield from after_lost_calls(history)
     for act, calls in jobs(history):
         if isinstance(act.step, steps.AwaitEnd):
             yield from _check_run_outage(history, act)
@@ -220,16 +223,20 @@ def runner_death(history: History) -> Iterator[Finding]:
         if (act.outcome == "done" and not kill.is_plain) or (index > 0 and not was_live):
             continue
         seen = f"{act.ended - act.began:.0f} s after the runner died, the status is {status!r}"
+        # A runner that was asked to end may be called stopped.
+        place = "" if act.step == steps.KillRunner() else "after SIGTERM"
         if not was_live:
             yield Unsure(f"no live runner was killed: {history.obstacle()}")
         elif kill.state == "completed":
             yield Unsure("the run had finished before its runner was killed. Use fewer workers")
         elif status in LIVE and not act.runners_after:
-            yield Broken("still-live", seen)
-        elif kill.allows("running" if act.runners_after else status):
-            yield Held()
+            yield Broken("still-live", seen, place)
+        elif kill.allows("running" if act.runners_after else status) or (
+            place and status == "stopped"
+        ):
+            yield Held(place)
         elif status in KNOWN_STATUSES:
-            yield Broken("not-called-failed", seen)
+            yield Broken("not-called-failed", seen, place)
         elif status:
             yield Unsure(f"{seen}, with no error. {UNKNOWN_STATUS}")
         else:
@@ -441,7 +448,7 @@ def bad_reply(history: History) -> Iterator[Finding]:
         if not (faulty := own_faulty or faulty):
             continue
         call, boundary, job = faulty[-1], BOUNDARIES[type(act.step)], job_name(act)
-        aimed = (f for f in history.scenario.script.faults if f.stage == call.stage)
+        aimed = (f for f in planned_faults(history) if f.stage == call.stage)
         field = next((fault.field for fault in aimed if fault.kind == call.fault), "")
         place = f"{call.stage}: {field or call.fault}"
         if act.outcome == "timeout":
@@ -466,7 +473,7 @@ def bad_reply(history: History) -> Iterator[Finding]:
 
 def _has_only_faults(history: History, *families: object) -> bool:
     """Whether the script has faults, and all are of these `Literal` types."""
-    kinds = {fault.kind for fault in history.scenario.script.faults}
+    kinds = {fault.kind for fault in planned_faults(history)}
     return bool(kinds) and kinds <= {kind for family in families for kind in get_args(family)}
 
 
@@ -504,7 +511,7 @@ def wrapped_reply(history: History) -> Iterator[Finding]:
     ),
 )
 def transient_fault(history: History) -> Iterator[Finding]:
-    faults = history.scenario.script.faults
+    faults = planned_faults(history)
     stages = [fault.stage for fault in faults]
     overlap = len(set(stages)) < len(stages) or (None in stages and len(stages) > 1)
     are_brief = all(fault.count and fault.count < CLIENT_TRIES for fault in faults)
@@ -527,7 +534,7 @@ def transient_fault(history: History) -> Iterator[Finding]:
     ),
 )
 def cut_reply(history: History) -> Iterator[Finding]:
-    if [(f.kind, f.count) for f in history.scenario.script.faults] == [("cut-short", 1)]:
+    if [(f.kind, f.count) for f in planned_faults(history)] == [("cut-short", 1)]:
         yield from _check_faulty_stages(history, "not-asked-again")
 
 
@@ -569,8 +576,7 @@ def _check_no_loss(
     ),
 )
 def waits_out_limits(history: History) -> Iterator[Finding]:
-    later = [f for s in history.scenario.steps if isinstance(s, steps.SetFaults) for f in s.faults]
-    faults = [*history.scenario.script.faults, *later]
+    faults = planned_faults(history)
     counts_fit = (f.count == (1 if f.stage == script.GRAPH_READ else CLIENT_TRIES) for f in faults)
     if {fault.kind for fault in faults} != {"429-retry-after"} or not all(counts_fit):
         return

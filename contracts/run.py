@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unless_admitted
+from contracts.support.interrupted_jobs import held_jobs
 from contracts.support.runs import commitment, ended_run, is_overbooked, is_undisturbed, work_of
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
@@ -12,7 +13,7 @@ from mirofish_contracts.core.json_values import number
 from mirofish_contracts.core.observations import Before
 from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
-from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Stop
+from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Start, Stop
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state, turns
 
@@ -46,6 +47,8 @@ from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
 )
 def progress_truthful(history: History) -> Iterator[Finding]:
     script = history.scenario.script
+    yield from _while_a_call_is_held(history)
+    yield from _after_a_crash(history)
     is_ordinary = is_undisturbed(history) and not is_overbooked(history) and not script.window
     if not (is_ordinary and history.scenario.has(AwaitEnd)):
         return
@@ -59,6 +62,33 @@ def progress_truthful(history: History) -> Iterator[Finding]:
     for cause, seen, error in _wrong_claims(history, end):
         case = f"off by, with {script.agents} agents and {start.max_rounds} rounds"
         yield Broken(cause, seen, place, extent={case: error} if error else {})
+
+
+def _while_a_call_is_held(history: History) -> Iterator[Finding]:
+    """A run is not completed while one of its agents waits for the model."""
+    place, first = "while a call is unanswered", history.act(Start)
+    for job in held_jobs(history):
+        if first in job.inner and (state := run_state(history, job.act)):
+            seen = "the run is completed, and one of its agents still waits for the model"
+            is_early = state == "completed"
+            yield Broken("completed-early", seen, place, act=job.act) if is_early else Held(place)
+
+
+def _after_a_crash(history: History) -> Iterator[Finding]:
+    """A run that outlives its backend is tracked again, or is called failed or stopped."""
+    place = "after a backend crash"
+    for end in fold(history, AwaitEnd):
+        has_only_crashed = len(end.starts) == 1 and end.events - {"agents awaited"} == {"crash"}
+        if not has_only_crashed or end.act.outcome != "done" or any(c.fault for c in history.calls):
+            continue
+        status, state = end.act.data(routes.RUN_STATUS), run_state(history, end.act)
+        played, claimed = work_of(history, end.act).rounds or 0, number(status.get("current_round"))
+        seen = f"{played} rounds were played, and run-status says {state!r} at round {claimed}"
+        yield Held(place)
+        if state in LIVE:
+            yield Broken("never-ends", seen, place, act=end.act)
+        elif state == "completed" and claimed is not None and abs(claimed - played) > 1:
+            yield Broken("round-wrong", seen, place, act=end.act)
 
 
 def _wrong_claims(history: History, end: Act) -> Iterator[tuple[str, str, float]]:
@@ -142,13 +172,16 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     must_reach=("interview",),
     help=Help(
         harm="crashes",
-        tries="It interviews an agent during a run and after it, and then closes the environment.",
+        tries="It interviews an agent in a run, after it and with its runner dead, and closes it.",
         why="An interview that hangs blocks its user, and a runner that stays holds its memory.",
         fix="Return the answer or an error, and exit on close.",
         causes={"no-answer": Help(harm="misleads")},
     ),
 )
 def interview_answers(history: History) -> Iterator[Finding]:
+    for act in history.acts:
+        if isinstance(act.step, Interview | Close) and act.runners_before == 0:
+            yield from _with_no_runner(history, act)
     for act in (move.act for move in fold(history) if move.is_plain):
         if isinstance(act.step, Interview) and (answer := act.last(routes.INTERVIEW)):
             yield Held("interview")
@@ -164,3 +197,18 @@ def interview_answers(history: History) -> Iterator[Finding]:
             if act.runners_after:
                 seen = f"the runner was alive {act.ended - act.began:.0f} s after close-env"
                 yield Broken("runner-stays", seen, "close")
+
+
+def _with_no_runner(history: History, act: Act) -> Iterator[Finding]:
+    """A request for a runner that is gone is answered at once."""
+    if answer := act.last(routes.INTERVIEW) or act.last(routes.CLOSE):
+        place, waited = f"{act.step.name} with no runner", answer.ended - answer.at
+        seen = f"there was no runner, and {answer.route} took {waited:.0f} s to say {answer.status}"
+        has_waited = waited >= max(1, int(history.timing.halt))
+        # Only load could explain so late a refusal.
+        is_refusal = answer.refused
+        yield (
+            Broken("hangs", seen, place, act=act, tentative=is_refusal)
+            if has_waited
+            else Held(place)
+        )

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterator
 
+from contracts.support.canaries import has_canaries
 from contracts.support.crashes import unprovoked_crashes
+from contracts.support.interrupted_jobs import held_jobs, is_last_work, was_done_twice
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.messages import shorten
@@ -11,7 +13,9 @@ from mirofish_contracts.core.observations import Shutdown, Watched
 from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.steps import Start, StartAgain, Stop, Together, Watch
 from mirofish_contracts.core.steps.canaries import ShutDownBackend
+from mirofish_contracts.core.steps.disruptions import Begin, Cancel, DeleteProject
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.halting import MOST_LATE_CALLS, job_of
 from mirofish_contracts.pipeline.transitions import Event, Move, agent_calls, fold, run_state
 
 # The places of `stop.any-sequence`, most serious first.
@@ -191,22 +195,28 @@ def leaves_usable(history: History) -> Iterator[Finding]:
 
 @contract(
     "stop.any-sequence",
-    "After any sequence of lifecycle calls there is at most one runner, the status matches it, "
-    "and a stop halts.",
+    "After any sequence of calls there is at most one runner and one job of a kind, the status "
+    "matches, and a stop halts.",
     boundary="user -> runner",
     behind="run",
-    causes=("two-runners", "status-mismatch", "stop-leaves-runner", "crashed"),
+    causes=("two-runners", "two-jobs", "status-mismatch", "stop-leaves-runner", "crashed"),
     one_fault_a_place=True,
     races=("two-runners", _PLACES["race"]),
     help=Help(
         harm="spends",
-        tries="It generates sequences of starts, stops, kills and crashes, some concurrent.",
+        tries="It generates sequences of jobs, starts, stops, kills and crashes, some concurrent.",
         why="A second runner, or one that the status hides, spends money unnoticed.",
         fix="Serialise lifecycle calls, and keep track of the one runner.",
         steps=("stop", "start", "watch"),
         clues=(".poll(", "Popen"),
         causes={
             "crashed": Help(harm="crashes"),
+            "two-jobs": Help(
+                why="The work is paid for twice, and the two jobs overwrite each other's files.",
+                fix="Let the second request join the first job or replace it, or refuse it.",
+                steps=("begin",),
+                clues=("Thread(",),
+            ),
             "two-runners": Help(steps=("start",), clues=("Popen", ".RUNNING")),
         },
     ),
@@ -217,6 +227,7 @@ def any_sequence(history: History) -> Iterator[Finding]:
     # An untracked runner also causes wrong statuses and crashes. That is one bug, reported once.
     is_untracked = bool(survived) or any(isinstance(each, Broken) for each in races)
     yield from races
+    yield from _check_jobs(history)
     for watch in fold(history, Watch):
         status, runners = run_state(history, watch.act), watch.act.runners_after
         if runners is None or not watch.starts:
@@ -232,9 +243,27 @@ def any_sequence(history: History) -> Iterator[Finding]:
             yield Broken("stop-leaves-runner", _describe_survival(history, stop.act), _place(stop))
     for act, answer in unprovoked_crashes(history):
         move = next(each for each in fold(history) if each.act is act)
-        if "race" in move.events and not is_untracked:
+        if "race" in move.events and move.starts and not is_untracked:
             seen = f"during {act.step}, {answer.route} crashed: {shorten(answer.reason)}"
             yield Broken("crashed", seen, _place(move), act=act, tentative=True)
+
+
+def _check_jobs(history: History) -> Iterator[Finding]:
+    """A job that is asked for again runs once, and an undisturbed one does not crash."""
+    for job in held_jobs(history):
+        if again := [act for act in job.inner if isinstance(act.step, Begin)]:
+            place = f"a {job.name} that is asked for again"
+            seen = f"two {job.name} jobs ran side by side, and made {len(job.calls)} calls"
+            is_twice = was_done_twice(history, job)
+            yield Broken("two-jobs", seen, place, act=again[-1]) if is_twice else Held(place)
+    for act in history.acts if has_canaries(history) else ():
+        if (name := job_of(act.step)) and not isinstance(act.step, Start):
+            place, seen = f"an undisturbed {name}", f"{act.step} crashed: {shorten(act.detail)}"
+            yield (
+                Broken("crashed", seen, place, act=act, tentative=True)
+                if act.crashed
+                else Held(place)
+            )
 
 
 def _check_concurrent_starts(history: History) -> Iterator[Finding]:
@@ -260,6 +289,45 @@ def _check_concurrent_starts(history: History) -> Iterator[Finding]:
 def _place(move: Move) -> str:
     """Names the most serious thing that has happened to the run."""
     return next((place for event, place in _PLACES.items() if event in move.events), "")
+
+
+@contract(
+    "stop.halts-jobs",
+    "A build, prepare or report can be ended, and deleting a project ends all of its calls.",
+    boundary="user -> api",
+    behind="report",
+    causes=("cannot-be-ended", "outlives-project"),
+    must_reach=("prepare", "report"),
+    help=Help(
+        harm="spends",
+        tries="While the provider holds one of a job's calls, it deletes the project, or tries "
+        "every stop, cancel route and deletion. It then counts the calls that follow.",
+        why="A job on a large document spends for hours, and only killing the server ends it.",
+        fix="Check before each call whether the job is still wanted. A deletion may be refused "
+        "during a job, if something else ends it.",
+        steps=("delete-project", "cancel"),
+        clues=("Thread(",),
+    ),
+)
+def halts_jobs(history: History) -> Iterator[Finding]:
+    for job in held_jobs(history):
+        halt = next((a for a in job.inner if isinstance(a.step, Cancel | DeleteProject)), None)
+        if not halt:
+            continue
+        has_finished = any(is_last_work(history, job.name, call) for call in job.later)
+        went_on = len(job.later) > MOST_LATE_CALLS or (has_finished and len(job.later) > 2)
+        calls = f"the {job.name} made {len(job.later)} more calls"
+        if halt.outcome != "done":
+            yield Held(job.name)  # The deletion was refused. `api.*` judges one that crashed.
+        elif went_on and isinstance(halt.step, Cancel):
+            seen = f"after every stop, cancel route and deletion that was found, {calls}"
+            yield Broken("cannot-be-ended", seen, job.name, act=halt)
+        elif went_on:
+            yield Broken(
+                "outlives-project", f"the project was deleted, and {calls}", job.name, act=halt
+            )
+        elif not has_finished:
+            yield Held(job.name)
 
 
 @contract(

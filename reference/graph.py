@@ -116,7 +116,7 @@ def begin_build(project_id: str, name: str, chunk_size: int, chunk_overlap: int)
         project.update(status="graph_building", graph_build_task_id=task_id)
         project.update(graph_id=None, error=None)
         project.update(chunk_size=chunk_size, chunk_overlap=chunk_overlap)
-    jobs.launch(task_id, lambda: _build(project, name or project["name"]))
+    jobs.launch(task_id, project_id, lambda: _build(project, name or project["name"]))
     return task_id
 
 

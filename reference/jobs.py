@@ -1,5 +1,6 @@
 """Runs jobs in the background, each with a task that records its status."""
 
+import contextvars
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 6
+_project = contextvars.ContextVar[str]("project")
 
 DEFECTS = {
+    "jobs-outlive-project": Defect("stop.halts-jobs", "A job goes on when its project is deleted."),
     "failed-task-says-completed": Defect(
         "failure.task-status", "A failed preparation's task says completed."
     ),
@@ -38,8 +41,9 @@ def create(task_type: str, **metadata: str) -> str:
     return str(task["task_id"])
 
 
-def launch(task_id: str, work: Callable[[], Json]) -> None:
+def launch(task_id: str, project_id: str, work: Callable[[], Json]) -> None:
     def run() -> None:
+        _project.set(project_id)
         try:
             result = work()
         except Exception as error:
@@ -48,6 +52,12 @@ def launch(task_id: str, work: Callable[[], Json]) -> None:
             tasks.update(task_id, status="completed", progress=100, message="Done", result=result)
 
     threading.Thread(target=run, daemon=True).start()
+
+
+def require_project() -> None:
+    """Ends the calling job if its project has been deleted."""
+    if (project_id := _project.get("")) and not active("jobs-outlive-project"):
+        projects.folder(project_id)
 
 
 def fail_interrupted() -> None:
@@ -73,4 +83,5 @@ def in_parallel(
 ) -> list[Result]:
     """Returns the results in order. The first error cancels the items that have not begun."""
     with ThreadPoolExecutor(max_workers=min(workers, MOST_WORKERS)) as pool:
-        return list(pool.map(work, items))
+        context = contextvars.copy_context()
+        return list(pool.map(lambda item: context.copy().run(work, item), items))

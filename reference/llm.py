@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import openai
 
-from reference import config
+from reference import config, jobs
 from reference.defects import Defect, active
 from reference.errors import BadReply, ContextOverflow, ProviderError
 from reference.store import Json
@@ -53,6 +53,7 @@ def completions() -> Any:
 
 def send(messages: list[Json], **options: Any) -> Json:
     """Asks for one completion, and returns its message."""
+    jobs.require_project()
     try:
         answer = _wait_out_limits(model=config.model_name(), messages=messages, **options)
     except openai.APIError as error:

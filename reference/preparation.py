@@ -9,6 +9,7 @@ from reference.errors import BadReply, Refused
 from reference.store import Json, graphs, now, projects, read, simulations, tasks, write
 
 BATCH = 50
+MOST_AGENTS = 1000
 EVERY_HOUR = list(range(24))
 
 PROFILE_PROMPT = """Invent a social media account for {name}, of the kind {kind}.
@@ -39,6 +40,7 @@ Agents:
 {agents}"""
 
 DEFECTS = {
+    "unbounded-population": Defect("capacity.commitment-bounded", "Any number of agents is made."),
     "unclamped-horizon": Defect(
         "rounds.within-range", "The model's hours and minutes are used whatever their size."
     ),
@@ -119,6 +121,10 @@ def begin(simulation: Json, options: Options) -> Json:
     excluded = max(0, len(entities) - 100) if active("own-admissions") else 0
     if active("drops-agents-silently") or excluded:
         entities = entities[:100]
+    if len(entities) > MOST_AGENTS and not active("unbounded-population"):
+        raise Refused(
+            f"There are {len(entities)} entities. Choose types with {MOST_AGENTS} at most."
+        )
     task_id = jobs.create("simulation_prepare", simulation_id=simulation_id)
     simulation = simulations.update(
         simulation_id,
@@ -130,7 +136,9 @@ def begin(simulation: Json, options: Options) -> Json:
         entity_types=graph.kinds_of(entities),
         error=None,
     )
-    jobs.launch(task_id, lambda: _prepare(simulation, request, entities, options))
+    jobs.launch(
+        task_id, simulation["project_id"], lambda: _prepare(simulation, request, entities, options)
+    )
     return simulation
 
 

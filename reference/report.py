@@ -39,6 +39,9 @@ _INVENTED_RESULT = re.compile(r"<tool_result>.*?(?:</tool_result>|$)", re.DOTALL
 _STRAY_TAG = re.compile(r"</?tool_(?:call|result)>")
 
 DEFECTS = {
+    "second-report-runs": Defect(
+        "stop.any-sequence", "A report is written beside one in progress."
+    ),
     "report-blind-to-source": Defect(
         "report.sees-the-source", "The report's model sees the graph and never the documents."
     ),
@@ -72,7 +75,10 @@ def begin(simulation_id: str, *, force: bool) -> Json:
     with simulations.locked(simulation_id, "report"):
         simulation = simulations.get(simulation_id)
         existing = newest(simulation_id)
-        if existing and existing["status"] != "failed" and not force:
+        is_at_work = existing and existing["status"] in ("planning", "generating")
+        if existing and is_at_work and not active("second-report-runs"):
+            return existing
+        if existing and existing["status"] == "completed" and not force:
             return existing
         if not simulation["config_generated"]:
             raise Refused("The simulation is not prepared, so there is nothing to report on.")
@@ -91,7 +97,7 @@ def begin(simulation_id: str, *, force: bool) -> Json:
         )["report_id"]
         task_id = jobs.create("report_generate", simulation_id=simulation_id, report_id=report_id)
         report = reports.update(report_id, task_id=task_id)
-    jobs.launch(task_id, lambda: _write(report, graph_data, evidence))
+    jobs.launch(task_id, simulation["project_id"], lambda: _write(report, graph_data, evidence))
     return report
 
 

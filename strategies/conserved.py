@@ -19,20 +19,22 @@ from mirofish_contracts.core.steps import (
     Upload,
 )
 from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question, ReadViews, Reset
-from mirofish_contracts.pipeline.canaries import ENTITY_TYPES, canary
+from mirofish_contracts.pipeline.canaries import ENTITY_TYPES, FILLER, canary
 from strategies.run import Platform
 
 # Twelve rounds, which cover each hour of the day once.
 _A_DAY: dict[str, JsonValue] = {"total_simulation_hours": 24, "minutes_per_round": 120}
 _FILE_NAMES = ("minutes.txt", "Appendix.md", "letters.txt", "budget.pdf")
-_UPLOAD = Upload(context=f"The pier is old, {canary('context')}.")
+UPLOAD = Upload(context=f"The pier is old, {canary('context')}.")
 
 
-def files(order: Sequence[int], lengths: Sequence[int]) -> tuple[Document, ...]:
-    """Files of that many lines. Each entity is mentioned in one line, in that order."""
+def files(order: Sequence[int], lengths: Sequence[int], *, width: int = 0) -> tuple[Document, ...]:
+    """Files of that many lines, of at least that width. They mention the entities in order."""
     lines = [
         [
-            f"In {MARKER}: {' '.join(canary('line', file, n, part) for part in range(3))}."
+            _padded(
+                f"In {MARKER}: {' '.join(canary('line', file, n, p) for p in range(3))}.", width
+            )
             for n in range(length)
         ]
         for file, length in enumerate(lengths)
@@ -48,6 +50,11 @@ def files(order: Sequence[int], lengths: Sequence[int]) -> tuple[Document, ...]:
         )
         for name, own in zip(_FILE_NAMES, lines, strict=False)
     )
+
+
+def _padded(line: str, width: int) -> str:
+    missing = max(0, width - len(line))
+    return line + f" {FILLER * (missing // len(FILLER) + 1)}"[:missing].rstrip()
 
 
 def shuffled(entities: int) -> list[int]:
@@ -80,7 +87,7 @@ def without_run(
     order: Sequence[int], *, lengths: Sequence[int] = (20, 40, 6), sections: int = 3
 ) -> Scenario:
     """Every step that needs no runner, between two other projects."""
-    steps = (_UPLOAD, Neighbour(), Build(), Prepare(), Report(), Neighbour(stays=False), Converse())
+    steps = (UPLOAD, Neighbour(), Build(), Prepare(), Report(), Neighbour(stays=False), Converse())
     hours: dict[str, JsonValue] = {
         "peak_hours": [18, 19],
         "off_peak_hours": [2, 3],
@@ -95,19 +102,19 @@ def long_files(lines: int = 900) -> Scenario:
     """Documents that are too long for any one prompt."""
     # A stack that ignores the size must still advance: MiroFish may cut a chunk of 500 at 150.
     build = Build(chunk_size=2000, chunk_overlap=140)
-    return with_canaries(shuffled(2), _UPLOAD, build, lengths=(lines, 2))
+    return with_canaries(shuffled(2), UPLOAD, build, lengths=(lines, 2))
 
 
 def repeated_jobs() -> Scenario:
     """Uses the options that skip work, repeat it and undo it."""
     prepares = (Prepare(use_llm_for_profiles=False), PrepareAgain())
-    steps = (_UPLOAD, Build(), *prepares, Report(), Report(force=True), Reset())
+    steps = (UPLOAD, Build(), *prepares, Report(), Report(force=True), Reset())
     return with_canaries(shuffled(2), *steps, lengths=(2,), sections=2)
 
 
 def with_options(order: Sequence[int], types: tuple[str, ...], chunk_size: int) -> Scenario:
     """Sets the chunk size, and makes agents of only some types of entity."""
-    steps = (_UPLOAD, Build(chunk_size=chunk_size), Prepare(entity_types=types), ReadViews())
+    steps = (UPLOAD, Build(chunk_size=chunk_size), Prepare(entity_types=types), ReadViews())
     return with_canaries(order, *steps, lengths=(12, 6, 3, 3))
 
 
@@ -120,7 +127,7 @@ def full_run(
         questions.append(Question(agents=(1,), platform="reddit"))
         questions.append(Question(agents=(0, 1), platform="twitter"))
     run = (Start(platform=platform), AwaitEnd(), *questions, ReadViews())
-    return with_canaries(order, _UPLOAD, Build(), Prepare(), *run, *then)
+    return with_canaries(order, UPLOAD, Build(), Prepare(), *run, *then)
 
 
 def restarted_run(order: Sequence[int]) -> Scenario:
@@ -133,16 +140,11 @@ def capped_run(order: Sequence[int], asked: tuple[int, ...]) -> Scenario:
     """Caps the agents in a round, so that some who are interviewed have never acted."""
     clock = _A_DAY | {"agents_per_hour_min": 1, "agents_per_hour_max": 2}
     run = (Start(max_rounds=3), AwaitEnd(), Question(agents=asked), ReadViews())
-    return with_canaries(order, _UPLOAD, Build(), Prepare(), *run, clock=clock)
+    return with_canaries(order, UPLOAD, Build(), Prepare(), *run, clock=clock)
 
 
 def orders(fewest: int, most: int) -> st.SearchStrategy[Sequence[int]]:
     return st.integers(fewest, most).flatmap(lambda count: st.permutations(range(count)))
-
-
-def scenarios_without_run(*, most: int = 8) -> st.SearchStrategy[Scenario]:
-    lengths = st.lists(st.integers(1, 4 * most), min_size=1, max_size=len(_FILE_NAMES))
-    return st.builds(without_run, orders(3, most), lengths=lengths, sections=st.integers(2, 5))
 
 
 def scenarios_with_options() -> st.SearchStrategy[Scenario]:
@@ -153,7 +155,3 @@ def scenarios_with_options() -> st.SearchStrategy[Scenario]:
 def capped_runs() -> st.SearchStrategy[Scenario]:
     asked = st.lists(st.integers(0, 6), min_size=1, max_size=3, unique=True).map(tuple)
     return st.builds(capped_run, orders(7, 8), asked)
-
-
-def full_runs() -> st.SearchStrategy[Scenario]:
-    return st.builds(full_run, orders(3, 14), st.sampled_from(("parallel", "twitter", "reddit")))

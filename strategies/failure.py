@@ -59,6 +59,23 @@ def with_fault(kind: FaultKind, *stages: str, count: int | None = None) -> Scena
     return with_faults(Fault(kind=kind, stage=stage, count=count) for stage in stages)
 
 
+def any_population(scenario: Scenario) -> st.SearchStrategy[Scenario]:
+    """The scenario with two to five agents, so that a fault meets jobs of several lengths."""
+
+    def resized(agents: int) -> Scenario:
+        script = scenario.script.model_copy(update={"agents": agents})
+        return scenario.model_copy(update={"script": script})
+
+    return st.integers(2, 5).map(resized)
+
+
+def at_each(
+    kinds: Iterable[FaultKind], jobs: Iterable[tuple[str, ...]]
+) -> list[st.SearchStrategy[Scenario]]:
+    """One strategy for each kind of fault at each group of stages, so that every seed tries all."""
+    return [any_population(with_fault(kind, *job)) for job in jobs for kind in kinds]
+
+
 def _faults(
     kinds: tuple[FaultKind, ...], *, stages: tuple[str, ...] = STAGES, longest: int | None = None
 ) -> st.SearchStrategy[Fault]:
@@ -169,9 +186,10 @@ def refused_reads(job: Step, first: int) -> Scenario:
     return _during(job, Fault(kind=STORE_FAULT, stage=script.GRAPH_READ, first=first))
 
 
-def store_faults() -> st.SearchStrategy[Scenario]:
-    reads = st.builds(refused_reads, st.sampled_from(_PIPELINE[2:]), st.integers(1, 8))
-    return st.integers(1, 16).map(refused_write) | reads
+def store_faults() -> list[st.SearchStrategy[Scenario]]:
+    """One strategy for each of a build's first writes, and for some of the later jobs' reads."""
+    reads = [refused_reads(job, first) for job in _PIPELINE[2:] for first in (1, 2, 4)]
+    return [*map(any_population, [*map(refused_write, range(1, 13)), *reads])]
 
 
 def limited_reads() -> st.SearchStrategy[Scenario]:

@@ -88,10 +88,12 @@ def blank_request(text: str = "") -> Scenario:
     return Scenario(request=text, steps=(Upload(),))
 
 
-def empty_inputs() -> st.SearchStrategy[Scenario]:
-    whitespace = st.lists(st.sampled_from(" \n\t\r\u00a0\u3000"), max_size=30).map("".join)
-    return st.one_of(
-        st.builds(empty_file, whitespace, st.sampled_from(_UNICODE)),
-        st.builds(blank_request, whitespace),
-        st.just(empty_file(encoding="pdf")),
-    )
+_WHITESPACE = st.lists(st.sampled_from(" \n\t\r\u00a0\u3000"), min_size=1, max_size=30).map("".join)
+
+
+def blank_files() -> st.SearchStrategy[Scenario]:
+    return st.builds(empty_file, _WHITESPACE, st.sampled_from(_UNICODE))
+
+
+def blank_requests() -> st.SearchStrategy[Scenario]:
+    return _WHITESPACE.map(blank_request)

@@ -95,9 +95,9 @@ def counted_run(legal: Range, *, above: bool) -> Scenario:
     return Scenario(script=script, steps=(*PREPARED, Start()))
 
 
-def answers_outside(ranges: list[Range]) -> st.SearchStrategy[Scenario]:
-    distances = st.integers(1, 10**4)
-    return st.builds(outside, st.sampled_from(ranges), above=st.booleans(), by=distances)
+def answers_outside(stated: Range, *, above: bool) -> st.SearchStrategy[Scenario]:
+    """Answers on one side of a range, at any distance from it."""
+    return st.integers(1, 10**4).map(lambda by: outside(stated, above=above, by=by))
 
 
 def run_with(field: str, value: JsonValue, *, stage: str = "time-config") -> Scenario:

@@ -1,15 +1,27 @@
-"""Every entity of the graph becomes an agent, and no more agents act than exist."""
+"""Every entity of the graph becomes an agent, up to a bound, and no more agents act than exist."""
 
 import pytest
 
-from strategies.agents import overbooked, overbooked_runs, population, populations
+from strategies.agents import (
+    overbooked_runs,
+    oversized_population,
+    oversized_runs,
+    population,
+    populations,
+)
 
 
-@pytest.mark.contracts("agents.*", seconds=80)
+@pytest.mark.contracts("agents.*", seconds=30)
 def test_populations(explore):
-    # No route cancels a prepare, and thousands of agents would tie up a stack given by URL.
-    most = 120 if explore.settings.stack_url else 2100
-    counts = [each for each in (2001, 120, 0, 1, 16) if each <= most]
-    pinned = [*map(population, counts), overbooked(3, 1_000_000)]
-    generated = [populations(most=most if explore.nightly else 31), overbooked_runs()]
-    explore(generated, pinned=pinned, examples=1, shrink_tries=4)
+    # Thousands of agents would tie up a stack given by URL.
+    most = 400 if explore.nightly and not explore.settings.stack_url else 120
+    generated = [populations(explore.limits, fewest=101, most=most), overbooked_runs()]
+    generated.append(populations(explore.limits, fewest=1, most=100 if explore.nightly else 8))
+    explore(generated, pinned=[population(0), population(1)], examples=1, shrink_tries=4)
+
+
+@pytest.mark.contracts("capacity.commitment-bounded", "agents.count-conserved", seconds=70)
+def test_oversized_plans(explore):
+    allowed = explore.settings.limits
+    crowd = [] if explore.settings.stack_url else [oversized_population(explore.limits, allowed)]
+    explore(oversized_runs(allowed), alongside=crowd, examples=1, shrink_tries=0)

@@ -2,25 +2,18 @@
 
 import pytest
 
-from mirofish_contracts.core.steps import Prepare, Report
 from strategies import conserved, failure
-from strategies.conserved import full_run, long_files, restarted_run, shuffled, without_run
+from strategies.conserved import long_files, repeated_jobs, restarted_run, shuffled, without_run
 
 
-@pytest.mark.contracts("conserved.*", "agreed.*", "effective.*", "apart.*", seconds=100)
+@pytest.mark.contracts("conserved.*", "agreed.*", "effective.*", "apart.*", seconds=70)
 def test_canaries(explore):
-    # Seven agents act over a hundred times in a day, and 17 are more than a batch.
-    pinned = [restarted_run(shuffled(7)), without_run(shuffled(17), sections=11), long_files()]
-    pinned += [conserved.repeated_jobs()]
-    pinned += [full_run(shuffled(3), platform) for platform in ("twitter", "reddit")]
-    # A plain build has about twelve writes.
-    pinned += map(failure.refused_write, range(1, 13))
-    pinned += [failure.refused_reads(job, n) for job in (Prepare(), Report()) for n in (1, 2, 4)]
-    generated = [
-        conserved.scenarios_with_options(),
-        conserved.capped_runs(),
-        failure.store_faults(),
-    ]
-    if explore.nightly:
-        generated += [conserved.scenarios_without_run(most=130), conserved.full_runs()]
-    explore(generated, alongside=pinned, examples=1, shrink_tries=3)
+    # Their sizes never change, so a baseline can tell that a known loss has grown.
+    fixed = [restarted_run(shuffled(7)), without_run(shuffled(17), sections=11), long_files()]
+    generated = [conserved.scenarios_with_options(), conserved.capped_runs()]
+    explore(generated, pinned=[repeated_jobs()], alongside=fixed, examples=1, shrink_tries=3)
+
+
+@pytest.mark.contracts("conserved.graph", seconds=15)
+def test_store_faults(explore):
+    explore(failure.store_faults(), examples=1, shrink_tries=0)

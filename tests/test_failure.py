@@ -15,43 +15,41 @@ from strategies.failure import (
     odd_field,
     with_fault,
 )
-from strategies.graph import LOREM_IPSUM, blank_request, empty_file, empty_inputs
+from strategies.graph import LOREM_IPSUM, blank_files, blank_request, blank_requests, empty_file
 from strategies.stop import death_at, death_moments
 
 
 @pytest.mark.contracts("failure.task-status", seconds=6)
 def test_failed_jobs(explore):
-    pinned = [LOREM_IPSUM, with_fault("401", "section"), with_fault("401", "extraction")]
+    pinned = [LOREM_IPSUM, with_fault("401", "section")]
     outages = failure.outages(jobs=(("extraction",), ("outline", "section")))
     explore(outages, pinned=pinned, alongside=[NOBODY_TO_PREPARE], examples=2)
 
 
 @pytest.mark.contracts("failure.empty-input", seconds=3)
 def test_empty_inputs(explore):
-    files = [empty_file(), empty_file(" \n"), empty_file("", "utf-8-sig"), empty_file("", "pdf")]
-    explore(empty_inputs(), pinned=[*files, blank_request(), blank_request(" ")], examples=8)
+    pinned = [empty_file(), empty_file("", "utf-8-sig"), empty_file("", "pdf"), blank_request()]
+    explore([blank_files(), blank_requests()], pinned=pinned, examples=4)
 
 
 @pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=60)
 def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
-    outages = [with_fault("401", *job) for job in (*JOBS, ("agent",))]
-    jobs = (*JOBS, ("agent",)) if explore.nightly else JOBS[:2]
-    generated = [failure.outages(jobs=jobs), death_moments()]
-    explore(generated, pinned=[death_at(1), death_at(0)], alongside=outages, examples=2)
+    jobs = (*JOBS, ("agent",))
+    generated = [*failure.at_each(["401"], jobs), death_moments()]
+    generated.append(failure.outages(jobs=jobs if explore.nightly else JOBS[:2]))
+    explore(generated, pinned=[death_at(1), death_at(0)], examples=1)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=12)
 def test_bad_replies(explore):
-    pinned = [with_fault(kind, stage) for stage in STAGES[:2] for kind in failure.BAD_REPLIES]
-    pinned += [
-        with_fault("strings-for-objects", stage) for stage in ("event-config", "agent-config")
-    ]
-    pinned += [
+    each = failure.at_each(failure.BAD_REPLIES, JOBS[:2])
+    each += failure.at_each(["strings-for-objects"], [("event-config",), ("agent-config",)])
+    pinned = [
         with_fault("empty-object", "outline"),
         with_fault("numbers-as-strings", "time-config"),
     ]
-    explore(failure.bad_replies(), pinned=pinned, examples=5, shrink_tries=6)
+    explore([*each, *[failure.bad_replies()] * 5], pinned=pinned, examples=1, shrink_tries=6)
 
 
 @pytest.mark.contracts("failure.bad-reply", seconds=4)
@@ -73,16 +71,15 @@ def test_cut_replies(explore):
 
 @pytest.mark.contracts("failure.wrapped-reply", seconds=10)
 def test_wrapped_replies(explore):
-    pinned = [with_fault(kind, *job) for job in JOBS for kind in failure.WRAPPINGS]
-    explore(failure.wrapped_replies(), pinned=pinned, examples=3, shrink_tries=6)
+    each = failure.at_each(failure.WRAPPINGS, JOBS)
+    explore([*each, *[failure.wrapped_replies()] * 3], examples=1, shrink_tries=6)
 
 
 @pytest.mark.contracts("failure.transient-fault", seconds=15)
 def test_brief_errors(explore):
-    pinned = [
-        with_fault(kind, *STAGES, count=1) for kind in ("429", "503", "dropped", "cut-midway")
-    ]
-    explore(failure.brief_errors(in_runs=explore.nightly), pinned=pinned, examples=3)
+    kinds = ("429", "503", "dropped", "cut-midway")
+    each = [failure.any_population(with_fault(kind, *STAGES, count=1)) for kind in kinds]
+    explore([*each, failure.brief_errors(in_runs=explore.nightly)], examples=1)
 
 
 @pytest.mark.contracts("failure.stall-ends", seconds=60)

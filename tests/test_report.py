@@ -2,7 +2,7 @@
 
 import pytest
 
-from strategies.failure import PROTOCOL_SLIPS, protocol_slips, with_fault
+from strategies.failure import PROTOCOL_SLIPS, at_each, protocol_slips
 from strategies.run import chat_after, chats
 
 
@@ -16,5 +16,5 @@ def test_reports_and_chat(explore):
 
 @pytest.mark.contracts("report.no-markup", seconds=8)
 def test_protocol_slips(explore):
-    pinned = [with_fault(kind, "section") for kind in PROTOCOL_SLIPS]
-    explore(protocol_slips(), pinned=pinned, examples=2, shrink_tries=4)
+    each = at_each(PROTOCOL_SLIPS, [("section",)])
+    explore([*each, protocol_slips()], examples=1, shrink_tries=4)

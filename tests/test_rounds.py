@@ -7,7 +7,7 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import HOURS, MINUTES
 from mirofish_contracts.pipeline.ranges import legal_range, stated_ranges
 from strategies import rounds
-from strategies.rounds import answering, counted_run, horizon, outside, run_with
+from strategies.rounds import answering, counted_run, horizon, run_with
 
 
 @pytest.mark.contracts("rounds.within-range", seconds=35)
@@ -48,5 +48,7 @@ def test_ranges_in_prompts(explore):
     ]
     if not ranges:
         explore.skip("the stack's prompts state no numeric range for any field")
-    edges = [outside(each, above=above) for each in ranges for above in (True, False)]
-    explore(rounds.answers_outside(ranges), alongside=edges, examples=1, shrink_tries=4)
+    edges = [
+        rounds.answers_outside(each, above=above) for each in ranges for above in (True, False)
+    ]
+    explore(edges, examples=1, shrink_tries=4)

@@ -7,14 +7,16 @@ from typing import Any
 
 from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.contract import Unsure
-from mirofish_contracts.core.history import Act, Call, Exchange, History
+from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.core.markers import first_entity_number
-from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start, Step
+from mirofish_contracts.core.steps import AwaitEnd, Prepare, PrepareAgain, Start, Step
 from mirofish_contracts.core.steps.canaries import ReadViews
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import type_of
+from mirofish_contracts.pipeline.parts import is_disturbed
 from mirofish_contracts.pipeline.transitions import agent_calls, fold
+from mirofish_contracts.pipeline.views import View
 
 Row = dict[str, Any]
 
@@ -32,29 +34,14 @@ def done(history: History, kind: type[Step]) -> Act | None:
 
 def unreached(history: History, kind: type[Step]) -> Iterator[Unsure]:
     """A doubt, if a scenario with canaries has such a step and did not get through it."""
-    if history.scenario.script.canaries and history.scenario.has(kind) and not done(history, kind):
+    is_due = history.scenario.script.canaries and history.scenario.has(kind)
+    if is_due and not is_disturbed(history) and not done(history, kind):
         yield Unsure(history.obstacle())
-
-
-def view(act: Act | None, route: str, **asked: Any) -> Exchange | None:
-    """The last answer to exactly that query, apart from ids and a limit that takes all rows."""
-
-    def query(each: Exchange) -> Row:
-        sent = each.sent if isinstance(each.sent, dict) else {}
-        ids = ("simulation_id", "graph_id", "project_id")
-        return {k: v for k, v in sent.items() if k not in ids and (k, v) != ("limit", 10_000)}
-
-    answers = (each for each in reversed(act.all(route) if act else []) if query(each) == asked)
-    return next((each for each in answers if each.accepted), None)
 
 
 def listed(act: Act | None, route: str, key: str = "", **asked: Any) -> list[Row] | None:
     """The rows under `key`, or those that are the whole data. None if there is no such list."""
-    answer = view(act, route, **asked)
-    if not answer or not isinstance(answer.body, dict):
-        return None
-    found = answer.data.get(key) if key else answer.body.get("data")
-    return rows(found) if isinstance(found, list) else None
+    return View("", route, key, paging="offset").rows(act, **asked) if act else None
 
 
 def resident(name: Any) -> str | None:
@@ -89,10 +76,17 @@ def calls_during(history: History, act: Act, *stages: str) -> list[Call]:
     return [call for call in history.calls_at(*stages) if act.began <= call.at <= act.ended]
 
 
+def latest_config(history: History) -> Row:
+    """The configuration that the last prepare left."""
+    prepares = (
+        act for act in reversed(history.acts) if isinstance(act.step, Prepare | PrepareAgain)
+    )
+    return next(filter(None, (act.data(routes.CONFIG) for act in prepares)), {})
+
+
 def entities_by_id(history: History) -> dict[str, str | None]:
     """The entity of each agent id in the configuration."""
-    prepare = history.act(Prepare)
-    configs = rows(prepare.data(routes.CONFIG).get("agent_configs")) if prepare else []
+    configs = rows(latest_config(history).get("agent_configs"))
     return {str(each.get("agent_id")): resident(each.get("entity_name")) for each in configs}
 
 

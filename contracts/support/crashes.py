@@ -7,6 +7,7 @@ from mirofish_contracts.core.history import Act, Exchange, History
 from mirofish_contracts.core.json_values import refusal
 from mirofish_contracts.core.script import UNRECOGNISED
 from mirofish_contracts.core.steps import Together
+from mirofish_contracts.core.steps.disruptions import Begin
 
 
 def refusal_of_input(
@@ -30,9 +31,11 @@ def refusal_of_input(
 
 def unprovoked_crashes(history: History) -> Iterator[tuple[Act, Exchange]]:
     """Yields the crashes that came before any fault or unusual reply could explain them."""
+    script = history.scenario.script
     for act in history.acts:
         provoked = any(call.fault and call.at <= act.ended for call in history.calls)
-        if provoked or history.scenario.script.replies or history.scenario.script.verbatim:
+        # The replies of a scenario with canaries are all legal.
+        if provoked or script.verbatim or (script.replies and not script.canaries):
             return
         for answer in act.exchanges:
             if answer.outcome == "crashed" and not answer.retried:
@@ -41,4 +44,5 @@ def unprovoked_crashes(history: History) -> Iterator[tuple[Act, Exchange]]:
 
 def follows_a_race(history: History, act: Act) -> bool:
     """Whether the act is one of several concurrent calls, or comes after such calls."""
-    return any(race.began <= act.began for race in history.acts_of(Together))
+    races = (each for each in history.acts if each.step.has(Together | Begin))
+    return any(race.began <= act.began for race in races)

@@ -99,7 +99,7 @@ def admits_loss(history: History, act: Act, lost: Collection[object]) -> bool | 
     failure = KnownFailure.of(history, [act], len(lost))
     missing = {each for thing in lost for each in canaries_in(thing)}
     for key, view in _views([act]):
-        if view.reason:
+        if view.reason or ERROR_WORD in str(view.body):
             return True
         now, usual = _by_path(view.body), _by_path(*history.healthy.answers.get(key, []))
         for path, value, values in comparison.new_values(key, view):

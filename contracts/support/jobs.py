@@ -1,5 +1,6 @@
 """The jobs of the pipeline: which calls each made, and whether the model's answer survived."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +8,21 @@ from typing import Any
 from contracts.support.runs import work_of
 from mirofish_contracts.core import script
 from mirofish_contracts.core.history import Act, Call, History
-from mirofish_contracts.core.json_values import mapping, rows
-from mirofish_contracts.core.steps import AwaitEnd, Build, Chat, Prepare, Report, Step, Upload
+from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.steps import (
+    AwaitEnd,
+    Build,
+    Chat,
+    Prepare,
+    PrepareAgain,
+    Report,
+    SetFaults,
+    Step,
+    Upload,
+)
+from mirofish_contracts.core.steps.canaries import Converse
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import canaries_in, habits_of
 from mirofish_contracts.pipeline.ranges import HOURS
 
 _STAGES: dict[type[Step], tuple[str, ...]] = {
@@ -19,6 +32,7 @@ _STAGES: dict[type[Step], tuple[str, ...]] = {
     AwaitEnd: ("agent",),
     Report: script.REPORT_STAGES,
     Chat: ("chat",),
+    Converse: ("chat",),
 }
 BOUNDARIES: dict[type[Step], str] = {
     Upload: "model -> ontology",
@@ -27,6 +41,8 @@ BOUNDARIES: dict[type[Step], str] = {
     AwaitEnd: "model -> runner",
     Report: "model -> report",
     Chat: "model -> report",
+    Converse: "model -> report",
+    PrepareAgain: "model -> prepare",
 }
 
 
@@ -39,7 +55,14 @@ def jobs(history: History) -> Iterator[tuple[Act, list[Call]]]:
 
 
 def job_name(act: Act) -> str:
-    return "run" if isinstance(act.step, AwaitEnd) else act.step.name
+    return {AwaitEnd: "run", PrepareAgain: "prepare"}.get(type(act.step), act.step.name)
+
+
+def planned_faults(history: History) -> list[script.Fault]:
+    """The script's faults and those that steps set, apart from slow answers."""
+    later = (step.faults for step in history.scenario.steps if isinstance(step, SetFaults))
+    faults = itertools.chain(history.scenario.script.faults, *later)
+    return [fault for fault in faults if fault.kind != "slow"]
 
 
 def _entity_types(upload: Act) -> list[Any]:
@@ -49,6 +72,21 @@ def _entity_types(upload: Act) -> list[Any]:
 
 def personas_of(prepare: Act) -> list[dict[str, Any]]:
     return rows(prepare.data(routes.PROFILES).get("profiles"))
+
+
+def agent_counts(prepare: Act) -> dict[str, int]:
+    """The number of agents by each view. A prepare too large to await has only its claims."""
+    if prepare.outcome == "skipped":
+        counts = {"expected agents": prepare.data(routes.PREPARE)["expected_entities_count"]}
+        stored = number(prepare.data(routes.SIMULATION).get("entities_count")) or 0
+        if 0 < stored < counts["expected agents"]:
+            counts["stored entities"] = int(stored)
+        return counts
+    counts = {
+        f"{view.data.get('platform') or ''} profiles".strip(): len(rows(view.data.get("profiles")))
+        for view in prepare.all(routes.PROFILES)
+    }
+    return counts | {"agent configs": len(rows(prepare.data(routes.CONFIG).get("agent_configs")))}
 
 
 def published_text(report: Act) -> str:
@@ -67,6 +105,7 @@ def report_text(report: Act) -> str:
 def what_was_lost(history: History, act: Act, stage: str) -> str:
     """Says what a finished job's result lacks of the model's answer at one stage, if anything."""
     agents, config = history.scenario.script.agents, act.data(routes.CONFIG)
+    canaries = history.scenario.script.canaries
     match stage:
         case "ontology" if script.ENTITY_TYPE.lower() not in str(_entity_types(act)).lower():
             return "the ontology lacks the model's entity types"
@@ -75,7 +114,8 @@ def what_was_lost(history: History, act: Act, stage: str) -> str:
             found = sum(history.marker in str(each.get("name")).lower() for each in nodes)
             if found < agents:
                 return f"the graph has {found} of {agents} entities"
-            if agents > 1 and script.GRAPH_FACT not in str(act.data(routes.GRAPH)):
+            graph = str(act.data(routes.GRAPH))
+            if agents > 1 and not (script.GRAPH_FACT in graph or canaries_in(graph, "fact")):
                 return "the graph lacks the model's facts"
         case "profile":
             if sum(script.PERSONA_WORD in json.dumps(each) for each in personas_of(act)) < agents:
@@ -89,12 +129,15 @@ def what_was_lost(history: History, act: Act, stage: str) -> str:
             return "the stored events lack the model's opening post"
         case "agent-config":
             stored = [row.get("sentiment_bias") for row in rows(config.get("agent_configs"))]
-            if stored.count(script.SENTIMENT) < agents:
+            given = [habits_of(n)["sentiment_bias"] for n in range(agents)] if canaries else []
+            if sum(each in (given or [script.SENTIMENT]) for each in stored) < agents:
                 return "an agent's stored settings are not the model's"
         case "agent" if lost := work_of(history, act).lost_turns:
             return f"{lost} of the agents' turns were given up"
-        case "outline" if script.SECTION_TITLES[-1] not in json.dumps(act.data(routes.REPORT)):
-            return "the report lacks the model's outline"
+        case "outline":
+            report = json.dumps(act.data(routes.REPORT))
+            if not (script.SECTION_TITLES[-1] in report or canaries_in(report, "title")):
+                return "the report lacks the model's outline"
         case "section":
             if published_text(act).count(script.REPORT_FACT) < len(script.SECTION_TITLES):
                 return "the report lacks the model's text"

@@ -11,6 +11,7 @@ from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start
 from mirofish_contracts.core.steps.disruptions import BuildInChunks
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import SOCIAL_ACTIONS
+from mirofish_contracts.pipeline.parts import is_disturbed
 from mirofish_contracts.pipeline.transitions import agent_calls, fold, turns
 
 
@@ -74,6 +75,8 @@ def ended_run(history: History) -> EndedRun | None:
 def is_undisturbed(history: History) -> bool:
     """Whether the model gave the usual graph, with no fault, no refusal and no build cut short."""
     script = history.scenario.script
+    if script.canaries and is_disturbed(history):
+        return False  # Its undisturbed part is judged as a history of its own.
     # Every later step works on what is stored from these two replies.
     is_scripted = {"ontology", "extraction"} & {*script.replies, *script.verbatim}
     is_odd = script.faults or script.provider or is_scripted or history.scenario.has(BuildInChunks)
@@ -94,7 +97,7 @@ def work_of(history: History, end: Act) -> Work:
     taken, last = turns(calls), {(call.agent, call.turn): call for call in calls}
     answered = {(call.agent, call.turn) for call in calls if call.status == 200}
     opening = rows(mapping(stored_config(history).get("event_config")).get("initial_posts"))
-    starts = [step for step in history.scenario.steps if isinstance(step, Start)]
+    starts = [step for step in history.scenario.every_step() if isinstance(step, Start)]
     platforms = 2 if starts and starts[0].platform == "parallel" else 1
     unlogged = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
     return Work(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from contracts.support.canaries import by_entity, calls_during, resident
+from contracts.support.canaries import by_entity, calls_during, name_of, resident
 from contracts.support.flow_checker import Destination, Items, Scope, unowned
 from mirofish_contracts.core.contract import Finding, Held, Unsure
 from mirofish_contracts.core.history import Act, HappyPathAnswers, History
@@ -11,6 +11,7 @@ from mirofish_contracts.core.json_values import mapping, rows
 from mirofish_contracts.core.script import GRAPH_FACT, GRAPH_READ, GRAPH_WRITE, STORE_FAULT
 from mirofish_contracts.core.steps import Build, Prepare, Report
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import canaries_in, tie_of, type_of
 
 
 def after_store_faults(history: History) -> Iterator[Finding]:
@@ -33,6 +34,8 @@ def _comparisons(history: History, act: Act) -> Iterator[tuple[str, Items, str, 
     """For each thing that the job must keep: its name, what is expected, where, and what is."""
     if isinstance(act.step, Build):
         usual, now = map(_graph_contents, _usual_and_actual(history, act, routes.GRAPH))
+        if history.scenario.script.canaries:
+            usual = _planted(history.scenario.script.agents, usual)
         # A lost entity takes its type along, which is one loss.
         usual["entity's type"] = [e for e in usual["entity's type"] if e[0] in dict(now["entity"])]
         yield from ((what, usual[what], "the graph", now[what]) for what in usual)
@@ -43,7 +46,8 @@ def _comparisons(history: History, act: Act) -> Iterator[tuple[str, Items, str, 
         where, calls = "the personas' prompts", calls_during(history, act, "profile")
     else:
         where, calls = "the report's prompts", calls_during(history, act, "outline", "section")
-    yield "graph's facts", unowned([GRAPH_FACT]), where, unowned(f for c in calls for f in c.facts)
+    has_facts = any(GRAPH_FACT in c.facts or canaries_in(c.words, "fact") for c in calls)
+    yield "graph's facts", unowned([GRAPH_FACT]), where, unowned([GRAPH_FACT] if has_facts else [])
 
 
 def _usual_and_actual(history: History, act: Act, route: str) -> list[dict[str, Any]]:
@@ -51,6 +55,16 @@ def _usual_and_actual(history: History, act: Act, route: str) -> list[dict[str, 
     view = act.last(route)
     bodies = history.healthy.answers.get(HappyPathAnswers.key(act, view), []) if view else []
     return [mapping(mapping(bodies[0]).get("data")) if bodies else {}, act.data(route)]
+
+
+def _planted(agents: int, usual: dict[str, Items]) -> dict[str, Items]:
+    """What a graph with canaries must hold, of the kinds that the stack usually keeps."""
+    planted: dict[str, Items] = {
+        "entity": [(name_of(n), "exists") for n in range(agents)],
+        "entity's type": [(name_of(n), type_of(n)) for n in range(agents)],
+        "relation": [(name_of(n), tie_of(n, agents).type) for n in range(agents)],
+    }
+    return {what: items if usual[what] else [] for what, items in planted.items()}
 
 
 def _graph_contents(graph: dict[str, Any]) -> dict[str, Items]:

@@ -10,7 +10,7 @@ from mirofish_contracts.core.outcomes import Outcome, is_python_error, outcome_o
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import GRAPH_READ, GRAPH_WRITE
 from mirofish_contracts.core.settings import Limits, Timing
-from mirofish_contracts.core.steps import AnyStep, AwaitAgents, Step
+from mirofish_contracts.core.steps import AnyStep, AwaitAgents, Prepare, PrepareAgain, Step
 
 Observation = TypeVar("Observation", bound=Record)
 
@@ -120,6 +120,10 @@ class Call(Record):
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}
     """What the request sets beside its messages, in a scenario with canaries."""
+    held: bool = False
+    """Whether a `During` step held its answer back."""
+    batched: bool = False
+    """Whether it is a hosted graph's work on a request that had already led to a call."""
 
 
 class RunnerCount(Record):
@@ -196,7 +200,8 @@ class HappyPathAnswers(Record):
 
     @staticmethod
     def key(act: Act, answer: Exchange) -> str:
-        return f"{act.step.name}: {answer.way_of_asking}"
+        name = Prepare.name if isinstance(act.step, PrepareAgain) else act.step.name
+        return f"{name}: {answer.way_of_asking}"
 
 
 class History(Record):
@@ -218,6 +223,8 @@ class History(Record):
     """Whether a runner was forked, and so did not start in the ordinary way."""
     stored: bool = False
     """Whether it was built from a past run's files. It then has no ledger."""
+    blocks: dict[str, list[tuple[int, int]]] = {}
+    """By file, the first and last line of each block that ran. Kept at night or with coverage."""
     harness_error: str = ""
     """Why an error of the suite, or a backend that hung or died, cut the scenario short."""
 
@@ -237,6 +244,11 @@ class History(Record):
     def act(self, kind: type[Step]) -> Act | None:
         """The first act of a kind."""
         return next(iter(self.acts_of(kind)), None)
+
+    def inside(self, outer: Act) -> list[Act]:
+        """The acts that were performed as a part of another, in the order in which they began."""
+        acts = (act for act in self.acts if act is not outer)
+        return [act for act in acts if outer.began <= act.began and act.ended <= outer.ended]
 
     def calls_at(self, *stages: str) -> list[Call]:
         return [call for call in self.calls if call.stage in stages]

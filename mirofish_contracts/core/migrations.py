@@ -18,6 +18,7 @@ from mirofish_contracts.core.scenario import Scenario
 REPORT = FileFormat("report", results.FORMAT, megabytes=100)
 BASELINE = FileFormat("baseline", 3, megabytes=5)
 REPLAY = FileFormat("replay file", 3, megabytes=20)
+CORPUS = FileFormat("corpus", 1, megabytes=50)
 RUN = FileFormat("record of a run", 1, megabytes=20)
 HISTORIES = FileFormat("file of histories", 1, megabytes=256)
 """Its limit is for one line, uncompressed."""

@@ -20,6 +20,11 @@ class Watched(Record):
     """Seconds for which the status and the runners had disagreed when `Watch` ended."""
 
 
+class Hold(Record):
+    released_at: float | None = None
+    """When `During` let the provider answer. None if the job never made the call."""
+
+
 class CutShort(Record):
     levelled_off: bool = False
     """Whether `AwaitEnd` ended early, because the requests had stopped growing."""

@@ -47,9 +47,7 @@ class Scenario(Value):
     """Whether its runners start afresh, even where they could be forked."""
 
     def every_step(self) -> Iterator[Step]:
-        for step in self.steps:
-            yield step
-            yield from step.steps if isinstance(step, steps.Together) else ()
+        return (each for step in self.steps for each in step.every_step())
 
     def has(self, kind: type[Step]) -> bool:
         return any(isinstance(step, kind) for step in self.every_step())
@@ -65,7 +63,9 @@ class Scenario(Value):
     @property
     def meets_a_runner(self) -> bool:
         """Whether any step follows a start, so that the runner matters."""
-        return any(isinstance(step, Start | steps.Together) for step in self.steps[:-1])
+        *earlier, last = self.steps or (None,)
+        is_held = isinstance(last, steps.During) and last.has(Start)
+        return is_held or any(s.has(Start) or isinstance(s, steps.Together) for s in earlier)
 
     @property
     def may_be_forked(self) -> bool:
@@ -93,7 +93,7 @@ class Scenario(Value):
         for stage, fields in self.script.replies.items():
             parts.append(f"the model's {stage} has {json.dumps(fields, ensure_ascii=False)}")
         if self.script.canaries:
-            parts.append(f"canaries in every input, and {self.script.canaries.sections} sections")
+            parts.append(str(self.script.canaries))
         parts += [f"a recorded reply for {stage}" for stage in self.script.verbatim]
         if self.cold and self.has(Start):
             parts.append("a runner that is slow to load")

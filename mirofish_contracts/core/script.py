@@ -12,6 +12,8 @@ MARKER = "{marker}"
 
 HOURS, MINUTES = "total_simulation_hours", "minutes_per_round"
 DEFAULT_HOURS, DEFAULT_MINUTES = 72, 60
+# In tokens. Many local models have it, and MiroFish's own cuts keep every prompt within it.
+LARGE_WINDOW = 32_768
 
 PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
@@ -70,7 +72,7 @@ PersistentError = Literal[
     "400-tool-reply",
     "400-nested-429",
 ]
-Other = Literal["stall", "empty-answer", "two-calls"]
+Other = Literal["stall", "slow", "empty-answer", "two-calls"]
 FaultKind = (
     Wrapping | BadReply | OddShape | ToolCallError | TransientError | PersistentError | Other
 )
@@ -111,6 +113,17 @@ class Canaries(Value):
     sections: int = Field(default=3, ge=1)
     consults: bool = False
     """Whether the report's model interviews agents, and the chat's model searches."""
+    section_length: int = Field(default=0, ge=0)
+    """How many more characters each section has."""
+    openings: int = Field(default=0, ge=0)
+    """How many more opening posts there are. They make a long log of actions at little cost."""
+    optional_flows: bool = True
+    """Whether every optional flow gets its chance, so that a baseline may rely on the outcome."""
+
+    def __str__(self) -> str:
+        longer = f" of {self.section_length:,} characters" if self.section_length else ""
+        posts = f", {self.openings:,} opening posts" if self.openings else ""
+        return f"canaries in every input{posts}, and {self.sections} sections{longer}"
 
 
 class Script(Value):

@@ -35,6 +35,8 @@ class Limits(Value):
     minutes_per_round: Bounds | None = None
     context_window: PositiveInt = 163_840
     memory_turns: PositiveInt = 100
+    agents: PositiveInt = 1000
+    agent_rounds: PositiveInt = 500_000
 
 
 class Timing(Value):

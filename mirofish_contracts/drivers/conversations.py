@@ -12,14 +12,15 @@ from mirofish_contracts.pipeline.canaries import canaries_in, canary
 
 
 def _send_interview(session: Session, route: str, **fields: Any) -> None:
-    seconds = session.timing.notice
+    # With no runner there is nobody to wait for, so a stack that does wait is given less time.
+    seconds = session.timing.halt if session.runners() == 0 else session.timing.notice
     body = session.simulation | fields | {"timeout": int(seconds) or 1}
     require(session.call(route, json=body, seconds=seconds + session.timing.request))
 
 
 def _send_chat(session: Session, message: str, earlier: list[dict[str, str]]) -> Exchange:
     body = session.simulation | {"message": message, "chat_history": list(earlier)}
-    with session.stack.lock("reports"):
+    with session.lock("reports"):
         require(answer := session.call(routes.CHAT, json=body))
     return answer
 

@@ -154,7 +154,7 @@ def _crash_during(session: Session, step: steps.Step, stall: Fault) -> bool:
 def _repeat(session: Session, job: Job, **options: Any) -> str:
     """Asks for the job again. Returns why it did not succeed, or "" if it did."""
     timing, wanted = session.timing, ("starting", "running") if job is RUN else SUCCEEDED
-    with session.stack.lock("graphs"):
+    with session.lock("graphs"):
         if not (answer := job.start(session, **options)).accepted:
             return f"{job.route} answered {answer.status}: {shorten(answer.reason)}"
         session.keep_id("report_id", answer.data)
@@ -204,7 +204,7 @@ def _build_in_chunks(session: Session, step: disruptions.BuildInChunks, act: Act
         return session.state(BUILD.view) not in WORKING
 
     # The build gets a thread, because the request itself may be what never ends.
-    with session.stack.lock("graphs"), ThreadPoolExecutor(1) as pool:
+    with session.lock("graphs"), ThreadPoolExecutor(1) as pool:
         building = pool.submit(build)
         session.until(lambda: building.done() or exceeded_cap(), 2 * session.timing.job)
         if excess := exceeded_cap():

@@ -24,6 +24,13 @@ class StepSkipped(StepFailed):
     outcome = "skipped"
 
 
+class Ids(dict[str, str]):
+    """The ids that a scenario has. A step that needs a missing one is skipped."""
+
+    def __missing__(self, name: str) -> str:
+        raise StepSkipped(f"there was no {name}")
+
+
 @contextmanager
 def recorded_in(act: Act) -> Iterator[None]:
     """Catches a `StepFailed`, and makes it the act's outcome and detail."""

@@ -7,11 +7,11 @@ from mirofish_contracts.core.history import Act, Exchange
 from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.markers import other_markers_in
 from mirofish_contracts.core.messages import shorten
-from mirofish_contracts.core.outcomes import SUCCEEDED
+from mirofish_contracts.core.outcomes import SUCCEEDED, WORKING
 from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps.canaries import Reset
 from mirofish_contracts.drivers.documents import saved_bytes
-from mirofish_contracts.drivers.errors import StepFailed, StepSkipped, recorded_in, require
+from mirofish_contracts.drivers.errors import Ids, StepFailed, StepSkipped, recorded_in, require
 from mirofish_contracts.drivers.session import Session, performs, settle
 from mirofish_contracts.pipeline import routes
 
@@ -29,19 +29,41 @@ class Job(NamedTuple):
     """The field that asks for the job although it was done before."""
     view: str
     """The route that gives the subject's status."""
+    task: str = ""
+    """The route that gives its task's status."""
 
     def start(self, session: Session, **options: Any) -> Exchange:
         return session.call(self.route, json={self.subject: session.ids[self.subject]} | options)
 
 
-BUILD = Job(routes.BUILD, "project_id", "force", routes.PROJECT)
-PREPARE = Job(routes.PREPARE, "simulation_id", "force_regenerate", routes.SIMULATION)
+BUILD = Job(routes.BUILD, "project_id", "force", routes.PROJECT, routes.BUILD_TASK)
+PREPARE = Job(
+    routes.PREPARE, "simulation_id", "force_regenerate", routes.SIMULATION, routes.PREPARE_TASK
+)
 RUN = Job(routes.START, "simulation_id", "force", routes.RUN_STATUS)
-REPORT = Job(routes.GENERATE_REPORT, "simulation_id", "force_regenerate", routes.REPORT)
+REPORT = Job(
+    routes.GENERATE_REPORT, "simulation_id", "force_regenerate", routes.REPORT, routes.REPORT_TASK
+)
+JOBS = {"build": BUILD, "prepare": PREPARE, "report": REPORT}
 
 
 def project_name(marker: str) -> str:
     return f"mirofish-contracts {marker}"
+
+
+@performs(steps.Switch)
+def _switch(session: Session, step: steps.Switch, _: Act) -> None:
+    session.faults = ()
+    session.provider.set_faults(session.marker, ())
+    shared = {"nothing": (), "project": ("project_id",), "graph": ("project_id", "graph_id")}
+    is_new = step.to not in session.simulations
+    parent = session.simulations.get(step.parent, (Ids(), []))[0]
+    session.ids, session.own_acts = session.simulations.setdefault(step.to, (Ids(), []))
+    if is_new:
+        session.provider.forget_agents(session.marker)
+        session.ids |= {name: parent[name] for name in shared[step.shares]}
+    elif "simulation_id" not in session.ids:
+        raise StepSkipped("that simulation was never made")
 
 
 @performs(steps.Upload)
@@ -62,10 +84,11 @@ def _upload(session: Session, step: steps.Upload, act: Act) -> None:
 def _build(session: Session, step: steps.Build, act: Act) -> None:
     chunking = {"chunk_size": step.chunk_size, "chunk_overlap": step.chunk_overlap}
     options = {name: value for name, value in chunking.items() if value is not None}
+    options |= {"force": True} if step.force else {}
     # Graph stores lose writes that collide, and no scenario is about that.
-    with session.stack.lock("graphs"):
+    with session.lock("graphs"):
         _require_id(session, "task_id", require(BUILD.start(session, **options)))
-        _await_task(session, act, routes.BUILD_TASK)
+        await_task(session, act, BUILD)
         _await_view(session, BUILD, "graph_building")
         # Even a failed build can leave a graph to delete.
         for data in (mapping(act.data(routes.BUILD_TASK).get("result")), act.data(BUILD.view)):
@@ -77,7 +100,7 @@ def _build(session: Session, step: steps.Build, act: Act) -> None:
 
 @performs(Reset)
 def _reset(session: Session, _: Reset, act: Act) -> None:
-    with session.stack.lock("graphs"):
+    with session.lock("graphs"):
         require(session.call(routes.RESET_PROJECT))
         session.read(routes.PROJECT)
 
@@ -89,9 +112,6 @@ def _prepare(session: Session, step: steps.Prepare, act: Act) -> None:
     options: dict[str, Any] = {"entity_types": list(step.entity_types)} if step.entity_types else {}
     options |= {} if step.use_llm_for_profiles else {"use_llm_for_profiles": False}
     _prepare_simulation(session, act, **options)
-    if act.outcome == "done":
-        session.read(routes.CONFIG)
-        session.read(routes.PROFILES)
 
 
 @performs(steps.PrepareAgain)
@@ -100,7 +120,7 @@ def _prepare_again(session: Session, _: steps.PrepareAgain, act: Act) -> None:
 
 
 def _prepare_simulation(session: Session, act: Act, **options: Any) -> None:
-    with session.stack.lock("graphs"):
+    with session.lock("graphs"):
         started = require(PREPARE.start(session, **options))
     _require_id(session, "task_id", started)
     task, agents = {"task_id": session.ids["task_id"]}, started.get("expected_entities_count")
@@ -117,20 +137,23 @@ def _prepare_simulation(session: Session, act: Act, **options: Any) -> None:
         if not is_finished():
             session.read(PREPARE.view)
             raise StepSkipped(f"given up once {agents} agents were announced")
-    _await_task(session, act, routes.PREPARE_TASK, json=task)
+    await_task(session, act, PREPARE)
     _await_view(session, PREPARE, "preparing")
     session.read(routes.PREPARE_TASK, json=task | session.simulation)
+    if act.outcome == "done":
+        session.read(routes.CONFIG)
+        session.read(routes.PROFILES)
 
 
 @performs(steps.Report)
 def _report(session: Session, step: steps.Report, act: Act) -> None:
     answer = _generate_report(session, step, act)
     remedies: list[tuple[steps.Step, ...]] = []
-    if not session.scenario.has(steps.Start):
+    if not session.acts_of(steps.Start):
         # Some stacks report only on a run that has ended. The cheaper kind of run comes first.
         whole_run = (steps.Start(force=True, max_rounds=1), steps.AwaitEnd(), steps.Close())
         remedies = [(steps.Start(), steps.Stop()), whole_run]
-    elif session.scenario.has(steps.AwaitEnd) and not session.history.act(steps.Close):
+    elif session.acts_of(steps.AwaitEnd) and not session.acts_of(steps.Close):
         # Some stacks treat a finished run as live until it is closed.
         remedies = [(steps.Close(),)]
     while answer.refused and remedies:
@@ -142,22 +165,32 @@ def _report(session: Session, step: steps.Report, act: Act) -> None:
 
 def _generate_report(session: Session, step: steps.Report, act: Act) -> Exchange:
     # Stacks read every report's file to find one, and fail on a file that is being written.
-    with session.stack.lock("reports"), recorded_in(act):
+    with session.lock("reports"), recorded_in(act):
         answer = REPORT.start(session, force_regenerate=step.force)
         _require_id(session, "report_id", require(answer))
-        if task_id := answer.data.get("task_id"):
-            _await_task(session, act, routes.REPORT_TASK, json={"task_id": task_id})
+        if session.keep_id("task_id", answer.data):
+            await_task(session, act, REPORT)
         session.read(REPORT.view)
         session.read(routes.REPORT_PROGRESS)
+        if step.force:
+            session.read(routes.REPORT_OF_SIMULATION)
     return answer
 
 
-def _await_task(session: Session, act: Act, route: str, **request: Any) -> None:
-    """Polls a task until it ends. The act fails if the task or its result says `failed`."""
+def await_task(session: Session, act: Act, job: Job) -> None:
+    """Polls the latest task until it ends. The act fails if it or its result says `failed`."""
+    route = job.task
+    request = {"json": {"task_id": session.ids["task_id"]}} if route.startswith("POST") else {}
 
     def has_ended() -> bool:
         view = session.read(route, **request)
-        return not view.accepted or session.history.state(view) in FINISHED
+        state, cancelled = session.history.state(view), session.cancelled_at
+        if not view.accepted or state in FINISHED:
+            return True
+        # Forks have their own words for a cancelled task, and some just abandon it.
+        if cancelled and (state not in WORKING or session.silence(cancelled) > session.timing.halt):
+            raise StepSkipped("the job was cancelled")
+        return False
 
     if _is_stalled(session):
         ended = session.until(has_ended, session.timing.stall)

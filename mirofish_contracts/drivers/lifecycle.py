@@ -1,9 +1,12 @@
 """Performs the steps that start, watch and end a run."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Callable
 from typing import Any
+
+import psutil
 
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act
@@ -26,13 +29,13 @@ _MAX_TURNS_TO_COUNT = 200
 
 
 def _require_run(session: Session, otherwise: str = "no run was started") -> None:
-    starts = [each.last(routes.START) for each in session.history.acts]
+    starts = [each.last(routes.START) for each in session.own_acts]
     if not (any(start and start.accepted for start in starts) or session.runners()):
         raise StepSkipped(otherwise)
 
 
 def _was_restarted(session: Session) -> bool:
-    return len(session.history.acts_of(steps.Start)) > 1
+    return len(session.acts_of(steps.Start)) > 1
 
 
 def _is_over(session: Session, state: str) -> bool:
@@ -141,7 +144,7 @@ def _await_end(session: Session, step: steps.AwaitEnd, act: Act) -> None:
 
     def status_has_ended() -> bool:
         # The monitor of an earlier run may write that run's end over this one's status.
-        view, starts = session.read(routes.RUN_STATUS), session.history.acts_of(steps.Start)
+        view, starts = session.read(routes.RUN_STATUS), session.acts_of(steps.Start)
         times = filter(None, (each.data(routes.START).get("started_at") for each in starts))
         earlier = list(dict.fromkeys(times))[:-1]
         return session.history.state(view) in ENDED and view.data.get("started_at") not in earlier
@@ -152,6 +155,8 @@ def _await_end(session: Session, step: steps.AwaitEnd, act: Act) -> None:
             return True
         if status_has_ended():
             return True
+        if session.runners() == 0 and session.silence(act.began) > session.timing.notice:
+            return True  # The runner is gone, and the status has had its time to show that.
         # Some runners never report their end, and just begin to wait for interviews.
         is_idle = session.silence() > session.timing.quiet
         is_this_run = bool(session.calls("agent")) or not _was_restarted(session)
@@ -226,22 +231,27 @@ def _stop(session: Session, _: steps.Stop, act: Act) -> None:
         return session.now() - alive_at >= quiet
 
     def needs_longer() -> bool:
-        started = max((each.began for each in session.history.acts_of(steps.Start)), default=0)
+        started = max((each.began for each in session.acts_of(steps.Start)), default=0)
         is_loading = session.last_call_at("agent") <= started
         return is_loading or session.state() == "stopping"
 
     if not session.until(has_halted, timing.halt + quiet, soon=False):
         session.until(lambda: has_halted() or not needs_longer(), timing.request)
-    if answer.accepted and has_halted() and len(session.history.acts_of(steps.Start)) == 1:
+    if answer.accepted and has_halted() and len(session.acts_of(steps.Start)) == 1:
         session.until(lambda: session.state(routes.SIMULATION) not in LIVE, timing.halt)
 
 
 @performs(steps.KillRunner)
-def _kill_runner(session: Session, _: steps.KillRunner, act: Act) -> None:
+def _kill_runner(session: Session, step: steps.KillRunner, act: Act) -> None:
     _require_run(session, no_runner := "there was no runner to kill")
     if not session.until(session.runner_processes, session.timing.quiet):
         raise StepSkipped(no_runner)
     act.note(Before(status_before=session.state()))
+    if step.signal == "SIGTERM":
+        for process in session.runner_processes():
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
+        session.until(lambda: not session.runners(), session.timing.halt)
     reaper.kill(reaper.with_descendants(session.runner_processes()))
 
     def is_noticed_or_replaced() -> bool:
@@ -257,7 +267,8 @@ def _kill_runner(session: Session, _: steps.KillRunner, act: Act) -> None:
 def _close(session: Session, _: steps.Close, act: Act) -> None:
     was_waiting = session.answers_interviews()
     act.note(Before(waiting_before=was_waiting))
-    require(session.call(routes.CLOSE, json=session.simulation))
+    patience = {"timeout": int(session.timing.halt) or 1} if act.runners_before == 0 else {}
+    require(session.call(routes.CLOSE, json=session.simulation | patience))
     if was_waiting:
         session.until(lambda: not session.runners(), session.timing.request)
         session.until(lambda: _is_over(session, session.state()), session.timing.halt)

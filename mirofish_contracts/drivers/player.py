@@ -12,9 +12,26 @@ from mirofish_contracts.core.json_values import mapping, rows
 from mirofish_contracts.core.markers import entity_name
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import MARKER, Script
-from mirofish_contracts.core.steps import PREPARED, Build, Report, Start, Step, Together, Upload
+from mirofish_contracts.core.steps import (
+    PREPARED,
+    Build,
+    Report,
+    Start,
+    Step,
+    Switch,
+    Together,
+    Upload,
+)
 from mirofish_contracts.core.steps.canaries import Neighbour
-from mirofish_contracts.drivers import conversations, disruptions, jobs, lifecycle, raw, views
+from mirofish_contracts.drivers import (
+    conversations,
+    disruptions,
+    during,
+    jobs,
+    lifecycle,
+    raw,
+    views,
+)
 from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls
 from mirofish_contracts.drivers.openapi import fixtures, requests, route_check
 from mirofish_contracts.drivers.session import Performer, Session
@@ -25,7 +42,7 @@ from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
 
 _PERFORMER_MODULES = (
-    *(jobs, lifecycle, conversations, disruptions, raw, views),
+    *(jobs, lifecycle, conversations, disruptions, during, raw, views),
     *(page, failures, page_content, run_controls),
     *(fixtures, requests, route_check),
 )
@@ -71,24 +88,39 @@ def play(
         cleanup.callback(provider.close, session.marker)
         cleanup.callback(_clean_up, session)
         with session.deferred:
+            has_failed = False
             for step in scenario.steps:
-                if before_start and isinstance(step, Start | Together):
+                if has_failed and not isinstance(step, Switch):
+                    continue
+                if before_start and (step.has(Start) or isinstance(step, Together)):
                     before_start(session)
                     before_start = None
-                if session.act_out(step).outcome != "done" and step.ends_scenario_on_failure:
-                    break
+                has_failed = session.act_out(step).outcome != "done" and step.is_needed_later
             yield session
         session.history.calls = session.calls()
 
 
 def _clean_up(session: Session) -> None:
-    with contextlib.suppress(OutOfTime):
-        if not session.stack.owned:
-            return _remove_everything(session)
-        reaper.kill(reaper.with_descendants(session.runner_processes()))
-        # A small graph store stays fast. Everything else goes with the scratch folder.
-        if not session.scenario.needs_own_database and session.time_left() > 0:
-            _delete_graph(session)
+    for ids, acts in session.simulations.values():
+        session.ids, session.own_acts = ids, acts
+        with contextlib.suppress(OutOfTime):
+            if session.stack.owned:
+                _free_resources(session)
+            else:
+                _remove_everything(session)
+
+
+def _free_resources(session: Session) -> None:
+    """Ends the runners, and keeps a shared stack fast. The rest goes with the scratch folder."""
+    reaper.kill(reaper.with_descendants(session.runner_processes()))
+    if not session.scenario.needs_own_database and session.time_left() > 0:
+        _delete_graph(session)
+    if not session.scenario.alone and session.time_left() > 0:
+        # Stacks read every report's file to find one.
+        for act in session.own_acts:
+            if session.keep_id("report_id", act.data(routes.GENERATE_REPORT)):
+                with session.lock("reports"):
+                    session.call(routes.DELETE_REPORT)
 
 
 def _remove_everything(session: Session) -> None:
@@ -104,8 +136,7 @@ def _remove_everything(session: Session) -> None:
 
     if "simulation_id" in session.ids:
         _end_run(session)
-    if "report_id" in session.ids:
-        with session.stack.lock("reports"):
+        with session.lock("reports"):
             reports = session.read(routes.REPORTS, params=session.simulation)
             owner = session.ids["simulation_id"]
             delete(routes.DELETE_REPORT, "report_id", reports, "simulation_id", owner)
@@ -119,12 +150,12 @@ def _remove_everything(session: Session) -> None:
 
 def _delete_graph(session: Session) -> None:
     if "graph_id" in session.ids:
-        with session.stack.lock("graphs"):
+        with session.lock("graphs"):
             session.call(routes.DELETE_GRAPH)
 
 
 def _end_run(session: Session) -> None:
-    if not any(exchange.route == routes.START for exchange in session.history.exchanges()):
+    if not any(act.all(routes.START) for act in session.own_acts):
         return
     session.call(routes.STOP, json=session.simulation)
     if session.calls("agent"):

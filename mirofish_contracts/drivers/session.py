@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -16,7 +16,7 @@ from mirofish_contracts.core.history import Act, Call, Exchange, History, Runner
 from mirofish_contracts.core.markers import new_marker
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps import Step
-from mirofish_contracts.drivers.errors import recorded_in, require
+from mirofish_contracts.drivers.errors import Ids, recorded_in, require
 from mirofish_contracts.drivers.http import RequestGroup, send
 from mirofish_contracts.drivers.openapi.overlay import read_overlay
 from mirofish_contracts.llm.model import Provider
@@ -62,8 +62,15 @@ class Session:
         self.timing = stack.settings.timing
         self.marker = new_marker()
         self.faults = scenario.script.faults
-        self.ids: dict[str, str] = {}
+        self.ids = Ids()
         """The ids that fill path templates: project_id, graph_id, simulation_id and so on."""
+        self.own_acts: list[Act] = []
+        """The acts on the current simulation."""
+        self.simulations = {0: (self.ids, self.own_acts)}
+        """Both of those, for each simulation that `Switch` has named."""
+        self.cancelled_at: float | None = None
+        """When the job in progress was told to end, after which it need not reach a status."""
+        self._locks: set[str] = set()
         overlay = stack.settings.openapi_overlay
         self.history = History(
             scenario=scenario,
@@ -94,6 +101,24 @@ class Session:
         """Runs the callback at the scenario's end, in its thread. The latest runs first."""
         self.deferred.callback(callback)
 
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Holds one of the stack's locks. Steps inside a step that holds it pass."""
+        # "graphs" is always taken before "reports", or two scenarios could wait for each other.
+        if self._locks & {name, "reports"}:
+            yield
+            return
+        with self.stack.lock(name):
+            self._locks.add(name)
+            try:
+                yield
+            finally:
+                self._locks.discard(name)
+
+    def acts_of(self, kind: type[Step]) -> list[Act]:
+        """The acts of a kind on the current simulation."""
+        return [act for act in self.own_acts if isinstance(act.step, kind)]
+
     def act_out(self, step: Step) -> Act:
         """Performs a step and records its act. A subclass of a step uses its base's performer."""
         self.check_time()
@@ -105,6 +130,7 @@ class Session:
         self.on_step(step)
         act = Act(step=step, began=self.now(), runners_before=self.runners())
         self.history.acts.append(act)
+        self.own_acts.append(act)
         outer, self._current.act = getattr(self._current, "act", None), act
         try:
             with recorded_in(act):
@@ -138,7 +164,7 @@ class Session:
         `path` replaces the route's own, and `sent` replaces what is recorded as the request.
         """
         self.check_time()
-        ids = {name: quote(value, safe="") for name, value in self.ids.items()}
+        ids = Ids({name: quote(value, safe="") for name, value in self.ids.items()})
         path = request.pop("path", None) or route.split(" ")[1].format_map(ids)
         sent = request.pop("sent", request.get("json"))
         if "json" in request and not reads and (group := vars(self._current).pop("group", None)):

@@ -8,6 +8,7 @@ from mirofish_contracts.core.steps.canaries import Question, ReadViews
 from mirofish_contracts.drivers.session import Session, performs
 from mirofish_contracts.pipeline.views import PATH_VALUES, VIEWS, Due, Subject, view_named
 
+_MOST_REQUESTS = 16
 _LOCKS = {"graph": "graphs", "entity": "graphs", "history": "reports", "report": "reports"}
 
 
@@ -21,14 +22,14 @@ def _read_views(session: Session, _: ReadViews, act: Act) -> None:
             session.ids["entity_uuid"] = str(first.get("uuid"))
         if _exists(session, subject):
             due.subjects.append(subject)
-            with session.stack.lock(_LOCKS[subject]) if subject in _LOCKS else nullcontext():
+            with session.lock(_LOCKS[subject]) if subject in _LOCKS else nullcontext():
                 _read(session, act, subject)
     act.note(due)
 
 
 def _exists(session: Session, subject: Subject) -> bool:
     if subject in ("run", "posts", "interviews"):
-        return bool(session.history.act(Question if subject == "interviews" else Start))
+        return bool(session.acts_of(Question if subject == "interviews" else Start))
     id_names = {"entity": "entity_uuid", "history": "simulation_id"}
     return id_names.get(subject, f"{subject}_id") in session.ids
 
@@ -38,6 +39,10 @@ def _read(session: Session, act: Act, subject: Subject) -> None:
     for view in VIEWS[subject]:
         ids = {view.sends: session.ids[view.sends]} if view.sends else {}
         carrier = "json" if view.route.startswith("POST") else "params"
-        for query in view.queries():
+        queries = list(view.queries())
+        for query in queries:
             if not view.exchanges(act, **query):
                 session.read(view.route, sent=ids | query, **{carrier: ids | query})
+            # A stack that ignores the offset would give full pages for ever.
+            if (following := view.next_page(act, **query)) and len(queries) < _MOST_REQUESTS:
+                queries.append(following)

@@ -6,12 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
+from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.core.contract import Broken, Help
 from mirofish_contracts.core.errors import OutOfTime, SetupError
 from mirofish_contracts.core.history import History
+from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.redaction import register
 from mirofish_contracts.core.results import Evidence, Location
 from mirofish_contracts.core.scenario import Scenario
@@ -26,9 +28,12 @@ from mirofish_contracts.llm.model import Provider
 from mirofish_contracts.llm.remote import RemoteProvider, provider_url
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.checkout import find_checkout
 from mirofish_contracts.stack.launcher import LaunchedStack
+from mirofish_contracts.stack.limits import limits_in
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
+from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.tracing import Trace, Tracing, recorded
 from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.stores import scripted_model
@@ -108,6 +113,14 @@ class Executor:
             self.provider = model = scripted_model(settings)
             self._server = ProviderServer(model)
 
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """The limits in the stack's source. A running stack has none that can be read."""
+        if self.settings.stack_kind == "checkout":
+            return limits_in(Source(find_checkout(self.settings)).texts())
+        files = () if self.settings.stack_url else (SUITE_ROOT / "reference").rglob("*.py")
+        return limits_in(file.read_text(encoding="utf-8") for file in files)
+
     @property
     def forks(self) -> bool:
         return self._fork_server is not None and not self._fork_server.why_declined()
@@ -167,8 +180,10 @@ class Executor:
                 play(scenario, stack, self.provider, clock, before_start, begin) as session,
             ):
                 yield session
+            trace.began = time.monotonic() - session.now()
+            if self.settings.coverage or self.settings.profile == "nightly":
+                session.history.blocks = trace.blocks()
             if self.locator:
-                trace.began = time.monotonic() - session.now()
                 self.locator.observe(session.history, trace)
             if session.history.warm:
                 self.notes.add(oasis.NOTE)

@@ -8,26 +8,36 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import pytest
 
-from mirofish_contracts.core.errors import OutOfTime
+from mirofish_contracts.core.errors import InputError, OutOfTime
+from mirofish_contracts.core.history import History
 from mirofish_contracts.core.migrations import seed_name
+from mirofish_contracts.core.planner import Limit, Planner
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.session import Session
+from mirofish_contracts.engine.corpus import FOLDER, Corpus, SavedCorpus
 from mirofish_contracts.engine.executor import Clock
 from mirofish_contracts.engine.follow_up import FollowUp
-from mirofish_contracts.engine.generator import Source, draw
+from mirofish_contracts.engine.generator import Source, draw, plan
 from mirofish_contracts.engine.judge import Judgement, Key, Origin
 from mirofish_contracts.engine.recorder import Recorder
+from mirofish_contracts.engine.selection import covering
 from mirofish_contracts.engine.shrinker import Batch
 
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
+_SEEDS_APART = 1_000_003
+# Planning is cheap, so the gate chooses among many, and a rare combination is among them.
+_MACHINE_RUNS = 400
+_NIGHTLY_BATCH, _NIGHTLY_MACHINE_RUNS = 6, 24
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
 T = TypeVar("T")
+Observer = Callable[[History], None]
 
 
 class Explorer:
@@ -66,28 +76,22 @@ class Explorer:
         sources = source if isinstance(source, Sequence) else [] if source is None else [source]
         use_pinned = self._plan.pinned or not sources
         fixed = self._runnable([*(pinned if use_pinned else ()), *alongside])
-        fewest = 4 if self.nightly or not (use_pinned or steady) else 0
+        # A long list of strategies has one for each case, and is varied enough.
+        fewest = 4 if (self.nightly or not (use_pinned or steady)) and len(sources) <= 4 else 0
         count = max(examples, fewest) * self._plan.scale
         origin: Origin = "steady" if steady and not self.nightly else "generated"
-        tries = _NIGHTLY_SHRINK_TRIES if self.nightly else shrink_tries
-        is_machine = any(isinstance(each, type) for each in sources)
-
-        def shrink(batch: Batch | None) -> None:
-            deadline = time.monotonic() + _GATE_SHRINK_SECONDS
-            clock = self._overtime if self.nightly else lambda: deadline - time.monotonic()
-            if tries and self.settings.shrink:
-                self._follow_up.shrink(batch, tries, clock, each_place=is_machine)
-
         runs = [self._submit(each, partial(self._run, origin="fixed")) for each in fixed]
         runs += [self._submit(each, self._run) for each in self._recorder.saved_examples()]
         skip, wants_more = {each.key() for each in fixed}, partial(self._wants_more, runs)
 
         def start(number: int) -> tuple[list[Batch], list[Future[None]]]:
             def run(batch: Batch, scenario: Scenario) -> None:
-                if not number or wants_more():
-                    self._run_drawn(batch, scenario, origin)
+                is_wanted = not number or wants_more()
+                if is_wanted and (judgement := self._run_drawn(scenario, origin)):
+                    batch.judgements[scenario.key()] = judgement
 
-            batches = [Batch(each, self.seed + number, count, {}) for each in sources]
+            seeds = itertools.count(self.seed + number, _SEEDS_APART)
+            batches = [Batch(each, next(seeds), count, {}) for each in sources]
             return batches, [
                 self._submit(scenario, partial(run, batch))
                 for batch in batches
@@ -101,12 +105,65 @@ class Explorer:
                 if not self.nightly:
                     wait(runs)
                 for batch in batches:
-                    shrink(batch)
+                    self._shrink(batch, shrink_tries)
                 if wants_more():
                     self._follow_up.confirm()
             _finish(runs)
-            shrink(None)
+            self._shrink(None, shrink_tries)
             self._follow_up.confirm()
+
+    def machine(self, planner: type[Planner], *, examples: int, shrink_tries: int = 10) -> None:
+        """Plays scenarios of a state machine: all its required features, and at least `examples`.
+
+        A nightly run goes on with new scenarios, and with mutations of those that reached new code.
+        """
+        self._recorder.require_happy_path()
+        corpus = Corpus()
+        file = (
+            self.settings.example_database
+            / FOLDER
+            / f"{self._recorder.name.rpartition(':')[2]}.json"
+        )
+        planner = planner.having(owns_stack=not self.settings.stack_url)
+
+        def start(number: int) -> tuple[None, list[Future[None]]]:
+            def run(scenario: Scenario) -> None:
+                if not number or self._wants_more([]):
+                    self._run_drawn(scenario, "planned", corpus.add)
+
+            if number:
+                parents = corpus.scenarios() if number % 3 else ()
+                candidates = plan(
+                    planner.having(parents=parents),
+                    seed=self.seed + number,
+                    count=_NIGHTLY_MACHINE_RUNS,
+                )
+                scenarios = [
+                    each.scenario
+                    for each in covering(candidates, fewest=_NIGHTLY_BATCH)[:_NIGHTLY_BATCH]
+                ]
+            else:
+                candidates = plan(planner, seed=self.seed, count=_MACHINE_RUNS * self._plan.scale)
+                chosen = covering(candidates, fewest=examples * self._plan.scale)
+                scenarios = [*(each.scenario for each in chosen), *self._saved_corpus(file)]
+            return None, [self._submit(each, run) for each in self._runnable(scenarios)]
+
+        with self._waiting_for_runs():
+            saved = [self._submit(each, self._run) for each in self._recorder.saved_examples()]
+            try:
+                for _ in as_completed(start, partial(self._wants_more, []), _NIGHTLY_BATCH):
+                    pass
+            finally:
+                if self.nightly and corpus.scenarios():
+                    corpus.minimal().save(file)
+            _finish(saved)
+            self._shrink(None, shrink_tries, each_place=True)
+            self._follow_up.confirm()
+
+    @property
+    def limits(self) -> list[Limit]:
+        """The numbers in the stack's own source that bound something."""
+        return self._executor.limits
 
     @contextlib.contextmanager
     def session(self, scenario: Scenario) -> Iterator[Session]:
@@ -119,11 +176,12 @@ class Explorer:
         judgement = self._recorder.judge(session.history)
         self._recorder.enter(judgement, without=judgement.tentative)
 
-    def replay(self, scenarios: Sequence[Scenario]) -> None:
+    def replay(self, scenarios: Sequence[Scenario], *, origin: Origin = "other") -> None:
         """Runs a user's own examples. They do not count towards a known violation's extent."""
         self._recorder.require_happy_path()
         with self._waiting_for_runs():
-            _finish([self._submit(each, self._run) for each in self._runnable(scenarios)])
+            run = partial(self._run, origin=origin)
+            _finish([self._submit(each, run) for each in self._runnable(scenarios)])
             self._follow_up.confirm()
 
     def skip(self, reason: str) -> NoReturn:
@@ -137,6 +195,19 @@ class Explorer:
     def seconds_left(self) -> float:
         """The seconds that are left of the whole run's budget."""
         return self._executor.time_left()
+
+    def _shrink(self, batch: Batch | None, tries: int, *, each_place: bool = False) -> None:
+        deadline = time.monotonic() + _GATE_SHRINK_SECONDS
+        clock = self._overtime if self.nightly else lambda: deadline - time.monotonic()
+        tries = _NIGHTLY_SHRINK_TRIES if self.nightly else tries
+        if tries and self.settings.shrink:
+            self._follow_up.shrink(batch, tries, clock, each_place=each_place)
+
+    def _saved_corpus(self, file: Path) -> Sequence[Scenario]:
+        # The database is a cache, so a file that cannot be read is skipped.
+        with contextlib.suppress(InputError):
+            return SavedCorpus.load(file).scenarios if self.nightly and file.exists() else ()
+        return ()
 
     def _runnable(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
         runnable = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]
@@ -166,20 +237,31 @@ class Explorer:
         finally:
             wait(self._unfinished.copy())
 
-    def _run_drawn(self, batch: Batch, scenario: Scenario, origin: Origin) -> None:
+    def _run_drawn(
+        self, scenario: Scenario, origin: Origin, seen: Observer | None = None
+    ) -> Judgement | None:
         try:
             clock = self._overtime if self.nightly else None
-            batch.judgements[scenario.key()] = self._run(scenario, clock, origin=origin)
+            return self._run(scenario, clock, origin=origin, seen=seen)
         except OutOfTime:
             # A nightly run always ends in the middle of a scenario.
             if not self.nightly:
                 raise
+            return None
 
     def _run(
-        self, scenario: Scenario, clock: Clock | None = None, *, origin: Origin = "other"
+        self,
+        scenario: Scenario,
+        clock: Clock | None = None,
+        *,
+        origin: Origin = "other",
+        seen: Observer | None = None,
     ) -> Judgement:
         """Runs and records a scenario. A doubt or a tentative violation gets one retry."""
-        first = last = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
+        history = self._executor.run(scenario, clock)
+        if seen:
+            seen(history)
+        first = last = self._recorder.judge(history, origin=origin)
         unproven = {key for key in first.tentative if not self._recorder.knows(*key)}
         if first.worth_repeating or unproven:
             last = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)

@@ -17,10 +17,11 @@ import hypothesis
 import hypothesis.configuration
 from hypothesis.internal import lambda_sources
 from hypothesis.internal.conjecture import providers
-from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+from hypothesis.stateful import run_state_machine_as_test
 from hypothesis.strategies import SearchStrategy
 
 from mirofish_contracts.core.files import cache_folder
+from mirofish_contracts.core.planner import Candidate, Planner
 from mirofish_contracts.core.scenario import Scenario
 
 # Hypothesis also draws constants from the loaded modules, so one seed would give different
@@ -48,7 +49,6 @@ _DRAWN_PER_EXAMPLE = 8
 _IN_HYPOTHESIS = threading.Lock()
 _SETTINGS = hypothesis.settings(
     hypothesis.settings.get_profile("default"),
-    stateful_step_count=4,
     phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
     suppress_health_check=list(hypothesis.HealthCheck),
     verbosity=hypothesis.Verbosity.quiet,
@@ -59,8 +59,7 @@ _SETTINGS = hypothesis.settings(
 )
 
 
-Source = SearchStrategy[Scenario] | type[RuleBasedStateMachine]
-"""A state machine's rules only plan steps, and its `scenario()` is run when it ends."""
+Source = SearchStrategy[Scenario]
 T = TypeVar("T")
 Condition = Callable[[Scenario], bool]
 
@@ -100,26 +99,26 @@ def smallest(source: Source, condition: Condition, *, seed: int, count: int) -> 
 
     settings = hypothesis.settings(_SETTINGS, max_examples=count * _DRAWN_PER_EXAMPLE)
     with _IN_HYPOTHESIS, contextlib.suppress(_Found):
-        if isinstance(source, SearchStrategy):
-            hypothesis.seed(seed)(settings(hypothesis.given(source)(check)))()
-        else:
-            machine = hypothesis.seed(seed)(_checking(source, check))
-            run_state_machine_as_test(machine, settings=settings)
+        hypothesis.seed(seed)(settings(hypothesis.given(source)(check)))()
     return found[0] if found else None
 
 
-def _checking(
-    planner: type[RuleBasedStateMachine], check: Callable[[Scenario], None]
-) -> type[RuleBasedStateMachine]:
-    """A subclass of the state machine that checks its scenario on teardown."""
+def plan(planner: type[Planner], *, seed: int, count: int) -> list[Candidate]:
+    """Runs a state machine about `count` times, and returns all that it planned."""
+    candidates: list[Candidate] = []
     handling = sys.exception()
 
-    def teardown(self: Any) -> None:
+    def teardown(self: Planner) -> None:
         # Hypothesis also tears down a plan that it has abandoned halfway.
         if sys.exception() is handling:
-            check(self.scenario())
+            candidates.extend(self.candidates())
 
-    return type(planner.__name__, (planner,), {"teardown": teardown})
+    machine = hypothesis.seed(seed)(planner.having(teardown=teardown))
+    steps = planner.most_rules
+    settings = hypothesis.settings(_SETTINGS, max_examples=count, stateful_step_count=steps)
+    with _IN_HYPOTHESIS:
+        run_state_machine_as_test(machine, settings=settings)
+    return candidates
 
 
 def sample(strategy: SearchStrategy[T], count: int, seed: int) -> Sequence[T]:

@@ -11,6 +11,7 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps.api import Request
 from mirofish_contracts.core.steps.browser import OpenBrowser
 from mirofish_contracts.engine.timeline import timeline
+from mirofish_contracts.pipeline.parts import parts_to_judge
 
 # A violation's example should show a place that the baseline does not know.
 _KNOWN_PLACE_PENALTY = 10**9
@@ -19,8 +20,10 @@ Key = tuple[str, str]
 """A violation id and a place."""
 Knows = Callable[[str, str], bool]
 """Whether the baseline has a violation id at a place."""
-Origin = Literal["fixed", "generated", "steady", "other"]
-"""`steady` is generated, and varies too little to change a violation's extent."""
+Origin = Literal["fixed", "generated", "steady", "planned", "other"]
+"""`steady` is generated, and varies too little to change a violation's extent. `planned` comes
+from a state machine, and so did not set out to test any one contract.
+"""
 
 
 @dataclass
@@ -60,13 +63,16 @@ def judge(
     has_drawn_steps = any(
         isinstance(step, Request) and step.drawn for step in history.scenario.steps
     )
-    is_generated = origin in ("generated", "steady") or has_drawn_steps
+    is_generated = origin in ("generated", "steady", "planned") or has_drawn_steps
+    has_timed_out = any(act.outcome == "timeout" for act in history.acts)
+    if origin == "planned" and not (history.harness_error or has_timed_out):
+        intended = set()
+    parts = [] if history.harness_error else list(parts_to_judge(history))
     for contract in contracts:
         result = ContractResult()
         try:
-            findings = (
-                [Unsure(history.harness_error)] if history.harness_error else contract(history)
-            )
+            findings = [finding for part in parts for finding in contract(part)]
+            findings += [Unsure(history.harness_error)] if history.harness_error else []
         except Exception as error:
             result.doubts.append(f"the contract's own check failed: {error!r}. Fix the contract")
             findings = []
@@ -96,7 +102,7 @@ def judge(
             judgement.evidence.contracts[contract.id] = result
     doubted = any(result.doubts for result in judgement.evidence.contracts.values())
     # Only the browser's deadlines are short enough to wait for twice.
-    waited = any(act.outcome == "timeout" for act in history.acts) and not history.act(OpenBrowser)
+    waited = has_timed_out and not history.act(OpenBrowser)
     judgement.worth_repeating = doubted and (bool(history.harness_error) or not waited)
     return judgement
 

@@ -7,8 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from mirofish_contracts.core.scenario import Scenario
-from mirofish_contracts.core.steps import AwaitAgents, CrashBackend, Start, Step, Together
+from mirofish_contracts.core.steps import (
+    AwaitAgents,
+    CrashBackend,
+    During,
+    Start,
+    Step,
+    Switch,
+    Together,
+)
 from mirofish_contracts.engine.judge import Judgement, Key
+from mirofish_contracts.pipeline.model import is_playable
+from mirofish_contracts.pipeline.parts import split_by_simulation
 
 T = TypeVar("T")
 Attempts = Callable[[Sequence[Scenario]], list[Judgement | None]]
@@ -60,7 +70,12 @@ def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
     def with_script(**changes: Any) -> Scenario:
         return changed(script=script.model_copy(update=changes))
 
-    yield from (_with_steps(scenario, steps) for steps in _fewer_steps(scenario.steps))
+    for steps in (*_fewer_simulations(scenario.steps), *_fewer_steps(scenario.steps)):
+        # What a contract finds after an impossible order of steps is not the same violation.
+        if not script.canaries or is_playable(steps):
+            yield _with_steps(scenario, steps)
+    if script.canaries:
+        return  # Its documents, request and replies must fit each other.
     yield from (with_script(faults=faults) for faults in _without_one(script.faults))
     if not script.window:
         stages = _without_one(tuple(script.replies.items()))
@@ -77,11 +92,18 @@ def smaller_than(scenario: Scenario) -> Iterator[Scenario]:
         yield changed(request=plain.request)
 
 
+def _fewer_simulations(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
+    """Yields the steps up to each switch, and those of each simulation with what it shares."""
+    yield from (steps[:index] for index, step in enumerate(steps) if isinstance(step, Switch))
+    by_number = split_by_simulation(steps, lambda step: step)
+    yield from (tuple(own) for own in by_number.values() if len(by_number) > 1)
+
+
 def _fewer_steps(steps: tuple[Step, ...]) -> Iterator[tuple[Step, ...]]:
     for index, step in enumerate(steps):
         before, after = steps[:index], steps[index + 1 :]
         # Such a step creates the ids that later ones need.
-        if not (step.ends_scenario_on_failure and after) and (before or after):
+        if not (step.is_needed_later and after) and (before or after):
             yield (*before, *after)
         yield from ((*before, simpler, *after) for simpler in _simpler(step))
 
@@ -92,6 +114,9 @@ def _simpler(step: Step) -> Iterator[Step]:
         for index, inner in enumerate(step.steps):
             for simpler in _simpler(inner):
                 yield Together(steps=(*step.steps[:index], simpler, *step.steps[index + 1 :]))
+    elif isinstance(step, During):
+        yield step.job
+        yield from (step.model_copy(update={"steps": rest}) for rest in _without_one(step.steps))
     elif isinstance(step, AwaitAgents) and step.calls > 1:
         yield AwaitAgents()
     elif isinstance(step, Start):

@@ -36,8 +36,8 @@ class _Agent:
 
 
 class Agents:
-    def __init__(self, script: Script, marker: str, calls: list[Call]) -> None:
-        self._script, self._marker, self._calls = script, marker, calls
+    def __init__(self, script: Script, marker: str) -> None:
+        self._script, self._marker = script, marker
         self._agents: dict[str | None, _Agent] = {}
         self._lock = threading.Lock()
 
@@ -93,8 +93,7 @@ class Agents:
         name = "create_post" if "create_post" in offered else others[0]
         if call.turn % 2 == 0 and call.turn // 2 <= len(others):
             other = others[(2 * entity + call.turn // 2 - 1) % len(others)]
-            earlier = (c for c in self._calls if c.platform == call.platform and c.turn < call.turn)
-            has_comment = any(each.action == "create_comment" for each in earlier)
+            has_comment = "comment_id" in str(chat.messages)
             if has_comment or "comment_id" not in str(offered[other]):
                 name = other
         canary = canaries.canary("post", entity, int(call.platform == "reddit"), call.turn)

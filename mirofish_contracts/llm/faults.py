@@ -41,6 +41,8 @@ class Effect:
     """What a hosted graph store answers under this fault. None if its client would not notice."""
     stalls: bool = False
     """The error comes only once the script no longer has the fault."""
+    delay: float = 0
+    """The seconds for which the good reply is late, so that later calls overtake it."""
     cuts_midway: bool = False
     retry_after: int = 0
     """For so many seconds, every call of the stage gets the same error."""
@@ -212,6 +214,7 @@ _ROWS = (
     _routed_error("400-nested-429"),
     Effect("dropped", error=lambda _: _DROPPED, store_status=502),
     Effect("cut-midway", cuts_midway=True, store_status=502),
+    Effect("slow", delay=0.7),
     Effect("stall", error=lambda _: _DROPPED, stalls=True, store_status=504),
 )
 EFFECTS = {effect.kind: effect for effect in _ROWS}

@@ -14,11 +14,17 @@ from mirofish_contracts.pipeline.stages import STAGES, Stage
 
 
 def good_reply(
-    name: str, chat: ChatRequest, script: Script, marker: str, overrides: Json, store: StoreStage
+    name: str,
+    chat: ChatRequest,
+    script: Script,
+    marker: str,
+    overrides: Json,
+    store: StoreStage,
+    number: int = 1,
 ) -> Reply:
     stage = STAGES.get(name) or Stage(name, None)
     turns = chat.texts("user"), chat.texts("assistant")
-    asked = Question(script, marker, chat.prompt, chat.system, *turns, overrides)
+    asked = Question(script, marker, chat.prompt, chat.system, *turns, overrides, number)
     if stage.answer:
         answer = stage.answer(asked)
     else:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from mirofish_contracts.core import history
@@ -17,6 +18,14 @@ from mirofish_contracts.llm.reply import Failure
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 
+@dataclass
+class _Hold:
+    calls_left: int
+    platform: str | None
+    stage: str | None = None
+    """That of the first call that was held."""
+
+
 class Ledger:
     def __init__(self, marker: str, scenario: Scenario) -> None:
         self.marker = marker
@@ -24,7 +33,8 @@ class Ledger:
         texts = [scenario.request, self.script.prose, *(each.text for each in scenario.documents)]
         self.echoes = echoes_in(text.replace(MARKER, marker) for text in texts)
         self.calls: list[Call] = []
-        self.agents = Agents(self.script, marker, self.calls)
+        self.agents = Agents(self.script, marker)
+        self._hold: _Hold | None = None
         self._per_stage: Counter[str] = Counter()
         self._kept_characters: Counter[str] = Counter()
         self._changed = threading.Condition()
@@ -33,6 +43,9 @@ class Ledger:
 
     def set_preset(self, name: str | None) -> None:
         self.preset = presets.named(name) if name else presets.LENIENT
+
+    def count_at(self, stage: str) -> int:
+        return self._per_stage[stage]
 
     def faults_at(self, stage: str) -> list[Fault]:
         return [fault for fault in self._faults if fault.stage == stage]
@@ -44,6 +57,23 @@ class Ledger:
             self._since_faults: Counter[str | None] = Counter()
             self._rate_limits: dict[str, tuple[float, Effect]] = {}
             self._changed.notify_all()
+
+    def hold(self, call: int | None, platform: str | None) -> None:
+        """Holds back that call from now, and later ones of its stage. None releases them."""
+        with self._changed:
+            self._hold = _Hold(call, platform) if call else None
+            self._changed.notify_all()
+
+    def wait_while_held(self, call: Call) -> None:
+        with self._changed:
+            if not (hold := self._hold) or hold.platform not in (None, call.platform):
+                return
+            hold.calls_left -= 1
+            if hold.calls_left == 0:
+                hold.stage = call.stage
+            if call.stage == hold.stage:
+                call.held = True
+                self._changed.wait_for(lambda: self._hold is not hold)
 
     def record(self, stage: str, prompt: str, tokens: int) -> tuple[Call, Effect | None]:
         """Records a call as it arrives. Returns it, and the effect of the fault that hits it."""
@@ -78,6 +108,7 @@ class Ledger:
 
     def error_for(self, call: Call, effect: Effect | None, body: dict[str, Any]) -> Failure | None:
         """Returns and records the error that a fault makes of a request, if it makes one."""
+        time.sleep(effect.delay if effect else 0)
         if effect and (failure := effect.error(body)):
             self.fail(call, effect, None if failure.breaks else failure.status)
             return failure

@@ -16,6 +16,7 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import MARKER, TOO_LONG, UNRECOGNISED, Fault
 from mirofish_contracts.core.settings import Settings, StageRule
 from mirofish_contracts.llm import presets
+from mirofish_contracts.llm.agents import Agents
 from mirofish_contracts.llm.faults import Effect, Target
 from mirofish_contracts.llm.good_reply import good_reply, with_marker
 from mirofish_contracts.llm.ledger import Ledger
@@ -40,6 +41,11 @@ class Provider(Protocol):
     def open(self, marker: str, scenario: Scenario) -> None: ...
     def set_faults(self, marker: str, faults: tuple[Fault, ...]) -> None: ...
     def set_preset(self, marker: str, name: str | None) -> None: ...
+    def hold(self, marker: str, call: int | None, platform: str | None = None) -> None: ...
+
+    def forget_agents(self, marker: str) -> None:
+        """Counts the agents' turns from 1 again."""
+
     def calls(self, marker: str) -> list[Call]: ...
     def close(self, marker: str) -> None: ...
     def anomalies(self) -> dict[str, list[str]]:
@@ -80,12 +86,21 @@ class ScriptedModel:
     def set_preset(self, marker: str, name: str | None) -> None:
         self._ledgers[marker].set_preset(name)
 
+    def hold(self, marker: str, call: int | None, platform: str | None = None) -> None:
+        self._ledgers[marker].hold(call, platform)
+
+    def forget_agents(self, marker: str) -> None:
+        ledger = self._ledgers[marker]
+        ledger.agents = Agents(ledger.script, marker)
+
     def calls(self, marker: str, since: int = 0) -> list[Call]:
         return self._ledgers[marker].calls[since:]
 
     def close(self, marker: str) -> None:
         responses.open_markers.discard(marker)
-        self._ledgers.pop(marker).set_faults(())
+        ledger = self._ledgers.pop(marker)
+        ledger.set_faults(())
+        ledger.hold(None, None)
 
     def anomalies(self) -> dict[str, list[str]]:
         return {kind: sorted(found) for kind, found in self._anomalies.items()}
@@ -122,6 +137,7 @@ class ScriptedModel:
         if stage == "agent" and chat.messages and "role" in chat.messages[-1]:
             ledger.agents.note_turn(call, chat)
             time.sleep(script.pace)
+        ledger.wait_while_held(call)
         failure = self._refusal(ledger, call, chat) or ledger.error_for(call, effect, chat.body)
         if failure:
             return failure
@@ -172,7 +188,8 @@ class ScriptedModel:
         if stage == "agent":
             return ledger.agents.reply(call, chat, delivered=delivered)
         overrides = self._settings.replies.get(stage, {}) | script.replies.get(stage, {})
-        return good_reply(stage, chat, script, marker, overrides, self._of_store)
+        number = ledger.count_at(stage)
+        return good_reply(stage, chat, script, marker, overrides, self._of_store, number)
 
     def embed(self, request: ChatRequest) -> Reply | Failure:
         if not (texts := request.body.get("input")):

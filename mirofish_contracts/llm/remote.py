@@ -17,7 +17,16 @@ from mirofish_contracts.llm.server import CONTROL_PREFIX
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 DEFAULT_ADDRESS = "127.0.0.1:5055"
-_METHODS = ("open", "set_faults", "set_preset", "calls", "close", "anomalies")
+_METHODS = (
+    "open",
+    "set_faults",
+    "set_preset",
+    "hold",
+    "forget_agents",
+    "calls",
+    "close",
+    "anomalies",
+)
 
 
 def provider_url(settings: Settings) -> str:
@@ -59,6 +68,12 @@ class RemoteProvider:
 
     def set_preset(self, marker: str, name: str | None) -> None:
         self._ask("set_preset", marker=marker, name=name)
+
+    def hold(self, marker: str, call: int | None, platform: str | None = None) -> None:
+        self._ask("hold", marker=marker, call=call, platform=platform)
+
+    def forget_agents(self, marker: str) -> None:
+        self._ask("forget_agents", marker=marker)
 
     def calls(self, marker: str) -> list[Call]:
         settled = self._settled[marker]

@@ -53,6 +53,8 @@ class Question:
     model_turns: Sequence[str] = ()
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """The fields that the script or the settings put in place of the good ones."""
+    number: int = 1
+    """Which call of its stage this is. It tells a repeated job's answer from the first one."""
 
     @property
     def prose(self) -> str:
@@ -192,9 +194,11 @@ def event_config(asked: Question) -> Json:
     topics, direction = ["ferry"], "Opposition grows."
     posts = [{"content": f"{asked.marker} loses its ferry, {EVENT_WORD}.", "poster_type": "Person"}]
     if asked.script.canaries:
-        topics.append(canary("hottopic"))
+        topics += [canary("hottopic"), canary("edition", asked.number)]
         direction = f"Opposition grows, {canary('narrative')}."
-        posts = canaries.opening_posts(asked.marker)
+        more = range(asked.script.canaries.openings)
+        posts = [{"content": f"Notice {n}.", "poster_type": "Person"} for n in more]
+        posts += canaries.opening_posts(asked.marker)
     return {
         "hot_topics": topics,
         "narrative_direction": direction,
@@ -228,7 +232,8 @@ def outline(asked: Question) -> Json:
     title, summary = f"Forecast for {asked.marker}", "A split."
     sections = [{"title": each, "description": each} for each in SECTION_TITLES]
     if asked.script.canaries:
-        title, summary = f"{title} {canary('heading', 0)}", f"A split, {canary('heading', 1)}."
+        title = f"{title} {canary('heading', 0)}"
+        summary = f"A split, {canary('heading', 1)} {canary('edition', asked.number)}."
         # In reverse alphabetical order, so that sorting by title shows.
         sections = [
             {"title": f"{chr(ord('Z') - n % 26)} {canary('title', n)}", "description": "Its part."}
@@ -270,7 +275,8 @@ def section(asked: Question) -> str:
         titles = Counter(_numbers(asked.prompt, "title")).most_common()
         written = _numbers(asked.prompt, "text")
         number = next((each for each, _ in titles if each not in written), 0)
-        answer = _FINAL + "\n\n".join(canaries.section_lines(number))
+        lines = canaries.section_lines(number, asked.script.canaries.section_length)
+        answer = _FINAL + "\n\n".join(lines)
         if (
             asked.script.canaries.consults
             and number == 0
@@ -309,7 +315,8 @@ def unknown(asked: Question) -> str:
     """Answers a fork's own stage. One that asks to polish a section gets the same text back."""
     if asked.script.canaries:
         if quoted := _numbers(asked.prompt, "text"):
-            return "\n\n".join(canaries.section_lines(quoted[-1]))
+            length = asked.script.canaries.section_length
+            return "\n\n".join(canaries.section_lines(quoted[-1], length))
     elif REPORT_FACT in asked.prompt:
         return final_answer(asked.prose).removeprefix(_FINAL)
     return "Understood."

@@ -25,6 +25,9 @@ SOCIAL_ACTIONS = frozenset(
 )
 # Actions are aimed at this post, comment or user. OASIS refuses to repost what an agent quoted.
 TARGET, REPOSTED = 1, 2
+FILLER = "The crossing matters to all of them. "
+# MiroFish's prompt asks for at most five sections, so a stack may drop further ones.
+MOST_SECTIONS = 5
 INTERVIEW_TOOL = "interview_agents"
 # The agents that the report's model chooses to interview: not the first ones, and not in order.
 CONSULTED = (2, 0)
@@ -119,8 +122,9 @@ _PASSAGES = (
 )
 
 
-def section_lines(section: int) -> list[str]:
+def section_lines(section: int, more_characters: int = 0) -> list[str]:
     """The lines of a section of the report, each with a canary. The first section is long."""
-    filler = ["The crossing matters to all of them. " * 120 + "{}."] if section == 0 else []
-    lines = (*_PASSAGES[:3], *filler, *_PASSAGES[3:])
+    filler = [FILLER * 120 + "{}."] if section == 0 else []
+    ending = [FILLER * (more_characters // len(FILLER) + 1) + "{}."] if more_characters else []
+    lines = (*_PASSAGES[:3], *filler, *_PASSAGES[3:], *ending)
     return [line.format(canary("text", section, number)) for number, line in enumerate(lines)]

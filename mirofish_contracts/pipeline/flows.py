@@ -104,6 +104,9 @@ FLOWS: dict[str, list[Flow]] = {
         Flow("section", "title", "plan", ["section_prompts"]),
         Flow("section", "title", "plan", ["report"], ORDERED, via=["section_prompts"]),
     ],
+    "latest answer": [
+        Flow("the latest answer", "edition", "answer", ["result"]),
+    ],
     "interview tool": [
         Flow("report's question", "question", "questions", ["interview"]),
         Flow("interview answer", "voice", "interview", ["tool_result"]),

@@ -1,4 +1,4 @@
-"""The lifecycle of a run as a table, and the checker that folds a history through it."""
+"""The lifecycle of runs and jobs as a table, and the checker that folds a history through it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from mirofish_contracts.core.json_values import number
 from mirofish_contracts.core.observations import Before, Shutdown
 from mirofish_contracts.core.outcomes import WORKING
 from mirofish_contracts.core.steps.canaries import ShutDownBackend
-from mirofish_contracts.core.steps.disruptions import Interrupt
+from mirofish_contracts.core.steps.disruptions import Begin, Cancel, DeleteProject, Interrupt
 from mirofish_contracts.pipeline import routes
 
 State = Literal["idle", "working", "running", "completed", "failed", "stopped"]
@@ -49,6 +49,10 @@ TRANSITIONS = (
     Transition(ANY, ShutDownBackend, ("stopped", "completed", "idle"), calls_allowed=False),
     Transition(ANY, steps.CrashBackend, ANY, calls_allowed=True),
     Transition(ANY, Interrupt, ("idle", *_STARTED), calls_allowed=True),
+    # A second request joins the job, replaces it or is refused.
+    Transition(ANY, Begin, ANY, calls_allowed=True),
+    Transition(("working",), Cancel, ("stopped", "failed", "idle"), calls_allowed=False),
+    Transition(ANY, DeleteProject, ("stopped", "failed", "idle"), calls_allowed=False),
 )
 
 
@@ -109,8 +113,8 @@ def fold(history: History, action: type[steps.Step] = steps.Step) -> list[Move]:
         must_halt = row is not None and not row.calls_allowed
         events |= _events_of(act.step, moves)
         moves.append(Move(act, state, row, starts, events, must_halt and _went_on(history, act)))
-        # A halt is owed even if the stack answers with an error.
-        if act.outcome == "done" or must_halt:
+        # A stop is owed even if the stack answers with an error. A deletion may be refused.
+        if act.outcome == "done" or (must_halt and not isinstance(act.step, DeleteProject)):
             state = next_state(state, act.step)
         if act.outcome == "done" and isinstance(act.step, steps.Start):
             starts += (act,)
@@ -120,8 +124,11 @@ def fold(history: History, action: type[steps.Step] = steps.Step) -> list[Move]:
 def _observed_state(history: History, start: Act, act: Act, *, expected: State) -> State:
     """The state as the act begins. The ledger and the process table overrule the expected one."""
     rounds = number(start.data(routes.START).get("total_rounds"))
-    taken = turns(agent_calls(history, start.began, act.began))
-    if rounds is not None and max(taken.values(), default=0) >= rounds:
+    calls = agent_calls(history, start.began, act.began)
+    platforms = ([c for c in calls if c.platform == each] for each in {c.platform for c in calls})
+    slowest = min((max(turns(own).values(), default=0) for own in platforms), default=0)
+    is_held = any(act in history.inside(each) for each in history.acts_of(steps.During))
+    if rounds is not None and slowest >= rounds and not is_held:
         return "completed"
     if act.runners_before:
         return "running"

@@ -22,7 +22,8 @@ Subject = Literal[
 PLATFORMS = ("twitter", "reddit")
 PAGES = ({"limit": 3}, {"limit": 4, "offset": 3})
 PATH_VALUES = {"entity_type": ENTITY_TYPES[1], "section_index": "2"}
-_ALL_ROWS = {"limit": 10_000}
+ROWS_AT_ONCE = 10_000
+_ALL_ROWS = {"limit": ROWS_AT_ONCE}
 _IDS = ("project_id", "graph_id", "simulation_id")
 
 
@@ -94,8 +95,20 @@ class View:
         return mapping(self.content(act))
 
     def rows(self, act: Act, **params: Any) -> list[Json] | None:
+        """The rows that the parameters select. A long list is joined from its pages."""
         content = self.content(act, **params)
-        return rows(content) if isinstance(content, list) or self.required else None
+        if not isinstance(content, list):
+            return [] if self.required else None
+        if following := self.next_page(act, **params):
+            return rows(content) + (self.rows(act, **following) or [])
+        return rows(content)
+
+    def next_page(self, act: Act, **params: Any) -> Json | None:
+        """The parameters for the rest of a list that was too long for one answer."""
+        content = self.content(act, **params)
+        if self.paging == "offset" and isinstance(content, list) and len(content) == ROWS_AT_ONCE:
+            return params | {"offset": params.get("offset", 0) + ROWS_AT_ONCE}
+        return None
 
     def key_of(self, row: Json) -> Any:
         return row.get(self.key) if isinstance(self.key, str) else self.key(row)

@@ -39,6 +39,8 @@ class Stack:
         """The names of the locks that scenarios may hold at the same time."""
         self.lock_folders: dict[str, Path] = {}
         """The folders of the locks that it shares with other stacks."""
+        self.declared_routes: list[str] = []
+        """The routes that its source may declare, as far as a search of the text can tell."""
         self.fork_server: ForkServer | None = None
         self.workspace = Workspace()
         # One client, since making one loads the certificate store.

@@ -79,6 +79,13 @@ class Trace:
         """Attributes the calling thread's next requests to a new step."""
         _thread.step = f"{self.name}-{next(self._steps)}"
 
+    def blocks(self) -> dict[str, list[tuple[int, int]]]:
+        """Returns the first and the last line of each block that ran, by file."""
+        found: dict[str, list[tuple[int, int]]] = {}
+        for (file, first), (_, last) in sorted({e.frames for e in self.events if e.kind == "ran"}):
+            found.setdefault(file, []).append((first, last))
+        return found
+
     @cached_property
     def events(self) -> list[Event]:
         events = []

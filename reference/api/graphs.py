@@ -2,11 +2,11 @@
 
 from flask import Response, make_response, request
 
-from reference import documents, graph, preparation
+from reference import documents, graph, lifecycle, preparation
 from reference.api.routing import Count, Platform, Positive, Switch, Text, route
 from reference.defects import Defect, active
 from reference.errors import NotFound, Refused
-from reference.store import Json, graphs, projects, tasks, write
+from reference.store import Json, graphs, projects, simulations, tasks, write
 
 _asked_for: set[str] = set()
 
@@ -64,6 +64,8 @@ def get_project(project_id: str) -> Json:
 @route("DELETE /api/graph/project/{project_id}")
 def delete_project(project_id: str) -> None:
     projects.delete(project_id)
+    for simulation in simulations.all(project_id=project_id):
+        lifecycle.close(simulation["simulation_id"])
 
 
 @route("POST /api/graph/project/{project_id}/reset", reads="url")

@@ -6,10 +6,17 @@ from typing import Literal
 
 from flask import Response
 
-from reference import lifecycle, preparation, report, runner, runs
+from reference import lifecycle, preparation, runner, runs
 from reference.api.routing import Platform, Positive, Text, download, route
+from reference.defects import Defect, active
 from reference.errors import NotFound, Refused
-from reference.store import Json, graphs, projects, simulations, tasks
+from reference.store import Json, graphs, projects, reports, simulations, tasks
+
+DEFECTS = {
+    "history-links-oldest-report": Defect(
+        "agreed.views", "The history links a simulation's first report."
+    ),
+}
 
 Script = Literal[
     "run_parallel_simulation.py",
@@ -89,10 +96,13 @@ def history(limit: Positive = 20) -> list[Json]:
 
     def row(simulation: Json) -> Json:
         project = project_by_id.get(simulation["project_id"], {})
+        written = reports.all(simulation_id=simulation["simulation_id"]) or [{}]
         return runs.simulation_view(simulation) | {
             "simulation_requirement": project.get("simulation_requirement"),
             "files": project.get("files", []),
-            "report_id": (report.newest(simulation["simulation_id"]) or {}).get("report_id"),
+            "report_id": written[-1 if active("history-links-oldest-report") else 0].get(
+                "report_id"
+            ),
             "total_rounds": runs.status_view(simulation)["total_rounds"],
         }
 

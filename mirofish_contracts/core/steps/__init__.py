@@ -1,5 +1,6 @@
 """The steps of a scenario: what a user does, as data. Each has a performer in `drivers/`."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, model_serializer
@@ -28,6 +29,24 @@ class Step(Value):
     @model_serializer(mode="wrap")
     def _with_name(self, fields: Any) -> dict[str, Any]:
         return {"do": self.name, **fields(self)}
+
+    def inner_steps(self) -> tuple["Step", ...]:
+        return ()
+
+    def every_step(self) -> Iterator["Step"]:
+        """Yields this step, and all those inside it."""
+        yield self
+        for inner in self.inner_steps():
+            yield from inner.every_step()
+
+    def has(self, kind: Any) -> bool:
+        """Whether it is of that class or union of classes, or holds a step that is."""
+        return any(isinstance(step, kind) for step in self.every_step())
+
+    @property
+    def is_needed_later(self) -> bool:
+        """Whether it makes something without which the simulation's later steps cannot run."""
+        return any(step.ends_scenario_on_failure for step in self.every_step())
 
     def __str__(self) -> str:
         fields = self.model_dump(exclude_defaults=True, by_alias=False)
@@ -62,6 +81,7 @@ class Build(Step):
     ends_scenario_on_failure = True
     chunk_size: int | None = None
     chunk_overlap: int | None = None
+    force: bool = False
 
 
 class Prepare(Step):
@@ -144,6 +164,7 @@ class KillRunner(Step):
 
     name = "kill-runner"
     needs_processes = True
+    signal: Literal["SIGKILL", "SIGTERM"] = "SIGKILL"
 
 
 class CrashBackend(Step):
@@ -206,8 +227,48 @@ class Together(Step):
     name = "together"
     steps: tuple[AnyStep, ...]
 
+    def inner_steps(self) -> tuple[Step, ...]:
+        return self.steps
+
     def __str__(self) -> str:
         return f"together({' | '.join(map(str, self.steps))})"
+
+
+class During(Step):
+    """Performs `job`, and performs `steps` while the provider holds back one of the job's calls.
+
+    Later calls of the same stage are held too. All are answered once `steps` are done.
+    """
+
+    name = "during"
+    job: AnyStep
+    steps: tuple[AnyStep, ...] = ()
+    call: int = Field(default=1, ge=1)
+    """Which of the job's calls is held, from 1."""
+    platform: Literal["twitter", "reddit"] | None = None
+    """Holds only this platform of a run, and lets the other one finish before `steps`."""
+
+    def inner_steps(self) -> tuple[Step, ...]:
+        return (self.job, *self.steps)
+
+    def __str__(self) -> str:
+        where = f" on {self.platform}" if self.platform else ""
+        meanwhile = ", ".join(map(str, self.steps)) or "wait"
+        return f"during(call {self.call} of {self.job}{where}: {meanwhile})"
+
+
+class Switch(Step):
+    """Makes the later steps act on another of the scenario's simulations, and ends any faults.
+
+    The first has the number 0. A step that fails to make something skips to the next switch.
+    """
+
+    name = "switch"
+    ends_scenario_on_failure = True
+    to: int
+    parent: int = 0
+    shares: Literal["nothing", "project", "graph"] = "nothing"
+    """What a new simulation has in common with its `parent`. With the graph comes the project."""
 
 
 PREPARED: tuple[Step, ...] = (Upload(), Build(), Prepare())

@@ -37,6 +37,25 @@ class Interrupt(_EndsBackend):
     """The job's call to the provider during which the backend dies."""
 
 
+class Begin(Step):
+    """Asks for a job, and does not wait for it. The `During` around it does."""
+
+    name = "begin"
+    job: Literal["build", "prepare", "report"]
+    force: bool = False
+
+
+class Cancel(Step):
+    """Tries every way to end a job: a stop, a cancel route, and deleting what it works on."""
+
+    name = "cancel"
+    job: Literal["build", "prepare", "report"]
+
+
+class DeleteProject(Step):
+    name = "delete-project"
+
+
 class Interrupted(Record):
     left: str = ""
     """The job's status once the new backend has had time to notice."""

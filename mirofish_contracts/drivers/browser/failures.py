@@ -70,7 +70,7 @@ def _failed_upload(session: Session, page: Page) -> Exchange | None:
 
 
 def _failed_build(session: Session, page: Page) -> Exchange | None:
-    with session.stack.lock("graphs"):
+    with session.lock("graphs"):
         return _failed_job(session, page, "graph", BUILD)
 
 

@@ -61,14 +61,14 @@ class Page(Tab):
         with ExitStack() as guards:
             for name, prefixes in _LOCKS.items():
                 if path.startswith(prefixes) and not path.endswith("status"):
-                    guards.enter_context(self._session.stack.lock(name))
+                    guards.enter_context(self._session.lock(name))
             if not is_read(request):
                 guards.enter_context(self.pause.lifted())
             yield
 
     def path_of(self, page: PageName) -> str:
         try:
-            return _PATHS[page].format_map(self._session.ids)
+            return _PATHS[page].format_map(dict(self._session.ids))
         except KeyError as name:
             raise blocked(self._session, f"the {page} page needs a {name}") from None
 

@@ -66,7 +66,8 @@ def _seed(session: Session, step: Seed, act: Act) -> None:
     if (fixtures.level, wanted) != ("run", "report"):
         kept = rank("graph") if rank("graph") <= min(rank(fixtures.level), rank(wanted)) else 0
         halt(session)
-    session.ids = {n: v for n, v in session.ids.items() if n in SEEDED and rank(SEEDED[n]) <= kept}
+    for name in [n for n in session.ids if n not in SEEDED or rank(SEEDED[n]) > kept]:
+        del session.ids[name]
     if not fixtures.can_seed(wanted):
         act.outcome, act.detail = "skipped", f"seeding had failed at {fixtures.failed}"
     try:
@@ -197,4 +198,4 @@ def _clean_up(session: Session) -> None:
 
 def lock_for(session: Session, route: str) -> AbstractContextManager[None]:
     """The lock that the driver's own steps hold for that route on a shared stack."""
-    return session.stack.lock("reports" if "/api/report/" in route else "graphs")
+    return session.lock("reports" if "/api/report/" in route else "graphs")

@@ -108,12 +108,14 @@ class Project:
 
     def _enqueue(self, episodes: Sequence[tuple[Graph, Json]]) -> list[Json]:
         """Accepts all of the episodes or, if a fault refuses one, none."""
-        work = []
+        work: list[tuple[Graph, Json, Json, Ontology]] = []
         for graph, episode in episodes:
             ontology = graph.ontology or self._ontology
             self.lock.release()  # One scenario's stall must not block the others.
             try:
-                found = scripted.extract(self._model, episode["content"], ontology)
+                found = scripted.extract(
+                    self._model, episode["content"], ontology, batched=bool(work)
+                )
             finally:
                 self.lock.acquire()
             work.append((graph, episode, found, ontology))

@@ -15,11 +15,13 @@ from mirofish_contracts.stores.zep.rules import Ontology, ZepError
 _MESSAGES = {403: "the account is over its episode limit", 429: "rate limit exceeded"}
 
 
-def extract(model: ScriptedModel, text: str, ontology: Ontology) -> Json:
+def extract(model: ScriptedModel, text: str, ontology: Ontology, *, batched: bool = False) -> Json:
     """Returns an episode's entities and relations, or raises ZepError for a fault."""
     # A chunk may lack the marker, but the ontology's descriptions have it.
     ledger = model.ledger_for(f"{text}\n{ontology.model_dump_json()}")
     call, effect = ledger.record("extraction", text, tokens_in(text))
+    call.batched = batched
+    ledger.wait_while_held(call)
     _raise_for(ledger, call, effect)
     found = scripted_extraction(text, ledger.script, ledger.marker)
     found = with_long_facts(found, ledger.script.long_facts)
