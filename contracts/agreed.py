@@ -62,6 +62,7 @@ def views_agree(history: History) -> Iterator[Finding]:
     for run in runs_of(history):
         for run_check in (_actions, _totals, _posts):
             yield from _judge(run_check(run, run.views), run.views, run.where)
+        yield from _judge(_derived_fields(run.views), run.views)
 
 
 def _unread(act: Act) -> Iterator[Unsure]:
@@ -316,7 +317,6 @@ def _totals(_: Run, act: Act) -> Comparisons:
                 **({"agent_name": own[0].get("agent_name")} if own else {}),
             }
             yield from _same_fields(place, total, expected, expected)
-            yield from _derived(view.name, total, own)
 
 
 def _states_a_cut(data: Json, totals: list[Json], actions: int) -> bool:
@@ -328,10 +328,19 @@ def _states_a_cut(data: Json, totals: list[Json], actions: int) -> bool:
     return 0 < counted < actions and (is_flagged or bool(figures & {counted, actions - counted}))
 
 
+def _derived_fields(act: Act) -> Comparisons:
+    """Each total's first and last times, and its list of agents, are those of its actions."""
+    for view in map(view_named, ("timeline", "agent statistics")):
+        actions = _rows(act, "actions") or ()
+        for total in view.rows(act) or ():
+            own = [action for action in actions if view.key_of(action) == view.key_of(total)]
+            if total.get("total_actions") == len(own):
+                yield from _derived(view.name, total, own)
+
+
 def _derived(name: str, total: Json, own: list[Json]) -> Comparisons:
-    """A summary's first and last times, and its list of agents, are those of its rows."""
     times = sorted(str(row.get("timestamp")) for row in own)
-    for field, value in total.items() if total.get("total_actions") == len(own) else ():
+    for field, value in total.items():
         if value in times and field.startswith(("first", "last")):
             yield f"times in {name}", {field: value}, {field: times[0 if field[0] == "f" else -1]}
         elif field == "active_agents" and isinstance(value, list):

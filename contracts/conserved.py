@@ -368,11 +368,17 @@ def _on_platform(history: History, run: Run, platform: str) -> Iterator[Finding]
         own = at.content and [each for each in at.content if each[0].endswith(platform)]
         return at._replace(content=own)
 
+    posts, posters = (
+        here(_stored(history, run, "posts")),
+        [owner for owner, _ in _openings(history)],
+    )
+    if len(set(posters)) < len(posters):
+        posts = posts._replace(name="the posts of an agent with several")
     yield from scope.check(
         "platform",
         openings=[(f"{owner} on {platform}", text) for owner, text in _openings(history)],
         first_turns=[(call.agent, call.reply) for call in calls if call.turn == 1],
-        posts=here(_stored(history, run, "posts")),
+        posts=posts,
         log=here(_logged(run, "create_post")),
         second_turns=Destination(where, second_turns, run.end, partial=True),
     )

@@ -116,6 +116,8 @@ class Call(Record):
     """An agent's system prompt, in a scenario with canaries."""
     action: str | None = None
     """The tool that an agent was told to use, with canaries. `reply` has the arguments."""
+    idle_actions: int = 0
+    """How often it was told to pass as well."""
     other_markers: list[str] = stored_as("strangers", default=[])
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}

@@ -29,6 +29,11 @@ class Planner(RuleBasedStateMachine):
     """If there are any, each scenario begins as one of them does."""
 
     @classmethod
+    def strata(cls) -> list[type[Self]]:
+        """Variants that each begin in one way, so that no seed misses a rare beginning."""
+        return [cls]
+
+    @classmethod
     def having(cls, **attributes: object) -> type[Self]:
         """Returns a subclass with other class attributes."""
         return type(cls.__name__, (cls,), attributes)

@@ -188,7 +188,8 @@ def await_task(session: Session, act: Act, job: Job) -> None:
         if not view.accepted or state in FINISHED:
             return True
         # Forks have their own words for a cancelled task, and some just abandon it.
-        if cancelled and (state not in WORKING or session.silence(cancelled) > session.timing.halt):
+        patience = 2 * session.timing.quiet
+        if cancelled and (state not in WORKING or session.silence(cancelled) > patience):
             raise StepSkipped("the job was cancelled")
         return False
 

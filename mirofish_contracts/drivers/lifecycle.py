@@ -246,6 +246,9 @@ def _kill_runner(session: Session, step: steps.KillRunner, act: Act) -> None:
     _require_run(session, no_runner := "there was no runner to kill")
     if not session.until(session.runner_processes, session.timing.quiet):
         raise StepSkipped(no_runner)
+    if step.signal == "SIGTERM":
+        # A runner handles the signal only once it has loaded, and chance must not decide that.
+        session.act_out(steps.AwaitAgents())
     act.note(Before(status_before=session.state()))
     if step.signal == "SIGTERM":
         for process in session.runner_processes():

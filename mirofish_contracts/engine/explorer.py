@@ -22,7 +22,7 @@ from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.engine.corpus import FOLDER, Corpus, SavedCorpus
 from mirofish_contracts.engine.executor import Clock
 from mirofish_contracts.engine.follow_up import FollowUp
-from mirofish_contracts.engine.generator import Source, draw, plan
+from mirofish_contracts.engine.generator import Source, draw, plan, plan_strata
 from mirofish_contracts.engine.judge import Judgement, Key, Origin
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.selection import covering
@@ -32,7 +32,7 @@ _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _SEEDS_APART = 1_000_003
 # Planning is cheap, so the gate chooses among many, and a rare combination is among them.
-_MACHINE_RUNS = 400
+_MACHINE_RUNS = 300
 _NIGHTLY_BATCH, _NIGHTLY_MACHINE_RUNS = 6, 24
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
@@ -143,7 +143,9 @@ class Explorer:
                     for each in covering(candidates, fewest=_NIGHTLY_BATCH)[:_NIGHTLY_BATCH]
                 ]
             else:
-                candidates = plan(planner, seed=self.seed, count=_MACHINE_RUNS * self._plan.scale)
+                candidates = plan_strata(
+                    planner, seed=self.seed, count=_MACHINE_RUNS * self._plan.scale
+                )
                 chosen = covering(candidates, fewest=examples * self._plan.scale)
                 scenarios = [*(each.scenario for each in chosen), *self._saved_corpus(file)]
             return None, [self._submit(each, run) for each in self._runnable(scenarios)]

@@ -7,6 +7,7 @@ This is the only module that uses Hypothesis's internals, for two things that ha
 """
 
 import contextlib
+import itertools
 import os
 import sys
 import threading
@@ -119,6 +120,13 @@ def plan(planner: type[Planner], *, seed: int, count: int) -> list[Candidate]:
     with _IN_HYPOTHESIS:
         run_state_machine_as_test(machine, settings=settings)
     return candidates
+
+
+def plan_strata(planner: type[Planner], *, seed: int, count: int) -> list[Candidate]:
+    """As `plan`, with an equal share of the runs for each of the machine's strata."""
+    strata = planner.strata()
+    runs, seeds = max(1, count // len(strata)), itertools.count(seed * len(strata))
+    return [each for stratum in strata for each in plan(stratum, seed=next(seeds), count=runs)]
 
 
 def sample(strategy: SearchStrategy[T], count: int, seed: int) -> Sequence[T]:

@@ -103,7 +103,10 @@ class Agents:
         parameters = offered[name].get("properties", {}).items()
         arguments = {key: _argument(key, schema, text, target) for key, schema in parameters}
         call.action, call.reply = name, json.dumps(arguments)
-        return Reply(None, (ToolCall(name, arguments),))
+        if call.turn == 1 and "do_nothing" in offered and self._script.canaries:
+            call.idle_actions = self._script.canaries.idle_actions
+        passes = (ToolCall("do_nothing", {}) for _ in range(call.idle_actions))
+        return Reply(None, (ToolCall(name, arguments), *passes))
 
 
 def _argument(name: str, schema: dict[str, Any], text: str, target: int) -> Any:

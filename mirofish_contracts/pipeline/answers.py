@@ -196,9 +196,7 @@ def event_config(asked: Question) -> Json:
     if asked.script.canaries:
         topics += [canary("hottopic"), canary("edition", asked.number)]
         direction = f"Opposition grows, {canary('narrative')}."
-        more = range(asked.script.canaries.openings)
-        posts = [{"content": f"Notice {n}.", "poster_type": "Person"} for n in more]
-        posts += canaries.opening_posts(asked.marker)
+        posts = canaries.opening_posts(asked.marker)
     return {
         "hot_topics": topics,
         "narrative_direction": direction,

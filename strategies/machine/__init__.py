@@ -4,8 +4,10 @@ Its rules say what a user does, and `pipeline/model.py` says when that is possib
 draws what happens to each job, and `sizes.py` how large the input is.
 """
 
+import operator
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
 
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, initialize, invariant, multiple, precondition, rule
@@ -18,8 +20,8 @@ from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question
 from mirofish_contracts.pipeline.model import Model, Simulation
 from strategies.conserved import UPLOAD
 from strategies.machine import attempts, features
-from strategies.machine.sizes import Sizes, unusual_sizes
-from strategies.stop import FORCED_START
+from strategies.machine.sizes import DIMENSIONS, Size, Sizes, gate_sizes, unusual_sizes
+from strategies.stop import FORCED_START, START
 
 Focus = Literal["jobs", "runs", "lifecycle"]
 """`jobs` needs no runner. In `runs` each run is played to its end, and in `lifecycle` none is."""
@@ -37,6 +39,9 @@ class Product(Planner):
     focus: ClassVar[Focus] = "jobs"
     limits: ClassVar[Sequence[Limit]] = ()
     nightly: ClassVar[bool] = False
+    opening: ClassVar[attempts.Attempts | None] = None
+    size: ClassVar[Size | None] = None
+    """A stratum has one of these two."""
 
     simulations: Bundle[Simulation] = Bundle("simulations")
     """Each stands for its project, graph, runs and reports too."""
@@ -49,6 +54,25 @@ class Product(Planner):
         self.sizes = Sizes((), (), nightly=False)
         self.parent: Scenario | None = None
         self.has_unread_changes = False
+
+    @classmethod
+    def strata(cls) -> list[type[Self]]:
+        """One for each way in which each first job can go, and one for each size of the gate."""
+        jobs: tuple[Step, ...] = (UPLOAD, steps.Build(), steps.Prepare())
+        if cls.focus == "lifecycle":
+            openings = [st.just((*jobs, START, call)) for call in attempts.SINGLE_CALLS]
+        else:
+            is_run = cls.focus == "runs"
+            jobs += (
+                steps.Start(max_rounds=DIMENSIONS["rounds"].usual) if is_run else steps.Report(),
+            )
+            openings = [
+                way.map(partial(operator.add, jobs[:index]))
+                for index in range(3 if is_run else 0, len(jobs))
+                for way in attempts.ways(jobs[index], owns_stack=cls.owns_stack)
+            ]
+        sized = [cls.having(size=each) for each in gate_sizes(cls.focus)]
+        return [cls, cls, cls, *sized, *(cls.having(opening=each) for each in openings)]
 
     @property
     def own(self) -> Simulation:
@@ -85,17 +109,7 @@ class Product(Planner):
         if self.parents:
             self._begin_like(data.draw(st.sampled_from(self.parents)), data)
         if not self.parent:
-            drawn = data.draw(unusual_sizes(self.focus))
-            self.sizes = Sizes(drawn, self.limits, nightly=self.nightly)
-            self._make(data, is_plain=bool(drawn))
-            # An unusual size is of use only if a step meets it.
-            if any(size.shows_in(steps.Report()) or size.shows_in(Converse()) for size in drawn):
-                again = [steps.Report(force=True)] * (self.sizes["reports"] - 1)
-                self._add(steps.Report(), *again, Converse(turns=self.sizes["turns"]))
-        if self.focus == "lifecycle" and not self.own.runs:
-            self._add(data.draw(attempts.FIRST_STARTS))
-        elif self.focus == "runs" and not self.own.runs:
-            self._run(data)
+            self._open(data)
         return multiple(*self.model.simulations)
 
     @precondition(lambda self: self.focus != "lifecycle" and self.own.is_at_rest)
@@ -174,6 +188,24 @@ class Product(Planner):
     def wait(self) -> None:
         """Does nothing. Hypothesis needs a rule that applies when no other one does."""
 
+    def _open(self, data: st.DataObject) -> None:
+        """Plans the first simulation, up to the point from which the focus's rules go on."""
+        if self.opening is not None:
+            self._add(*data.draw(self.opening))
+            self.has_unread_changes = True
+            return
+        drawn = [self.size] if self.size else data.draw(unusual_sizes(self.focus))
+        self.sizes = Sizes(drawn, self.limits, nightly=self.nightly)
+        self._make(data, is_plain=bool(drawn))
+        # An unusual size is of use only if a step meets it.
+        if any(size.shows_in(steps.Report()) or size.shows_in(Converse()) for size in drawn):
+            again = [steps.Report(force=True)] * (self.sizes["reports"] - 1)
+            self._add(steps.Report(), *again, Converse(turns=self.sizes["turns"]))
+        if self.focus == "lifecycle":
+            self._add(data.draw(attempts.FIRST_STARTS))
+        elif self.focus == "runs":
+            self._run(data, is_plain=bool(drawn))
+
     def _add(self, *planned: Step) -> None:
         if self.owns_stack or not any(s.needs_processes for p in planned for s in p.every_step()):
             for step in planned:
@@ -183,9 +215,11 @@ class Product(Planner):
     def _attempt(self, job: Step, data: st.DataObject, *, is_plain: bool = False) -> None:
         """Plans a job, and perhaps a fault or other steps in the middle of it."""
         is_plain |= self.focus != "jobs" and not isinstance(job, steps.Start | Question)
-        planned = (job,) if is_plain else data.draw(attempts.of(job, owns_stack=self.owns_stack))
+        planned = attempts.plain(job)
+        if not is_plain:
+            planned = data.draw(attempts.of(job, owns_stack=self.owns_stack))
         # What a second report or run has changed shows only until the next disturbance.
-        if planned != (job,) and (self.own.reports or self.own.runs):
+        if planned != attempts.plain(job) and (self.own.reports or self.own.runs):
             self._read()
         self._add(*planned)
         self.has_unread_changes |= not isinstance(job, Converse)
@@ -198,19 +232,15 @@ class Product(Planner):
             if thing not in self.own.has:
                 return
 
-    def _run(self, data: st.DataObject) -> None:
+    def _run(self, data: st.DataObject, *, is_plain: bool = False) -> None:
         if self.own.has_runner:
             self._read()
             self._add(steps.Close())
-        platform: Any = "parallel" if self.sizes["actions"] else data.draw(_PLATFORMS)
+        platform: Any = "parallel" if is_plain else data.draw(_PLATFORMS)
         rounds, is_again = self.sizes["rounds"], self.own.runs > 0
         start = steps.Start(platform=platform, max_rounds=rounds, force=is_again)
-        if platform == "parallel":
-            self._attempt(start, data)
-        else:
-            # A stack has other code for one platform, and its bugs would be blamed on the fault.
-            self._add(start, steps.AwaitEnd())
-            self.has_unread_changes = True
+        # A stack has other code for one platform, and its bugs would be blamed on the fault.
+        self._attempt(start, data, is_plain=is_plain or platform != "parallel")
 
     def _begin_like(self, parent: Scenario, data: st.DataObject) -> None:
         """Takes over the parent's input, and its steps up to some point between two actions."""

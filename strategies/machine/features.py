@@ -2,9 +2,8 @@
 
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
-from typing import get_args
 
-from mirofish_contracts.core import script, steps
+from mirofish_contracts.core import steps
 from mirofish_contracts.core.planner import Candidate
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import GRAPH_READ, GRAPH_WRITE, Fault
@@ -13,6 +12,7 @@ from mirofish_contracts.core.steps.canaries import Neighbour, Question, ReadView
 from mirofish_contracts.core.steps.disruptions import Begin
 from mirofish_contracts.pipeline.halting import job_of
 from mirofish_contracts.pipeline.model import Model, Simulation, is_harmless
+from strategies.machine.attempts import ODD_REPLIES
 from strategies.machine.sizes import Size
 
 # About how many seconds of CPU time each takes on a real stack. Any other step takes little.
@@ -21,7 +21,6 @@ _COSTS = {
     **dict.fromkeys((ReadViews, Neighbour), 1.0),
     **dict.fromkeys((steps.Start, steps.CrashBackend), 4.0),
 }
-_ODD_REPLIES = (*get_args(script.BadReply), *get_args(script.Wrapping))
 
 Feature = tuple[bool, Hashable]
 """Whether the gate must have it, and its name."""
@@ -97,7 +96,7 @@ def _of_fault(step: Step, fault: Fault) -> Iterator[Feature]:
         yield fault.stage in ("extraction", "profile"), (fault.stage, "slow")
     elif is_harmless(fault):
         yield service == "model" and bool(job_of(step)), (job, service, "brief")
-    elif fault.kind not in _ODD_REPLIES:
+    elif fault.kind not in ODD_REPLIES:
         yield bool(job_of(step)) and service != GRAPH_READ, (job, service, "lasting")
 
 

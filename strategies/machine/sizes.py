@@ -5,6 +5,7 @@ that value, and none of a seed's other draws.
 """
 
 import functools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import LARGE_WINDOW, Canaries
 from mirofish_contracts.core.steps import During, Step
 from mirofish_contracts.core.steps.canaries import Converse, ReadViews
-from mirofish_contracts.pipeline.canaries import MOST_SECTIONS
+from mirofish_contracts.pipeline.canaries import MOST_SECTIONS, habits_of
 from mirofish_contracts.pipeline.halting import job_of
 from strategies.agents import POPULATION_WORDS
 from strategies.conserved import files, shuffled, with_canaries
@@ -29,6 +30,7 @@ _CLOCK: dict[str, JsonValue] = {"total_simulation_hours": 96, "minutes_per_round
 # Slow calls make a run outlast every wait for its halt, at no cost in CPU time.
 _PACE = 2.5
 _CHUNKS = 20
+_LONG_RUN = 600
 
 
 class Dimension(NamedTuple):
@@ -74,7 +76,7 @@ class Size(NamedTuple):
     @property
     def is_required(self) -> bool:
         """Whether the gate plays it. Going past the largest limit goes past all the others too."""
-        return self.rank in DIMENSIONS[self.dimension].gate_ranks
+        return self.offset > 0 and self.rank in DIMENSIONS[self.dimension].gate_ranks
 
     @property
     def cost_factor(self) -> float:
@@ -84,15 +86,17 @@ class Size(NamedTuple):
         return isinstance(step, DIMENSIONS[self.dimension].shown_by)
 
 
-@st.composite
-def unusual_sizes(draw: st.DrawFn, focus: str) -> list[Size]:
+def gate_sizes(focus: str) -> list[Size]:
+    own = {name: each for name, each in DIMENSIONS.items() if each.focus == focus}
+    return [Size(name, rank, 1) for name, each in own.items() for rank in each.gate_ranks]
+
+
+def unusual_sizes(focus: str) -> st.SearchStrategy[list[Size]]:
     """At most one size that is not the usual one, so that the scenario stays cheap."""
-    names = [name for name, each in DIMENSIONS.items() if each.focus == focus]
-    if not names or draw(st.booleans()):
-        return []
-    name = draw(st.sampled_from(names))
-    rank = draw(st.sampled_from(DIMENSIONS[name].gate_ranks) | st.integers(0, 12))
-    return [Size(name, rank, draw(st.sampled_from((1, 0, -1))) if rank > 0 else 1)]
+    if not (names := [name for name, each in DIMENSIONS.items() if each.focus == focus]):
+        return st.just([])
+    edges = st.builds(Size, st.sampled_from(names), st.integers(0, 12), st.sampled_from((1, 0, -1)))
+    return st.lists(edges, max_size=1)
 
 
 def limits_of(name: str, limits: Sequence[Limit], most: int) -> list[int]:
@@ -121,6 +125,10 @@ class Sizes:
                     dimension.usual, choices[max(rank - 1, 0) % len(choices)] + offset
                 )
 
+        if self["actions"] > _LONG_RUN:
+            # An agent takes its actions one by one, and slows down as its memory grows.
+            self._values |= {"agents": DIMENSIONS["agents"].most, "rounds": 1}
+
     @classmethod
     def like(cls, parent: Scenario) -> "Sizes":
         """Those for more steps on another scenario's input."""
@@ -141,9 +149,8 @@ class Sizes:
         self, planned: tuple[Step, ...], parent: Scenario | None, *, paced: bool
     ) -> Scenario:
         """The scenario with these steps. A mutation has its parent's input."""
-        # A build that is told to end, or asked for again, needs work left to show what it does.
-        builds = (step for step in planned if isinstance(step, During) and job_of(step) == "build")
-        fewest = 6000 if any(step.steps != (ReadViews(),) for step in builds) else 0
+        # A build must have work left, to show what it does after a fault or an interruption.
+        fewest = 6000 if any(map(_disturbs_a_build, planned)) else 0
         scenario = parent or _input(
             agents=self["agents"],
             characters=max(self["documents"], fewest),
@@ -155,6 +162,12 @@ class Sizes:
         )
         alone = any(each.ends_backend for step in planned for each in step.every_step())
         return scenario.model_copy(update={"steps": planned, "alone": alone})
+
+
+def _disturbs_a_build(step: Step) -> bool:
+    if isinstance(step, steps.SetFaults):
+        return any(fault.stage == "extraction" for fault in step.faults)
+    return isinstance(step, During) and job_of(step) == "build" and step.steps != (ReadViews(),)
 
 
 @functools.lru_cache(maxsize=256)
@@ -172,11 +185,16 @@ def _input(
     if section_length == _PAST_THE_WINDOW:
         # No one reply is that long, but all the sections before the last one are.
         sections, section_length = MOST_SECTIONS, section_length // (MOST_SECTIONS - 1)
+    # Some agents of each platform act in the first round.
+    turns = 2 * sum(
+        0 in each["active_hours"] and each["activity_level"] > 0
+        for each in map(habits_of, range(agents))
+    )
     canaries = Canaries(
         sections=sections,
         consults=consults,
         section_length=section_length,
-        openings=(actions + 1) // 2,  # Each is logged at least once on each of two platforms.
+        idle_actions=math.ceil(actions / turns),
         optional_flows=False,
     )
     lines, scenario = (
