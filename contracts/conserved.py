@@ -617,7 +617,10 @@ def _tool_results(scope: Scope, calls: list[Call]) -> Iterator[Finding]:
         result = following.prompt[len(call.prompt) :]
         if tool[1] == canaries.INTERVIEW_TOOL:
             between = [each for each in history.calls if call.at < each.at < following.at]
-            yield from _interview_tool(Scope(history, scope.act, between), result)
+            runs = [run for run in runs_of(history) if run.end.ended < call.at]
+            # A stack has other code for a run on one platform.
+            suffix = ", on one platform" if runs and len(runs[-1].platforms) == 1 else ""
+            yield from _interview_tool(Scope(history, scope.act, between, suffix), result)
         elif build and canaries_in(build.data(routes.GRAPH), "fact"):
             what, arrives = f"result of {tool[1]}", bool(canaries_in(result, "fact"))
             yield from scope.expect(what, "a fact of the graph", "the section prompts", arrives)

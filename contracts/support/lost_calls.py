@@ -16,7 +16,8 @@ def after_lost_calls(history: History) -> Iterator[Finding]:
     stages = {fault.stage for fault in planned_faults(history) if fault.stage and not fault.count}
     for act in history.acts if history.scenario.script.canaries else ():
         if isinstance(act.step, Upload | Build | Prepare | PrepareAgain | Report):
-            for stage in sorted(stages):
+            # A run's agents may call in the middle of any job.
+            for stage in sorted(stages - {"agent", "interview"}):
                 yield from _judge(history, act, stage)
 
 

@@ -100,11 +100,11 @@ def work_of(history: History, end: Act) -> Work:
     starts = [step for step in history.scenario.every_step() if isinstance(step, Start)]
     platforms = 2 if starts and starts[0].platform == "parallel" else 1
     unlogged = sum(call.action not in (None, *SOCIAL_ACTIONS) for call in last.values())
-    optional = len(opening) * platforms + sum(call.idle_actions for call in last.values())
+    optional = len(opening) * platforms + sum(call.extra_posts for call in last.values())
     return Work(
         rounds=max(taken.values(), default=0),
         turns=len(answered),
-        # Opening posts may count once on each platform, or not at all. So may a pass.
+        # Opening posts may count once on each platform, or not at all.
         action_counts=[(len(answered) - unlogged, len(answered) + optional)],
         lost_turns=sum(turn not in answered and c.fault != "stall" for turn, c in last.items()),
         too_long=sum(call.fault == TOO_LONG for call in last.values()),

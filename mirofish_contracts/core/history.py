@@ -116,8 +116,8 @@ class Call(Record):
     """An agent's system prompt, in a scenario with canaries."""
     action: str | None = None
     """The tool that an agent was told to use, with canaries. `reply` has the arguments."""
-    idle_actions: int = 0
-    """How often it was told to pass as well."""
+    extra_posts: int = 0
+    """How many posts with no canary it was told to make as well."""
     other_markers: list[str] = stored_as("strangers", default=[])
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}

@@ -115,15 +115,15 @@ class Canaries(Value):
     """Whether the report's model interviews agents, and the chat's model searches."""
     section_length: int = Field(default=0, ge=0)
     """How many more characters each section has."""
-    idle_actions: int = Field(default=0, ge=0)
-    """How often each agent also passes in its first turn. That makes a long log at little cost."""
+    extra_posts: int = Field(default=0, ge=0)
+    """How many more posts each agent makes in its first turn, for a long log from few calls."""
     optional_flows: bool = True
     """Whether every optional flow gets its chance, so that a baseline may rely on the outcome."""
 
     def __str__(self) -> str:
         longer = f" of {self.section_length:,} characters" if self.section_length else ""
-        passes = f", {self.idle_actions} passes in a turn" if self.idle_actions else ""
-        return f"canaries in every input{passes}, and {self.sections} sections{longer}"
+        posts = f", {self.extra_posts} more posts in a turn" if self.extra_posts else ""
+        return f"canaries in every input{posts}, and {self.sections} sections{longer}"
 
 
 class Script(Value):

@@ -20,7 +20,7 @@ def _send_interview(session: Session, route: str, **fields: Any) -> None:
 
 def _send_chat(session: Session, message: str, earlier: list[dict[str, str]]) -> Exchange:
     body = session.simulation | {"message": message, "chat_history": list(earlier)}
-    with session.lock("reports"):
+    with session.lock("reports", reads=True):
         require(answer := session.call(routes.CHAT, json=body))
     return answer
 

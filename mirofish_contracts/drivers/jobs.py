@@ -120,7 +120,7 @@ def _prepare_again(session: Session, _: steps.PrepareAgain, act: Act) -> None:
 
 
 def _prepare_simulation(session: Session, act: Act, **options: Any) -> None:
-    with session.lock("graphs"):
+    with session.lock("graphs", reads=True):
         started = require(PREPARE.start(session, **options))
     _require_id(session, "task_id", started)
     task, agents = {"task_id": session.ids["task_id"]}, started.get("expected_entities_count")

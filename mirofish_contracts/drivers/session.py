@@ -102,13 +102,13 @@ class Session:
         self.deferred.callback(callback)
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
+    def lock(self, name: str, *, reads: bool = False) -> Iterator[None]:
         """Holds one of the stack's locks. Steps inside a step that holds it pass."""
         # "graphs" is always taken before "reports", or two scenarios could wait for each other.
         if self._locks & {name, "reports"}:
             yield
             return
-        with self.stack.lock(name):
+        with self.stack.lock(name, reads=reads):
             self._locks.add(name)
             try:
                 yield

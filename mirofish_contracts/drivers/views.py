@@ -22,7 +22,8 @@ def _read_views(session: Session, _: ReadViews, act: Act) -> None:
             session.ids["entity_uuid"] = str(first.get("uuid"))
         if _exists(session, subject):
             due.subjects.append(subject)
-            with session.lock(_LOCKS[subject]) if subject in _LOCKS else nullcontext():
+            lock = _LOCKS.get(subject)
+            with session.lock(lock, reads=True) if lock else nullcontext():
                 _read(session, act, subject)
     act.note(due)
 

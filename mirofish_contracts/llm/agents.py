@@ -103,10 +103,10 @@ class Agents:
         parameters = offered[name].get("properties", {}).items()
         arguments = {key: _argument(key, schema, text, target) for key, schema in parameters}
         call.action, call.reply = name, json.dumps(arguments)
-        if call.turn == 1 and "do_nothing" in offered and self._script.canaries:
-            call.idle_actions = self._script.canaries.idle_actions
-        passes = (ToolCall("do_nothing", {}) for _ in range(call.idle_actions))
-        return Reply(None, (ToolCall(name, arguments), *passes))
+        if call.turn == 1 and name == "create_post" and self._script.canaries:
+            call.extra_posts = self._script.canaries.extra_posts
+        more = (ToolCall(name, {"content": f"Notice {n}."}) for n in range(call.extra_posts))
+        return Reply(None, (ToolCall(name, arguments), *more))
 
 
 def _argument(name: str, schema: dict[str, Any], text: str, target: int) -> Any:

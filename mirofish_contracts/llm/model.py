@@ -1,5 +1,6 @@
 """The scripted model, which answers each call, and the interface by which scenarios script it."""
 
+import re
 import time
 import zlib
 from collections.abc import Callable, Collection
@@ -211,7 +212,7 @@ class ScriptedModel:
 def _vector(text: str, width: int) -> list[float]:
     """Embeds a bag of words, so that texts which share words lie near each other."""
     vector = [1.0] + [0.0] * (width - 1)
-    for word in text.lower().split():
+    for word in re.findall(r"\w+", text.lower()):
         vector[zlib.crc32(word.encode(errors="replace")) % width] += 1.0
     return vector
 

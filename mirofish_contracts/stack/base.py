@@ -87,15 +87,15 @@ class Stack:
         return ""
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Keeps other scenarios, in any worker, out of one part of this stack."""
+    def lock(self, name: str, *, reads: bool = False) -> Iterator[None]:
+        """Keeps other scenarios, in any worker, out of one part of this stack. Readers share it."""
         if self.owned:
             path = self.lock_folders.get(name, self.workspace.folder) / f"{name}.lock"
         else:
             stack = f"{os.getuid()}-{zlib.crc32(self.url.encode()):x}"
             path = Path(tempfile.gettempdir(), f"mirofish-contracts-{stack}-{name}.lock")
         with path.open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_SH if name in self.unlocked else fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_SH if reads or name in self.unlocked else fcntl.LOCK_EX)
             yield
 
     def close(self) -> None:

@@ -236,7 +236,7 @@ class Product(Planner):
         if self.own.has_runner:
             self._read()
             self._add(steps.Close())
-        platform: Any = "parallel" if is_plain else data.draw(_PLATFORMS)
+        platform: Any = "parallel" if is_plain or self.own.runs else data.draw(_PLATFORMS)
         rounds, is_again = self.sizes["rounds"], self.own.runs > 0
         start = steps.Start(platform=platform, max_rounds=rounds, force=is_again)
         # A stack has other code for one platform, and its bugs would be blamed on the fault.

@@ -30,7 +30,7 @@ _CLOCK: dict[str, JsonValue] = {"total_simulation_hours": 96, "minutes_per_round
 # Slow calls make a run outlast every wait for its halt, at no cost in CPU time.
 _PACE = 2.5
 _CHUNKS = 20
-_LONG_RUN = 600
+_ACTIONS_OF_AN_AGENT = 72
 
 
 class Dimension(NamedTuple):
@@ -60,9 +60,7 @@ DIMENSIONS = {
     "reports": Dimension("report", 1, 6, 12, steps.Report),
     "turns": Dimension("chat|history|message", 2, 12, 24, Converse),
     "rounds": Dimension("round", 3, 12, 48, steps.AwaitEnd, focus="runs"),
-    "actions": Dimension(
-        "action|post|timeline|stat", 0, 12_000, 25_000, steps.AwaitEnd, (0,), "runs"
-    ),
+    "actions": Dimension("action|post|timeline|stat", 0, 600, 12_000, steps.AwaitEnd, (0,), "runs"),
 }
 
 
@@ -80,7 +78,7 @@ class Size(NamedTuple):
 
     @property
     def cost_factor(self) -> float:
-        return 1.1 if self.rank > 0 else 4 if self.dimension == "actions" else 2
+        return 1.1 if self.rank > 0 else 2
 
     def shows_in(self, step: Step) -> bool:
         return isinstance(step, DIMENSIONS[self.dimension].shown_by)
@@ -125,9 +123,10 @@ class Sizes:
                     dimension.usual, choices[max(rank - 1, 0) % len(choices)] + offset
                 )
 
-        if self["actions"] > _LONG_RUN:
-            # An agent takes its actions one by one, and slows down as its memory grows.
-            self._values |= {"agents": DIMENSIONS["agents"].most, "rounds": 1}
+        if self["actions"]:
+            # An agent slows down as its memory grows, so many agents act once each.
+            agents = self["actions"] // _ACTIONS_OF_AN_AGENT
+            self._values |= {"agents": max(self["agents"], agents), "rounds": 1}
 
     @classmethod
     def like(cls, parent: Scenario) -> "Sizes":
@@ -194,7 +193,7 @@ def _input(
         sections=sections,
         consults=consults,
         section_length=section_length,
-        idle_actions=math.ceil(actions / turns),
+        extra_posts=math.ceil(actions / turns),
         optional_flows=False,
     )
     lines, scenario = (
