@@ -56,7 +56,7 @@ class Benchmark:
         cold = _cold_start(self._settings)
         gate, cpu = self._gate, self._gate.cpu_seconds
         yield f"cold runner start: {cold:.1f} s"
-        yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts (target: 15)"
+        yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts"
         yield f"busy cores: {gate.busy_cores:.2f}; CPU seconds: {dict(cpu.most_common())}"
         yield f"{HARNESS}: {cpu[HARNESS] / cpu.total():.1%} of the CPU time (target: 15%)"
         yield f"largest worker: {gate.worker_megabytes:.0f} MB (target: 300)"
@@ -83,6 +83,7 @@ class Benchmark:
         run = self._run("baseline", "-n2", f"--baseline={self._known}")
         ratio = run.seconds / self._gate.seconds
         yield f"with a baseline: {run.seconds:.0f} s, {ratio:.2f} of the gate, exit {run.status}"
+        yield f"that is {run.seconds / _cold_start(self._settings):.1f} cold starts (target: 25)"
 
     def workers(self) -> Iterator[str]:
         gate, alone = self._gate, self._run("one-process", "-n0")

@@ -19,7 +19,7 @@ COMMANDS = {
     "init": "set up a fork: write its settings, baseline, CI workflow and .gitignore lines",
     "doctor": "check a stack, and say what is missing and how to fix it",
     "replay": "rerun violations' scenarios; exits 0 if fixed, 1 if still failing, 2 if unsure",
-    "pin": "copy replay files to the pins folder, so that every run replays them",
+    "pin": "copy replay files or a corpus to the pins folder, so that every run replays them",
     "provider": "serve the scripted LLM provider for a stack that you start yourself, until Ctrl-C",
     "baseline": "record a report's violations as known, so that only new ones fail the gate",
     "compare": "show what is new, fixed and changed between two runs",

@@ -11,8 +11,16 @@ from mirofish_contracts.core.planner import Candidate
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.engine.selection import covering
 
-FOLDER = "corpus"
-"""In the example database, and among the pins."""
+_FOLDER = "corpus"
+
+
+def corpus_file(folder: Path, property_name: str) -> Path:
+    """Where a property's corpus lies, in the example database or among the pins."""
+    return folder / _FOLDER / f"{property_name.rpartition(':')[2]}.json"
+
+
+def corpus_files(folder: Path) -> list[Path]:
+    return sorted((folder / _FOLDER).glob("*.json"))
 
 
 class SavedCorpus(Value):

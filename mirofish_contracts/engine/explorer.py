@@ -19,7 +19,7 @@ from mirofish_contracts.core.migrations import seed_name
 from mirofish_contracts.core.planner import Limit, Planner
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.session import Session
-from mirofish_contracts.engine.corpus import FOLDER, Corpus, SavedCorpus
+from mirofish_contracts.engine.corpus import Corpus, SavedCorpus, corpus_file
 from mirofish_contracts.engine.executor import Clock
 from mirofish_contracts.engine.follow_up import FollowUp
 from mirofish_contracts.engine.generator import Source, draw, plan, plan_strata
@@ -119,11 +119,6 @@ class Explorer:
         """
         self._recorder.require_happy_path()
         corpus = Corpus()
-        file = (
-            self.settings.example_database
-            / FOLDER
-            / f"{self._recorder.name.rpartition(':')[2]}.json"
-        )
         planner = planner.having(owns_stack=not self.settings.stack_url)
 
         def start(number: int) -> tuple[None, list[Future[None]]]:
@@ -147,7 +142,7 @@ class Explorer:
                     planner, seed=self.seed, count=_MACHINE_RUNS * self._plan.scale
                 )
                 chosen = covering(candidates, fewest=examples * self._plan.scale)
-                scenarios = [*(each.scenario for each in chosen), *self._saved_corpus(file)]
+                scenarios = [*(each.scenario for each in chosen), *self._saved_corpora()]
             return None, [self._submit(each, run) for each in self._runnable(scenarios)]
 
         with self._waiting_for_runs():
@@ -157,7 +152,7 @@ class Explorer:
                     pass
             finally:
                 if self.nightly and corpus.scenarios():
-                    corpus.minimal().save(file)
+                    corpus.minimal().save(self._corpus_in(self.settings.example_database))
             _finish(saved)
             self._shrink(None, shrink_tries, each_place=True)
             self._follow_up.confirm()
@@ -178,12 +173,11 @@ class Explorer:
         judgement = self._recorder.judge(session.history)
         self._recorder.enter(judgement, without=judgement.tentative)
 
-    def replay(self, scenarios: Sequence[Scenario], *, origin: Origin = "other") -> None:
+    def replay(self, scenarios: Sequence[Scenario]) -> None:
         """Runs a user's own examples. They do not count towards a known violation's extent."""
         self._recorder.require_happy_path()
         with self._waiting_for_runs():
-            run = partial(self._run, origin=origin)
-            _finish([self._submit(each, run) for each in self._runnable(scenarios)])
+            _finish([self._submit(each, self._run) for each in self._runnable(scenarios)])
             self._follow_up.confirm()
 
     def skip(self, reason: str) -> NoReturn:
@@ -205,11 +199,17 @@ class Explorer:
         if tries and self.settings.shrink:
             self._follow_up.shrink(batch, tries, clock, each_place=each_place)
 
-    def _saved_corpus(self, file: Path) -> Sequence[Scenario]:
+    def _corpus_in(self, folder: Path) -> Path:
+        return corpus_file(folder, self._recorder.name)
+
+    def _saved_corpora(self) -> list[Scenario]:
+        """The corpus that the user has pinned, and at night that of the last night too."""
+        pinned, cached = map(self._corpus_in, (self.settings.pins, self.settings.example_database))
+        scenarios = [*SavedCorpus.load(pinned).scenarios] if pinned.exists() else []
         # The database is a cache, so a file that cannot be read is skipped.
         with contextlib.suppress(InputError):
-            return SavedCorpus.load(file).scenarios if self.nightly and file.exists() else ()
-        return ()
+            scenarios += SavedCorpus.load(cached).scenarios if self.nightly else ()
+        return scenarios
 
     def _runnable(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
         runnable = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]

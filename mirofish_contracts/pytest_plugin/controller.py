@@ -20,6 +20,7 @@ from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.core.settings import FILE_NAME
 from mirofish_contracts.core.text import line
+from mirofish_contracts.engine.corpus import SavedCorpus, corpus_files
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.engine.run_report import Run, gather, publish
 from mirofish_contracts.pytest_plugin.failed_start import record_refusal
@@ -68,6 +69,8 @@ class Controller:
             settings, shard=options.shard, pinned=not options.no_pinned, scale=scale
         )
         self._baseline = load_baseline(settings.baseline) if settings.baseline else None
+        for path in corpus_files(settings.pins):
+            SavedCorpus.load(path)
         for path in replay_files(settings.pins):
             load_replay(path)
         if self._baseline:

@@ -1,0 +1,65 @@
+"""Small changes to a checkout's Python, made with cosmic-ray's operators."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from cosmic_ray import mutating, plugins
+from cosmic_ray.ast import ast_nodes, get_ast
+
+from mirofish_contracts.tools.locate.sources import File
+
+# Slips that a person makes. Most of the library's other operators only crash.
+_OPERATORS = (
+    *("AddNot", "ReplaceAndWithOr", "ReplaceOrWithAnd", "ZeroIterationForLoop", "NumberReplacer"),
+    *("ReplaceTrueWithFalse", "ReplaceFalseWithTrue", "ReplaceContinueWithBreak"),
+    *("ReplaceBinaryOperator_Add_Sub", "ReplaceBinaryOperator_Mul_Div"),
+    *("ReplaceComparisonOperator_Eq_NotEq", "ReplaceComparisonOperator_Gt_Lt"),
+)
+_ONLY_LOGS = ("logger.", "print(", "log_info(")
+
+
+class Mutation(NamedTuple):
+    file: str
+    line: int
+    operator: str
+    occurrence: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} {self.operator}"
+
+
+def mutations(root: Path, coverage: Path) -> Iterator[Mutation]:
+    """Every one that lies in a function, on a line that the scenarios ran."""
+    for measured in ElementTree.parse(coverage).iter("class"):
+        name = measured.attrib["filename"]
+        ran = {int(e.attrib["number"]) for e in measured.iter("line") if e.get("hits") != "0"}
+        file = File(root / name)
+        nodes = list(ast_nodes(get_ast(file.text))) if ran else []
+        for operator in _OPERATORS:
+            find = plugins.get_operator(f"core/{operator}")().mutation_positions
+            lines = [start[0] for node in nodes for start, _ in find(node)]
+            for occurrence, line in enumerate(lines):
+                statement = file.statement_at(line)
+                is_logic = not file.line(statement).startswith(_ONLY_LOGS)
+                if statement in ran and is_logic and file.heading_of(line) < line:
+                    yield Mutation(name, line, operator, occurrence)
+
+
+@contextlib.contextmanager
+def applied(root: Path, chosen: Iterable[Mutation]) -> Iterator[None]:
+    """Makes the changes, and undoes them on exit. No two may be on one line."""
+    originals: dict[Path, bytes] = {}
+    try:
+        # From the end, since a change may shift the lines and the occurrences after it.
+        for each in sorted(chosen, reverse=True):
+            originals.setdefault(path := root / each.file, path.read_bytes())
+            operator = plugins.get_operator(f"core/{each.operator}")()
+            text = mutating.mutate_code(File(path).text, operator, each.occurrence)
+            path.write_text(text, encoding="utf-8")
+        yield
+    finally:
+        for path, content in originals.items():
+            path.write_bytes(content)
