@@ -125,7 +125,7 @@ class Benchmark:
             )
             for violation in summary.violations(run.report, new=True)
             for place, example in violation.examples().items()
-            if place in violation.new_places and example.scenario
+            if place in (violation.new_places or ()) and example.scenario
         }
         stopped = [each for each in group if self._is_stopped(each, self._running(each, showing))]
         yield from ((each, "stopped") for each in stopped)

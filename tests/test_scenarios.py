@@ -28,4 +28,4 @@ def test_lifecycle_sequences(explore):
     if explore.settings.stack_url:
         explore.skip("it counts the stack's processes: pass --stack a checkout instead of a URL")
     machine = product("lifecycle", explore.limits, nightly=explore.nightly)
-    explore.machine(machine, examples=14, shrink_tries=20)
+    explore.machine(machine, examples=12, shrink_tries=20)

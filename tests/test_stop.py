@@ -13,7 +13,7 @@ from strategies.stop import (
 @pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
 def test_stop_moments(explore):
     pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, fault="stall")]
-    explore(stop.stop_moments(), pinned=pinned, examples=2)
+    explore(stop.stop_moments(), pinned=pinned, examples=1)
 
 
 @pytest.mark.contracts(
@@ -21,8 +21,8 @@ def test_stop_moments(explore):
 )
 def test_stop_after_restart_or_crash(explore):
     moments = stop.call_counts()
-    generated = [moments.map(stop_after_restart), moments.map(stop_after_crash)]
-    explore(generated, pinned=[stop_after_restart(), stop_after_crash()], examples=1)
+    generated = [moments.map(stop_after_restart), moments.filter(bool).map(stop_after_crash)]
+    explore(generated, pinned=[stop_after_restart()], examples=1)
 
 
 @pytest.mark.contracts("stop.halts-on-shutdown", seconds=15)

@@ -94,6 +94,8 @@ class Executor:
             self._database = StoreServers(self._workspace, settings.timing.start)
         self.settings = settings
         self.notes: set[str] = set()
+        self.located: dict[tuple[str, str], tuple[int, str]] = {}
+        """For each violation and place, the size of the smallest example that was located."""
         self._time_left = time_left
         self._server: ProviderServer | None = None
         self._stacks: list[Stack] = []

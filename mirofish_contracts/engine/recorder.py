@@ -61,7 +61,6 @@ class Recorder:
         self._happy_path = happy_path
         self._save = save
         self._saved_at = 0.0
-        self._located: dict[Key, tuple[int, str]] = {}
         self._began = time.monotonic()
         self._lock = threading.Lock()
         self._examples: dict[Path, Replay] | None = None
@@ -87,10 +86,10 @@ class Recorder:
     ) -> None:
         with self._lock:
             for key in judgement.violations.keys() - without:
-                # Only the smallest example at each place is reported.
+                # Of all properties' examples at a place, only the smallest is reported.
                 size = judgement.violations[key].size, judgement.violations[key].input
-                if key not in self._located or size < self._located[key]:
-                    self._located[key] = size
+                if key not in (located := self.executor.located) or size <= located[key]:
+                    located[key] = size
                     self._locate(judgement, key)
             self._journal.write(
                 Entered(number=judgement.number, doubts=doubts, without=sorted(without))

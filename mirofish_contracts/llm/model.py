@@ -206,7 +206,10 @@ class ScriptedModel:
             return failure
         width = request.body.get("dimensions") or _EMBEDDING_WIDTH
         texts = texts if isinstance(texts, list) else [texts]
-        return _cut_midway(Reply(data=[_vector(str(each), width) for each in texts]), call, effect)
+        # Ollama writes a whole number without a fraction, and Bolt drivers read those faster.
+        number = int if request.path == "/api/embed" else float
+        vectors = [[*map(number, _vector(str(each), width))] for each in texts]
+        return _cut_midway(Reply(data=vectors), call, effect)
 
 
 def _vector(text: str, width: int) -> list[float]:

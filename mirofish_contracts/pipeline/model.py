@@ -123,7 +123,9 @@ class Model:
         elif step.job == "build":
             self._keep_in_project({"project"})
         self.current.has.discard("agents")
-        self.current.is_disturbed |= self.current.state == "running"
+        if self.current.state == "running":
+            self.current.is_disturbed = True
+            self.current.state = next_state("running", step)
 
     def _keep_in_project(self, kept: set[str]) -> None:
         for each in self.simulations:

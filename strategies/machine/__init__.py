@@ -28,6 +28,9 @@ Focus = Literal["jobs", "runs", "lifecycle"]
 
 _SHARES = st.sampled_from(("graph", "project", "nothing"))
 _PLATFORMS = st.sampled_from(("parallel", "twitter", "parallel", "reddit", "parallel"))
+_INTERVIEWEES = st.permutations([(1,), (2, 0), ()]).flatmap(
+    lambda each: st.sampled_from((each, each[:1]))
+)
 
 
 class Product(Planner):
@@ -71,6 +74,10 @@ class Product(Planner):
                 for index in range(3 if is_run else 0, len(jobs))
                 for way in attempts.ways(jobs[index], owns_stack=cls.owns_stack)
             ]
+            alone = (
+                steps.Start(platform=each, max_rounds=3) for each in ("twitter", "reddit") if is_run
+            )
+            openings += [st.just((*jobs[:3], *attempts.plain(each))) for each in alone]
         sized = [cls.having(size=each) for each in gate_sizes(cls.focus)]
         return [cls, cls, cls, *sized, *(cls.having(opening=each) for each in openings)]
 
@@ -162,10 +169,13 @@ class Product(Planner):
         self._run(data)
 
     @precondition(lambda self: self.own.takes_interviews)
-    @rule(data=st.data(), agents=st.sampled_from(((1,), (2, 0), ())), one_platform=st.booleans())
-    def question(self, data: st.DataObject, agents: tuple[int, ...], one_platform: bool) -> None:
+    @rule(data=st.data(), whom=_INTERVIEWEES, one_platform=st.booleans())
+    def question(
+        self, data: st.DataObject, whom: list[tuple[int, ...]], one_platform: bool
+    ) -> None:
         platform: Any = "reddit" if one_platform and self.own.platform == "parallel" else None
-        self._attempt(Question(agents=agents, platform=platform), data)
+        for agents in whom:
+            self._attempt(Question(agents=agents, platform=platform), data, is_plain=len(whom) > 1)
 
     @precondition(lambda self: self.own.takes_interviews)
     @rule(ending=attempts.ENDINGS)

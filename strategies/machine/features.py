@@ -57,7 +57,9 @@ def _is_basic(own: Simulation, step: Step) -> bool:
         return own.runs == 0
     if own.state != "running":
         return own.runs == 1 and isinstance(step, steps.Start) and not step.force
-    return not own.is_disturbed and not isinstance(step, steps.SetFaults | steps.AwaitAgents)
+    # `stop.halts-after-crash` and `stop.halts-on-shutdown` start backends of their own for that.
+    others = steps.SetFaults | steps.AwaitAgents | steps.CrashBackend
+    return not own.is_disturbed and not isinstance(step, others)
 
 
 def _of_steps(scenario: Scenario, sizes: Sequence[Size]) -> Iterator[Feature]:
@@ -103,7 +105,12 @@ def _of_fault(step: Step, fault: Fault) -> Iterator[Feature]:
 def _of_plain_step(model: Model, step: Step) -> Iterator[Feature]:
     """The step, and what makes it a second time or an unusual moment."""
     own = model.current
-    yield not isinstance(step, Neighbour), _label(step)
+    is_costly = isinstance(step, Neighbour) or (
+        isinstance(step, steps.CrashBackend) and not own.runs
+    )
+    yield not is_costly, _label(step)
+    if isinstance(step, Question):
+        yield True, ("question", own.platform, len(step.agents) == 1)
     if isinstance(step, steps.Report | steps.Interview) and own.runs:
         yield own.state == "completed", (step.name, own.state, own.has_runner, own.is_disturbed)
     if isinstance(step, steps.Start) and own.number:

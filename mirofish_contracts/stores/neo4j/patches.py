@@ -13,8 +13,10 @@ def _error_for(query: Any, parameters: Any) -> str:
 
     folder = os.environ.get("MIROFISH_CONTRACTS_STORE_FAULTS")
     with contextlib.suppress(OSError):
-        for word in os.listdir(folder) if folder else ():
-            if word in f"{query} {parameters}":
+        words = os.listdir(folder) if folder else []
+        statement = f"{query} {parameters}" if words else ""
+        for word in words:
+            if word in statement:
                 writes = re.search(r"(?i)\b(CREATE|MERGE|SET|DELETE)\b", str(query))
                 with open(f"{folder}/{word}") as file:
                     address = f"{file.read()}/{'graph-write' if writes else 'graph-read'}"
