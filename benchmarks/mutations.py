@@ -1,6 +1,7 @@
 """Small changes to a checkout's Python, made with cosmic-ray's operators."""
 
 import contextlib
+import random
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +47,16 @@ def mutations(root: Path, coverage: Path) -> Iterator[Mutation]:
                 is_logic = not file.line(statement).startswith(_ONLY_LOGS)
                 if statement in ran and is_logic and file.heading_of(line) < line:
                     yield Mutation(name, line, operator, occurrence)
+
+
+def sample(possible: list[Mutation], count: int, seed: int) -> list[Mutation]:
+    """Draws an operator and then one of its changes, or most would be to a default number."""
+    chance, chosen = random.Random(seed), list[Mutation]()
+    while possible and len(chosen) < count:
+        operator = chance.choice(sorted({each.operator for each in possible}))
+        chosen.append(last := chance.choice([e for e in possible if e.operator == operator]))
+        possible = [each for each in possible if each[:2] != last[:2]]
+    return chosen
 
 
 @contextlib.contextmanager

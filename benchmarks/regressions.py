@@ -9,7 +9,6 @@ It needs the `benchmark` extra. Other options, such as --contract, go to every w
 import argparse
 import contextlib
 import itertools
-import random
 import tempfile
 import time
 from collections import Counter
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.metering import measure
-from benchmarks.mutations import Mutation, applied, mutations
+from benchmarks.mutations import Mutation, applied, mutations, sample
 from mirofish_contracts.core.contract import is_race
 from mirofish_contracts.core.errors import OutOfTime, SetupError, SuiteError
 from mirofish_contracts.core.scenario import Scenario
@@ -40,7 +39,7 @@ from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.stores.base import StoreServers
 
 _FIRST_SCENARIOS, _SECONDS = 4, 45
-_MOST_CALLS = 200
+_MOST_CALLS = 300
 
 
 class Played(NamedTuple):
@@ -184,9 +183,8 @@ def _copy(checkout: Checkout, copy: Path) -> None:
 def run(checkout: Checkout, copy: Path, options: argparse.Namespace, more: list[str]) -> None:
     _copy(checkout, copy)
     benchmark = Benchmark(Settings(stack=str(copy), stack_python=checkout.python), options, more)
-    shuffled = random.Random(options.seed).sample(benchmark.possible, len(benchmark.possible))
-    chosen = list({(each.file, each.line): each for each in shuffled}.values())[: options.count]
-    print(f"{len(chosen)} of {len(shuffled)} possible changes, with seed {options.seed}")
+    chosen = sample(benchmark.possible, options.count, options.seed)
+    print(f"{len(chosen)} of {len(benchmark.possible)} possible changes, with seed {options.seed}")
     outcomes: Counter[str] = Counter()
     for mutation, outcome in benchmark.outcomes(chosen, quick=options.quick):
         outcomes[outcome] += 1

@@ -52,7 +52,7 @@ def views_agree(history: History) -> Iterator[Finding]:
         yield Unsure(history.obstacle())
     for act in history.acts_of(ReadViews) if has_canaries(history) else ():
         yield from _unread(act)
-        for check in (_project, _graph, _simulation, _history, _report, _counts):
+        for check in (_project, _graph, _simulation, _no_run, _history, _report, _counts):
             yield from _judge(check(history, act), act)
     for act in history.acts_of(Report) if has_canaries(history) else ():
         if act.outcome == "done":
@@ -240,6 +240,13 @@ def _simulation(history: History, act: Act) -> Comparisons:
         yield from _only_own_rows("simulations by project", found, simulation, "project_id")
 
 
+def _no_run(_: History, act: Act) -> Comparisons:
+    """A simulation that was never started claims no progress."""
+    if "no run" in act.saw(Due).subjects:
+        zeros = dict.fromkeys(("current_round", "progress_percent", "total_actions_count"), 0)
+        yield from _same_fields("status before a run", _record(act, "status"), zeros, zeros)
+
+
 def _history(history: History, act: Act) -> Comparisons:
     """The home page's list joins each simulation to its project, run and report."""
     yield from _compare(act, VIEWS["history"])
@@ -249,7 +256,8 @@ def _history(history: History, act: Act) -> Comparisons:
             # Only the first canary is compared, since a list may shorten the request.
             request = canaries_in(history.scenario.request)[:1]
             yield "history's request", canaries_in(row["simulation_requirement"])[:1], request
-        yield from _same_fields("history's rounds", row, _record(act, "status"), _ROUNDS)
+        if "no run" not in act.saw(Due).subjects:
+            yield from _same_fields("history's rounds", row, _record(act, "status"), _ROUNDS)
         if "report_id" in row and (report_id := _record(act, "report").get("report_id")):
             owners = [e.get("simulation_id") for e in found if e.get("report_id") == report_id]
             yield "history's report", owners, [own_id]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from contracts.support.canaries import has_canaries
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unless_admitted
 from contracts.support.interrupted_jobs import held_jobs
@@ -14,6 +15,7 @@ from mirofish_contracts.core.observations import Before
 from mirofish_contracts.core.outcomes import LIVE
 from mirofish_contracts.core.script import ANSWER_WORD, POST_FACT
 from mirofish_contracts.core.steps import AwaitEnd, AwaitGraphUpdate, Close, Interview, Start, Stop
+from mirofish_contracts.core.steps.canaries import Question
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state, turns
 
@@ -182,6 +184,8 @@ def interview_answers(history: History) -> Iterator[Finding]:
     for act in history.acts:
         if isinstance(act.step, Interview | Close) and act.runners_before == 0:
             yield from _with_no_runner(history, act)
+    for act in history.acts_of(Question) if has_canaries(history) else ():
+        yield from _to_a_waiting_run(act)
     for act in (move.act for move in fold(history) if move.is_plain):
         if isinstance(act.step, Interview) and (answer := act.last(routes.INTERVIEW)):
             yield Held("interview")
@@ -211,4 +215,16 @@ def _with_no_runner(history: History, act: Act) -> Iterator[Finding]:
             Broken("hangs", seen, place, act=act, tentative=is_refusal)
             if has_waited
             else Held(place)
+        )
+
+
+def _to_a_waiting_run(act: Act) -> Iterator[Finding]:
+    """A run that says that it takes interviews turns no valid question down."""
+    # A fork need not have every route.
+    if act.outcome in ("done", "failed") and (answer := act.exchanges[-1]).status not in (404, 405):
+        seen = f"the run was waiting for interviews, and {act.detail}"
+        yield (
+            Broken("no-answer", seen, answer.route, act=act)
+            if answer.refused
+            else Held(answer.route)
         )

@@ -19,6 +19,8 @@ STALL = "failure.stall-ends"
 # The stall has its own test here, and the range has one among the commands.
 APART = (STALL, "rounds.within-range")
 RACE, DOUBLE_START = "start-race", "double-start-spawns-runner"
+# Only the state machine's scenarios show these. The other runs leave it out, to save time.
+OF_THE_MACHINE = ("jobs-outlive-project", "second-report-runs", "history-links-oldest-report")
 # These lie in different code, and can share a run. EACH_DEFECT_ALONE=1 runs them apart.
 TOGETHER = [
     ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
@@ -47,7 +49,8 @@ TOGETHER = [
     ("drops-second-tool-call", "gives-up-on-cut-reply", "unenforced-agent-limits"),
     ("shutdown-leaves-runners", "falls-back-on-default-types"),
     ("ignores-max-rounds", "trusts-replies"),
-    ("overbooks-agents", "no-unwrapping"),
+    ("overbooks-agents", "no-unwrapping", "unbounded-population"),
+    OF_THE_MACHINE,
 ]
 if os.environ.get("EACH_DEFECT_ALONE"):
     TOGETHER = []
@@ -76,6 +79,10 @@ def test_the_gate_catches(names, tmp_path):
     if ids[0].startswith("ui.") and not has_browser():
         pytest.skip("there is no Chromium on PATH")
     options = [*(f"--defect={each}" for each in names), *(f"--contract={each}" for each in ids)]
+    if names[0] in OF_THE_MACHINE:
+        options += ["--no-pinned", "-k=test_jobs"]
+    elif names != (DOUBLE_START,):
+        options += ["-k=not test_scenarios"]
     run = command(tmp_path, "run", *options, settings=BRISK)
     assert (run.status, run.verdicts) == (1, dict.fromkeys(ids, "violated")), run.output
     for each in ids:
@@ -85,7 +92,7 @@ def test_the_gate_catches(names, tmp_path):
 
 
 def test_a_second_start_is_caught(tmp_path):
-    """The gate's own example, without the thirty generated sequences beside it."""
+    """One of the generated sequences, without the others beside it."""
     found = "stop.any-sequence/two-runners"
     file = Replay(stack="reference", violation=found, scenario=checked(START, START)).save_in(
         tmp_path

@@ -17,7 +17,7 @@ KNOWN = "--baseline=mirofish-baseline.json"
 
 # These families read the answers that the variants change.
 VARIED = [f"--contract={each}.*" for each in ("failure", "agents", "report", "conserved", "run")]
-VARIED += ["--contract=rounds.stated-limits"]
+VARIED += ["--contract=rounds.stated-limits", "-k=not test_scenarios"]
 
 
 @pytest.mark.parametrize(

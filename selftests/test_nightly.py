@@ -87,3 +87,48 @@ def test_a_night_that_loads_no_runner_still_proves_the_happy_path(tmp_path):
     make_checkout(tmp_path / "fork", LOADS_SLOWLY)
     run = short_night(tmp_path, "--stack=fork", "--contract=rounds.within-range", "-k=horizons")
     assert (run.status, run.verdicts) == (0, {"rounds.within-range": "held"}), run.output
+
+
+# The suite's own machines plan dozens of scenarios, so this one plans two.
+SMALL_MACHINE = """
+import pytest
+from hypothesis.stateful import rule
+from mirofish_contracts.core.planner import Candidate, Planner
+from mirofish_contracts.extend import *
+
+MEANWHILE = During(job=Build(), steps=(Get(path="/api/graph/project/{project_id}"),))
+
+class Small(Planner):
+    @rule()
+    def wait(self):
+        pass
+
+    def candidates(self):
+        plans = [(Upload(),), (Upload(), MEANWHILE)]
+        return [Candidate(Scenario(steps=p), frozenset([p]), frozenset(), 1) for p in plans]
+
+@contract("fork.says-building", "A project says that it is being built.", boundary="api -> user")
+def says_building(history):
+    if read := history.act(Get):
+        status = read.exchanges[-1].data["status"]
+        yield Held() if status == "graph_building" else Broken("wrong", status)
+
+@pytest.mark.contracts("fork.says-building")
+def test_small(explore):
+    explore.machine(Small, examples=0)
+"""
+
+
+def test_a_night_saves_a_minimal_corpus_that_the_gate_can_replay(tmp_path):
+    assert "holds no corpus" in command(tmp_path, "pin", "--corpus").output
+    (tmp_path / "budget.py").write_text(SPENDS_THE_BUDGET + SMALL_MACHINE, encoding="utf-8")
+    run = ("run", "--contract=fork.*")
+    night = command(tmp_path, *run, "--profile=nightly", settings='extensions = ["budget.py"]')
+    assert night.verdicts == {"fork.says-building": "held"}, night.output
+    assert command(tmp_path, "pin", "--corpus").output.endswith("with 1 scenario\n")
+
+    (tmp_path / "budget.py").write_text(SMALL_MACHINE, encoding="utf-8")
+    assert command(tmp_path, *run).report["contracts"]["fork.says-building"]["examples"] == 2
+    (tmp_path / "mirofish-pins/corpus/test_small.json").write_text('{"format": 1}')
+    damaged = command(tmp_path, *run)
+    assert (damaged.status, "test_small.json is damaged" in damaged.output) == (2, True)

@@ -2,16 +2,13 @@
 
 import pytest
 
+from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Fault
 from mirofish_contracts.core.steps import (
     AwaitAgents,
-    CrashBackend,
     SetFaults,
-    Start,
     Stop,
-    Together,
-    Watch,
 )
 from mirofish_contracts.engine.generator import draw, smallest
 from mirofish_contracts.pipeline.ranges import HOURS, MINUTES
@@ -51,12 +48,9 @@ REACHES = {
         "a number as text": lambda s: answer(s, MINUTES) == "60",
         "a fraction": lambda s: answer(s) == 72.5,
     },
-    graph.empty_inputs: {
-        "no bytes": lambda s: first(s).text.encode("utf-8") == b"" and first(s).encoding == "utf-8",
-        "only a BOM": lambda s: not first(s).text and first(s).encoding == "utf-8-sig",
+    graph.blank_files: {
         "whitespace": lambda s: first(s).text.isspace(),
-        "a blank PDF": lambda s: first(s).encoding == "pdf",
-        "a blank request": lambda s: s.request.isspace(),
+        "with a BOM": lambda s: first(s).encoding == "utf-8-sig",
     },
     graph.saved_documents: {
         "GBK with CRLF": lambda s: (first(s).encoding, first(s).newline) == ("gbk", "\r\n"),
@@ -64,7 +58,9 @@ REACHES = {
         "an upper-case PDF": lambda s: first(s).name.endswith(".PDF"),
         "several files": lambda s: len(s.documents) == 3,
     },
-    agents.populations: {
+    (
+        lambda: agents.populations([Limit(15, "agents_per_batch"), Limit(2000, "nodes")], most=2100)
+    ): {
         "nobody": lambda s: s.script.agents == 0,
         "past a batch": lambda s: s.script.agents == 16,
         "past 2,000": lambda s: s.script.agents > 2000,
@@ -73,12 +69,6 @@ REACHES = {
         "before the runner has loaded": lambda s: not s.has(AwaitAgents),
         "stalled": lambda s: "stall" in later_faults(s),
         "twice": lambda s: s.steps.count(Stop()) == 2,
-    },
-    (lambda: stop.Lifecycle): {
-        "concurrent calls": lambda s: s.has(Together),
-        "a watch after a race": lambda s: s.has(Together) and s.steps.count(Watch()) == 2,
-        "a crash": lambda s: s.has(CrashBackend) and s.alone,
-        "provider faults": later_faults,
     },
 }
 
@@ -109,14 +99,16 @@ def test_days_are_read_as_real_models_read_them():
 
 
 def test_populations_shrink_to_the_first_that_fails():
-    assert shrunk(agents.populations(), lambda s: s.script.agents > 100).script.agents == 101
+    assert (
+        shrunk(agents.populations(most=400), lambda s: s.script.agents > 100).script.agents == 101
+    )
     overbooked = shrunk(agents.overbooked_runs(), lambda s: True)
     assert answer(overbooked, "agents_per_hour_min") == overbooked.script.agents + 1
 
 
-def test_an_empty_input_shrinks_to_no_bytes():
-    found = first(shrunk(graph.empty_inputs(), lambda s: not first(s).text.strip()))
-    assert (found.text, found.encoding) == ("", "utf-8")
+def test_a_blank_file_shrinks_to_one_space():
+    found = first(shrunk(graph.blank_files(), lambda s: not first(s).text.strip()))
+    assert (found.text, found.encoding) == (" ", "utf-8")
 
 
 def test_faults_shrink_to_the_one_that_matters():
@@ -127,15 +119,6 @@ def test_faults_shrink_to_the_one_that_matters():
 def test_a_stop_shrinks_to_the_earliest_moment():
     found = shrunk(stop.stop_moments(), lambda s: "stall" in later_faults(s))
     assert found == stop.stop_at(1, fault="stall")
-
-
-def test_a_sequence_shrinks_to_start_and_forced_start():
-    def restarts(scenario):
-        starts = [step for step in scenario.steps if isinstance(step, Start)]
-        return any(step.force for step in starts[1:])
-
-    found = shrunk(stop.Lifecycle, restarts)
-    assert found == stop.checked(stop.START, stop.FORCED_START)
 
 
 def test_a_seed_repeats_its_draws():

@@ -35,7 +35,7 @@ def populations(
         for size in _bounds_on_agents(limits, fewest + 1, most - 1)
         for step in (-1, 0, 1)
     ]
-    return (st.integers(fewest, most) | st.sampled_from(edges or [most])).map(population)
+    return st.one_of(st.integers(fewest, most), *map(st.just, edges)).map(population)
 
 
 def oversized_population(limits: Sequence[Limit], allowed: Limits) -> Scenario:

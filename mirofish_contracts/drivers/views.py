@@ -29,6 +29,8 @@ def _read_views(session: Session, _: ReadViews, act: Act) -> None:
 
 
 def _exists(session: Session, subject: Subject) -> bool:
+    if subject == "no run":
+        return "simulation_id" in session.ids and not session.acts_of(Start)
     if subject in ("run", "posts", "interviews"):
         return bool(session.acts_of(Question if subject == "interviews" else Start))
     id_names = {"entity": "entity_uuid", "history": "simulation_id"}

@@ -16,7 +16,16 @@ from mirofish_contracts.pipeline.canaries import ENTITY_TYPES, TARGET, canaries_
 
 Json = dict[str, Any]
 Subject = Literal[
-    "project", "graph", "entity", "simulation", "history", "run", "posts", "interviews", "report"
+    "project",
+    "graph",
+    "entity",
+    "simulation",
+    "history",
+    "no run",
+    "run",
+    "posts",
+    "interviews",
+    "report",
 ]
 
 PLATFORMS = ("twitter", "reddit")
@@ -190,6 +199,7 @@ VIEWS: dict[Subject, list[View]] = {
         _count("statistics of nodes", routes.STATISTICS, "total_nodes", "nodes", sends="graph_id"),
         _count("statistics of edges", routes.STATISTICS, "total_edges", "edges", sends="graph_id"),
         _entities("entities", routes.ENTITIES, ENTITY_TYPES),
+        _count("entities' count", routes.ENTITIES, "filtered_count", "entities"),
         _entities("entities by types", routes.ENTITIES, _TYPES, entity_types=",".join(_TYPES)),
         _entities("entities by type", routes.ENTITIES_OF_TYPE, (PATH_VALUES["entity_type"],)),
         View("search", routes.SEARCH, sends="graph_id", params={"query": canary("fact", 0)}),
@@ -210,6 +220,7 @@ VIEWS: dict[Subject, list[View]] = {
     "history": [
         _list("history", routes.HISTORY, "simulation", ("project_id", *_SIMULATION), paging="limit")
     ],
+    "no run": [View("status before a run", routes.RUN_STATUS)],
     "run": [
         View("actions", routes.ACTIONS, "actions", _action, (*_BY_AUTHOR, _BY_ROUND), "offset"),
         View("status", routes.RUN_STATUS),
@@ -223,7 +234,9 @@ VIEWS: dict[Subject, list[View]] = {
         _run_detail("twitter_actions", where=_TWITTER),
         _run_detail("reddit_actions", where=_REDDIT),
         View("agent statistics", routes.AGENT_STATS, "stats", "agent_id"),
+        _count("statistics' agent count", routes.AGENT_STATS, "agents_count", "agent statistics"),
         View("timeline", routes.TIMELINE, "timeline", "round_num"),
+        _count("timeline's round count", routes.TIMELINE, "rounds_count", "timeline"),
         View(
             "timeline by rounds",
             routes.TIMELINE,
@@ -255,6 +268,8 @@ VIEWS: dict[Subject, list[View]] = {
         View("report check", routes.REPORT_CHECK, source="report", fields=("report_id",)),
         View("report download", routes.REPORT_FILE),
         View("report's sections", routes.SECTIONS, "sections"),
+        _count("report's section count", routes.SECTIONS, "total_sections", "report's sections"),
+        _count("log's line count", routes.REPORT_LOG, "total_lines", "report's log"),
         View("one section", routes.SECTION),
         View("report's log", routes.REPORT_LOG, "logs"),
         View("report's log from a line", routes.REPORT_LOG, "logs", params={"from_line": 3}),
