@@ -141,7 +141,9 @@ def _wrong_claims(history: History, end: Act) -> Iterator[tuple[str, str, float]
     ),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
-    run, taken = ended_run(history), turns(agent_calls(history))
+    run = ended_run(history)
+    calls = agent_calls(history, before=run.end.ended) if run else []
+    taken = turns(calls)
     if not run or not taken or not is_undisturbed(history):
         if history.scenario.has(AwaitGraphUpdate):
             yield Unsure(history.obstacle())
@@ -149,7 +151,7 @@ def options_take_effect(history: History) -> Iterator[Finding]:
     start, started, _ = run
     if start.platform != "parallel":
         yield Held("platform")
-        others = {call.platform for call in agent_calls(history)} - {start.platform, None}
+        others = {call.platform for call in calls} - {start.platform, None}
         if others or len(taken) > history.scenario.script.agents:
             seen = f"only {start.platform} was asked for, and agents acted on another platform"
             yield Broken("no-effect", seen, "platform", "user -> runner")
