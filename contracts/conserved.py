@@ -570,7 +570,8 @@ def _one_report(history: History, act: Act, script: Canaries, text: str) -> Iter
     yield from _section_text(scope, titles, calls, text, script.section_length)
     yield from _tool_results(scope, calls)
     if any(run.end.began < act.began for run in runs_of(history)):
-        arrives = any(canaries_in(c.words, "post") for c in history.calls_at("outline", "section"))
+        prompts = history.calls_at("outline", "section")
+        arrives = any(canaries_in(call.words, "post", "notice") for call in prompts)
         yield from scope.expect("the agents' posts", "any post", "the report's prompts", arrives)
 
 

@@ -117,7 +117,7 @@ class Call(Record):
     action: str | None = None
     """The tool that an agent was told to use, with canaries. `reply` has the arguments."""
     extra_posts: int = 0
-    """How many posts with no canary it was told to make as well."""
+    """How many further posts it was told to make. No contract follows them one by one."""
     other_markers: list[str] = stored_as("strangers", default=[])
     """The markers of other scenarios in the request."""
     options: dict[str, Any] = {}

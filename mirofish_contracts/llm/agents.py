@@ -105,7 +105,8 @@ class Agents:
         call.action, call.reply = name, json.dumps(arguments)
         if call.turn == 1 and name == "create_post" and self._script.canaries:
             call.extra_posts = self._script.canaries.extra_posts
-        more = (ToolCall(name, {"content": f"Notice {n}."}) for n in range(call.extra_posts))
+        notices = (canaries.canary("notice", entity, n) for n in range(call.extra_posts))
+        more = (ToolCall(name, {"content": each}) for each in notices)
         return Reply(None, (ToolCall(name, arguments), *more))
 
 
