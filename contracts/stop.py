@@ -15,7 +15,7 @@ from mirofish_contracts.core.steps import Start, StartAgain, Stop, Together, Wat
 from mirofish_contracts.core.steps.canaries import ShutDownBackend
 from mirofish_contracts.core.steps.disruptions import Begin, Cancel, DeleteProject
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.halting import MOST_LATE_CALLS, job_of
+from mirofish_contracts.pipeline.halting import MOST_LATE_CALLS, job_of, requests_in
 from mirofish_contracts.pipeline.transitions import Event, Move, agent_calls, fold, run_state
 
 # The places of `stop.any-sequence`, most serious first.
@@ -315,8 +315,9 @@ def halts_jobs(history: History) -> Iterator[Finding]:
         if not halt:
             continue
         has_finished = any(is_last_work(history, job.name, call) for call in job.later)
-        went_on = len(job.later) > MOST_LATE_CALLS or (has_finished and len(job.later) > 2)
-        calls = f"the {job.name} made {len(job.later)} more calls"
+        late = requests_in(job.later)
+        went_on = late > MOST_LATE_CALLS or (has_finished and late > 2)
+        calls = f"the {job.name} made {late} more calls"
         if halt.outcome != "done":
             yield Held(job.name)  # The deletion was refused. `api.*` judges one that crashed.
         elif went_on and isinstance(halt.step, Cancel):

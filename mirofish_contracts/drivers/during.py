@@ -13,7 +13,7 @@ from mirofish_contracts.drivers.errors import StepSkipped, recorded_in, require
 from mirofish_contracts.drivers.jobs import JOBS, await_task
 from mirofish_contracts.drivers.session import Session, performs
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.halting import MOST_LATE_CALLS, calls_since, job_of
+from mirofish_contracts.pipeline.halting import MOST_LATE_CALLS, calls_since, job_of, requests_in
 from mirofish_contracts.pipeline.transitions import turns
 
 # For each job, the id of what it makes, and MiroFish's routes that might end it.
@@ -115,7 +115,7 @@ def _await_work_left(session: Session, act: Act) -> None:
 
         def is_decided() -> bool:
             is_quiet = session.silence(since) > session.timing.quiet and not session.runners()
-            return is_quiet or len(calls_since(session.calls(), since)) > MOST_LATE_CALLS
+            return is_quiet or requests_in(calls_since(session.calls(), since)) > MOST_LATE_CALLS
 
         session.until(is_decided, session.timing.notice)
     session.cancelled_at = None

@@ -28,4 +28,9 @@ def job_of(step: steps.Step) -> str:
 def calls_since(calls: list[Call], moment: float) -> list[Call]:
     """The calls to the model that the stack made after a moment."""
     others = ("embedding", GRAPH_READ, GRAPH_WRITE)
-    return [c for c in calls if c.at > moment and c.stage not in others and not c.batched]
+    return [call for call in calls if call.at > moment and call.stage not in others]
+
+
+def requests_in(calls: list[Call]) -> int:
+    """How many requests the calls stand for. A batch that a hosted graph has taken is one."""
+    return sum(not call.batched for call in calls)
