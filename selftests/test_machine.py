@@ -4,9 +4,10 @@ import functools
 
 import pytest
 
-from mirofish_contracts.core.planner import Candidate, Limit
+from mirofish_contracts.core.planner import Candidate
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import LARGE_WINDOW
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import (
     PREPARED,
     AwaitEnd,

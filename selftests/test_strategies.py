@@ -2,9 +2,9 @@
 
 import pytest
 
-from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Fault
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import (
     AwaitAgents,
     SetFaults,

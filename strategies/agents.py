@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from hypothesis import strategies as st
 
-from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import HOURS, Script
 from mirofish_contracts.core.settings import Limits
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import PREPARED, AwaitEnd, Build, Prepare, Start, Upload
 
 POPULATION_WORDS = "agent|entit|node|profile|persona"

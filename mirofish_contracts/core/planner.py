@@ -41,11 +41,3 @@ class Planner(RuleBasedStateMachine):
     def candidates(self) -> list[Candidate]:
         """Returns the scenarios that this run of the machine has planned."""
         raise NotImplementedError
-
-
-class Limit(NamedTuple):
-    """A number in the stack's source that bounds something, such as a slice or a batch size."""
-
-    value: int
-    context: str
-    """Its statement and its function's name, in lower case."""

@@ -38,7 +38,9 @@ def _during(session: Session, step: During, act: Act) -> None:
                 act.note(Hold(released_at=session.now()))
         finally:
             session.provider.hold(session.marker, None)
-        if is_held and step.has(Cancel | DeleteProject):
+        # An extension's own request may be a cancel.
+        may_cancel = any(each.has(steps.Post) for each in step.steps) and job_of(step) in JOBS
+        if is_held and (may_cancel or step.has(Cancel | DeleteProject)):
             session.cancelled_at = session.now()
         done = performing.result()
         _await_work_left(session, act)
@@ -132,7 +134,9 @@ def _delete_project(session: Session, _: DeleteProject, act: Act) -> None:
     # A build's graph has its id only in the project, and must be cleaned up afterwards.
     if "graph_id" not in session.ids:
         session.keep_id("graph_id", session.read(routes.PROJECT).data)
-    require(session.call(routes.DELETE_PROJECT))
+    # A deletion may wait for the call that is held, and then ends the job once that is answered.
+    if (answer := session.call(routes.DELETE_PROJECT, seconds=session.timing.notice)).status:
+        require(answer)
 
 
 @performs(Cancel)
@@ -145,7 +149,8 @@ def _cancel(session: Session, step: Cancel, _: Act) -> None:
     for route in dict.fromkeys([*own, *usual, routes.DELETE_PROJECT]):
         if all(name in session.ids for name in re.findall(r"\{(\w+)\}", route)):
             ids = {name: value for name, value in session.ids.items() if name.endswith("_id")}
-            session.call(route, json=ids if route.startswith("POST") else None)
+            body = ids if route.startswith("POST") else None
+            session.call(route, json=body, seconds=session.timing.notice)
 
 
 def _forks_routes(session: Session) -> list[str]:

@@ -13,11 +13,11 @@ from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.core.contract import Broken, Help
 from mirofish_contracts.core.errors import OutOfTime, SetupError
 from mirofish_contracts.core.history import History
-from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.redaction import register
 from mirofish_contracts.core.results import Evidence, Location
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import Build, Step, Upload
 from mirofish_contracts.core.steps.browser import OpenBrowser
 from mirofish_contracts.drivers.player import play

@@ -8,32 +8,28 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import pytest
 
-from mirofish_contracts.core.errors import InputError, OutOfTime
+from mirofish_contracts.core.errors import OutOfTime
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.migrations import seed_name
-from mirofish_contracts.core.planner import Limit, Planner
+from mirofish_contracts.core.planner import Planner
 from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.drivers.session import Session
-from mirofish_contracts.engine.corpus import Corpus, SavedCorpus, corpus_file
+from mirofish_contracts.engine.campaign import NIGHTLY_BATCH, Campaign
 from mirofish_contracts.engine.executor import Clock
 from mirofish_contracts.engine.follow_up import FollowUp
-from mirofish_contracts.engine.generator import Source, draw, plan, plan_strata
+from mirofish_contracts.engine.generator import Source, draw
 from mirofish_contracts.engine.judge import Judgement, Key, Origin
 from mirofish_contracts.engine.recorder import Recorder
-from mirofish_contracts.engine.selection import covering
 from mirofish_contracts.engine.shrinker import Batch
 
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
 _SEEDS_APART = 1_000_003
-# Planning is cheap, so the gate chooses among many, and a rare combination is among them.
-_MACHINE_RUNS = 300
-_NIGHTLY_BATCH, _NIGHTLY_MACHINE_RUNS = 6, 24
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
 T = TypeVar("T")
@@ -118,41 +114,23 @@ class Explorer:
         A nightly run goes on with new scenarios, and with mutations of those that reached new code.
         """
         self._recorder.require_happy_path()
-        corpus = Corpus()
-        planner = planner.having(owns_stack=not self.settings.stack_url)
+        campaign = Campaign(planner, self._plan, self._recorder.name, self.seed)
+        wants_more = partial(self._wants_more, [])
 
         def start(number: int) -> tuple[None, list[Future[None]]]:
             def run(scenario: Scenario) -> None:
-                if not number or self._wants_more([]):
-                    self._run_drawn(scenario, "planned", corpus.add)
+                if not number or wants_more():
+                    self._run_drawn(scenario, "planned", campaign.corpus.add)
 
-            if number:
-                parents = corpus.scenarios() if number % 3 else ()
-                candidates = plan(
-                    planner.having(parents=parents),
-                    seed=self.seed + number,
-                    count=_NIGHTLY_MACHINE_RUNS,
-                )
-                scenarios = [
-                    each.scenario
-                    for each in covering(candidates, fewest=_NIGHTLY_BATCH)[:_NIGHTLY_BATCH]
-                ]
-            else:
-                candidates = plan_strata(
-                    planner, seed=self.seed, count=_MACHINE_RUNS * self._plan.scale
-                )
-                chosen = covering(candidates, fewest=examples * self._plan.scale)
-                scenarios = [*(each.scenario for each in chosen), *self._saved_corpora()]
+            scenarios = campaign.later_batch(number) if number else campaign.first_batch(examples)
             return None, [self._submit(each, run) for each in self._runnable(scenarios)]
 
         with self._waiting_for_runs():
             saved = [self._submit(each, self._run) for each in self._recorder.saved_examples()]
             try:
-                for _ in as_completed(start, partial(self._wants_more, []), _NIGHTLY_BATCH):
-                    pass
+                list(as_completed(start, wants_more, NIGHTLY_BATCH))
             finally:
-                if self.nightly and corpus.scenarios():
-                    corpus.minimal().save(self._corpus_in(self.settings.example_database))
+                campaign.save_corpus()
             _finish(saved)
             self._shrink(None, shrink_tries, each_place=True)
             self._follow_up.confirm()
@@ -198,18 +176,6 @@ class Explorer:
         tries = _NIGHTLY_SHRINK_TRIES if self.nightly else tries
         if tries and self.settings.shrink:
             self._follow_up.shrink(batch, tries, clock, each_place=each_place)
-
-    def _corpus_in(self, folder: Path) -> Path:
-        return corpus_file(folder, self._recorder.name)
-
-    def _saved_corpora(self) -> list[Scenario]:
-        """The corpus that the user has pinned, and at night that of the last night too."""
-        pinned, cached = map(self._corpus_in, (self.settings.pins, self.settings.example_database))
-        scenarios = [*SavedCorpus.load(pinned).scenarios] if pinned.exists() else []
-        # The database is a cache, so a file that cannot be read is skipped.
-        with contextlib.suppress(InputError):
-            scenarios += SavedCorpus.load(cached).scenarios if self.nightly else ()
-        return scenarios
 
     def _runnable(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
         runnable = [s for s in scenarios if not (s.needs_processes and self.settings.stack_url)]

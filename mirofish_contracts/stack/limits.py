@@ -5,7 +5,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 
-from mirofish_contracts.core.planner import Limit
+from mirofish_contracts.core.source_limit import Limit
 
 _BOUND = re.compile(
     r"limit|max|most|batch|size|length|chars|characters|count|cap\b|(?<![a-z])(per|top|len)_", re.I

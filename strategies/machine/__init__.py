@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, initialize, invariant, multiple, precondition, rule
 
 from mirofish_contracts.core import steps
-from mirofish_contracts.core.planner import Candidate, Limit, Planner
+from mirofish_contracts.core.planner import Candidate, Planner
 from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import Step, Switch
 from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question, ReadViews
 from mirofish_contracts.pipeline.model import Model, Simulation

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from pydantic import JsonValue
 
 from mirofish_contracts.core import steps
-from mirofish_contracts.core.planner import Limit
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import LARGE_WINDOW, Canaries
+from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.core.steps import During, Step
 from mirofish_contracts.core.steps.canaries import Converse, ReadViews
 from mirofish_contracts.pipeline.canaries import MOST_SECTIONS, habits_of
@@ -118,11 +118,10 @@ class Sizes:
             if rank < 0:
                 # A limit that a change has removed shows only in a prompt that no longer fits.
                 self._values[name] = _PAST_THE_WINDOW if dimension.is_text else most
-            elif choices := own[1:] if rank else own:
+            elif choices := own[1:] if rank else own[:1]:
                 self._values[name] = max(
-                    dimension.usual, choices[max(rank - 1, 0) % len(choices)] + offset
+                    dimension.usual, choices[(rank - 1) % len(choices)] + offset
                 )
-
         if self["actions"]:
             # An agent slows down as its memory grows, so many agents act once each.
             agents = self["actions"] // _ACTIONS_OF_AN_AGENT
