@@ -72,8 +72,9 @@ class Explorer:
         sources = source if isinstance(source, Sequence) else [] if source is None else [source]
         use_pinned = self._plan.pinned or not sources
         fixed = self._runnable([*(pinned if use_pinned else ()), *alongside])
-        # A long list of strategies has one for each case, and is varied enough.
-        fewest = 4 if (self.nightly or not (use_pinned or steady)) and len(sources) <= 4 else 0
+        # A long list has a strategy for each case. It is varied enough, and no case may be cut.
+        is_stratified = len(sources) > 4
+        fewest = 4 if (self.nightly or not (use_pinned or steady)) and not is_stratified else 0
         count = max(examples, fewest) * self._plan.scale
         origin: Origin = "steady" if steady and not self.nightly else "generated"
         runs = [self._submit(each, partial(self._run, origin="fixed")) for each in fixed]
@@ -82,8 +83,11 @@ class Explorer:
 
         def start(number: int) -> tuple[list[Batch], list[Future[None]]]:
             def run(batch: Batch, scenario: Scenario) -> None:
-                is_wanted = not number or wants_more()
-                if is_wanted and (judgement := self._run_drawn(scenario, origin)):
+                if is_stratified and not number:
+                    batch.judgements[scenario.key()] = self._run(scenario, origin=origin)
+                elif (not number or wants_more()) and (
+                    judgement := self._run_drawn(scenario, origin)
+                ):
                     batch.judgements[scenario.key()] = judgement
 
             seeds = itertools.count(self.seed + number, _SEEDS_APART)
@@ -119,7 +123,9 @@ class Explorer:
 
         def start(number: int) -> tuple[None, list[Future[None]]]:
             def run(scenario: Scenario) -> None:
-                if not number or wants_more():
+                if not number:
+                    self._run(scenario, origin="planned", seen=campaign.corpus.add)
+                elif wants_more():
                     self._run_drawn(scenario, "planned", campaign.corpus.add)
 
             scenarios = campaign.later_batch(number) if number else campaign.first_batch(examples)

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
@@ -17,6 +18,7 @@ from mirofish_contracts.engine.reducer import reduce
 from mirofish_contracts.engine.shrinker import Batch, shrink
 
 _TRIES_FOR_A_HIT_RATE = 4
+_SHARE_FOR_CONFIRMING = 0.3
 
 T = TypeVar("T")
 
@@ -100,10 +102,15 @@ class FollowUp:
         example = self._smallest[keys[0]]
         scenario = _scenario(example, keys[0]) if len(keys) == 1 else example.scenario
 
+        # A cold runner can take many minutes, which a night's other properties need too.
+        share = _SHARE_FOR_CONFIRMING if self._nightly else 1
+        deadline = time.monotonic() + share * self._recorder.executor.time_left()
+
         @cache
         def seen_cold(stored: str, _attempt: int) -> set[str]:
             cold = Scenario.model_validate_json(stored).model_copy(update={"cold": True})
-            return {name for name, _ in self._submit(cold, None).result().violations}
+            run = self._submit(cold, lambda: deadline - time.monotonic())
+            return {name for name, _ in run.result().violations}
 
         with contextlib.suppress(OutOfTime):
             for key in keys:

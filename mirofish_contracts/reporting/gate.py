@@ -164,7 +164,8 @@ def _flag(report: RunReport, text: str) -> None:
 
 
 def _was_tested(report: RunReport, contract_id: str, place: str) -> bool:
-    if report.interrupted or contract_id not in report.judged:
+    # A night draws other scenarios than those that may have shown it.
+    if report.interrupted or report.profile == "nightly" or contract_id not in report.judged:
         return False
     result = report.contracts[contract_id]
     return result.has_only_a_verdict or result.clears(place)
