@@ -36,7 +36,7 @@ def seen_by_the_client(model, stage):
     return response.status_code, broken, message.get("content"), tools
 
 
-@pytest.mark.parametrize("kind", [each for each in faults.EFFECTS if each != "stall"])
+@pytest.mark.parametrize("kind", [each for each in faults.EFFECTS if each not in ("stall", "slow")])
 def test_each_kind_changes_a_call_and_the_ledger_says_exactly_where(kind):
     model, changed, recorded = scripted_model(Settings()), set(), set()
     for stage in REQUESTS:
@@ -50,6 +50,16 @@ def test_each_kind_changes_a_call_and_the_ledger_says_exactly_where(kind):
         model.close(MARKER)
     assert changed
     assert recorded == changed
+
+
+def test_a_slow_call_gets_the_good_answer_and_counts_as_no_fault(monkeypatch):
+    model, waits = scripted_model(Settings()), []
+    monkeypatch.setattr("mirofish_contracts.llm.ledger.time.sleep", waits.append)
+    model.open(MARKER, Scenario())
+    good = seen_by_the_client(model, "ontology")
+    model.open(MARKER, Scenario(script=Script(faults=(Fault(kind="slow", stage="ontology"),))))
+    assert seen_by_the_client(model, "ontology") == good
+    assert (max(waits), model.calls(MARKER)[0].fault) == (faults.EFFECTS["slow"].delay, None)
 
 
 def test_a_stall_holds_a_call_until_the_fault_is_removed():

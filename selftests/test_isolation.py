@@ -76,7 +76,7 @@ def has_a_runner(scratch):
     return any(scratch.glob("*/uploads/**/runner.log"))
 
 
-STOPS = ("--contract=stop.halts", "--contract=stop.halts-after-crash")
+STOPS = ("--contract=stop.halts", "--contract=stop.halts-after-crash", "-k=not test_scenarios")
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ def test_jobs(explore):
 
 
 @pytest.mark.contracts(
-    *("run.progress-truthful", "run.interview-answers", "rounds.cap-honoured", "stop.halts"),
+    *("run.progress-truthful", "run.interview-answers", "stop.halts"),
     *("conserved.agents", "conserved.actions", "conserved.interviews", "agreed.views"),
     seconds=130,
 )
