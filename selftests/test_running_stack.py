@@ -58,6 +58,7 @@ def test_it_is_judged_and_left_as_it_was(tmp_path):
         UI: "skipped",
         "failure.task-status": "held",
         "stop.halts": "held",
+        "stop.halts-jobs": "held",
         "stop.halts-after-crash": "skipped",
         "stop.halts-after-restart": "held",
         "stop.halts-on-shutdown": "skipped",

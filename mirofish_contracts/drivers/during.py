@@ -19,7 +19,7 @@ from mirofish_contracts.pipeline.transitions import turns
 # For each job, the id of what it makes, and MiroFish's routes that might end it.
 _WAYS_TO_END = {
     "build": ("graph_id", (routes.RESET_PROJECT, routes.DELETE_GRAPH)),
-    "prepare": ("simulation_id", (routes.STOP, routes.DELETE_SIMULATION)),
+    "prepare": ("simulation_id", (routes.STOP,)),
     "report": ("report_id", (routes.STOP, routes.DELETE_REPORT)),
 }
 _CANCELS = re.compile(r"POST (?!.*\ball\b).*(cancel|stop|abort|halt|terminate)")
