@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from contracts.support.api_requests import requests_in
 from contracts.support.canaries import runs_of
 from contracts.support.flow_checker import Scope, unowned
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, contract
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.markers import other_markers_in
 from mirofish_contracts.core.steps import Build, Prepare
+from mirofish_contracts.core.steps.api import SEEDED
 from mirofish_contracts.core.steps.canaries import Neighbour, ReadViews
 
 
@@ -39,6 +41,12 @@ def projects(history: History) -> Iterator[Finding]:
         for answer in (each for each in act.exchanges if each.accepted and each.data):
             others = other_markers_in(str(answer.data), history.marker)
             seen = f"{answer.route} shows content of {len(others)} other project(s)"
+            yield Broken("leak", seen, answer.route, act=act) if others else Held(answer.route)
+    for request, answer, act in requests_in(history):
+        # Whatever its shape, an answer about one of our things has no reason to show another's.
+        if request.guessed and answer.accepted and request.path.keys() & SEEDED.keys():
+            others = other_markers_in(str(answer.body), history.marker)
+            seen = f"{request} shows content of {len(others)} other project(s)"
             yield Broken("leak", seen, answer.route, act=act) if others else Held(answer.route)
     runs = runs_of(history)
     for run in runs[1:]:

@@ -23,6 +23,7 @@ from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.observations import Changes
 from mirofish_contracts.core.results import OPERATIONS_TABLE
 from mirofish_contracts.core.route_checks import RouteCheck
+from mirofish_contracts.core.script import UNRECOGNISED
 from mirofish_contracts.core.steps.api import NO_ID, CheckRoutes, Request, Seed
 
 CAUSE_BY_INPUT = {
@@ -61,6 +62,8 @@ def no_server_error(history: History) -> Iterator[Finding]:
         cause, outcome = CAUSE_BY_INPUT[sent.request.input], sent.answer.outcome
         if outcome in ("accepted", "refused"):
             yield Held(sent.request.route)
+        elif _got_a_placeholder(history, sent.act):
+            continue
         elif outcome == "crashed" or cause != "valid-request":
             yield sent.broken(history, cause, f"got {_summary(sent.answer)}")
     if not (history.act(Request) or history.act(Seed)):
@@ -167,6 +170,14 @@ def no_internals(history: History) -> Iterator[Finding]:
     yield from _once_each(_leak_findings(history))
 
 
+def _got_a_placeholder(history: History, act: Act) -> bool:
+    """Whether a route of the fork's own asked the model something that no stage rule knows."""
+    is_guessed = isinstance(act.step, Request) and act.step.guessed
+    return is_guessed and any(
+        act.began <= c.at <= act.ended for c in history.calls_at(UNRECOGNISED)
+    )
+
+
 def _crashes_in_other_scenarios(history: History) -> Iterator[Finding]:
     for act, answer in unprovoked_crashes(history):
         # `stop.any-sequence` judges a crash that a race caused.
@@ -269,6 +280,8 @@ def _doubts(history: History) -> Iterator[Unsure]:
     for act in history.acts:
         if not isinstance(step := act.step, Seed | Request) or act.outcome == "done":
             continue
+        if isinstance(step, Request) and step.guessed:
+            continue  # Nothing promises that such a route answers soon.
         cause = f"{step}: {act.detail.rstrip('. ')}"
         if act.outcome == "failed":
             yield Unsure(f"{cause}. Fix that first: later requests need what it makes.")

@@ -547,8 +547,6 @@ def report(history: History) -> Iterator[Finding]:
             yield from _one_report(history, act, script, text)
         elif isinstance(act.step, Converse) and text is not None:
             yield from _chat(history, act, text)
-            if script.consults and script.optional_flows:
-                yield from Scope(history, act).measure("optional")
 
 
 def _one_report(history: History, act: Act, script: Canaries, text: str) -> Iterator[Finding]:

@@ -10,7 +10,6 @@ import pytest
 import schemathesis
 
 from benchmarks import schemathesis_alone
-from contracts.support.schema import SCHEMA
 from mirofish_contracts.core.contract import CONTRACTS, Broken, Row, Unsure
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Fault, Script
@@ -22,6 +21,7 @@ from mirofish_contracts.drivers.player import play
 from mirofish_contracts.engine.generator import sample
 from mirofish_contracts.llm.server import ProviderServer
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.openapi import SCHEMA
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stores import scripted_model

@@ -3,12 +3,11 @@
 import pytest
 from histories import act, history, ok, verdict
 
-from contracts.support.schema import SCHEMA
 from mirofish_contracts.core.history import Exchange
 from mirofish_contracts.core.steps import Chat
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.pipeline.openapi import merged
+from mirofish_contracts.pipeline.openapi import SCHEMA, merged
 
 API = load_api(SCHEMA)
 CLOCK = {"total_simulation_hours": 72, "minutes_per_round": 60}

@@ -7,7 +7,6 @@ import pytest
 import schemathesis
 
 from contracts.api import matches_schema
-from contracts.support.schema import SCHEMA
 from mirofish_contracts.core.contract import Broken
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.history import Act, Exchange, History
@@ -17,6 +16,7 @@ from mirofish_contracts.core.steps.api import SEEDED, Request
 from mirofish_contracts.drivers.openapi.overlay import load_api, read_overlay
 from mirofish_contracts.engine.generator import sample
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.openapi import SCHEMA
 from strategies.api import after_a_run, at_random, without_a_run
 from strategies.api.drawn import walks
 from strategies.api.values import classify

@@ -28,7 +28,9 @@ _FILE_NAMES = ("minutes.txt", "Appendix.md", "letters.txt", "budget.pdf")
 UPLOAD = Upload(context=f"The pier is old, {canary('context')}.")
 
 
-def files(order: Sequence[int], lengths: Sequence[int], *, width: int = 0) -> tuple[Document, ...]:
+def files(
+    order: Sequence[int], lengths: Sequence[int], *, width: int = 0, kind: str = "mention"
+) -> tuple[Document, ...]:
     """Files of that many lines, of at least that width. They mention the entities in order."""
     lines = [
         [
@@ -43,7 +45,7 @@ def files(order: Sequence[int], lengths: Sequence[int], *, width: int = 0) -> tu
     for index, entity in enumerate(order):
         file, n = places[index * len(places) // len(order)]
         # Twice, since a chunk may end in the middle of one.
-        lines[file][n] += f" {canary('mention', entity)}" * 2
+        lines[file][n] += f" {canary(kind, entity)}" * 2
     return tuple(
         Document(
             name=name, text="\n".join(own), encoding="pdf" if name.endswith("pdf") else "utf-8"

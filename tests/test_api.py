@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from contracts.support.schema import SCHEMA
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.engine.generator import sample
+from mirofish_contracts.pipeline.openapi import SCHEMA
 from strategies.api import after_a_run, at_random, without_a_run
 
 

@@ -5,7 +5,7 @@ import pytest
 from mirofish_contracts.core.contract import matching
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.drivers.browser.frontend import missing
-from strategies import ui
+from strategies import learned, ui
 
 # A browser is slow, so contracts share their scenarios, and those run in parallel.
 FINISHED, LIVE = ui.every_markup().map(ui.finished_run), ui.every_markup().map(ui.live_run)
@@ -37,4 +37,5 @@ def test_pages(explore):
         each for table in tables for name in table if name in selected for each in table[name]
     ]
     distinct = {id(each): each for each in chosen}
-    explore(list(distinct.values()), examples=1, steady=True)
+    walks = [learned.walked_pages()] if "ui.matches-api" in selected else []
+    explore(list(distinct.values()), learning=walks, examples=1, steady=True)

@@ -9,7 +9,7 @@ from mirofish_contracts.core.history import Act, Exchange, History
 from mirofish_contracts.core.route_checks import RouteCheck, RouteChecks
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps import Step
-from mirofish_contracts.core.steps.api import CheckRoutes, Request, Seed
+from mirofish_contracts.core.steps.api import CallRoutes, CheckRoutes, Request, Seed
 from mirofish_contracts.pipeline import routes
 
 
@@ -26,6 +26,11 @@ class Sent(NamedTuple):
         always_sent = not request.drawn and request.route != routes.START
         extent = {f"`{request.field}`": 1} if request.field and always_sent else {}
         seen = f"{request} {outcome}"
+        for act in history.acts if request.guessed else ():
+            if isinstance(act.step, CallRoutes) and act.began <= self.act.began <= act.ended:
+                seen = f"In the state {act.step.state!r}, {seen}"
+                # A route that is known to crash in one state must not begin to in another.
+                extent = {act.step.state: 1} if cause == "valid-request" else extent
         return Broken(cause, seen, request.route, act=self.act, smallest=smallest, extent=extent)
 
 
@@ -59,6 +64,8 @@ def route_checks(history: History) -> dict[str, RouteCheck]:
 def absent_routes(history: History) -> set[str]:
     """The routes that the backend lacks: by `CheckRoutes`, or where it cannot tell, by answers."""
     worked = {each.route for each in history.exchanges() if each.accepted and _finds_route(each)}
+    # The backend itself has listed the routes that get guessed requests.
+    worked |= {each.request.route for each in _all_sent(history) if each.request.guessed}
     presence = dict.fromkeys(_never_found(history), "missing")
     presence |= {r: c.presence for r, c in route_checks(history).items() if c.presence != "unknown"}
     return {
@@ -72,6 +79,8 @@ def smallest_scenario(history: History, act: Act) -> Scenario | None:
     """The act's step, after the steps that made the fixtures that it names."""
     if not isinstance(step := act.step, Seed | Request):
         return None
+    if isinstance(step, Request) and step.guessed:
+        return None  # Its state comes from the whole scenario.
     before: list[Step] = []
     if isinstance(step, Request) and step.needs is None:
         for earlier in takewhile(lambda each: each is not act, history.acts):

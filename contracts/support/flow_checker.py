@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from contracts.support.canaries import documents_text, done
 from contracts.support.disclosure import admits_loss, unclear
-from mirofish_contracts.core.contract import Broken, Finding, Held, Row
+from mirofish_contracts.core.contract import Broken, Finding, Held
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.messages import shorten
-from mirofish_contracts.core.results import FLOWS_TABLE
 from mirofish_contracts.core.script import PREPARE_STAGES, REPORT_STAGES
 from mirofish_contracts.core.steps import AwaitEnd, Build, Prepare, Report, Step, Upload
 from mirofish_contracts.core.steps.canaries import Converse, Question, ReadViews
@@ -82,17 +81,6 @@ class Scope:
             sent = [each for each in sent if not at.partial or each[0] in owners]
             what = flow.name.format(platform=self.platform)
             yield from self.compare(what, sent, at._replace(content=found), flow.rules)
-
-    def measure(self, group: str) -> Iterator[Row]:
-        """Records whether each flow of the group reaches its stages, and judges nothing."""
-        for flow in FLOWS[group]:
-            written = self._source(flow.source)
-            for stage in flow.destinations:
-                # A stage's last reply cannot reach a prompt of the same stage.
-                sent = _select(flow, written[:-1] if stage == flow.source else written)
-                if sent and (calls := self.calls_at(stage)):
-                    cells = {"arrives": bool(_select(flow, unowned(c.words for c in calls)))}
-                    yield Row(FLOWS_TABLE, f"passing {flow.name} to {stage} calls", cells)
 
     def calls_at(self, stage: str) -> list[Call]:
         calls = self.history.calls if self.calls is None else self.calls

@@ -4,7 +4,6 @@ import json
 import operator
 import re
 from functools import cache, reduce
-from pathlib import Path
 from typing import Any
 
 from mirofish_contracts.core.data import values_in
@@ -12,9 +11,8 @@ from mirofish_contracts.core.history import Exchange, History
 from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.outcomes import KNOWN_STATUSES, state_of
-from mirofish_contracts.pipeline.openapi import Api, merged, parse_document
+from mirofish_contracts.pipeline.openapi import Api, merged, mirofish_api
 
-SCHEMA = Path(__file__).parents[1] / "openapi.yaml"
 # MiroFish also sends these. The UI does not read them, so the schema leaves them out.
 _UNREAD = {
     *("simulated_hours", "twitter_simulated_hours", "reddit_simulated_hours", "rounds_count"),
@@ -30,7 +28,7 @@ def api_of(history: History) -> Api:
 
 @cache
 def _api(patch: str) -> Api:
-    return Api(merged(parse_document(SCHEMA.read_bytes()), json.loads(patch)))
+    return Api(merged(mirofish_api().document, json.loads(patch)))
 
 
 @cache

@@ -3,9 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator
 
-from mirofish_contracts.core.contract import Broken, Check, Finding, Row, Unsure
+from mirofish_contracts.core.contract import Broken, Check, Finding, Unsure
 from mirofish_contracts.core.history import History
-from mirofish_contracts.core.results import FLOWS_TABLE
 
 
 def reads_whole_texts(*stages: str) -> Callable[[Check], Check]:
@@ -21,7 +20,7 @@ def reads_whole_texts(*stages: str) -> Callable[[Check], Check]:
             for finding in check(history):
                 if gap and isinstance(finding, Broken) and finding.cause != "crashed":
                     yield Unsure(f"{gap}, so it cannot tell what arrived. Use a smaller input")
-                elif not (gap and isinstance(finding, Row) and finding.table == FLOWS_TABLE):
+                else:
                     yield finding
 
         return guarded

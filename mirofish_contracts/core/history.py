@@ -9,6 +9,7 @@ from mirofish_contracts.core.data import Record, stored_as
 from mirofish_contracts.core.outcomes import Outcome, is_python_error, outcome_of, state_of
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import GRAPH_READ, GRAPH_WRITE
+from mirofish_contracts.core.served import Parameter
 from mirofish_contracts.core.settings import Limits, Timing
 from mirofish_contracts.core.steps import AnyStep, AwaitAgents, Prepare, PrepareAgain, Step
 
@@ -40,6 +41,8 @@ class Exchange(Record):
     problem: str = ""
     retried: bool = False
     """A read that met a server error, and succeeded when the driver repeated it."""
+    asked: list[Parameter] = []
+    """What the handler looked up in the request, where the driver asked for that."""
 
     @property
     def outcome(self) -> Outcome:

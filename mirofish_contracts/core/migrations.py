@@ -16,7 +16,7 @@ from mirofish_contracts.core.results import RANGES_TABLE, RunReport
 from mirofish_contracts.core.scenario import Scenario
 
 REPORT = FileFormat("report", results.FORMAT, megabytes=100)
-BASELINE = FileFormat("baseline", 3, megabytes=5)
+BASELINE = FileFormat("baseline", 4, megabytes=5)
 REPLAY = FileFormat("replay file", 3, megabytes=20)
 CORPUS = FileFormat("corpus", 1, megabytes=50)
 RUN = FileFormat("record of a run", 1, megabytes=20)
@@ -36,6 +36,20 @@ _FIRST_PROPERTY_NAMES = {
     "test_failure::test_restarts_in_a_job": "test_going_on::test_restarts_in_a_job",
     "test_stop::test_stop_after_restart_or_crash": "test_stop::test_stop_after_upheaval",
 }
+_OPTIONAL_FLOWS = (
+    ("the documents", "prepare: time-config", "document words"),
+    ("the documents", "prepare: event-config", "document words"),
+    ("the graph's facts", "report: outline", "facts"),
+    ("the graph's facts", "converse: chat", "facts"),
+    ("the report's title", "report: section", "report title and summary"),
+    ("earlier sections", "report: section", "section lines"),
+    ("the opening posts", "await-end: agent", "opening posts"),
+    ("the persona", "question 3: interview", "personas"),
+    ("the agents' posts", "question 3: interview", "posts"),
+    ("the bios", "report: agent-selection", "bios"),
+    ("the sub-queries", "report: embedding", "sub-queries"),
+    ("the chat's search", "converse: embedding", "the chat's search"),
+)
 
 
 def seed_name(property_name: str) -> str:
@@ -68,10 +82,23 @@ def read_baseline(path: Path) -> dict[str, Any]:
     content = BASELINE.read(path)
     if content["format"] == 1 and "measured" in content:
         content["own_measured"] = content.pop("measured")  # The name was free for the user then.
+    if content["format"] < 4 and isinstance(measured := content.get("measured"), dict):
+        _move_flows(measured)
     entries = content.get("violations")
     if isinstance(entries, list) and (upgraded := _with_current_ids(entries)) != entries:
         content["violations"] = _without_duplicates(upgraded)
     return content | {"format": BASELINE.version}
+
+
+def _move_flows(measured: dict[str, Any]) -> None:
+    """Turns the optional flows that formats 2 and 3 list under `reaches` into learned claims."""
+    if isinstance(reaches := measured.get("reaches"), list):
+        places: dict[str, dict[str, str]] = {}
+        for flow, place, noun in _OPTIONAL_FLOWS:
+            if (name := f"passing {flow} to {place.split()[-1]} calls") in reaches:
+                reaches.remove(name)
+                places.setdefault(f"{place} prompts", {})[noun] = "arrives"
+        measured |= {"claims_version": 1, "learned": {"a whole run": places}} if places else {}
 
 
 def read_replay(path: Path) -> dict[str, Any]:

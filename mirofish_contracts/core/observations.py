@@ -111,6 +111,38 @@ class PageWords(Record):
     words: list[str] = []
 
 
+class PageRequest(Record):
+    route: str
+    sent: Any = None
+    received: list[str] = []
+    """The canaries in the answer."""
+
+
+class Screen(Record):
+    """A page after it was opened, or after one action on it."""
+
+    pressed: str = ""
+    """The label of the last control that was pressed."""
+    typed: str = ""
+    words: list[tuple[str, int]] = []
+    """Each visible canary and resident, in order, with a number for its place in the markup."""
+    lines: list[str] = []
+    """The visible texts that no earlier screen had."""
+    requests: list[PageRequest] = []
+    left_for: str = ""
+    """The path that the action led to."""
+
+
+class Screens(Record):
+    screens: list[Screen] = []
+    pressed: list[str] = []
+    """The names of the controls."""
+    is_complete: bool = True
+    """Whether every control was pressed."""
+    errors: list[str] = []
+    """Those that its scripts threw as it was opened."""
+
+
 class Choice(Record):
     resident: int | None = None
     """The number of the agent whose label was clicked."""

@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from mirofish_contracts.core import claims
 from mirofish_contracts.core.data import Record, stored_as
+from mirofish_contracts.core.served import Route, joined
 
 FORMAT = 1
 MOST_REASONS = 10
 MOST_ROWS = 400
 MOST_SHARDS = 1000
 RANGES_TABLE = "ranges"
-FLOWS_TABLE = "flows"
 OPERATIONS_TABLE = "operations"
 
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
@@ -287,7 +288,11 @@ class Gate(Record):
     lost_checks: list[str] = []
     """What the earlier run checked and this one could not, with the reason."""
     regressions: list[str] = stored_as("lost_ground", default=[])
-    """Steps, flows and routes that worked, and no longer do."""
+    """Steps, routes, fields and content that were there, and are gone. One sentence for each."""
+    changed_by_fixes: list[str] = []
+    """Differences of that kind which a fix in the same run explains. They pass."""
+    advice: list[str] = []
+    """What the baseline has yet to learn."""
     widened: list[str] = []
     """Documented ranges that now allow more."""
 
@@ -315,9 +320,11 @@ class Change(Record):
     """A difference of behaviour between two runs."""
 
     subject: str
-    """A route, or a stage's calls."""
+    """A route, a stage's calls, or a page."""
     aspect: str
     message: str
+    follows: list[str] = []
+    """The later differences that come from it."""
 
 
 class RunReport(Record):
@@ -356,6 +363,12 @@ class RunReport(Record):
     """The violations that fail the run, the most severe first."""
     changed: list[Change] = []
     """How the stack's behaviour differs from the run that `--base` names."""
+    routes: list[Route] = []
+    """Those that the backend lists. If it cannot, MiroFish's routes that it answered."""
+    lists_routes: bool = False
+    plays: dict[str, list[claims.Claims]] = {}
+    """By scenario: what a baseline can learn from each time that it was played."""
+    claims_version: int = claims.VERSION
     gate: Gate | None = None
 
     def absorb(self, other: "RunReport") -> None:
@@ -370,6 +383,9 @@ class RunReport(Record):
         self.failed_tests = _union(self.failed_tests, other.failed_tests)
         self.reached = _union(self.reached, other.reached)
         self.refused |= other.refused
+        self.routes = joined(self.routes, other.routes) if other.routes else self.routes
+        self.lists_routes |= other.lists_routes
+        self.plays |= {title: self.plays.get(title, []) + own for title, own in other.plays.items()}
         self.interrupted |= other.interrupted
         unrecognised = _union(self.unrecognised_calls, other.unrecognised_calls)
         self.unrecognised_calls = unrecognised[:MOST_REASONS]

@@ -45,6 +45,8 @@ class Scenario(Value):
     """Whether it needs a stack of its own, because it would slow or disturb other scenarios."""
     cold: bool = False
     """Whether its runners start afresh, even where they could be forked."""
+    title: str = ""
+    """If it has one, baselines learn what the stack does in it. It must then never vary."""
 
     def every_step(self) -> Iterator[Step]:
         return (each for step in self.steps for each in step.every_step())

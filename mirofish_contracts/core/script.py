@@ -117,8 +117,11 @@ class Canaries(Value):
     """How many more characters each section has."""
     extra_posts: int = Field(default=0, ge=0)
     """How many more posts each agent makes in its first turn, for a long log from few calls."""
-    optional_flows: bool = True
-    """Whether every optional flow gets its chance, so that a baseline may rely on the outcome."""
+    steady: bool = False
+    """Whether agents act the same whatever their feeds hold, and sections begin with their titles,
+    as real models' often do. Both are for a baseline to learn from."""
+    optional_flows: bool = Field(default=True, exclude=True)
+    """Has no effect. Stored scenarios may hold it."""
 
     def __str__(self) -> str:
         longer = f" of {self.section_length:,} characters" if self.section_length else ""

@@ -134,6 +134,7 @@ class Settings(Value):
     example_database: LocalPath = Path(".mirofish-contracts/examples")
     extensions: tuple[LocalPath, ...] = ()
     openapi_overlay: LocalPath | None = None
+    skip_routes: tuple[Text, ...] = ()
     headers: Headers = {}
     login: Login | None = None
     failed_statuses: tuple[Text, ...] = ()

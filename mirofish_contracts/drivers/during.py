@@ -154,7 +154,7 @@ def _cancel(session: Session, step: Cancel, _: Act) -> None:
 
 
 def _forks_routes(session: Session) -> list[str]:
-    """The routes that the overlay documents, and those that the stack's source may declare."""
+    """The routes that the overlay documents, and the fork's own that its backend lists."""
     paths = session.history.schema_patch.get("paths") or {}
     documented = [f"{method.upper()} {path}" for path in paths for method in paths[path] or ()]
-    return [*documented, *session.stack.declared_routes]
+    return [*documented, *(each.name for each in session.stack.served.own)]

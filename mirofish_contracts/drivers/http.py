@@ -9,12 +9,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import httpx
+from pydantic import TypeAdapter
 
 from mirofish_contracts.core.history import LONGEST_TEXT, Exchange
+from mirofish_contracts.core.served import Parameter
 from mirofish_contracts.stack.base import Stack
+from mirofish_contracts.stack.injected.mirofish_routes import ASKED_HEADER
 from mirofish_contracts.stack.tracing import LOCKSTEP_HEADER
 
 _MAX_ANSWER_BYTES = 32 << 20
+_PARAMETERS = TypeAdapter(list[Parameter])
 
 
 def send(stack: Stack, exchange: Exchange, seconds: float, **request: Any) -> None:
@@ -24,7 +28,10 @@ def send(stack: Stack, exchange: Exchange, seconds: float, **request: Any) -> No
     exchange.status = None
     try:
         with stack.http.stream(method, url, timeout=seconds, **request) as response:
-            for block in response.iter_bytes():
+            if asked := response.headers.get(ASKED_HEADER):
+                exchange.asked = _PARAMETERS.validate_json(asked)
+            # An event stream has no end.
+            for block in () if "event-stream" in media_type(response) else response.iter_bytes():
                 content += block
                 if len(content) > _MAX_ANSWER_BYTES or time.monotonic() > deadline:
                     exchange.problem = f"the answer had not ended after {len(content)} bytes"

@@ -32,8 +32,8 @@ from mirofish_contracts.drivers import (
     raw,
     views,
 )
-from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls
-from mirofish_contracts.drivers.openapi import fixtures, requests, route_check
+from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls, walk
+from mirofish_contracts.drivers.openapi import fixtures, requests, route_calls, route_check
 from mirofish_contracts.drivers.session import Performer, Session
 from mirofish_contracts.llm.model import Provider
 from mirofish_contracts.pipeline import routes
@@ -43,8 +43,8 @@ from mirofish_contracts.stack.base import Stack
 
 _PERFORMER_MODULES = (
     *(jobs, lifecycle, conversations, disruptions, during, raw, views),
-    *(page, failures, page_content, run_controls),
-    *(fixtures, requests, route_check),
+    *(page, failures, page_content, run_controls, walk),
+    *(fixtures, requests, route_calls, route_check),
 )
 
 
@@ -82,6 +82,7 @@ def play(
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
     stack.log_in()
+    stack.find_routes()
     session = Session(scenario, stack, provider, time_left, PERFORMERS)
     session.on_step = on_step or session.on_step
     with contextlib.ExitStack() as cleanup:

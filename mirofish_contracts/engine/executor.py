@@ -31,6 +31,7 @@ from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import find_checkout
 from mirofish_contracts.stack.launcher import LaunchedStack
 from mirofish_contracts.stack.limits import limits_in
+from mirofish_contracts.stack.served_routes import ServedRoutes
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.source import Source
@@ -94,6 +95,7 @@ class Executor:
             self._database = StoreServers(self._workspace, settings.timing.start)
         self.settings = settings
         self.notes: set[str] = set()
+        self.served = ServedRoutes()
         self.located: dict[tuple[str, str], tuple[int, str]] = {}
         """For each violation and place, the size of the smallest example that was located."""
         self._time_left = time_left
@@ -182,6 +184,8 @@ class Executor:
                 play(scenario, stack, self.provider, clock, before_start, begin) as session,
             ):
                 yield session
+            self.served = stack.served
+            self.notes.update(stack.notes)
             trace.began = time.monotonic() - session.now()
             if self.settings.coverage or self.settings.profile == "nightly":
                 session.history.blocks = trace.blocks()

@@ -18,12 +18,13 @@ from mirofish_contracts.core.migrations import seed_name
 from mirofish_contracts.core.planner import Planner
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.source_limit import Limit
+from mirofish_contracts.drivers.openapi.route_calls import is_callable
 from mirofish_contracts.drivers.session import Session
 from mirofish_contracts.engine.campaign import NIGHTLY_BATCH, Campaign
 from mirofish_contracts.engine.executor import Clock
 from mirofish_contracts.engine.follow_up import FollowUp
 from mirofish_contracts.engine.generator import Source, draw
-from mirofish_contracts.engine.judge import Judgement, Key, Origin
+from mirofish_contracts.engine.judge import LEARNING, Judgement, Key, Origin
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.shrinker import Batch
 
@@ -58,6 +59,7 @@ class Explorer:
         *,
         pinned: Iterable[Scenario] = (),
         alongside: Iterable[Scenario] = (),
+        learning: Iterable[Scenario] = (),
         examples: int = 5,
         shrink_tries: int = 10,
         steady: bool = False,
@@ -67,6 +69,7 @@ class Explorer:
         Those in `alongside` run even with --no-pinned. A nightly run goes on generating until its
         share of the budget is spent. The gate tries at most `shrink_tries` smaller scenarios for a
         violation. `steady` says that its examples vary too little to change a violation's extent.
+        Those in `learning` are judged by the property's own contracts alone.
         """
         self._recorder.require_happy_path()
         sources = source if isinstance(source, Sequence) else [] if source is None else [source]
@@ -78,6 +81,8 @@ class Explorer:
         count = max(examples, fewest) * self._plan.scale
         origin: Origin = "steady" if steady and not self.nightly else "generated"
         runs = [self._submit(each, partial(self._run, origin="fixed")) for each in fixed]
+        focused = self._runnable([*learning] if use_pinned else [])
+        runs += [self._submit(each, partial(self._run, origin="focused")) for each in focused]
         runs += [self._submit(each, self._run) for each in self._recorder.saved_examples()]
         skip, wants_more = {each.key() for each in fixed}, partial(self._wants_more, runs)
 
@@ -145,6 +150,12 @@ class Explorer:
     def limits(self) -> list[Limit]:
         """The numbers in the stack's own source that bound something."""
         return self._executor.limits
+
+    @property
+    def has_own_routes(self) -> bool:
+        """Whether the backend lists any route to call beside MiroFish's."""
+        self._recorder.require_happy_path()
+        return any(is_callable(each, self.settings) for each in self._executor.served.own)
 
     @contextlib.contextmanager
     def session(self, scenario: Scenario) -> Iterator[Session]:
@@ -243,6 +254,9 @@ class Explorer:
             self._record(first, doubts=False, without=unproven)
         due_to_load = self._due_to_load(scenario, unproven & last.tentative, clock)
         self._record(last, doubts=True, without=last.tentative - first.tentative | due_to_load)
+        while origin in LEARNING and self._recorder.wants_another_play(scenario.title):
+            again = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
+            self._recorder.enter(again, doubts=False, without=again.violations.keys())
         return last
 
     def _due_to_load(self, scenario: Scenario, keys: set[Key], clock: Clock | None) -> set[Key]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mirofish_contracts.behaviour.learning import claims_of
 from mirofish_contracts.core.contract import Broken, Contract, Held, Row, Unsure
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.results import ContractResult, RunReport, Violation
@@ -20,10 +21,12 @@ Key = tuple[str, str]
 """A violation id and a place."""
 Knows = Callable[[str, str], bool]
 """Whether the baseline has a violation id at a place."""
-Origin = Literal["fixed", "generated", "steady", "planned", "other"]
+Origin = Literal["fixed", "generated", "steady", "planned", "focused", "other"]
 """`steady` is generated, and varies too little to change a violation's extent. `planned` comes
-from a state machine, and so did not set out to test any one contract.
+from a state machine, and so did not set out to test any one contract. `focused` is fixed, and
+judged only by the contracts that it is meant for.
 """
+LEARNING: tuple[Origin, ...] = ("fixed", "focused")
 
 
 @dataclass
@@ -68,7 +71,9 @@ def judge(
     if origin == "planned" and not (history.harness_error or has_timed_out):
         intended = set()
     parts = [] if history.harness_error else list(parts_to_judge(history))
-    for contract in contracts:
+    if history.scenario.title and origin in LEARNING:
+        judgement.evidence.plays = {history.scenario.title: [claims_of(history)]}
+    for contract in (each for each in contracts if origin != "focused" or each.id in intended):
         result = ContractResult()
         try:
             findings = [finding for part in parts for finding in contract(part)]
@@ -91,7 +96,7 @@ def judge(
                     judgement.history, judgement.findings[key] = history, finding
                     if finding.tentative:
                         judgement.tentative.add(key)
-                if finding.extent and origin in ("fixed", "steady") and contract.id in intended:
+                if finding.extent and origin in (*LEARNING, "steady") and contract.id in intended:
                     judgement.violations[key].extents.setdefault(finding.place, {}).update(
                         finding.extent
                     )

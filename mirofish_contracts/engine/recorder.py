@@ -17,7 +17,9 @@ from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.engine.journal import Amended, Begun, Ended, Entered, Journal, Located
 from mirofish_contracts.engine.judge import Judgement, Key, Knows, Origin
 from mirofish_contracts.engine.replay_file import Replay, load_replay
+from mirofish_contracts.engine.route_use import RouteUse
 from mirofish_contracts.engine.tally import Tally
+from mirofish_contracts.reporting.losses import Learned, needs_another_play
 
 _SECONDS_BETWEEN_SAVES = 1
 
@@ -41,6 +43,7 @@ class Recorder:
         executor: Executor,
         happy_path: HappyPath,
         knows: Knows,
+        learned: Learned,
         save: Callable[[RunReport], None],
         is_first: Callable[[str], bool],
     ) -> None:
@@ -49,6 +52,8 @@ class Recorder:
         self.plan = plan
         self.executor = executor
         self.knows = knows
+        self._learned = learned
+        self._route_use = RouteUse()
         self.is_first = is_first
         self.ending = Ended()
         self._tally = Tally(name, intended, plan.contracts, knows)
@@ -79,7 +84,13 @@ class Recorder:
         self._happy_path.annotate(history)
         judgement = self._tally.judge(history, origin=origin)
         judgement.number = self._journal.store(history, origin=origin)
+        self._route_use.note(history)
         return judgement
+
+    def wants_another_play(self, title: str) -> bool:
+        """Whether a titled scenario must be played again, to confirm a loss."""
+        plays = self.evidence.plays.get(title, [])
+        return needs_another_play(title, self._learned.get(title, {}), plays)
 
     def enter(
         self, judgement: Judgement, *, doubts: bool = True, without: Collection[Key] = ()
@@ -133,6 +144,8 @@ class Recorder:
             remarks.absorb(RunReport.model_validate(self.executor.provider.anomalies()))
         remarks.property_seconds[self.name] = round(time.monotonic() - self._began, 1)
         remarks.stack.notes = sorted(self.executor.notes)
+        remarks.routes = self._route_use.routes(self.executor.served, self.plan.settings)
+        remarks.lists_routes = bool(self.executor.served.routes)
         remarks.reached, remarks.refused = (
             sorted(self._happy_path.reached),
             dict(self._happy_path.refused),

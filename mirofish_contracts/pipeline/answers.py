@@ -103,12 +103,16 @@ def _population(agents: int, marker: str) -> list[Json]:
 
 def extraction(text: str, agents: int, marker: str) -> Json:
     """Returns the entities that a chunk's canaries mention, or else the same for every chunk."""
-    if canaries_in(text, "line", "mention"):
+    if canaries_in(text, "line", "mention", "debut"):
         mentioned = dict.fromkeys(_numbers(text, "mention"))
         ties = [canaries.tie_of(each, agents) for each in mentioned if each < agents]
+        # A debut brings one new entity, which is tied to those before it.
+        debuts = dict.fromkeys(_numbers(text, "debut"))
+        starts = [n - 1 for n in debuts if n] + [n for n in debuts if n == agents - 1]
+        ties += [canaries.tie_of(each, agents) for each in starts]
         entities = [
             _entity(entity_name(each, marker), canaries.type_of(each), role=canary("role", each))
-            for each in dict.fromkeys(end for tie in ties for end in tie[:2])
+            for each in dict.fromkeys([*(end for tie in ties for end in tie[:2]), *debuts])
         ]
         facts = [(*tie[:3], f"Residents of {marker} share the ferry, {tie[3]}.") for tie in ties]
     else:
@@ -226,15 +230,19 @@ def agent_config(asked: Question) -> Json:
     return {"agent_configs": [{"agent_id": int(n), **habits, **asked.overrides} for n in ids]}
 
 
+def _title(section: int) -> str:
+    # In reverse alphabetical order, so that sorting by title shows.
+    return f"{chr(ord('Z') - section % 26)} {canary('title', section)}"
+
+
 def outline(asked: Question) -> Json:
     title, summary = f"Forecast for {asked.marker}", "A split."
     sections = [{"title": each, "description": each} for each in SECTION_TITLES]
     if asked.script.canaries:
         title = f"{title} {canary('heading', 0)}"
         summary = f"A split, {canary('heading', 1)} {canary('edition', asked.number)}."
-        # In reverse alphabetical order, so that sorting by title shows.
         sections = [
-            {"title": f"{chr(ord('Z') - n % 26)} {canary('title', n)}", "description": "Its part."}
+            {"title": _title(n), "description": "Its part."}
             for n in range(asked.script.canaries.sections)
         ]
     return {"title": title, "summary": summary, "sections": sections}
@@ -274,6 +282,8 @@ def section(asked: Question) -> str:
         written = _numbers(asked.prompt, "text")
         number = next((each for each, _ in titles if each not in written), 0)
         lines = canaries.section_lines(number, asked.script.canaries.section_length)
+        if asked.script.canaries.steady:
+            lines.insert(0, f"## {_title(number)}")
         answer = _FINAL + "\n\n".join(lines)
         if (
             asked.script.canaries.consults

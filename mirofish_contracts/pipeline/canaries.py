@@ -11,6 +11,9 @@ from mirofish_contracts.core.script import ENTITY_TYPE, EVENT_WORD, PERSONA_WORD
 
 # Letters and digits only: Markdown renderers drop `_` and `*`.
 _CANARY = re.compile(r"zq([a-z]+)(\d+(?:x\d+)*)z")
+CANARY_OR_RESIDENT = re.compile(r"zq[a-z]+\d+(?:x\d+)*z|resident\d+(?=mf)", re.IGNORECASE)
+# Questions that are typed into a page have numbers from here.
+TYPED = 1000
 ENTITY_TYPES = ("Person", "Organization", ENTITY_TYPE)
 EDGE_TYPES = ("KNOWS", "SUPPLIES")
 # An even number of hours in a row, so that rounds of two hours meet half, wherever they begin.
@@ -31,6 +34,49 @@ MOST_SECTIONS = 5
 INTERVIEW_TOOL = "interview_agents"
 # The agents that the report's model chooses to interview: not the first ones, and not in order.
 CONSULTED = (2, 0)
+
+
+class Kind(NamedTuple):
+    noun: str
+    owned_from: int = 0
+    """If a canary has at least this many numbers, the first is its resident's. 0 is for never."""
+    has_platform: bool = False
+    """Whether the second number is its platform's."""
+    is_ordered: bool = False
+
+
+KINDS = {
+    "line": Kind("document words", is_ordered=True),
+    "mention": Kind("mentions in documents"),
+    "debut": Kind("first mentions in documents"),
+    "request": Kind("the request"),
+    "context": Kind("the context"),
+    "entitytype": Kind("entity types"),
+    "edgetype": Kind("edge types"),
+    "resident": Kind("names", 1),
+    "role": Kind("attributes", 1),
+    "fact": Kind("facts", 1),
+    "bio": Kind("bios", 1),
+    "persona": Kind("personas", 1),
+    "profession": Kind("professions", 1),
+    "topic": Kind("interests", 1),
+    "stance": Kind("stances", 1),
+    "hottopic": Kind("hot topics"),
+    "narrative": Kind("the narrative"),
+    "edition": Kind("the latest answer"),
+    "opening": Kind("opening posts"),
+    "post": Kind("posts", 1, has_platform=True, is_ordered=True),
+    "question": Kind("questions", is_ordered=True),
+    "answer": Kind("answers", 2),
+    "voice": Kind("each platform's answer", 1, has_platform=True),
+    "heading": Kind("report title and summary"),
+    "title": Kind("section titles", is_ordered=True),
+    "text": Kind("section lines", is_ordered=True),
+    "query": Kind("sub-queries"),
+    "search": Kind("the chat's search"),
+    "note": Kind("written texts"),
+}
+"""What a canary's numbers mean. Baselines store the nouns."""
 
 
 def canary(kind: str, *numbers: int) -> str:

@@ -117,17 +117,4 @@ FLOWS: dict[str, list[Flow]] = {
         Flow("report", "text", "report", ["chat"]),
         Flow("chat answer", "answer", "answer", ["reply"]),
     ],
-    # No contract requires these. The gate fails when one in the baseline no longer arrives.
-    "optional": [
-        Flow("the documents", "line", "user", ["time-config", "event-config"]),
-        Flow("the graph's facts", "fact", "extraction", ["outline", "chat"]),
-        Flow("the report's title", "heading", "outline", ["section"]),
-        Flow("earlier sections", "text", "section", ["section"]),
-        Flow("the opening posts", "opening", "event-config", ["agent"]),
-        Flow("the persona", "persona", "profile", ["interview"]),
-        Flow("the agents' posts", "post", "agent", ["interview"]),
-        Flow("the bios", "bio", "profile", ["agent-selection"]),
-        Flow("the sub-queries", "query", "sub-queries", ["embedding"]),
-        Flow("the chat's search", "search", "chat", ["embedding"]),
-    ],
 }

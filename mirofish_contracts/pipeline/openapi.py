@@ -3,14 +3,17 @@
 Schemathesis has no public way to read a field's schema or an operation's links.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 import yaml
 
+from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.core.messages import suggestion
 from mirofish_contracts.core.steps.api import SEEDED, Fixture, rank
 
+SCHEMA = SUITE_ROOT / "contracts/openapi.yaml"
 JSON, FORM = "application/json", "multipart/form-data"
 METHODS = ("get", "post", "put", "patch", "delete")
 
@@ -145,6 +148,12 @@ def merged(base: Any, patch: Any, where: tuple[str, ...] = ()) -> Any:
             place = " > ".join((*where, key))
             raise ValueError(f"it removes {place}, which is not there. {hint}")
     return result
+
+
+@cache
+def mirofish_api() -> Api:
+    """MiroFish's own operations, without any overlay."""
+    return Api(parse_document(SCHEMA.read_bytes()))
 
 
 def parse_document(content: bytes) -> Node:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.steps import During, Report, Step, Switch
+from mirofish_contracts.core.steps.api import CallRoutes
 from mirofish_contracts.core.steps.canaries import Converse, Question, ReadViews
 from mirofish_contracts.core.steps.disruptions import Begin, Cancel, DeleteProject, Interrupt
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _DISRUPTIVE = (
     steps.Stop | steps.KillRunner | steps.Together | Interrupt | Begin | Cancel | DeleteProject
 )
-_HARMLESS = ReadViews | steps.Interview
+_HARMLESS = ReadViews | steps.Interview | CallRoutes
 """In the middle of a job, where their answers may be anything but a crash."""
 _SHARED = {"nothing": (), "project": (steps.Upload,), "graph": (steps.Upload, steps.Build)}
 

@@ -55,3 +55,6 @@ REPORT_FILE = "GET /api/report/{report_id}/download"
 SECTIONS = "GET /api/report/{report_id}/sections"
 SECTION = "GET /api/report/{report_id}/section/{section_index}"
 REPORT_LOG = "GET /api/report/{report_id}/agent-log"
+
+LISTS = (PROJECTS, SIMULATIONS, HISTORY, REPORTS)
+"""These show every user's things."""

@@ -43,6 +43,7 @@ class Worker:
         self._workers = getattr(config, "workerinput", {}).get("workercount", 1)
         baseline = plan.settings.baseline and load_baseline(plan.settings.baseline)
         self._knows = baseline.knows if baseline else lambda violation_id, place: False
+        self._learned = baseline.measured.claims if baseline else {}
         self._properties: dict[pytest.Item, Property] = {}
         self._begun: set[str] = set()
         self._following: pytest.Item | None = None
@@ -205,6 +206,7 @@ class Worker:
             executor=executor,
             happy_path=happy_path,
             knows=self._knows,
+            learned=self._learned,
             save=save,
             is_first=self._shared.is_first,
         )

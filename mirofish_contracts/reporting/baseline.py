@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mirofish_contracts.core import claims
 from mirofish_contracts.core.contract import CONTRACTS
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import MEGABYTE, write_atomically
@@ -20,12 +21,15 @@ from mirofish_contracts.core.migrations import BASELINE, read_baseline
 from mirofish_contracts.core.results import Extent, Gate, Key, RunReport, StackKind
 from mirofish_contracts.reporting import gate
 from mirofish_contracts.reporting.gate import Occurrence, violations_in
+from mirofish_contracts.reporting.losses import learned_from
 from mirofish_contracts.reporting.measured import Measured, failures, measure
 
 FILE_NAME = "mirofish-baseline.json"
 
 _FILE_KEYS = ("format", "violations")
 _ENTRY_KEYS = ("id", "place", "contract", "reason", "expires")
+# How deep each part of `measured` has a line for each item, so that a change gives a short diff.
+_DEPTHS = {"routes": 1, "learned": 3}
 _json = partial(json.dumps, ensure_ascii=False)
 
 Entry = dict[str, Any]
@@ -102,8 +106,8 @@ class Baseline:
                 _set_extent(self.entries[key], found[key].extent)
 
     def save(self) -> None:
-        measured = (f"    {_json(name)}: {_json(value)}" for name, value in self.measured)
-        lines = [f'  "format": {BASELINE.version},\n  "measured": {{', ",\n".join(measured), "  },"]
+        measured = _indented(self.measured.model_dump(mode="json"), _DEPTHS, "  ")
+        lines = [f'  "format": {BASELINE.version},\n  "measured": {measured},']
         lines += [f"  {_json(name)}: {_json(value)}," for name, value in self.other_keys.items()]
         rows = ",\n".join(f"    {_json(self.entries[key])}" for key in sorted(self.entries))
         lines.append(f'  "violations": [\n{rows}\n  ]' if rows else '  "violations": []')
@@ -130,8 +134,9 @@ class Baseline:
 
     def _record_measured(self, report: RunReport) -> None:
         """Adds to what was measured before. A run without a browser must drop no contract."""
-        old, now, failed = self.measured, measure(report), failures(report).keys()
-        checked = old.checked
+        old, now = self.measured, measure(report)
+        failed = failures(report, old.routes).keys()
+        checked, is_current = old.checked, report.claims_version == claims.VERSION
         if report.profile == "gate":
             loaded = {*report.contracts, *report.left_out}
             checked = checked or {_contract_of(each): [] for each in self.entries.values()}
@@ -146,7 +151,23 @@ class Baseline:
             checked=dict(sorted(checked.items())),
             ranges=old.ranges | now.ranges,
             disabled=sorted({*now.disabled, *({*old.disabled} & {*report.left_out})}),
+            learned=learned_from(report.plays if is_current else {}, old.claims),
         )
+
+
+def _indented(value: Any, depths: dict[str, int] | int, margin: str) -> str:
+    """Returns JSON with a line for each item, down to a depth, which may depend on the key."""
+    if not (depths and value and isinstance(value, dict | list)):
+        return _json(value)
+    inner = f"{margin}  "
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(inner + _json(each) for each in value) + f"\n{margin}]"
+    items = (
+        f"{inner}{_json(key)}: "
+        + _indented(each, depths - 1 if isinstance(depths, int) else depths.get(key, 0), inner)
+        for key, each in value.items()
+    )
+    return "{\n" + ",\n".join(items) + f"\n{margin}}}"
 
 
 def load_baseline(path: Path, *, other_contracts: Collection[str] = ()) -> Baseline:

@@ -4,12 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mirofish_contracts.core import results
+from mirofish_contracts.core import claims, results
 from mirofish_contracts.core.contract import CONTRACTS, is_race
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.extents import describe_extent
 from mirofish_contracts.core.results import Extent, Gate, Key, RunReport, StackKind
+from mirofish_contracts.core.text import listed
 from mirofish_contracts.reporting import measured
+from mirofish_contracts.reporting.loss_text import describe_losses
+from mirofish_contracts.reporting.losses import NOT_REACHED, Loss, losses_in
 from mirofish_contracts.reporting.measured import Measured
 
 _KINDS: dict[StackKind, str] = {
@@ -132,16 +135,40 @@ def _find_losses(
     checked = before.checked or {name: [] for name in violated}
     routes = before.routes or [place for _, place in known if " /" in place]
     worked = {*before.reaches, *measured.phases_passed(violated, report), *routes}
-    failed = measured.failures(report)
+    failed = measured.failures(report, before.routes)
     lost = worked - {*report.reached}
     gate.regressions = [f"{name}: {how}" for name, how in failed.items() if name in lost]
+    _find_lost_claims(report, gate, before)
     if report.judged:
-        gate.lost_checks = measured.lost_checks(checked, report)
+        gate.lost_checks += measured.lost_checks(checked, report)
         if gone := sorted(checked.keys() - {*report.contracts, *report.left_out, *CONTRACTS}):
             _flag(report, f"The settings no longer load {', '.join(gone)}.")
     disabled = {*measured.measure(report).disabled} - {*before.disabled}
     if disabled := disabled & violated if before.stack == "unknown" else disabled:
         _flag(report, f"The settings now disable {', '.join(sorted(disabled))}.")
+
+
+def _find_lost_claims(report: RunReport, gate: Gate, before: Measured) -> None:
+    """Compares what the run did with what was learned. A fix may change what it was about."""
+    fixed = [place for _, place in (*gate.fixed, *gate.improved)]
+    found: dict[bool, list[Loss]] = {True: [], False: []}
+    for title, plays in report.plays.items() if report.claims_version == claims.VERSION else ():
+        losses = losses_in(title, before.claims.get(title, {}), plays)
+        if unreached := [each.place for each in losses if each.now == NOT_REACHED]:
+            gate.lost_checks.append(
+                f"{title}: the scenario ended before {unreached[0]}. If the stack is only slow, "
+                "raise the deadlines under [timing]."
+            )
+        for loss in (each for each in losses if each.now != NOT_REACHED):
+            route = claims.route_of(loss.place)
+            found[any(loss.is_figure or f"{route} " in f"{each} " for each in fixed)].append(loss)
+    gate.regressions += describe_losses(found[False])
+    gate.changed_by_fixes = describe_losses(found[True])
+    if new := sorted(t for t in report.plays if claims.SCENARIO not in before.claims.get(t, {})):
+        gate.advice.append(
+            f"It has not learned what the stack does in {listed(new, 5)}, so a loss there would "
+            "pass. Run the gate on a good commit, and then `mirofish-contracts baseline`."
+        )
 
 
 def _compare_ranges(report: RunReport, gate: Gate, before: Measured) -> set[str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from mirofish_contracts.core import results
+from mirofish_contracts.core import claims, results
 from mirofish_contracts.core.contract import CONTRACTS, SWITCHED_OFF
 from mirofish_contracts.core.data import Value
 from mirofish_contracts.core.results import RunReport, StackKind
+from mirofish_contracts.core.served import route_pattern
 from mirofish_contracts.core.text import number
+from mirofish_contracts.reporting.losses import Learned, learned_from
 
 _OR_ACCEPT = "or accept the loss with `mirofish-contracts baseline`."
 _PHASES_UP_TO = {
@@ -23,24 +25,32 @@ class Measured(Value):
 
     stack: StackKind = "unknown"
     reaches: list[str] = []
-    """The steps and flows of the happy path that worked."""
+    """The steps of the happy path that worked."""
     routes: list[str] = []
     """The routes that the stack served."""
     checked: dict[str, list[str]] = {}
     """The contracts that reached a verdict, with their places if every run tests the same ones."""
     ranges: dict[str, tuple[float, float]] = {}
     disabled: list[str] = []
+    claims_version: int = claims.VERSION
+    learned: Learned = {}
+
+    @property
+    def claims(self) -> Learned:
+        """What was learned, unless a release with other scenarios learned it."""
+        return self.learned if self.claims_version == claims.VERSION else {}
 
 
 def measure(report: RunReport) -> Measured:
-    flows = report.tables.get(results.FLOWS_TABLE, {})
-    arriving = [name for name, row in flows.items() if row.get("arrives") is True]
+    own = [each.name for each in report.routes if not each.inherited]
     steady = {name for name, each in CONTRACTS.items() if each.steady_places}
     by_id = report.contracts
     return Measured(
         stack=report.stack.kind,
-        reaches=sorted({*report.reached, *phases_passed(report.judged, report), *arriving}),
-        routes=sorted(report.tables.get(results.OPERATIONS_TABLE, {}).keys() - failures(report)),
+        reaches=sorted({*report.reached, *phases_passed(report.judged, report)}),
+        routes=sorted(
+            {*report.tables.get(results.OPERATIONS_TABLE, {}), *own} - {*failures(report)}
+        ),
         checked={name: by_id[name].checked if name in steady else [] for name in report.judged},
         ranges={
             name: (low, high)
@@ -49,15 +59,21 @@ def measure(report: RunReport) -> Measured:
             and (high := number(row.get("highest"))) is not None
         },
         disabled=[name for name, each in by_id.items() if each.reason.startswith(SWITCHED_OFF)],
+        claims_version=report.claims_version,
+        learned=learned_from(report.plays, {}),
     )
 
 
-def failures(report: RunReport) -> dict[str, str]:
-    """Returns the steps, flows and routes that were tried and did not work, with what happened."""
+def failures(report: RunReport, routes: Iterable[str] = ()) -> dict[str, str]:
+    """Returns the steps that did not work and the routes that are gone, with what happened.
+
+    Those of the `routes` count too that the backend no longer lists.
+    """
     failed = dict(report.refused)
-    for name, row in report.tables.get(results.FLOWS_TABLE, {}).items():
-        if row.get("arrives") is False:
-            failed[name] = "that content is in none of their prompts"
+    served = {route_pattern(each.name) for each in report.routes}
+    for name in routes if report.lists_routes else ():
+        if route_pattern(name) not in served:
+            failed[name] = "the stack has no such route"
     for name, row in report.tables.get(results.OPERATIONS_TABLE, {}).items():
         if row.get("outcome") == "absent":
             failed[name] = "the stack has no such route"

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from mirofish_contracts.core.errors import InputError
+from mirofish_contracts.reporting import overlay
 from mirofish_contracts.reporting.reader import load_report
 
 REPORT_FILE = "report.json"
@@ -29,6 +30,7 @@ _REPORTS = {
     "report.sarif": r'(?s).*"driver":\s*\{\s*"name":\s*"mirofish-contracts"',
     "junit.xml": r'<\?xml [^>]*>\s*<testsuites name="mirofish-contracts"',
     "annotations.txt": r"\Z|::error title=[^\n/]+/|::notice file=[^\n]*::No scenario ran ",
+    overlay.FILE_NAME: overlay.HEADING,
 }
 _SIGNATURES = _REPORTS | {
     COVERAGE_FILE: rf"<\?xml [^>]*>\s*{COVERAGE_MARK}",

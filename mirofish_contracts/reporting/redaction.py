@@ -19,7 +19,8 @@ _IDENTITY |= {"properties_run", "properties_left"}
 # `reproduce` is built from redacted options, and any further change would break it.
 _NOT_PROSE = {"verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"}
 _NOT_PROSE |= {"file", "folder", "coverage", "reproduce"}
-_FREE_FORM = {"tables", "scenario"}
+_NOT_PROSE |= {"method", "path", "inherited", "location"}
+_FREE_FORM = {"tables", "scenario", "plays"}
 
 
 def redact_report(report: RunReport) -> RunReport:

@@ -9,10 +9,14 @@ from typing import Any, NamedTuple
 from mirofish_contracts.core import results
 from mirofish_contracts.core.results import ContractResult, Gate, RunReport, Verdict, Violation
 from mirofish_contracts.core.text import count, listed, number
+from mirofish_contracts.reporting import overlay
 from mirofish_contracts.reporting.priorities import HARMS, grouped, harm_of
 
 WORST_FIRST: tuple[Verdict, ...] = ("violated", "inconclusive", "held", "skipped")
 RUNS_TABLE = "runs"
+FOLDED = "↳ "
+"""Begins a sentence that belongs under the one before it."""
+_MOST_FOLDED = 3
 _TOP_FEW = 5
 _MAX_LOCATIONS = 3
 _LONGEST_CELL = 200
@@ -77,7 +81,8 @@ def _outcome(report: RunReport) -> str:
     noun = "new violation" if report.gate else "violation"
     if status == 1:
         broken = [each.partition(":")[0] for each in gate.regressions[:1]]
-        reasons = [f"Regression: {name} no longer works" for name in broken]
+        more = f" and {len(gate.regressions) - 1} more" if gate.regressions[1:] else ""
+        reasons = [f"Regression at {name}{more}" for name in broken]
         failing: dict[str, Sized] = {
             "widened range": gate.widened,
             noun: violations(report, new=True),
@@ -195,10 +200,20 @@ def changes(report: RunReport) -> Sections:
         "Improved: the stack now reports these failures": by_id(gate.improved),
         "Known races that did not show in this run": by_id(gate.not_recurred),
         "Expired in the baseline, so new again": by_id(gate.expired),
-        "Changed behaviour": [each.message for each in report.changed],
+        "Changed along with the fixes": gate.changed_by_fixes,
+        "Changed behaviour": [*_behaviour(report)],
+        "The baseline can check more": gate.advice,
         "Known before, and not checked in this run": by_id(gate.not_checked),
     }
     return non_empty(sections)
+
+
+def _behaviour(report: RunReport) -> Iterator[str]:
+    for change in report.changed:
+        yield change.message
+        yield from (f"{FOLDED}{each}" for each in change.follows[:_MOST_FOLDED])
+        if rest := change.follows[_MOST_FOLDED:]:
+            yield f"{FOLDED}and {len(rest)} more, in the JSON report"
 
 
 def remarks(report: RunReport) -> Sections:
@@ -206,12 +221,23 @@ def remarks(report: RunReport) -> Sections:
     skipped = {name: each for name, each in report.contracts.items() if each.verdict == "skipped"}
     sections = {
         "Skipped": _by_reason(skipped),
+        "Routes that no schema describes": _unknown_routes(report),
         "Model calls that no stage rule recognised": report.unrecognised_calls,
         "Model calls that fit several stages": report.ambiguous_calls,
         "Outbound requests that were blocked": report.refused_outbound,
         "How the suite ran the stack": report.stack.notes,
     }
     return problems(report) | non_empty(sections)
+
+
+def _unknown_routes(report: RunReport) -> list[str]:
+    unknown = [each for each in report.routes if not each.known]
+    if not (tried := [each.name for each in unknown if each.tried]):
+        return []
+    return [
+        f"{len(tried)} of {len(unknown)} were called with guessed parameters: {listed(tried, 3)}. "
+        f"{overlay.FILE_NAME} in the report folder describes them, for you to refine."
+    ]
 
 
 def problems(report: RunReport, caveats: Iterable[str] = ()) -> Sections:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mirofish_contracts.core.contract import help_for
 from mirofish_contracts.core.files import replacing
 from mirofish_contracts.core.results import RunReport
-from mirofish_contracts.reporting import html, junit, markdown, sarif, summary
+from mirofish_contracts.reporting import html, junit, markdown, overlay, sarif, summary
 from mirofish_contracts.reporting.priorities import grouped, harm_of
 from mirofish_contracts.reporting.redaction import redact_report
 
@@ -33,6 +33,8 @@ def write_reports(
         "report.sarif": sarif.sarif(report),
         "annotations.txt": sarif.annotations(report),
     }
+    if draft := overlay.render(report.routes):
+        texts[overlay.FILE_NAME] = draft
     with replacing({folder / name: text for name, text in texts.items()}):
         before_replacing()
     return report

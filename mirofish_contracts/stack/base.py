@@ -16,6 +16,7 @@ from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.stack.environment import API_KEY
 from mirofish_contracts.stack.login import Credentials, log_in
+from mirofish_contracts.stack.served_routes import ServedRoutes, ask_for_routes
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.workspace import Workspace
 
@@ -39,8 +40,8 @@ class Stack:
         """The names of the locks that scenarios may hold at the same time."""
         self.lock_folders: dict[str, Path] = {}
         """The folders of the locks that it shares with other stacks."""
-        self.declared_routes: list[str] = []
-        """The routes that its source may declare, as far as a search of the text can tell."""
+        self.served = ServedRoutes()
+        self._has_asked_for_routes = False
         self.fork_server: ForkServer | None = None
         self.workspace = Workspace()
         # One client, since making one loads the certificate store.
@@ -58,6 +59,18 @@ class Stack:
                 self.credentials = log_in(self.http, self.url, login, self.settings.timing.request)
                 self.headers.update(self.credentials.headers)
                 self.http.headers.update(self.credentials.headers)
+
+    def find_routes(self) -> None:
+        """Asks the backend for its routes, once. Later requests then follow a moved prefix."""
+        with self._logging_in:
+            if not self._has_asked_for_routes:
+                self._has_asked_for_routes, seconds = True, self.settings.timing.request
+                self.served = ask_for_routes(self.http, self.url, seconds, owned=self.owned)
+                self.http.event_hooks["request"].append(self.served.follow_prefix)
+                self.notes += [
+                    f"The routes of {old} were followed to {new}."
+                    for old, new in self.served.moved.items()
+                ]
 
     def health(self, seconds: float) -> int | None:
         """Returns the status of `/health`, or None for no answer. The body is never read."""

@@ -95,7 +95,6 @@ class LaunchedStack(Stack):
         checkout.copy_to(self.root)
         self._command, self._directory = list(checkout.command), self.root / checkout.directory
         source = Source(checkout)
-        self.declared_routes = source.routes()
         setups = [Setup(environment.python_settings(checkout.python)), needs.setup_for(source, url)]
         if source.imports("oasis"):
             setups.append(Setup(*oasis.supply(checkout, settings, folder)))

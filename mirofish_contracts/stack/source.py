@@ -11,9 +11,6 @@ _IMPORT = r"^[ \t]*(?:from|import) {}\b"
 _VARIABLE = re.compile(
     r"""[(\[]\s*["']([A-Z][A-Z0-9_]+)["']\s*(?:(?:,|\)\s*or)\s*["']([^"'\n]*)["'])?"""
 )
-_ROUTE = re.compile(r"""@\w+\.(route|post|delete)\(\s*["'](/[^"']*)["']([^)]*)""")
-_PREFIXES = ("/api/graph", "/api/simulation", "/api/report")
-_IDS = {"sim": "simulation", "proj": "project", "job": "task"}
 
 
 class Source:
@@ -45,18 +42,6 @@ class Source:
 
     def find(self, pattern: str) -> str | None:
         return _first(pattern, self._text)
-
-    def routes(self) -> list[str]:
-        """Returns its POST and DELETE routes, each under every prefix that it might have."""
-        found = []
-        for decorator, path, options in _ROUTE.findall(self._text):
-            template = re.sub(
-                r"<(?:\w+:)?([a-z]+)\w*>", lambda m: f"{{{_IDS.get(m[1], m[1])}_id}}", path
-            )
-            methods = re.findall("POST|DELETE", f"{decorator} {options}".upper())
-            prefixes = ("",) if path.startswith("/api/") else _PREFIXES
-            found += [f"{method} {prefix}{template}" for method in methods for prefix in prefixes]
-        return found
 
     def variables(self, pattern: str) -> dict[str, str]:
         """Returns the environment variables whose name matches, each with its default or ""."""

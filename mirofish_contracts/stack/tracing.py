@@ -3,12 +3,11 @@
 import contextlib
 import itertools
 import json
-import re
 import threading
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +15,7 @@ import httpx
 
 from mirofish_contracts.core.files import cache_folder
 from mirofish_contracts.core.history import Act
+from mirofish_contracts.core.served import route_pattern
 
 VARIABLE = "MIROFISH_CONTRACTS_TRACE"
 NOTE = (
@@ -57,12 +57,6 @@ class Event(NamedTuple):
 
     def during(self, act: Act) -> bool:
         return act.began <= self.at <= act.ended
-
-
-@cache
-def route_pattern(route: str) -> str:
-    """Returns the route without its parameters' names, which a stack is free to choose."""
-    return re.sub(r"<[^>]*>|\{[^}]*\}", "*", route)
 
 
 @dataclass

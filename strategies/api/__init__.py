@@ -44,7 +44,7 @@ def without_a_run(api: Api, sample: Sample) -> Scenario:
     limited = (
         s.model_copy(update={"one_run_only": True}) if isinstance(s, Request) else s for s in steps
     )
-    return _scenario(api, limited, cold=True)
+    return _scenario(api, limited, cold=True).model_copy(update={"title": "the API"})
 
 
 def after_a_run(api: Api) -> Scenario:
@@ -64,7 +64,7 @@ def after_a_run(api: Api) -> Scenario:
     for operation in sorted(operations, key=lambda each: each.method == "DELETE"):
         if operation.writes and operation.needs == "report":
             steps += _deleting(operation) if operation.method == "DELETE" else _costly(operation)
-    return _scenario(api, steps)
+    return _scenario(api, steps).model_copy(update={"title": "the API after a run"})
 
 
 def at_random(api: Api, sample: Sample) -> Scenario:

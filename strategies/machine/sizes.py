@@ -193,7 +193,6 @@ def _input(
         consults=consults,
         section_length=section_length,
         extra_posts=math.ceil(actions / turns),
-        optional_flows=False,
     )
     lines, scenario = (
         min(characters // 70, 10 * _CHUNKS),

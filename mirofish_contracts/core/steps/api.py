@@ -65,6 +65,21 @@ class CheckRoutes(Step):
         return self.name
 
 
+class CallRoutes(Step):
+    """Calls each route that the backend lists, and finds its parameters on the way."""
+
+    name = "call-routes"
+    state: str
+    """What the simulation is like, in words. It names the step in baselines."""
+    own: bool = True
+    """Whether it calls the fork's own routes. If not, it reads those of MiroFish."""
+    depth: Literal["reads", "writes", "all"] = "reads"
+    """With `all`, it also deletes, tries each parameter, and makes mistakes."""
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.state})"
+
+
 class Request(Step):
     """Sends one request, and waits for a job that it starts.
 
@@ -82,6 +97,7 @@ class Request(Step):
     form: dict[str, str] | None = None
     files: tuple[str, ...] = ()
     """The names under which the scenario's document is attached to the form."""
+    file_field: str = "files"
     raw: tuple[str, str] | None = None
     """A content type and a body, sent as they are."""
     needs: Fixture | None = None
@@ -93,6 +109,8 @@ class Request(Step):
     """Skipped if it would start the scenario's second run."""
     drawn: bool = False
     """Chosen by the seed, so another run may not send it."""
+    guessed: bool = False
+    """Whether `CallRoutes` made it up, for a route that no schema describes."""
     keeps: dict[str, str] = {}
     """Ids to take from the answer for later requests, each with its JSON pointer."""
 

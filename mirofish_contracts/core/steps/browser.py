@@ -52,6 +52,13 @@ class Visit(Step):
     page: PageName
 
 
+class Walk(Step):
+    """Presses a page's controls, types into its boxes, and notes what it shows and sends."""
+
+    name = "walk"
+    page: PageName
+
+
 class Read(Step):
     """Waits for the model's text in the open run page's feed, or on the report page."""
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from weakref import WeakKeyDictionary
 
 from mirofish_contracts.core.history import Act, Exchange
-from mirofish_contracts.core.steps.browser import OpenBrowser, OpenRun, PageName
+from mirofish_contracts.core.steps.browser import OpenBrowser, OpenRun, PageName, Walk
 from mirofish_contracts.drivers.browser import frontend
 from mirofish_contracts.drivers.browser.chromium import Chromium
 from mirofish_contracts.drivers.browser.missing_routes import check_routes
@@ -54,6 +54,7 @@ class Page(Tab):
         self.grace = session.timing.notice / 5
         """The seconds that a page may take to show what it was sent: a few rounds of polling."""
         proxy.project_name, proxy.guard = project_name(session.marker), self._guard
+        proxy.inherited_path = session.stack.served.inherited_path
 
     @contextmanager
     def _guard(self, request: Exchange) -> Iterator[None]:
@@ -113,7 +114,9 @@ def performs_on_page(kind: type[AStep]) -> Callable[[PagePerformer[AStep]], Perf
             with page.pause.applied():
                 with recorded_in(act):
                     performer(session, page, step, act)
-                act.screenshot = act.screenshot or page.screenshot()
+                # A walk ends on whichever screen came last.
+                if not (act.screenshot or isinstance(step, Walk)):
+                    act.screenshot = page.screenshot()
                 act.note(check_routes(session, list(page.proxy.traffic), earlier, page.path))
 
         return perform

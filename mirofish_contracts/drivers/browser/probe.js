@@ -5,6 +5,8 @@ window.mirofishProbe = (() => {
   const OTHER_CONTROLS = "a[href], summary, label, input[type=checkbox], [role=tab], [role=switch]";
   const TICK_MILLISECONDS = 50;
   const FRAME_MILLISECONDS = 100;
+  const PLACE_DEPTH = 6;
+  const MOST_TICKS_TO_SETTLE = 40;
   const ran = new WeakSet();
   // Scripted markup calls this function, if the page lets the markup run.
   window.markupran = (element) => void ran.add(element);
@@ -71,7 +73,117 @@ window.mirofishProbe = (() => {
     return named;
   }
 
+  // Only the first class counts, since later ones tend to show a state.
+  const classPath = (element) =>
+    element ? `${classPath(element.parentElement)}/${element.localName}.${element.classList[0] ?? ""}` : "";
+
+  /** Returns the enabled controls in the page's order, named by their place in the markup alone. */
+  function controlsByPlace(withDrawings) {
+    const scope = all("dialog:modal").pop() ?? document.body;
+    const named = new Map();
+    for (const element of scope.querySelectorAll(withDrawings ? "*" : ":not(svg *)")) {
+      if (!visible(element) || element.parentElement.closest(`${BUTTONS}, label`)) continue;
+      const isControl = element.matches(`${BUTTONS}, ${OTHER_CONTROLS}`);
+      if (!(isControl || (pointer(element) && !pointer(element.parentElement)))) continue;
+      if (element.matches("a[href]") && (element.origin !== location.origin || element.target)) continue;
+      const place = classPath(element).split("/").slice(-PLACE_DEPTH).join("/");
+      let copy = 1;
+      while (named.has(`${place} ${copy}`)) copy++;
+      named.set(`${place} ${copy}`, element);
+    }
+    return new Map([...named].filter(([, element]) => usable(element)));
+  }
+
+  const textBox = () => all("textarea, input[type=text], input[type=search], input:not([type])").findLast(usable);
+
+  function click(element) {
+    for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+      const options = { bubbles: true, cancelable: true, pointerType: "mouse", view: window };
+      element?.dispatchEvent(new PointerEvent(type, options));
+    }
+  }
+
+  /** Sets a field's value. A framework may shadow the setter, and would then miss the change. */
+  function fill(field, value) {
+    Object.getOwnPropertyDescriptor(Object.getPrototypeOf(field), "value").set.call(field, value);
+    for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
+  }
+
+  // The requests that the page has begun, and those of them that are not answered yet.
+  const requests = { begun: 0, open: 0 };
+  const begin = () => (requests.begun++, requests.open++, () => requests.open--);
+  const plainSend = XMLHttpRequest.prototype.send;
+  XMLHttpRequest.prototype.send = function (body) {
+    this.addEventListener("loadend", begin());
+    return plainSend.call(this, body);
+  };
+  const plainFetch = window.fetch;
+  window.fetch = (...request) => plainFetch(...request).finally(begin());
+  const polls = new Map();
+  const [plainSetInterval, plainClearInterval] = [window.setInterval, window.clearInterval];
+  window.setInterval = (poll, ...more) => {
+    const number = plainSetInterval(poll, ...more);
+    polls.set(number, poll);
+    return number;
+  };
+  window.clearInterval = (number) => (polls.delete(number), plainClearInterval(number));
+  const tick = () => new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
+
+  /** Waits until no request has begun or been open for a tick, and no transition is running. */
+  async function settled() {
+    let before;
+    let ticksLeft = MOST_TICKS_TO_SETTLE;
+    do {
+      before = requests.open ? -1 : requests.begun;
+      const ending = document.getAnimations().filter((each) => !spinners().includes(each));
+      ending.forEach((each) => each.playbackRate && each.finish());
+      await tick();
+    } while ((requests.open || before !== requests.begun || all("[class*=-leave-active]").length) && --ticksLeft);
+  }
+
   return {
+    /** Returns what a walk needs to know of the page, once that has settled. */
+    async screen(withDrawings) {
+      await settled();
+      const texts = [];
+      const nodes = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+      for (let node; (node = nodes.nextNode()); ) {
+        const parent = node.parentElement;
+        if (node.data.trim() && parent.checkVisibility({ visibilityProperty: true })) {
+          texts.push([node.data, classPath(parent)]);
+        }
+      }
+      const controls = [...controlsByPlace(withDrawings)].map(([name, each]) => [name, labelOf(each)]);
+      return { texts, controls, box: classPath(textBox()), path: location.pathname };
+    },
+
+    /** Runs each of the page's intervals twice now, so that nobody waits for its polls. */
+    async poll() {
+      for (let round = 0; round < 2; round++) {
+        await settled();
+        for (const each of [...polls.values()]) if (typeof each === "function") each();
+      }
+    },
+
+    pressAt: ([name, withDrawings]) => click(controlsByPlace(withDrawings).get(name)),
+
+    /** Types into the last text box, and presses the first button after it, or else Enter. */
+    async type(text) {
+      const box = textBox();
+      if (!box) return;
+      fill(box, text);
+      await tick();
+      const button = all(BUTTONS).find(
+        (each) => visible(each) && box.compareDocumentPosition(each) & Node.DOCUMENT_POSITION_FOLLOWING,
+      );
+      if (button && usable(button)) return click(button);
+      for (const type of ["keydown", "keyup"]) {
+        box.dispatchEvent(new KeyboardEvent(type, { key: "Enter", bubbles: true, cancelable: true }));
+      }
+    },
+
+    clearTextBox: () => void (textBox()?.value && fill(textBox(), "")),
+
     /** Returns the controls' names. With `among`, only of those inside one of these elements. */
     controls: (among) =>
       [...controls()]
@@ -82,18 +194,13 @@ window.mirofishProbe = (() => {
     press(name) {
       const element = controls().get(name);
       const label = element ? labelOf(element) : "";
-      for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
-        const options = { bubbles: true, cancelable: true, pointerType: "mouse" };
-        element?.dispatchEvent(new PointerEvent(type, options));
-      }
+      click(element);
       return label;
     },
 
     /** Waits for ticks of the page's own timer, so it takes longer when the page gets no CPU. */
     async sleep(seconds) {
-      for (let left = seconds * 1000; left > 0; left -= TICK_MILLISECONDS) {
-        await new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
-      }
+      for (let left = seconds * 1000; left > 0; left -= TICK_MILLISECONDS) await tick();
     },
 
     /**
@@ -104,9 +211,7 @@ window.mirofishProbe = (() => {
       const fields = all("input[type=range], input[type=number]").filter(usable);
       const field = fields.find((each) => Number(each.max) === planned);
       if (!field) return all("input[type=checkbox]:not(:checked)")[0]?.click() ?? null;
-      // A framework may shadow the setter, and then miss the change.
-      Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(field, cap);
-      for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
+      fill(field, cap);
       return Number(field.value);
     },
 

@@ -53,6 +53,10 @@ class Proxy(ThreadingHTTPServer):
         """The page's API requests. One that is pending has neither a status nor a problem."""
         self.replayed: dict[str, Exchange] = {}
         """By route: an earlier answer that is given again, without asking the stack."""
+        self.inherited_path: Callable[[str], str] = str
+        """Removes a moved prefix from a path."""
+        self.forwards: Callable[[Exchange], bool] = lambda request: True
+        """Whether a request may reach the stack. The others get a refusal."""
         self.project_name = ""
         """Added to the page's uploads, so that even a failed one's project can be deleted."""
         self.refused: set[str] = set()
@@ -81,8 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
         target, pages = urlsplit(self.path), self.server.pages
         self.address = target.path + (f"?{target.query}" if target.query else "")
         self.content = self.rfile.read(int(self.headers.get("content-length") or 0))
-        if target.path.startswith("/api/") or target.path == "/health":
-            self._serve_api(Exchange(route=f"{self.command} {target.path}", path=self.address))
+        path = self.server.inherited_path(target.path)
+        if path.startswith("/api/") or path == "/health":
+            self._serve_api(Exchange(route=f"{self.command} {path}", path=self.address))
         elif f"{target.scheme}://{target.netloc}" != ORIGIN:
             self.server.refused.add(target.netloc or self.path)
             self._answer(403, "text/plain", b"The page may reach only the stack under test.")
@@ -100,12 +105,17 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve_api(self, exchange: Exchange) -> None:
         if self.command == "OPTIONS":
             return self._answer(204, "text/plain", b"")
-        exchange.status = None
+        exchange.status, exchange.sent = None, self.content.decode(errors="replace") or None
+        with suppress(ValueError):
+            exchange.sent = json.loads(self.content)
         self.server.traffic.append(exchange)
         if earlier := self.server.replayed.get(exchange.route):
             exchange.body, exchange.status = earlier.body, earlier.status
             body = json.dumps(earlier.body).encode()
             return self._answer(earlier.status or 200, "application/json", body)
+        if not self.server.forwards(exchange):
+            exchange.body, exchange.status = {"success": False, "error": "Not now."}, 409
+            return self._answer(409, "application/json", json.dumps(exchange.body).encode())
         boundary = self.headers.get_boundary()
         if exchange.route == UPLOAD and boundary and self.server.project_name:
             part = f'--{boundary}\r\nContent-Disposition: form-data; name="project_name"\r\n\r\n'

@@ -181,9 +181,13 @@ class Tab:
     def shows(self, selector: str) -> bool:
         return bool(self.run(self.find(selector).count()))
 
+    @property
+    def file_inputs(self) -> "Locator":
+        return self._page.locator("input[type=file]")
+
     def attach(self, name: str, content: bytes) -> None:
         file: FilePayload = {"name": name, "mimeType": "text/plain", "buffer": content}
-        self.run(self._page.locator("input[type=file]").first.set_input_files(file))
+        self.run(self.file_inputs.first.set_input_files(file))
 
     def controls(self, selector: str = "") -> list[str]:
         """The names of the enabled controls, optionally only those inside a selector's matches."""

@@ -7,6 +7,7 @@ from mirofish_contracts.core.history import Act, Exchange
 from mirofish_contracts.core.json_values import mapping, rows
 from mirofish_contracts.core.observations import Changes
 from mirofish_contracts.core.outcomes import SUCCEEDED
+from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps.api import NO_ID, UNKNOWN, Request, Seed, deleted, seeded
 from mirofish_contracts.drivers.documents import saved_bytes
 from mirofish_contracts.drivers.jobs import project_name
@@ -15,6 +16,7 @@ from mirofish_contracts.drivers.openapi.fixtures import fixtures_of
 from mirofish_contracts.drivers.openapi.route_check import unknown_id
 from mirofish_contracts.drivers.session import Session, performs
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.stack.injected.mirofish_routes import ASKED_HEADER
 
 JOB_STATUS = {routes.PREPARE: routes.PREPARE_TASK, routes.GENERATE_REPORT: routes.REPORT_TASK}
 NEW_ID = {routes.UPLOAD: "project_id", routes.GENERATE_REPORT: "report_id"}
@@ -32,14 +34,15 @@ def _send(session: Session, step: Request, act: Act) -> None:
     if reason := _seed_or_skip(session, step):
         act.outcome, act.detail = "skipped", reason
         return
-    ours = step.names_a_fixture or step.route == routes.UPLOAD
+    ours = step.names_a_fixture or step.route == routes.UPLOAD or step.guessed
     # Only a read of a real fixture can meet a file that is being rewritten.
     may_race = step.route.startswith("GET ") and step.input not in ("unknown-id", "deleted-id")
     with fixtures.lock_for(session, step.route):
         # A live run changes its views by itself.
-        before = _views(session, step) if step.writes and ours and not state.running else None
+        is_watched = step.writes and ours and not (state.running or step.guessed)
+        before = _views(session, step) if is_watched else None
         send = session.read if may_race else session.call
-        answer = send(step.route, **_arguments(session, step))
+        answer = send(step.route, **request_arguments(session, step))
         if answer.status is None:
             act.outcome, act.detail = "timeout", answer.problem
         if step.writes and ours:
@@ -58,6 +61,8 @@ def _seed_or_skip(session: Session, step: Request) -> str:
     state, starts = fixtures_of(session), step.route == routes.START and step.names_a_fixture
     if step.unscoped and not session.stack.owned:
         return "it takes no id, so it could change what the suite did not make"
+    if step.guessed and step.writes and not session.stack.owned:
+        return "it is a write that no schema describes, and the suite did not start this stack"
     if step.one_run_only and state.has_run and (starts or step.needs == "started" != state.level):
         return "it would start a second run"
     if step.needs and step.needs not in ("nothing", state.level):
@@ -79,23 +84,32 @@ def _ids(session: Session) -> dict[str, str]:
     return ids | {UNKNOWN: unknown_id()}
 
 
-def _arguments(session: Session, step: Request) -> dict[str, Any]:
+def request_arguments(session: Session, step: Request) -> dict[str, Any]:
+    """Returns the arguments of `Session.call` for the request, with the session's ids."""
     ids = _ids(session)
 
-    def filled(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: ids.get(v, v) if isinstance(v, str) else v for name, v in values.items()}
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: filled(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return [filled(each) for each in value]
+        is_text = isinstance(value, str)
+        return ids.get(value, value.replace(MARKER, session.marker)) if is_text else value
 
     segments = {name: quote(value, safe="") for name, value in filled(step.path).items()}
     target = {"path": step.route.split(" ")[1].format_map(segments), "params": filled(step.query)}
+    headers = {ASKED_HEADER: "1"} if step.guessed else {}
     if step.raw:
         content_type, text = step.raw
-        return target | {"content": text, "headers": {"content-type": content_type}, "sent": text}
+        headers["content-type"] = content_type
+        return target | {"content": text, "headers": headers, "sent": text}
+    target["headers"] = headers
     if step.form is not None:
-        form = {"project_name": project_name(session.marker)} | step.form
+        form = {"project_name": project_name(session.marker)} | filled(step.form)
         document = saved_bytes(session.scenario.documents[0], session.marker)
         # Sent as parts with no file name, so that a form without files is multipart too.
         parts = [(name, (None, value.encode())) for name, value in form.items()]
-        files = [("files", (name, document)) for name in step.files]
+        files = [(step.file_field, (name, document)) for name in step.files]
         return target | {"files": [*parts, *files], "sent": form}
     return target if step.body is None else target | {"json": filled(step.body)}
 
@@ -122,7 +136,7 @@ def _follow_up(session: Session, step: Request, act: Act, answer: Exchange) -> N
             state.deleted[name], state.level = session.ids[name], "nothing"
     # Later requests could read the files that the job is still writing.
     if task_id := answer.data.get("task_id"):
-        seconds = session.timing.job
+        seconds = session.timing.notice if step.guessed else session.timing.job
         if not session.until(lambda: _has_ended(session, step, str(task_id)), seconds):
             act.outcome, act.detail = "timeout", f"its job had not ended after {seconds:g} s"
     if step.route == routes.BUILD and "project_id" in session.ids:

@@ -22,6 +22,7 @@ def _check_routes(session: Session, step: CheckRoutes, act: Act) -> None:
     checks = {route: prober.check(route, _path(route)) for route in step.routes}
     described = {_PARAMETER.sub("{id}", route): route for route in step.routes}
     for call in frontend_calls(session.stack.root) if session.stack.root else ():
+        call = call._replace(path=session.stack.served.inherited_path(call.path))
         methods = [call.method] if call.method else [each.upper() for each in METHODS]
         asked = [f"{method} {call.path}" for method in methods]
         known = [described[each] for each in asked if each in described]

@@ -17,6 +17,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import mirofish_routes
+
 Patch = Callable[[Any], Iterator[None]]
 
 
@@ -92,7 +94,7 @@ def _store_patches() -> Iterator[tuple[str, Patch]]:
         yield from module.PATCHES.items()
 
 
-_PATCHES = dict(_store_patches())
+_PATCHES = dict(_store_patches()) | {"flask.app": mirofish_routes.patch_flask}
 if os.environ.get("RATELIMIT_ENABLED") == "false":
     _PATCHES["flask_limiter"] = _lift_rate_limits
 if os.environ.get("MIROFISH_CONTRACTS_STAND_IN_TOKENIZER"):

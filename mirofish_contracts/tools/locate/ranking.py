@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import Location
+from mirofish_contracts.core.served import route_pattern
 from mirofish_contracts.core.steps.api import Request
-from mirofish_contracts.stack.tracing import Event, Line, route_pattern
+from mirofish_contracts.stack.tracing import Event, Line
 from mirofish_contracts.tools.locate.focus import Focus, quotes
 from mirofish_contracts.tools.locate.sources import Sources
 

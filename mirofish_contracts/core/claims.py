@@ -1,0 +1,41 @@
+"""The claims that a baseline learns about a stack, and their spelling.
+
+A claim is a short phrase about one aspect of one place, such as `once` for the posts in an answer.
+"""
+
+import re
+
+VERSION = 1
+"""Raised whenever a titled scenario, or the way to derive claims, changes."""
+
+Claims = dict[str, dict[str, str]]
+"""By place, and then by aspect: the claims, joined with `AND`."""
+AND = ", "
+
+SCENARIO, NUMBERING = "the scenario", "order of the agents"
+"""The place and the aspect that say which resident became which agent."""
+FIELDS, OUTCOME, PARAMETERS = "fields", "outcome", "parameters"
+SUCCEEDS, FAILS, ARRIVES, ALL = "succeeds", "fails", "arrives", "all"
+COUNTS = "counts its list"
+BY_NUMBER = "by number"
+"""An outcome of a request that names an agent by its number."""
+ANY = "*"
+"""Stands for the parameters of a handler that takes them all at once."""
+VARIES = "varies"
+"""In place of the claims that differed between two plays of one commit."""
+
+TIMES = ("once", "twice", "more than twice")
+ORDERS = ("in order", "in reverse", "out of order")
+OWNERS = ("under its owner", "under another owner")
+SCALES = (TIMES, ORDERS, OWNERS)
+"""A claim on a scale is lost only if another one replaces it. The last of each is never learned."""
+
+AMOUNT = re.compile(r"(about |without |)(\d+)( row| value|)s?(?: #(\w+))?")
+"""At least so many. If there are as many as before, the hash says whether they are the same."""
+FIGURE = re.compile(rf"(is|shows) .*|{COUNTS}|.*\d (row|value)s?( #\w+)?")
+"""A count, a flag or a status, as opposed to content, a field or a success."""
+
+
+def route_of(place: str) -> str:
+    """The route or the stage in a place, without its step and its parameters."""
+    return re.split(r"\?|, after ", place.partition(": ")[2])[0] or place

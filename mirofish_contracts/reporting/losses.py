@@ -1,0 +1,150 @@
+"""Compares the claims that a baseline has learned with those of a run."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from mirofish_contracts.core import claims
+from mirofish_contracts.core.claims import AMOUNT, AND, OUTCOME, SCALES, VARIES, Claims
+
+Learned = dict[str, Claims]
+"""By the scenario's title."""
+
+NOT_REACHED = "was not reached"
+# A rewording moves the point at which a long text is cut.
+_ABOUT = 0.75
+_PLAYS = 2
+
+
+class Loss(NamedTuple):
+    scenario: str
+    place: str
+    aspect: str
+    was: str
+    now: str
+
+    @property
+    def is_figure(self) -> bool:
+        return bool(claims.FIGURE.fullmatch(self.was))
+
+    @property
+    def has_other_ones(self) -> bool:
+        """Whether as many arrive as before, but not the same."""
+        return self.was.partition(" #")[0] == self.now.partition(" #")[0]
+
+
+def losses_in(scenario: str, before: Claims, plays: Sequence[Claims]) -> list[Loss]:
+    """Returns what every play of the scenario has lost."""
+    first, *others = ({each[:4]: each for each in _lost(scenario, before, now)} for now in plays)
+    # A figure or a choice that differs from play to play is decided by chance.
+    return [
+        loss
+        for key, loss in first.items()
+        if all(key in other for other in others)
+        and (all(o[key] == loss for o in others) or not (loss.is_figure or loss.has_other_ones))
+    ]
+
+
+def needs_another_play(scenario: str, before: Claims, plays: Sequence[Claims]) -> bool:
+    """A loss counts only if it shows twice."""
+    return 0 < len(plays) < _PLAYS and bool(losses_in(scenario, before, plays))
+
+
+def _lost(scenario: str, before: Claims, now: Claims) -> Iterator[Loss]:
+    # Scripted actions and questions name agents by number, so another order changes much.
+    renumbered = before.get(claims.SCENARIO, {}) not in ({}, now.get(claims.SCENARIO))
+    for place, aspects in before.items():
+        step, there = place.partition(": ")[0], now.get(place, {})
+        outcome, step_outcome = there.get(OUTCOME, ""), now.get(step, {}).get(OUTCOME, "")
+        if outcome.startswith(claims.FAILS):
+            yield Loss(scenario, place, OUTCOME, claims.SUCCEEDS, outcome)
+        elif place == step and place not in now:
+            yield Loss(scenario, place, OUTCOME, claims.SUCCEEDS, NOT_REACHED)
+        is_by_number = claims.BY_NUMBER in outcome or step.startswith("question")
+        # A request that was not sent has no answer, but a prompt that was not sent is lost.
+        is_due = there or (step_outcome and place.endswith(" prompts"))
+        has_failed = claims.FAILS in (outcome.partition(" ")[0], step_outcome.partition(" ")[0])
+        if place == claims.SCENARIO or has_failed or not is_due or (renumbered and is_by_number):
+            continue
+        for aspect, text in aspects.items():
+            current = [*filter(None, there.get(aspect, "").split(AND))]
+            for claim in text.split(AND) if text != VARIES else ():
+                instead = _instead(claim, current)
+                if instead is not None and not (renumbered and _depends_on_numbers(claim, aspect)):
+                    yield Loss(scenario, place, aspect, claim, instead)
+
+
+def _depends_on_numbers(claim: str, aspect: str) -> bool:
+    is_measure = claims.FIGURE.fullmatch(claim) or AMOUNT.fullmatch(claim)
+    # Which kinds of action succeed, and so which fields their rows have, depends on their target.
+    return bool(is_measure or claim in (*claims.TIMES, *claims.ORDERS) or "action" in aspect)
+
+
+def _instead(claim: str, current: list[str]) -> str | None:
+    """Returns what the run has in the claim's place, or None if the claim still holds."""
+    if claim in current or claims.ANY in current:
+        return None
+    for scale in (each for each in SCALES if claim in each):
+        worse = scale[scale.index(claim) + 1 :] if scale == claims.TIMES else scale
+        return next((each for each in current if each in worse), None)
+    if old := AMOUNT.fullmatch(claim):
+        alike = (
+            m for m in map(AMOUNT.fullmatch, current) if m and m.group(1, 3) == old.group(1, 3)
+        )
+        if not (new := next(alike, None)):
+            return None if claims.ALL in current else ""
+        least = int(old[2]) * (_ABOUT if old[1] == "about " else 1)
+        has_others = new[2] == old[2] and old[4] and new[4] != old[4]
+        return new[0] if int(new[2]) < least or has_others else None
+    form = AMOUNT if claim == claims.ALL else re.compile("(is|counts|rows) .*")
+    rivals = filter(form.fullmatch, current if claim == claims.ALL or form.match(claim) else ())
+    return next(rivals, "")
+
+
+def learned_from(plays: Mapping[str, Sequence[Claims]], earlier: Learned) -> Learned:
+    """Returns the claims worth keeping. A scenario that did not end keeps its earlier ones."""
+    learned = dict(earlier)
+    for title, own in plays.items():
+        before = earlier.get(title, {})
+        ended = [now for now in own if not _was_cut_short(title, before, now)]
+        learned[title] = _condensed(ended, before) if ended else before
+    return dict(sorted(learned.items()))
+
+
+def _was_cut_short(title: str, before: Claims, now: Claims) -> bool:
+    """Whether a deadline or an error of the suite ended the play, as opposed to a failed step."""
+    outcomes = [each.now for each in _lost(title, before, now) if each.aspect == OUTCOME]
+    return outcomes[:1] == [NOT_REACHED]
+
+
+def _condensed(plays: list[Claims], before: Claims) -> Claims:
+    """Keeps what all plays agree on, each claim at the first place of its route.
+
+    A place that is listed succeeds, so that needs no claim.
+    """
+    kept: Claims = {}
+    seen: set[tuple[str, str, str]] = set()
+    for place, aspects in plays[0].items():
+        if any(each.get(place, {}).get(OUTCOME, "").startswith(claims.FAILS) for each in plays):
+            continue
+        own, route = kept.setdefault(place, {}), claims.route_of(place)
+        for aspect, text in aspects.items():
+            texts = {each[place].get(aspect) for each in plays if place in each}
+            if len(texts) > 1 or before.get(place, {}).get(aspect) == VARIES:
+                own[aspect] = VARIES
+                continue
+            worthy = [each for each in text.split(AND) if _is_worth_keeping(each, text.split(AND))]
+            units = worthy if aspect.startswith(claims.FIELDS) else [AND.join(worthy)]
+            if new := [each for each in units if each and (route, aspect, each) not in seen]:
+                own[aspect] = AND.join(new)
+                seen |= {(route, aspect, each) for each in new if " /" in route}
+    return kept
+
+
+def _is_worth_keeping(claim: str, beside: list[str]) -> bool:
+    is_implied = (claim == claims.ARRIVES and claims.ALL in beside) or (
+        claim.startswith("is ") and claims.COUNTS in beside
+    )
+    # A figure that is still at its default may be one that the stack forgets to set.
+    is_void = claim in (claims.SUCCEEDS, claims.BY_NUMBER, claims.ANY, "is 0", "is False")
+    return not (is_implied or is_void or any(claim == scale[-1] for scale in SCALES))

@@ -1,0 +1,167 @@
+"""Finds how one step's traits differ between two runs, and puts each difference into words."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.text import count, listed
+from mirofish_contracts.pipeline.canaries import KINDS, Kind, canaries_in, parts_of
+from mirofish_contracts.tools.diff.sentences import rewordings, summarised
+from mirofish_contracts.tools.diff.traits import Form, Trait, Traits
+
+
+@dataclass
+class Difference:
+    """What one trait has lost and gained."""
+
+    trait: Trait
+    lost: Counter[Any]
+    gained: Counter[Any]
+    scenarios: set[int] = field(default_factory=set)
+    position: int = 0
+    """Of its step, in the scenario in which it comes first."""
+
+    @property
+    def subject(self) -> str:
+        return re.split(r"\?|, after ", self.trait.place)[0]
+
+    @property
+    def form(self) -> Form:
+        return self.trait.form
+
+    def tokens(self) -> set[Hashable]:
+        """What a later difference has too, if it is the same one passed on."""
+        items = [*self.lost, *self.gained]
+        if self.form == "values":
+            name = self.trait.field.rpartition(".")[2]
+            texts = {value for _, value in items if value.startswith('"')}
+            return {name, *texts}
+        if self.form == "fields":
+            return {each.rpartition(".")[2] for each in items}
+        if self.form in ("rows", "content"):
+            return {*canaries_in(items), *(each for each in items if each and self.form == "rows")}
+        return {*items} if self.form == "wording" else set()
+
+    def describe(self) -> tuple[str, list[str]]:
+        """Returns a phrase, and any details that do not fit into it."""
+        lost, gained, name = self.lost, self.gained, self.trait.field
+        match self.form:
+            case "wording":
+                phrase, rest = summarised(rewordings(lost, gained))
+                return f"in {name}, {phrase}" if name else phrase, rest
+            case "status":
+                return f"{_first(gained)} in place of {_first(lost)}", []
+            case "amount":
+                return f"{_first(gained)} {name} in a scenario that had {_first(lost)}", []
+            case "fields":
+                return _both(_outermost(lost), _outermost(gained)), []
+            case "rows":
+                return f"{name} {_both(_rows(lost), _rows(gained))}", []
+            case "content":
+                return f"{name} {_content(lost, gained)}".strip(), []
+        row = min(lost or gained)[0]
+        was, now = ([value for own, value in side if own == row] for side in (lost, gained))
+        others = len({own for own, _ in (*lost, *gained)}) - 1
+        where = f" for {row}" if row else ""
+        more = f", and likewise in {count(others, 'more row')}" if others else ""
+        return f"{name}{where} is {_first(now)}, and was {_first(was)}{more}", []
+
+
+def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator[Difference]:
+    """With other numbers, the agents' actions have other targets, and only the shape compares."""
+    old_places, new_places = ({trait.place for trait in side} for side in (old, new))
+    for trait in sorted({*old, *new}):
+        before, after = old.get(trait, Counter()), new.get(trait, Counter())
+        status = Trait(trait.place, "status")
+        if trait.place not in old_places & new_places and trait.form != "amount":
+            continue
+        if (
+            trait.form != "status"
+            and status in old
+            and old[status] != new[status]
+            and " /" in trait.place
+        ):
+            continue
+        if trait.form in ("values", "content", "wording") and " /" in trait.place:
+            # A field or a row that came or went is one difference, not one for each value.
+            fields = Trait(trait.place, "fields")
+            if not (trait.field in old[fields] and trait.field in new[fields]):
+                continue
+            before, after = _in_common_rows(trait, old, new)
+        if before != after and not (is_renumbered and _depends_on_numbers(trait)):
+            lost, gained = before - after, after - before
+            if trait.form == "fields" and is_renumbered:
+                lost, gained = (
+                    Counter(k for k in side if "action" not in str(k)) for side in (lost, gained)
+                )
+            if lost or gained:
+                yield Difference(trait, lost, gained)
+
+
+def _depends_on_numbers(trait: Trait) -> bool:
+    is_answer = " /" in trait.place and "/api/graph/" not in trait.place
+    is_later = re.match(
+        r"the \w+ page|(interview|section|questions|agent-selection|chat)", trait.place
+    )
+    return (is_answer and trait.form not in ("status", "fields")) or bool(
+        is_later and trait.form == "content"
+    )
+
+
+def _in_common_rows(trait: Trait, old: Traits, new: Traits) -> tuple[Counter[Any], Counter[Any]]:
+    """The trait's items on both sides, without those of the rows that only one side has."""
+    moved: set[Hashable] = set()
+    for rows in (each for each in {*old, *new} if each[:2] == (trait.place, "rows")):
+        if trait.field.startswith(f"{rows.field}[]"):
+            before, after = old.get(rows, Counter()), new.get(rows, Counter())
+            moved |= {*(before - after), *(after - before)}
+    sides = old.get(trait, Counter()), new.get(trait, Counter())
+    if trait.form == "wording":
+        return (Counter(), Counter()) if moved else sides
+    first, second = (Counter({k: n for k, n in s.items() if k[0] not in moved}) for s in sides)  # type: ignore[index]
+    return first, second
+
+
+def _first(items: Any) -> str:
+    return shorten(str(next(iter(items), "none")), 80)
+
+
+def _both(lost: str, gained: str) -> str:
+    return "; ".join(
+        f"{verb} {what}" for verb, what in (("lost", lost), ("gained", gained)) if what
+    )
+
+
+def _outermost(fields: Counter[str]) -> str:
+    """Lists fields, and those of one object together."""
+    by_parent: dict[str, list[str]] = {}
+    for each in sorted(fields):
+        parent, _, name = each.rpartition(".") if " " not in each else ("", "", each)
+        by_parent.setdefault(parent, []).append(name)
+    groups = [
+        f"{k}.{{{listed(v, 4)}}}" if k and v[1:] else f"{k}.{listed(v, 4)}".lstrip(".")
+        for k, v in by_parent.items()
+    ]
+    return listed(groups, 3)
+
+
+def _rows(rows: Counter[str]) -> str:
+    named = listed([f"({each})" for each in sorted(rows) if each], 2)
+    return f"{count(rows.total(), 'row')} {named}".strip() if rows else ""
+
+
+def _content(lost: Counter[tuple[str, str]], gained: Counter[tuple[str, str]]) -> str:
+    if moved := sorted({word for _, word in lost} & {word for _, word in gained}):
+        was, now = (next(row for row, word in side if word == moved[0]) for side in (lost, gained))
+        return f"has {_canaries(moved)} under ({now}), and had it under ({was})"
+    return _both(*(_canaries([word for _, word in side]) for side in (lost, gained)))
+
+
+def _canaries(words: list[str]) -> str:
+    by_kind: dict[str, list[str]] = {}
+    for word in sorted({*words}):
+        by_kind.setdefault(parts_of(word)[0], []).append(word)
+    return listed([f"{KINDS.get(k, Kind(k)).noun} ({listed(v, 2)})" for k, v in by_kind.items()], 3)

@@ -1,0 +1,80 @@
+"""The scenarios from which a baseline learns. They never vary, and leave little to chance.
+
+A change to one that has a title needs a new `claims.VERSION`.
+"""
+
+from mirofish_contracts.core import steps
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Canaries, Fault, Script
+from mirofish_contracts.core.steps import AwaitEnd, Build, During, Prepare, Report, Start, Step
+from mirofish_contracts.core.steps.api import CallRoutes
+from mirofish_contracts.core.steps.browser import OpenBrowser, PageName, Walk
+from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question
+from strategies.conserved import UPLOAD, files, with_canaries
+
+_PREPARED = (UPLOAD, Build(), Prepare())
+_ASKED = (Question(agents=(1,)), Question(agents=(2, 0)), Question())
+# The set-up page may close the run, and the chat needs it open.
+_PAGES: tuple[PageName, ...] = ("interaction", "report", "run", "graph", "setup", "home")
+
+
+def _steady(title: str, agents: int, *actions: Step) -> Scenario:
+    """Each entity first shows in a chunk of its own, so that no tie decides the agents' order."""
+    scenario = with_canaries(range(agents), *actions)
+    canaries = Canaries(consults=True, steady=True)
+    return scenario.model_copy(
+        update={
+            "title": title,
+            "documents": files(range(agents), (3 * agents, agents), width=260, kind="debut"),
+            "script": scenario.script.model_copy(update={"canaries": canaries}),
+        }
+    )
+
+
+def whole_run() -> Scenario:
+    """Every phase, and then each of MiroFish's reads with each of its parameters."""
+    actions = (Start(max_rounds=6), AwaitEnd(), *_ASKED, Report(), Converse())
+    reads = CallRoutes(state="finished", own=False, depth="all")
+    return _steady("a whole run", 5, *_PREPARED, *actions, reads)
+
+
+def walked_pages() -> Scenario:
+    run = (Start(max_rounds=3), OpenBrowser(), AwaitEnd(), Report())
+    return _steady("the pages", 4, *_PREPARED, *run, *(Walk(page=each) for each in _PAGES))
+
+
+def own_routes(*, owns_stack: bool) -> list[Scenario]:
+    """Calls the fork's own routes in every state. Their writes get a stack of their own."""
+
+    def call(state: str) -> CallRoutes:
+        return CallRoutes(state=state, depth="writes")
+
+    def during(job: Step, state: str) -> During:
+        return During(job=job, steps=(CallRoutes(state=state),))
+
+    finished = (
+        *(UPLOAD, Neighbour(), Build(), Prepare(), CallRoutes(state="before a run")),
+        *(Start(max_rounds=6), AwaitEnd(), *_ASKED[1:], Report()),
+        CallRoutes(state="finished", depth="all"),
+    )
+    ending = steps.KillRunner() if owns_stack else steps.Stop()
+    # A write may leave a simulation in any state, so a new one follows it.
+    unfinished = (
+        *(UPLOAD, CallRoutes(state="uploaded"), during(Build(), "building")),
+        *(during(Prepare(), "preparing"), call("before a run"), steps.Switch(to=1), *_PREPARED),
+        During(job=Start(), call=3, steps=(call("running"), ending, call("failed run"))),
+    )
+    outage = steps.SetFaults(faults=(Fault(kind="403-spent", stage="section"),))
+    empty = (
+        *(*_PREPARED, Start(max_rounds=1), AwaitEnd(), CallRoutes(state="empty run"), outage),
+        *(during(Report(), "reporting"), call("empty run and failed report")),
+    )
+    silent = Script(
+        replies={"event-config": {"initial_posts": []}, "agent-config": {"activity_level": 0}}
+    )
+    scenarios = (
+        _steady("the fork's own routes", 5, *finished),
+        _steady("", 3, *unfinished),
+        Scenario(script=silent, steps=empty),
+    )
+    return [each.model_copy(update={"alone": True}) for each in scenarios]

@@ -1,0 +1,16 @@
+"""What a baseline learns from, and the routes that only the fork has."""
+
+import pytest
+
+from strategies import learned
+
+
+@pytest.mark.contracts("apart.projects", seconds=30)
+def test_whole_run(explore):
+    explore(learning=[learned.whole_run()])
+
+
+@pytest.mark.contracts("api.*", "apart.projects", seconds=30)
+def test_own_routes(explore):
+    if explore.has_own_routes:
+        explore(learning=learned.own_routes(owns_stack=not explore.settings.stack_url))
