@@ -35,7 +35,8 @@ def whole_run() -> Scenario:
     """Every phase, and then each of MiroFish's reads with each of its parameters."""
     actions = (Start(max_rounds=6), AwaitEnd(), *_ASKED, Report(), Converse())
     reads = CallRoutes(state="finished", own=False, depth="all")
-    return _steady("a whole run", 5, *_PREPARED, *actions, reads)
+    closed = (steps.Close(), CallRoutes(state="closed", own=False))
+    return _steady("a whole run", 5, *_PREPARED, *actions, reads, *closed)
 
 
 def walked_pages() -> Scenario:
@@ -53,7 +54,9 @@ def own_routes(*, owns_stack: bool) -> list[Scenario]:
         return During(job=job, steps=(CallRoutes(state=state),))
 
     finished = (
-        *(UPLOAD, Neighbour(), Build(), Prepare(), CallRoutes(state="before a run")),
+        # Beside another project, and another simulation of this one.
+        *(UPLOAD, Neighbour(), Build(), Prepare(), Report()),
+        *(Prepare(), CallRoutes(state="before a run")),
         *(Start(max_rounds=6), AwaitEnd(), *_ASKED[1:], Report()),
         CallRoutes(state="finished", depth="all"),
     )

@@ -10,6 +10,11 @@ from mirofish_contracts.core import claims
 from mirofish_contracts.pipeline.canaries import KINDS, Kind, parts_of
 from mirofish_contracts.pipeline.views import PLATFORMS
 
+Found = Iterator[tuple[str, str]]
+"""Pairs of an aspect and a claim, which may be empty."""
+Planted = dict[str, set[tuple[int, ...]]]
+"""The numbers of the canaries that have been written so far, by kind."""
+
 _WORD = re.compile(r"zq[a-z]+\d+(?:x\d+)*z|Resident\d+")
 RESIDENT = "resident"
 # Fewer may be in order by chance.

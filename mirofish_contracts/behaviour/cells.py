@@ -39,6 +39,8 @@ class Cell(NamedTuple):
     """Text is without ids and times, and an agent's number is its resident's name."""
     row: Row = Row()
     is_random: bool = False
+    raw: Any = None
+    """The value as it came."""
 
 
 class Table:
@@ -70,11 +72,10 @@ class Table:
             for item in node:
                 self._add(item, f"{field or BODY}[]", row, key)
         elif (resident := self._resident(key, node)) is not None:
-            self.cells.append(Cell(field, f"Resident{resident}", row))
+            self.cells.append(Cell(field, f"Resident{resident}", row, raw=node))
         else:
             value = self._names.stable(node) if isinstance(node, str) else node
-            is_chance = is_random(key, node)
-            self.cells.append(Cell(field or BODY, node if is_chance else value, row, is_chance))
+            self.cells.append(Cell(field or BODY, value, row, is_random(key, node), node))
 
     def _resident(self, key: str, value: Any) -> int | None:
         is_agent = (AGENT_NUMBER.fullmatch(key) or key == "active_agents") and type(value) is int

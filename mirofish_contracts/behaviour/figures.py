@@ -8,6 +8,7 @@ from mirofish_contracts.behaviour import arrivals
 from mirofish_contracts.behaviour.cells import Cell, Table
 from mirofish_contracts.behaviour.outputs import short_hash
 from mirofish_contracts.core import claims
+from mirofish_contracts.core.steps.api import SEEDED
 from mirofish_contracts.pipeline import canaries
 from mirofish_contracts.pipeline.views import PLATFORMS
 
@@ -38,6 +39,11 @@ def figures_in(field: str, cells: list[Cell], table: Table) -> Iterator[tuple[st
     """Yields the claims about one field's values, each with its aspect."""
     parent, _, name = field.removesuffix("[]").rpartition(".")
     values = [cell for cell in cells if not cell.is_random and _is_figure(name, cell.value)]
+    is_key = name in ("id", f"{parent.rpartition('.')[2].removesuffix('s[]')}_id") or (
+        parent == "data[]" and name.endswith("_id") and name not in SEEDED
+    )
+    if is_key and cells[1:] and len({cell.raw for cell in cells}) == len(cells):
+        yield field, "is unique"
     if len(values) > 1:
         pairs = sorted((str(cell.row.owner), str(cell.value).lower()) for cell in values)
         yield field, f"{len(values)} values #{short_hash(pairs)}"
@@ -72,7 +78,9 @@ def sort_orders(field: str, columns: dict[str, list[Cell]]) -> Iterator[tuple[st
     }
     timed = {name: cells for name, cells in own.items() if name.endswith(_SORT_TIMES)}
     for name, cells in (timed or own).items():
-        values = [cell.value for cell in cells if timed or not cell.is_random]
+        values = [
+            cell.raw if timed else cell.value for cell in cells if timed or not cell.is_random
+        ]
         types = {*map(type, values)}
         if types <= {int, float} or (timed and types == {str}):
             yield name, arrivals.direction([values])

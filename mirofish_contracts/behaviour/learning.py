@@ -7,7 +7,15 @@ from itertools import islice
 from typing import Any
 
 from mirofish_contracts.behaviour import arrivals, pages
-from mirofish_contracts.behaviour.arrivals import Sighting, by_kind, in_prose, sighting, words_in
+from mirofish_contracts.behaviour.arrivals import (
+    Found,
+    Planted,
+    Sighting,
+    by_kind,
+    in_prose,
+    sighting,
+    words_in,
+)
 from mirofish_contracts.behaviour.cells import Cell
 from mirofish_contracts.behaviour.figures import figures_in, rows_in, sort_orders
 from mirofish_contracts.behaviour.outputs import Answer, StepOutput, outputs_of, short_hash
@@ -21,10 +29,6 @@ from mirofish_contracts.core.steps.api import CallRoutes, Request
 from mirofish_contracts.core.steps.browser import Walk
 from mirofish_contracts.pipeline.canaries import canaries_in
 
-Found = Iterator[tuple[str, str]]
-"""Pairs of an aspect and a claim, which may be empty."""
-Planted = dict[str, set[tuple[int, ...]]]
-
 _LOG_LINE = re.compile(r"\W{0,2}TIME\b")
 # `api.no-internals` wants these gone.
 _INTERNALS = re.compile(r"FOLDER|#folder|Traceback \(")
@@ -34,7 +38,8 @@ _ABOUT_ONE_AGENT = ("profile", "agent", "interview")
 
 def claims_of(history: History) -> Claims:
     names = Names(history)
-    numbering = {claims.NUMBERING: f"#{short_hash(sorted(names.residents.items()))}"}
+    debuts = [w for c in history.calls_at("extraction") for w in {*canaries_in(c.prompt, "debut")}]
+    layout = {claims.LAYOUT: f"#{short_hash([sorted(debuts), sorted(names.residents.items())])}"}
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     outputs = list(outputs_of(history, names))
     # The steps that lead up to a walk, or to a fork's own routes, are learned in the whole run.
@@ -50,7 +55,7 @@ def claims_of(history: History) -> Claims:
         place: {aspect: claims.AND.join(each) for aspect, each in sorted(aspects.items()) if each}
         for place, aspects in found.items()
     }
-    return {claims.SCENARIO: numbering} | joined
+    return {claims.SCENARIO: layout} | joined
 
 
 def _is_special(step: Step) -> bool:
@@ -192,7 +197,7 @@ def _part(rows: list[Any], whole: list[Any], *, is_a_page: bool) -> str:
 
 def _in_column(field: str, cells: list[Cell], planted: Planted, *, is_cut: bool) -> Found:
     seen: list[Sighting] = []
-    for _, text, row, _ in cells:
+    for _, text, row, *_ in cells:
         # What a log mentions changes with any edit.
         if isinstance(text, str) and not _LOG_LINE.match(text):
             words = words_in(text)

@@ -98,7 +98,8 @@ def outputs_of(history: History, names: Names) -> Iterator[StepOutput]:
     labels, outer_end = Counter[str](), 0.0
     for act in history.acts if not history.harness_error else ():
         step = act.step
-        if act.began < outer_end and (isinstance(step, Request) and step.guessed):
+        # A step inside another is part of it, such as the run that a stack wants before a report.
+        if act.began < outer_end:
             continue
         if isinstance(step, _SET_UP) or (isinstance(step, Request) and act.outcome == "skipped"):
             continue
@@ -134,7 +135,8 @@ def _label(step: steps.Step, earlier: Counter[str]) -> str:
 
 
 def _answers(history: History, act: Act, names: Names, *, status_only: bool) -> dict[str, Answer]:
-    found, last_write = {}, ""
+    found: dict[str, Answer] = {}
+    last_write = ""
     for each in (act, *history.inside(act)) if isinstance(act.step, CallRoutes) else (act,):
         request = each.step if isinstance(each.step, Request) else None
         # A fix may well change how a mistake is answered.
@@ -157,8 +159,9 @@ def _answers(history: History, act: Act, names: Names, *, status_only: bool) -> 
                 each, exchange, parameters, names, bool(status_only or is_mixed or is_early)
             )
             if request and request.guessed and request.writes:
-                last_write = f", after {request.route}"
-                found[place] = answer
+                is_repeated = place in found and found[place].exchange.accepted
+                last_write = f", after {request.route}{' again' * is_repeated}"
+                found[place + last_write * is_repeated] = answer
             elif exchange.route not in routes.LISTS or not answer.is_a_page:
                 found[place + last_write] = answer
     return found

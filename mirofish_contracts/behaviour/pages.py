@@ -4,28 +4,34 @@ A new control changes the walk's path, so no claim depends on the order or the n
 """
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from itertools import groupby
 
 from mirofish_contracts.behaviour import arrivals
-from mirofish_contracts.behaviour.arrivals import RESIDENT, by_kind, in_prose, sighting
+from mirofish_contracts.behaviour.arrivals import (
+    RESIDENT,
+    Found,
+    Planted,
+    by_kind,
+    in_prose,
+    sighting,
+)
 from mirofish_contracts.behaviour.cells import Table
-from mirofish_contracts.behaviour.outputs import StepOutput
+from mirofish_contracts.behaviour.outputs import StepOutput, short_hash
 from mirofish_contracts.behaviour.stable import Names
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.observations import PageRequest, Screen, Screens
 from mirofish_contracts.pipeline.canaries import TYPED, canaries_in, parts_of
 
-Found = Iterator[tuple[str, str]]
 _FIGURES = re.compile(r"/? ?\d+(?: ?/ ?\d+)?")
 _COUNT_FIELD = re.compile(r"count|total|round")
 
 
 def claims_of(
     walk: Screens,
-    planted: Mapping[str, Collection[tuple[int, ...]]],
+    planted: Planted,
     names: Names,
     outputs: list[StepOutput],
 ) -> Found:
@@ -35,12 +41,13 @@ def claims_of(
     yield claims.OUTCOME, "" if walk.errors else "opens without a script error"
     yield from _shown(walk.screens[:1], planted, "on opening", is_counted=True)
     yield from _shown(walk.screens, planted, "in the walk", is_counted=walk.is_complete)
+    yield from _revealed(walk) if walk.is_complete else ()
     yield from _counts_shown(walk.screens[0], outputs)
     for screen in walk.screens[1:]:
         parts = map(names.stable, screen.left_for.split("/"))
         yield "links", screen.left_for and f"leads to {'/'.join(parts)}"
         for request in (each for each in screen.requests if not each.route.startswith("GET ")):
-            yield from _sent(request, names, by_next_page=bool(screen.left_for))
+            yield from _sent(request, planted, names, by_next_page=bool(screen.left_for))
     yield from _conversations(walk.screens, names)
 
 
@@ -51,7 +58,7 @@ def _is_typed(word: str) -> bool:
 
 def _shown(
     screens: list[Screen],
-    planted: Mapping[str, Collection[tuple[int, ...]]],
+    planted: Planted,
     when: str,
     *,
     is_counted: bool,
@@ -68,6 +75,23 @@ def _shown(
             yield aspect, _times(screens[0], words)
             yield aspect, arrivals.order([seen])
             yield aspect, arrivals.ownership(seen)
+
+
+def _revealed(walk: Screens) -> Found:
+    """Hashes which name stands before each canary that a press brings onto the page."""
+    at_first = {word for word, _ in walk.screens[0].words}
+    pairs: dict[str, set[object]] = defaultdict(set)
+    for screen in walk.screens[1:]:
+        words = [word for word, _ in screen.words]
+        for word, each in zip(words, in_prose(words), strict=True):
+            is_new = word not in at_first and each.kind != RESIDENT and not _is_typed(word)
+            if is_new and each.source is not None and each.kind != "voice":
+                pairs[each.traits.noun].add((word, each.owners[0]))
+    for noun, own in sorted(pairs.items()):
+        yield (
+            f"names before {noun} in the walk",
+            f"{len(own)} values #{short_hash(sorted(map(str, own)))}",
+        )
 
 
 def _times(screen: Screen, words: Collection[str]) -> str:
@@ -90,13 +114,15 @@ def _counts_shown(screen: Screen, outputs: list[StepOutput]) -> Found:
     )
 
 
-def _sent(request: PageRequest, names: Names, *, by_next_page: bool) -> Found:
-    for field, value, _, _ in Table(request.sent, names).cells:
+def _sent(request: PageRequest, planted: Planted, names: Names, *, by_next_page: bool) -> Found:
+    for field, value, *_ in Table(request.sent, names).cells:
         if re.fullmatch(r"\{\w+\}", str(value)) and not by_next_page:
             yield request.route, f"sends {value} in {field}"
-        for word in canaries_in(value):
-            if not _is_typed(word):
-                yield request.route, f"sends {sighting(word).traits.noun} in {field}"
+        words = (sighting(each) for each in canaries_in(value) if not _is_typed(each))
+        # Which voices a conversation holds depends on the walk's path.
+        for kind, own in by_kind(each for each in words if each.kind != "voice").items():
+            aspect = f"{own[0].traits.noun} in {field} of {request.route}"
+            yield aspect, arrivals.amount(own, planted.get(kind, ()), exact=False)
 
 
 def _conversations(screens: list[Screen], names: Names) -> Found:

@@ -12,8 +12,13 @@ Claims = dict[str, dict[str, str]]
 """By place, and then by aspect: the claims, joined with `AND`."""
 AND = ", "
 
-SCENARIO, NUMBERING = "the scenario", "order of the agents"
-"""The place and the aspect that say which resident became which agent."""
+SCENARIO, LAYOUT = "the scenario", "chunks and agent numbers"
+"""The place and the aspect of a hash of how often each entity was found, and of its agent's number.
+
+Many figures follow from those two, and a harmless change such as another chunk size moves them.
+"""
+LIKE = "like"
+"""An aspect that names an earlier place, all of whose claims hold here too."""
 FIELDS, OUTCOME, PARAMETERS = "fields", "outcome", "parameters"
 SUCCEEDS, FAILS, ARRIVES, ALL = "succeeds", "fails", "arrives", "all"
 COUNTS = "counts its list"

@@ -150,3 +150,7 @@ class Script(Value):
     """The tokens that a request and its `max_tokens` may come to, in place of the preset's."""
     swell_after: int | None = None
     """From this turn on, an agent that has forgotten nothing writes very long posts."""
+
+    @property
+    def is_steady(self) -> bool:
+        return bool(self.canaries and self.canaries.steady)

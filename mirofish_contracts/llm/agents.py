@@ -91,10 +91,9 @@ class Agents:
         offered = {each["name"]: each.get("parameters") or {} for each in functions}
         others = sorted(offered.keys() - {"create_post"})
         name = "create_post" if "create_post" in offered else others[0]
-        is_steady = self._script.canaries and self._script.canaries.steady
         if call.turn % 2 == 0 and call.turn // 2 <= len(others):
             other = others[(2 * entity + call.turn // 2 - 1) % len(others)]
-            has_comment = "comment_id" in str(chat.messages) and not is_steady
+            has_comment = "comment_id" in str(chat.messages) and not self._script.is_steady
             if has_comment or "comment_id" not in str(offered[other]):
                 name = other
         canary = canaries.canary("post", entity, int(call.platform == "reddit"), call.turn)

@@ -101,9 +101,9 @@ def _population(agents: int, marker: str) -> list[Json]:
     return [_entity(entity_name(number, marker)) for number in range(agents)]
 
 
-def extraction(text: str, agents: int, marker: str) -> Json:
+def extraction(text: str, agents: int, marker: str, *, steady: bool = False) -> Json:
     """Returns the entities that a chunk's canaries mention, or else the same for every chunk."""
-    if canaries_in(text, "line", "mention", "debut"):
+    if steady or canaries_in(text, "line", "mention"):
         mentioned = dict.fromkeys(_numbers(text, "mention"))
         ties = [canaries.tie_of(each, agents) for each in mentioned if each < agents]
         # A debut brings one new entity, which is tied to those before it.
@@ -137,12 +137,16 @@ def extraction(text: str, agents: int, marker: str) -> Json:
 
 
 def graph(asked: Question) -> Json:
-    return extraction(asked.prompt, asked.script.agents, asked.marker)
+    return extraction(
+        asked.prompt, asked.script.agents, asked.marker, steady=asked.script.is_steady
+    )
 
 
 def scripted_extraction(text: str, script: Script, marker: str) -> Json:
     """Returns the extraction with the script's overrides, for a store that extracts by itself."""
-    return extraction(text, script.agents, marker) | script.replies.get("extraction", {})
+    return extraction(text, script.agents, marker, steady=script.is_steady) | script.replies.get(
+        "extraction", {}
+    )
 
 
 def relations_in(extracted: Json) -> Any:
@@ -282,8 +286,8 @@ def section(asked: Question) -> str:
         written = _numbers(asked.prompt, "text")
         number = next((each for each, _ in titles if each not in written), 0)
         lines = canaries.section_lines(number, asked.script.canaries.section_length)
-        if asked.script.canaries.steady:
-            lines.insert(0, f"## {_title(number)}")
+        if asked.script.is_steady:
+            lines[:0] = [f"## {_title(number)}", f"### Background, {canary('subheading', number)}"]
         answer = _FINAL + "\n\n".join(lines)
         if (
             asked.script.canaries.consults

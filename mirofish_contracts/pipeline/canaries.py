@@ -71,6 +71,7 @@ KINDS = {
     "voice": Kind("each platform's answer", 1, has_platform=True),
     "heading": Kind("report title and summary"),
     "title": Kind("section titles", is_ordered=True),
+    "subheading": Kind("sub-headings", is_ordered=True),
     "text": Kind("section lines", is_ordered=True),
     "query": Kind("sub-queries"),
     "search": Kind("the chat's search"),

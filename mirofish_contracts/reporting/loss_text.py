@@ -12,23 +12,30 @@ _HASH = re.compile(r" #\w+")
 
 
 def describe_losses(losses: Iterable[Loss]) -> list[str]:
-    groups: dict[tuple[str, ...], list[Loss]] = {}
-    for loss in losses:
-        groups.setdefault(_cause(loss), []).append(loss)
-    return [_sentence(group) for group in groups.values()]
+    groups: list[tuple[set[object], list[Loss]]] = []
+    # Content first, since its loss explains the figures around it.
+    for loss in sorted(losses, key=lambda each: (each.is_figure, each.scenario)):
+        own, route = _tokens(loss), route_of(loss.place)
+        links = own | (
+            {route} if loss.is_figure or loss.aspect.startswith(claims.FIELDS) else set()
+        )
+        if not (group := next((each for each in groups if each[0] & links), None)):
+            groups.append(group := (set(), []))
+        group[0].update(own, [route])
+        group[1].append(loss)
+    return [_sentence(group) for _, group in groups]
 
 
-def _cause(loss: Loss) -> tuple[str, ...]:
-    """Content that is lost shows at every later place too. Anything else is its route's matter."""
-    content = re.split(r" (?:in|on|after) ", loss.aspect)[0]
-    if (
-        loss.is_figure
-        or content.startswith((claims.FIELDS, claims.OUTCOME, claims.PARAMETERS))
-        or "." in content
-    ):
-        return (route_of(loss.place),)
-    scale = next((each[0] for each in claims.SCALES if loss.was in each), "")
-    return content, scale
+def _tokens(loss: Loss) -> set[object]:
+    """What a later loss has too, if it is the same one passed on."""
+    if loss.aspect in (claims.OUTCOME, claims.PARAMETERS):
+        return {(route_of(loss.place), loss.aspect)}
+    if loss.aspect.startswith(claims.FIELDS):
+        return {loss.was}
+    if loss.is_figure:
+        numbers = tuple(re.findall(r"\d+", _HASH.sub("", f"{loss.was} {loss.now}")))
+        return {loss.aspect.rpartition(".")[2], *([numbers] if len({*numbers}) > 1 else [])}
+    return {re.split(r" (?:in|on|of) ", loss.aspect)[0]}
 
 
 def _sentence(group: list[Loss]) -> str:
@@ -61,8 +68,9 @@ def _change(same: list[Loss]) -> str:
     if loss.aspect == claims.OUTCOME:
         return f"it {now}" if now else f"it no longer {was}"
     if loss.has_other_ones:
-        return f"{loss.aspect}: as many as before ({was}), but other ones"
+        return f"{loss.aspect}: {'other values' if 'value' in was else 'as many, but other ones'}"
     if now:
         return f"{loss.aspect}: now {now.removeprefix('is ')}, was {was.removeprefix('is ')}"
-    is_amount = was == claims.ALL or claims.AMOUNT.fullmatch(was)
-    return f"{loss.aspect}: {'now none, was' if is_amount else 'no longer'} {was}"
+    if was == claims.ALL or claims.AMOUNT.fullmatch(was) or was.startswith("is "):
+        return f"{loss.aspect}: now none, was {was.removeprefix('is ')}"
+    return f"{loss.aspect}: no longer “{was}”"

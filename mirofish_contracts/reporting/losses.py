@@ -66,12 +66,18 @@ def _lost(scenario: str, before: Claims, now: Claims) -> Iterator[Loss]:
         has_failed = claims.FAILS in (outcome.partition(" ")[0], step_outcome.partition(" ")[0])
         if place == claims.SCENARIO or has_failed or not is_due or (renumbered and is_by_number):
             continue
-        for aspect, text in aspects.items():
+        for aspect, text in _expanded(before, aspects):
             current = [*filter(None, there.get(aspect, "").split(AND))]
             for claim in text.split(AND) if text != VARIES else ():
                 instead = _instead(claim, current)
                 if instead is not None and not (renumbered and _depends_on_numbers(claim, aspect)):
                     yield Loss(scenario, place, aspect, claim, instead)
+
+
+def _expanded(learned: Claims, aspects: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Yields a place's aspects with their claims, and those of the place that it is like."""
+    for own in (learned.get(aspects.get(claims.LIKE, ""), {}), aspects):
+        yield from (each for each in own.items() if each[0] != claims.LIKE)
 
 
 def _depends_on_numbers(claim: str, aspect: str) -> bool:
@@ -127,7 +133,14 @@ def _condensed(plays: list[Claims], before: Claims) -> Claims:
     for place, aspects in plays[0].items():
         if any(each.get(place, {}).get(OUTCOME, "").startswith(claims.FAILS) for each in plays):
             continue
-        own, route = kept.setdefault(place, {}), claims.route_of(place)
+        route = claims.route_of(place)
+        models = (p for p, own in kept.items() if claims.route_of(p) == route and " /" in route)
+        like = max(
+            (p for p in models if _all_hold(kept[p], aspects)),
+            key=lambda p: len(kept[p]),
+            default="",
+        )
+        own = kept[place] = {claims.LIKE: like} if like else {}
         for aspect, text in aspects.items():
             texts = {each[place].get(aspect) for each in plays if place in each}
             if len(texts) > 1 or before.get(place, {}).get(aspect) == VARIES:
@@ -135,10 +148,19 @@ def _condensed(plays: list[Claims], before: Claims) -> Claims:
                 continue
             worthy = [each for each in text.split(AND) if _is_worth_keeping(each, text.split(AND))]
             units = worthy if aspect.startswith(claims.FIELDS) else [AND.join(worthy)]
-            if new := [each for each in units if each and (route, aspect, each) not in seen]:
+            # A status matters in every state.
+            if not like and units[:1] and units[0].startswith("is ") and "?" not in place:
+                own[aspect] = units[0]
+            elif new := [each for each in units if each and (route, aspect, each) not in seen]:
                 own[aspect] = AND.join(new)
-                seen |= {(route, aspect, each) for each in new if " /" in route}
+            seen |= {(route, aspect, each) for each in units if " /" in route}
     return kept
+
+
+def _all_hold(kept: dict[str, str], aspects: dict[str, str]) -> bool:
+    return bool(kept) and all(
+        {*text.split(AND)} <= {*aspects.get(aspect, "").split(AND)} for aspect, text in kept.items()
+    )
 
 
 def _is_worth_keeping(claim: str, beside: list[str]) -> bool:

@@ -129,8 +129,8 @@ class _Walker:
     def _open(self) -> None:
         self._page.open(self._path)
         if self._step.page == "home" and self._page.run(self._page.file_inputs.count()):
-            document = self._session.scenario.documents[0]
-            self._page.attach(document.name, saved_bytes(document, self._session.marker))
+            for document in self._session.scenario.documents:
+                self._page.attach(document.name, saved_bytes(document, self._session.marker))
         self._look()
 
     def _look(self) -> None:

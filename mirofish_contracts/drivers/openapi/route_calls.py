@@ -48,14 +48,16 @@ def _call_routes(session: Session, step: CallRoutes, act: Act) -> None:
         # What is about no one thing may change the whole backend, and so comes last.
         writes = [each for each in writes if _ABOUT_ONE_THING.search(each.route.path)]
     writes.sort(key=lambda each: (each.route.method != "POST", -each.route.path.count("/")))
-    for undoes in (False, True) if step.depth == "all" else (False,):
-        batch = [each for each in writes if bool(_UNDOES.search(each.route.name)) == undoes]
-        for each in batch:
-            each.call(varied=step.depth == "all" and not undoes)
-            # What a write has stored or removed shows in the reads beside it.
-            for read in reads if step.depth == "all" else ():
-                if _are_related(read.route, each.route):
-                    read.call(varied=False)
+    undoing = [each for each in writes if _UNDOES.search(each.route.name)]
+    doing = [each for each in writes if each not in undoing]
+    # After an undo, the same thing is made again.
+    again = [each for each in doing if any(_are_related(each.route, u.route) for u in undoing)]
+    for index, each in enumerate((*doing, *undoing, *again) if step.depth == "all" else doing):
+        each.call(varied=step.depth == "all" and index < len(doing))
+        # What a write has stored or removed shows in the reads beside it.
+        for read in reads if step.depth == "all" else ():
+            if _are_related(read.route, each.route):
+                read.call(varied=False)
     # Last, since a mistake that is accepted may change what the others answer.
     for each in (*reads, *writes) if step.own and step.depth == "all" else ():
         each.make_mistakes()
@@ -76,9 +78,9 @@ def _is_chosen(session: Session, step: CallRoutes, route: Route) -> bool:
     return bool(step.own or route.inherited) and is_callable(route, session.stack.settings)
 
 
-def _are_related(read: Route, write: Route) -> bool:
+def _are_related(one: Route, other: Route) -> bool:
     """Whether their paths share a word that is the fork's own."""
-    words = [set(re.findall(r"/([a-z][\w-]*?)s?(?=[/.]|$)", r.path)) for r in (read, write)]
+    words = [set(re.findall(r"/([a-z][\w-]*?)s?(?=[/.]|$)", r.path)) for r in (one, other)]
     return bool(words[0] & words[1] - {"api", "v1", "graph", "project", "simulation", "report"})
 
 

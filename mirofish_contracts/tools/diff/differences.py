@@ -73,7 +73,7 @@ class Difference:
 def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator[Difference]:
     """With other numbers, the agents' actions have other targets, and only the shape compares."""
     old_places, new_places = ({trait.place for trait in side} for side in (old, new))
-    for trait in sorted({*old, *new}):
+    for trait in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
         before, after = old.get(trait, Counter()), new.get(trait, Counter())
         status = Trait(trait.place, "status")
         if trait.place not in old_places & new_places and trait.form != "amount":

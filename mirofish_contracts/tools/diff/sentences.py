@@ -30,7 +30,7 @@ def rewordings(lost: Collection[str], gained: Collection[str]) -> list[str]:
     """Returns a phrase for each sentence. One that was lost is paired with the most alike."""
     left, phrases = list(gained), []
     for old in lost:
-        if close := difflib.get_close_matches(old, left, n=1, cutoff=0.5):
+        if close := difflib.get_close_matches(old, left, n=1, cutoff=0.6):
             left.remove(close[0])
             before, after = _without_common_start(old, close[0])
             phrases.append(f"{quoted(before)} is now {quoted(after)}")

@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 # A log's lines depend on timing, and a script's source is in the change itself.
 _NOT_COMPARED = re.compile(r"console-log|/script/")
-_NUMBER = re.compile(r"\d+(\.\d+)?")
+_NUMBER = re.compile(r"\b[A-Za-z]+_[0-9A-Fa-f]{4,}\b|\d+(\.\d+)?")
 _LONGEST_VALUE = 60
 
 
@@ -71,7 +71,7 @@ def _of_answer(traits: Traits, place: str, answer: Answer) -> None:
     is_shape = isinstance(step, Request) and not step.guessed
     for field, names in table.rows.items() if not is_shape else ():
         traits[Trait(place, "rows", field)].update([""] * len(names) if answer.is_a_page else names)
-    for field, value, row, is_random in table.cells:
+    for field, value, row, is_random, _ in table.cells:
         if answer.is_a_page and "[]" in field:
             continue
         traits[Trait(place, "fields")][field] = 1
