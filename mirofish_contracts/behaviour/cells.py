@@ -91,7 +91,7 @@ class Table:
         if not is_item:
             return Row(outer.name, owner, platform)
         words = [f"{key} {node[key]}" for key in _ROW_LABELS if node.get(key) is not None]
-        texts = [each for each in node.values() if isinstance(each, str)]
+        texts = [self._names.stable(each) for each in node.values() if isinstance(each, str)]
         parts = [outer.name or platform, "" if owner is None else f"Resident{owner}", *words]
         parts += canaries_in(texts)[:1] if owner is None or "content" in node else []
         return Row(", ".join(dict.fromkeys(filter(None, parts))), owner, platform)

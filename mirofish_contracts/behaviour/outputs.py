@@ -118,8 +118,8 @@ def outputs_of(history: History, names: Names) -> Iterator[StepOutput]:
         output = StepOutput(act, _label(step, labels), digest.hexdigest())
         # Templates and fallbacks are often random.
         is_random = has_templates or any(c.fault and c.at <= act.ended for c in history.calls)
-        output.has_random_prompts = is_random
-        output.answers = _answers(history, act, names, status_only=is_random)
+        output.has_random_prompts = is_random or bool(script.long_facts)
+        output.answers = _answers(history, act, names, status_only=output.has_random_prompts)
         if not (is_running or isinstance(step, Request | Walk)):
             output.calls = _calls(history, act, has_run=has_run)
         yield output

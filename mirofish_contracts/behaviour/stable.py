@@ -8,12 +8,14 @@ from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.steps.api import SEEDED, seeded
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.canaries import canary
 
 TIME_FIELD = re.compile(
     r"(^|_)(at|time(stamp)?|date|seconds|secs?|elapsed|duration|ms|pid|mtime|uptime|modified)$"
 )
 # MiroFish draws these for each persona, and rows are numbered by who acted first.
 _RANDOM_FIELD = re.compile(r"karma|(friend|follower|statuses)_count|(\w+_)?(uu)?ids?")
+_FACT, _FEW_FACTS = re.compile(r"zqfact\d+z"), 5
 _PLACEHOLDERS = tuple(
     (re.compile(pattern, re.IGNORECASE), placeholder)
     for pattern, placeholder in (
@@ -40,6 +42,9 @@ class Names:
 
     def __init__(self, history: History) -> None:
         self._folders = [each for each in history.secrets if each.startswith("/")]
+        script = history.scenario.script
+        # A search returns a few of many facts that match equally well.
+        self._hides_facts = script.agents > _FEW_FACTS
         self._texts: dict[str, str] = {}
         self.residents: dict[str, int] = {}
         """Each agent's resident, by the agent's number."""
@@ -62,5 +67,7 @@ class Names:
                 result = result.replace(folder, "FOLDER")
             for pattern, placeholder in _PLACEHOLDERS:
                 result = pattern.sub(placeholder, result)
+            if self._hides_facts:
+                result = _FACT.sub(canary("fact"), result)
             self._texts[text] = result
         return self._texts[text]

@@ -110,10 +110,11 @@ def _instead(claim: str, current: list[str]) -> str | None:
 def learned_from(plays: Mapping[str, Sequence[Claims]], earlier: Learned) -> Learned:
     """Returns the claims worth keeping. A scenario that did not end keeps its earlier ones."""
     learned = dict(earlier)
-    for title, own in plays.items():
+    seen: set[tuple[str, str, str]] = set()
+    for title, own in sorted(plays.items()):
         before = earlier.get(title, {})
         ended = [now for now in own if not _was_cut_short(title, before, now)]
-        learned[title] = _condensed(ended, before) if ended else before
+        learned[title] = _condensed(ended, before, seen) if ended else before
     return dict(sorted(learned.items()))
 
 
@@ -123,13 +124,12 @@ def _was_cut_short(title: str, before: Claims, now: Claims) -> bool:
     return outcomes[:1] == [NOT_REACHED]
 
 
-def _condensed(plays: list[Claims], before: Claims) -> Claims:
+def _condensed(plays: list[Claims], before: Claims, seen: set[tuple[str, str, str]]) -> Claims:
     """Keeps what all plays agree on, each claim at the first place of its route.
 
     A place that is listed succeeds, so that needs no claim.
     """
     kept: Claims = {}
-    seen: set[tuple[str, str, str]] = set()
     for place, aspects in plays[0].items():
         if any(each.get(place, {}).get(OUTCOME, "").startswith(claims.FAILS) for each in plays):
             continue
@@ -168,5 +168,12 @@ def _is_worth_keeping(claim: str, beside: list[str]) -> bool:
         claim.startswith("is ") and claims.COUNTS in beside
     )
     # A figure that is still at its default may be one that the stack forgets to set.
-    is_void = claim in (claims.SUCCEEDS, claims.BY_NUMBER, claims.ANY, "is 0", "is False")
+    is_void = claim in (
+        "success",
+        claims.SUCCEEDS,
+        claims.BY_NUMBER,
+        claims.ANY,
+        "is 0",
+        "is False",
+    )
     return not (is_implied or is_void or any(claim == scale[-1] for scale in SCALES))

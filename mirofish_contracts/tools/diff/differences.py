@@ -9,7 +9,7 @@ from typing import Any
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.text import count, listed
 from mirofish_contracts.pipeline.canaries import KINDS, Kind, canaries_in, parts_of
-from mirofish_contracts.tools.diff.sentences import rewordings, summarised
+from mirofish_contracts.tools.diff.sentences import rewordings, summarised, without_shuffled
 from mirofish_contracts.tools.diff.traits import Form, Trait, Traits
 
 
@@ -93,6 +93,8 @@ def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator
             before, after = _in_common_rows(trait, old, new)
         if before != after and not (is_renumbered and _depends_on_numbers(trait)):
             lost, gained = before - after, after - before
+            if trait.form == "wording":
+                lost, gained = without_shuffled(lost, after), without_shuffled(gained, before)
             if trait.form == "fields" and is_renumbered:
                 lost, gained = (
                     Counter(k for k in side if "action" not in str(k)) for side in (lost, gained)

@@ -2,8 +2,10 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from typing import Any
 
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.text import count
@@ -20,6 +22,22 @@ def sentences_in(text: str) -> tuple[str, ...]:
     """Returns them in order, with each canary and name replaced by its kind."""
     text = _NAME.sub("<name>", _CANARY.sub(r"<\1>", text))
     return tuple(dict.fromkeys(each for each in _END.split(text) if re.search(r"[^\W\d_]", each)))
+
+
+def without_shuffled(sentences: Counter[Any], others: Iterable[Any]) -> Counter[Any]:
+    """Leaves out each that has the same words as one of the others, as when a set is printed."""
+
+    def words(sentence: str) -> tuple[str, ...]:
+        return tuple(sorted(re.findall(r"\w+", sentence)))
+
+    known = {words(each): each for each in others} if sentences else {}
+    # With its words in the same order, it differs in its marks, such as those of a heading.
+    return Counter(
+        each
+        for each in sentences
+        if (other := known.get(words(each))) is None
+        or re.findall(r"\w+", other) == re.findall(r"\w+", each)
+    )
 
 
 def quoted(sentence: str) -> str:
