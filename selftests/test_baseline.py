@@ -61,14 +61,16 @@ def test_the_file_is_sorted_with_one_entry_a_line(file, tmp_path):
     command("baseline", save(report, tmp_path / "run"))
     assert file.read_text().splitlines() == [
         "{",
-        '  "format": 3,',
+        '  "format": 4,',
         '  "measured": {',
         '    "stack": "checkout",',
         '    "reaches": ["upload"],',
         '    "routes": [],',
         '    "checked": {"api.unknown-id": []},',
         '    "ranges": {},',
-        '    "disabled": []',
+        '    "disabled": [],',
+        '    "claims_version": 1,',
+        '    "learned": {}',
         "  },",
         '  "violations": [',
         '    {"id": "api.unknown-id/found", "place": "GET /a"},',

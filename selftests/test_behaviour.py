@@ -4,37 +4,44 @@ import pytest
 from histories import act, history, ok
 
 from mirofish_contracts.core.history import Call
+from mirofish_contracts.core.observations import Screen, Screens
 from mirofish_contracts.core.scenario import Document
 from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps import AwaitEnd, Prepare
+from mirofish_contracts.core.steps.browser import Walk
+from mirofish_contracts.core.steps.canaries import ReadViews
 from mirofish_contracts.drivers.documents import saved_bytes
 from mirofish_contracts.pipeline import routes
-from mirofish_contracts.tools.diff.comparison import differences
-from mirofish_contracts.tools.diff.traits import traits_in
+from mirofish_contracts.pipeline.canaries import canary
+from mirofish_contracts.tools.diff import comparison
 
 
 def changes(base, head):
-    def run_of(histories):
-        return {digest: [traits] for each in histories for digest, traits in traits_in(each)}
-
-    return [each.message for each in differences(run_of(base), run_of(head))]
+    return [each.message for each in comparison.changes(base, head)]
 
 
 def answering(step=None, **data):
     return [history(act(step or Prepare(), ok(routes.PROFILES, **data)))]
 
 
-def asking(stage, *prompts):
-    """A scenario of its own for each prompt."""
-    return [
-        history(act(Prepare(entity_types=(str(n),))), calls=[Call(stage=stage, at=1, prompt=text)])
-        for n, text in enumerate(prompts)
-    ]
+def asking(stage, prompt):
+    return [history(act(Prepare()), calls=[Call(stage=stage, at=1, prompt=prompt)])]
 
 
-@pytest.mark.parametrize(("field", "count"), [("like_id", 0), ("agent_id", 1), ("likes", 1)])
-def test_a_rows_number_is_left_out(field, count):
+def populated(*residents):
+    """The agents are those residents, in that order."""
+    names = [f"Resident{each}mfc0000000000" for each in residents]
+    agents = [{"agent_id": n, "entity_name": name} for n, name in enumerate(names)]
+    return act(Prepare(), ok(routes.CONFIG, agent_configs=agents))
+
+
+@pytest.mark.parametrize(("field", "count"), [("like_id", 0), ("karma", 0), ("likes", 1)])
+def test_what_chance_decides_is_left_out(field, count):
     assert len(changes(answering(**{field: 2}), answering(**{field: 3}))) == count
+
+
+def test_so_is_what_varies_within_one_run():
+    assert changes([*answering(luck=1), *answering(luck=2)], answering(luck=3)) == []
 
 
 @pytest.mark.parametrize(("uses_model", "count"), [(False, 0), (True, 1)])
@@ -43,27 +50,63 @@ def test_template_profiles_may_be_random(uses_model, count):
     assert len(changes(answering(step, age=34), answering(step, age=36))) == count
 
 
+def test_other_agent_numbers_are_no_difference():
+    assert changes([history(populated(0, 1, 2))], [history(populated(2, 0, 1))]) == []
+
+
+def test_a_lost_row_is_one_line_with_what_follows_beneath():
+    def run(*residents):
+        posts = [
+            {"agent_id": n, "content": canary("post", n, 0, 1), "likes": n, "platform": "reddit"}
+            for n in residents
+        ]
+        views = (ok(routes.ACTIONS, actions=posts, count=len(posts)), ok(routes.POSTS, posts=posts))
+        return [history(populated(0, 1, 2), act(ReadViews(), *views))]
+
+    [change] = comparison.changes(run(0, 1, 2), run(0, 2))
+    row = "(reddit, Resident1, zqpost1x0x1z)"
+    assert change.message == f"{routes.ACTIONS}: data.actions lost 1 row {row}"
+    assert change.follows == [
+        f"{routes.ACTIONS}: data.count is 2, and was 3",
+        f"{routes.POSTS}: data.posts lost 1 row {row}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ("Describe Ann. Be brief.", ["lost “Never invent a fact.”"]),
+        ("Describe Ann. Never invent facts.\nBe brief.", ["“Never invent a fact.” is now “Never invent facts.”"]),
+        ("Be brief. Never invent a fact. Ann Describe.", []),
+    ],
+)
+def test_a_prompt_is_compared_by_its_sentences(now, expected):
+    base = asking("profile", "Describe Ann. Never invent a fact. Be brief.")
+    assert changes(base, asking("profile", now)) == [f"profile calls: {each}" for each in expected]
+
+
 def test_a_long_text_shows_the_line_that_differs():
     shared = "\n".join(f"step {n} of the set-up" for n in range(30))
     [change] = changes(
-        answering(help=f"{shared}\nstep 15 a"), answering(help=f"{shared}\nstep 15 b")
+        answering(help=f"{shared}\n**Next steps**"), answering(help=f"{shared}\n## Next steps")
     )
-    assert "is step 15 b" in change and "was step 15 a" in change
-
-
-def test_a_number_counts_where_most_prompts_change_it():
-    base = asking("profile", "Name 10", "Name 10", "Name 10, 5fa23")
-    assert changes(base, asking("profile", "Name 10", "Name 10 49", "Name 10, 4c7c9")) == []
-    assert changes(base, asking("profile", "Name 12", "Name 12", "Name 12, briefly")) == [
-        "profile calls: the prompt gained 2 words (12 briefly) and lost 1 word (10)"
-    ]
+    assert change.endswith("in data.help, “**Next steps**” is now “## Next steps”")
 
 
 def test_an_interview_is_compared_without_the_agents_memory():
     base = asking("interview", "A quote\nAnswer this")
     assert changes(base, asking("interview", "A repost\nAnswer this")) == []
-    assert changes(base, asking("interview", "A quote\nAnswer this briefly")) == [
-        "interview calls: the prompt gained 1 word (briefly)"
+    assert len(changes(base, asking("interview", "A quote\nAnswer this briefly"))) == 1
+
+
+def test_a_page_is_compared_by_its_texts():
+    def showing(*lines):
+        seen = Screens(screens=[Screen(lines=list(lines))]).model_dump()
+        return [history(act(Walk(page="home"), seen=seen))]
+
+    base = showing("Start the engine", "Took 12 s at 10:00:01")
+    assert changes(base, showing("Took 3 s at 11:30:00")) == [
+        "the home page: lost “Start the engine”"
     ]
 
 

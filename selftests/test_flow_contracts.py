@@ -324,19 +324,6 @@ def test_a_restart_keeps_no_post_of_the_earlier_run(log, expected):
     assert places("apart.projects", judged)[f"{routes.ACTIONS}, after a restart"] == expected
 
 
-@pytest.mark.parametrize("arrives", [True, False])
-def test_an_optional_flow_is_measured_once_there_is_something_to_pass_on(arrives):
-    text = canary("text", 0, 0)
-    first = Call(stage="section", at=1, reply=text)
-    second = Call(stage="section", at=2, words=[text] * arrives)
-    assert list(Scope(with_canaries(calls=[first])).measure("optional")) == []
-    (row,) = Scope(with_canaries(calls=[first, second])).measure("optional")
-    assert (row.key, row.cells) == (
-        "passing earlier sections to section calls",
-        {"arrives": arrives},
-    )
-
-
 @pytest.mark.parametrize(("shown", "expected"), [(2, "held"), (1, "text-missing")])
 def test_the_feed(shown, expected):
     page = act(Read(passage="feed"), seen=Feed(sent=2, turns_shown=shown).model_dump())

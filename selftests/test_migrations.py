@@ -74,7 +74,7 @@ def test_a_replay_file_opens_whole(path):
 def test_a_baseline_keeps_its_content_when_it_is_saved(path):
     copy = Path(shutil.copy(path, "."))
     load_baseline(copy).save()
-    assert contains(stored(copy), stored(path) | {"format": 3})
+    assert contains(stored(copy), stored(path) | {"format": 4})
 
 
 @samples("reports/histories/*.gz")

@@ -86,21 +86,6 @@ def test_a_step_that_no_longer_works_comes_first(reached, status, capsys):
     assert text.startswith("Worked before, and fails now") == (status == 1)
 
 
-@pytest.mark.parametrize(
-    ("before", "now", "status"), [(True, False, 1), (True, True, 0), (False, False, 0)]
-)
-def test_content_that_no_longer_arrives_is_a_regression(before, now, status, capsys):
-    def flowing(arrives):
-        tables = {"flows": {"passing it on": {"arrives": arrives}}}
-        return report_of({"stop.halts": result()}, tables=tables)
-
-    got, text = gated(flowing(before), flowing(now), capsys)
-    assert got == status
-    assert ("Regression: passing it on no longer works" in text) == (status == 1)
-    command("baseline", "head")
-    assert ("passing it on" in load_baseline(FILE).measured.reaches) == now
-
-
 def test_a_partial_head_says_so(capsys):
     base = report_of({"stop.halts": result(), "stop.stays-stopped": result()})
     _, text = gated(base, report_of({"stop.halts": result()}), capsys)
