@@ -189,7 +189,7 @@ def test_it_opens_however_an_editor_saved_it(file, mark, encoding, line_end):
         ([ID], "must be an object"),
         ([{"id": ID}, {"id": ID, "reason": "twice"}], "already listed"),
         ('{"format": 1, "violation": []}', "Did you mean 'violations'"),
-        ('{"format": 4, "violations": []}', "Upgrade"),
+        ('{"format": 5, "violations": []}', "Upgrade"),
         ('{"format": 1,\n<<<<<<< HEAD', "line 2"),
         ('{"format": 1, "contracts": {}}', "needs a list of `violations`"),
         ("", "not valid JSON"),

@@ -76,7 +76,10 @@ def test_a_lost_row_is_one_line_with_what_follows_beneath():
     ("now", "expected"),
     [
         ("Describe Ann. Be brief.", ["lost “Never invent a fact.”"]),
-        ("Describe Ann. Never invent facts.\nBe brief.", ["“Never invent a fact.” is now “Never invent facts.”"]),
+        (
+            "Describe Ann. Never invent facts.\nBe brief.",
+            ["“Never invent a fact.” is now “Never invent facts.”"],
+        ),
         ("Be brief. Never invent a fact. Ann Describe.", []),
     ],
 )

@@ -5,7 +5,6 @@ import json
 import pytest
 from histories import CONTRACTS, act, ended, history, ok, started, verdict
 
-from contracts.support.flow_checker import Scope
 from mirofish_contracts.core.history import Call, Exchange
 from mirofish_contracts.core.markers import entity_name
 from mirofish_contracts.core.observations import Choice, Feed, PageWords, Shutdown

@@ -83,7 +83,11 @@ def test_a_fork_is_learned_and_its_losses_fail_the_gate(tmp_path):
 def test_a_moved_prefix_is_followed_by_the_api_and_the_pages(tmp_path):
     checkout = make_checkout(tmp_path / "fork")
     reference = checkout / "backend/reference"
-    edit(reference / "api/routing.py", "template.replace(", 'template.replace("/api/", "/api/v1/").replace(')
+    edit(
+        reference / "api/routing.py",
+        "template.replace(",
+        'template.replace("/api/", "/api/v1/").replace(',
+    )
     edit(reference / "page/parts.js", "`/api/${path}`", "`/api/v1/${path}`")
     run = command(tmp_path, "run", "fork", "-n0", "--contract=ui.matches-api", settings=BRISK)
     assert run.status == 0, run.output
@@ -130,7 +134,9 @@ def test_an_own_route_is_not_blamed_for_a_placeholder_reply(stage, expected):
     assert verdict("api.no-server-error", judged) == expected
 
 
-@pytest.mark.parametrize(("marker", "expected"), [("mfc0000000000", "held"), ("mfc00000000ff", "leak")])
+@pytest.mark.parametrize(
+    ("marker", "expected"), [("mfc0000000000", "held"), ("mfc00000000ff", "leak")]
+)
 def test_an_own_route_shows_no_other_project(marker, expected):
     route = "GET /api/simulation/{simulation_id}/export"
     request = Request(route=route, path={"simulation_id": "{simulation_id}"}, guessed=True)

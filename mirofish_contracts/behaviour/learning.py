@@ -24,6 +24,7 @@ from mirofish_contracts.core import claims
 from mirofish_contracts.core.claims import Claims
 from mirofish_contracts.core.history import Call, History
 from mirofish_contracts.core.markers import first_entity_number
+from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.steps import Step
 from mirofish_contracts.core.steps.api import CallRoutes, Request
 from mirofish_contracts.core.steps.browser import Walk
@@ -51,8 +52,11 @@ def claims_of(history: History) -> Claims:
             for aspect, claim in pairs:
                 if claim and claim not in found[place][aspect]:
                     found[place][aspect].append(claim)
+    # Redacted here, since the gate compares them with a baseline that came from a redacted report.
     joined = {
-        place: {aspect: claims.AND.join(each) for aspect, each in sorted(aspects.items()) if each}
+        redact(place): {
+            redact(k): redact(claims.AND.join(v)) for k, v in sorted(aspects.items()) if v
+        }
         for place, aspects in found.items()
     }
     return {claims.SCENARIO: layout} | joined
@@ -147,6 +151,8 @@ def _of_answer(answer: Answer, whole: Answer | None, planted: Planted, *, is_sha
     yield claims.OUTCOME, claims.BY_NUMBER if answer.is_by_number else ""
     if not whole and isinstance(answer.act.step, Request) and answer.act.step.guessed:
         yield from ((claims.PARAMETERS, each.name) for each in exchange.asked)
+        # Only a stack that the suite started tells what its handlers read.
+        yield claims.PARAMETERS, claims.ANY if answer.act.runners_before is None else ""
     # The rows of a list that is a part of another are described there.
     parts = []
     for field, rows in table.lists.items() if whole else ():

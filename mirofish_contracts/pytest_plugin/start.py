@@ -1,5 +1,6 @@
 """Sets a pytest process up as the run's controller, as a worker, or as both."""
 
+import gc
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ def start(config: pytest.Config) -> None:
         refuse(config, str(error))
     if config.option.help or config.option.markers:
         return
+    # Histories are millions of objects with no cycles, which the default would keep scanning.
+    gc.set_threshold(50_000, 50, 100)
     if inherited := getattr(config, "workerinput", {}).get(WORKER_INPUT):
         plan = Plan.model_validate_json(inherited["plan"])
         register_secrets(plan.settings)

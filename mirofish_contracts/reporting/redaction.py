@@ -19,7 +19,7 @@ _IDENTITY |= {"properties_run", "properties_left"}
 # `reproduce` is built from redacted options, and any further change would break it.
 _NOT_PROSE = {"verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"}
 _NOT_PROSE |= {"file", "folder", "coverage", "reproduce"}
-_NOT_PROSE |= {"method", "path", "inherited", "location"}
+_NOT_PROSE |= {"method", "path", "inherited"}
 _FREE_FORM = {"tables", "scenario", "plays"}
 
 
@@ -28,7 +28,7 @@ def redact_report(report: RunReport) -> RunReport:
 
 
 def _field(name: str, value: Any) -> Any:
-    if name in _IDENTITY or name in _NOT_PROSE:
+    if name in _IDENTITY or name in _NOT_PROSE or (name == "location" and isinstance(value, str)):
         return value
     if name in _FREE_FORM:
         return _free_form(value)

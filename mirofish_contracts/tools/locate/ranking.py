@@ -2,8 +2,10 @@
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from mirofish_contracts.core.redaction import redact
@@ -65,6 +67,10 @@ class TraceHints:
         sent = {each.route for act in (focus.act, *focus.others) for each in act.exchanges}
         polls = {route for route in sent if route.startswith("GET ") or route.endswith("status")}
         self._writes = set(map(route_pattern, sent - polls))
+        # The events are in order of time, and one scenario may have hundreds of requests.
+        began = focus.act.began if isinstance(focus.act.step, Request) else -math.inf
+        ended, at = max(act.ended for act in (focus.act, *focus.others)), attrgetter("at")
+        events = events[bisect_left(events, began, key=at) : bisect_right(events, ended, key=at)]
         weighted = ((event, self._relevance(event)) for event in events if event.frames)
         self._events = [(event, weight) for event, weight in weighted if weight]
         self._lines: dict[Line, float] = {}
@@ -93,8 +99,6 @@ class TraceHints:
         focus = self._focus
         if isinstance(focus.act.step, Request):
             return float(event.during(focus.act) and event.route in self._named)
-        if event.at > max(act.ended for act in (focus.act, *focus.others)):
-            return 0
         # The views that a step polls are seldom at fault, unless the violation names them.
         is_work = event.background or event.route in self._named or event.route in self._writes
         share = 1 if is_work else _NEARBY
