@@ -103,7 +103,7 @@ def test_behaviour_is_compared(tmp_path):
     head = command(tmp_path, "run", *CHEAP, "--base=base")
     assert head.status == 0, head.output
     assert "ontology calls: 100% more calls" in head.output
-    assert "ontology calls: the prompt gained 1 word (terse)" in head.output
+    assert "one JSON object.” is now “Answer with one terse JSON object.”" in head.output
     assert command(tmp_path, "compare", "base", "reports").status == 0
     strict = command(tmp_path, "compare", "base", "reports", "--strict", "--format=json")
     assert (strict.status, json.loads(strict.output)["changed"]) == (1, head.report["changed"])

@@ -119,10 +119,14 @@ def _folded(differences: list[Difference]) -> list[Change]:
 def _explains(cause: Difference, later: Difference) -> bool:
     """Whether the later one is a mere figure, in scenarios whose content had changed before."""
     numbers = [value for _, value in (*later.lost, *later.gained)] if later.form == "values" else []
-    is_figure = later.form == "amount" or (bool(numbers) and not any('"' in n for n in numbers))
+    is_figure = later.form in ("amount", "size") or (
+        bool(numbers) and not any('"' in n for n in numbers)
+    )
     is_same_place = cause.subject == later.subject and cause.form in ("rows", "content")
     moves_figures = cause.form in ("status", "rows", "content") or (
         cause.form == "amount" and later.subject.split("/")[2:3] == ["graph"]
     )
+    if later.form == "size" and cause.subject == later.subject:
+        return True
     in_same_scenarios = bool(cause.scenarios & later.scenarios)
     return in_same_scenarios and (is_same_place or (is_figure and moves_figures))

@@ -12,6 +12,8 @@ from mirofish_contracts.pipeline.canaries import KINDS, Kind, canaries_in, parts
 from mirofish_contracts.tools.diff.sentences import rewordings, summarised, without_shuffled
 from mirofish_contracts.tools.diff.traits import Form, Trait, Traits
 
+_MARGIN = 1.1
+
 
 @dataclass
 class Difference:
@@ -54,8 +56,11 @@ class Difference:
                 return f"in {name}, {phrase}" if name else phrase, rest
             case "status":
                 return f"{_first(gained)} in place of {_first(lost)}", []
-            case "amount":
-                return f"{_first(gained)} {name} in a scenario that had {_first(lost)}", []
+            case "amount" | "size":
+                was, now = (max(side, default=0) for side in (lost, gained))
+                share = f"{abs(now / was - 1):.0%} " if was else ""
+                amount = f"{share}{'more' if now > was else 'fewer'} {name}"
+                return f"{amount}: {now:,} in a scenario that had {was:,}", []
             case "fields":
                 return _both(_outermost(lost), _outermost(gained)), []
             case "rows":
@@ -75,6 +80,8 @@ def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator
     old_places, new_places = ({trait.place for trait in side} for side in (old, new))
     for trait in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
         before, after = old.get(trait, Counter()), new.get(trait, Counter())
+        if trait.form == "size" and not _differ_much(before, after):
+            continue
         status = Trait(trait.place, "status")
         if trait.place not in old_places & new_places and trait.form != "amount":
             continue
@@ -101,6 +108,12 @@ def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator
                 )
             if lost or gained:
                 yield Difference(trait, lost, gained)
+
+
+def _differ_much(before: Counter[Any], after: Counter[Any]) -> bool:
+    """The order of a graph's rows moves a prompt's size a little."""
+    sizes = [*before, *after]
+    return bool(max(sizes) > min(sizes) * _MARGIN)
 
 
 def _depends_on_numbers(trait: Trait) -> bool:

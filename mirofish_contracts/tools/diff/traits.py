@@ -16,7 +16,7 @@ from mirofish_contracts.core.steps.browser import Walk
 from mirofish_contracts.pipeline.canaries import TYPED, canaries_in, parts_of
 from mirofish_contracts.tools.diff.sentences import sentences_in
 
-Form = Literal["status", "fields", "rows", "content", "values", "wording", "amount"]
+Form = Literal["status", "fields", "rows", "content", "values", "wording", "amount", "size"]
 """In the order in which one explains another."""
 
 
@@ -97,6 +97,8 @@ def _of_calls(
     traits[Trait(place, "amount", "calls")][len(calls)] = 1
     if output.has_random_prompts:
         return
+    if stage not in ("agent", "interview"):
+        traits[Trait(place, "size", "tokens")][sum(call.tokens for call in calls)] = 1
     for text in {names.stable(_without_memory(call)) for call in calls}:
         traits[Trait(place, "content")] |= Counter(("", word) for word in set(canaries_in(text)))
         # A chunk may cut the documents anywhere, and `content` follows those.
