@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from mirofish_contracts.core import redaction
@@ -9,6 +11,14 @@ from mirofish_contracts.stores import scripted_model
 @pytest.fixture(autouse=True)
 def no_secrets_of_other_tests(monkeypatch):
     monkeypatch.setattr(redaction, "_secrets", frozenset())
+
+
+@pytest.fixture(autouse=True)
+def usual_garbage_collection():
+    """A command that runs in this process raises the thresholds, which would skew later tests."""
+    usual = gc.get_threshold()
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture

@@ -13,7 +13,11 @@ from mirofish_contracts.core.steps.canaries import Converse, Neighbour, Question
 from strategies.conserved import UPLOAD, files, with_canaries
 
 _PREPARED = (UPLOAD, Build(), Prepare())
-_ASKED = (Question(agents=(1,)), Question(agents=(2, 0)), Question())
+_ASKED = (
+    Question(agents=(1,)),
+    Question(agents=(3, 0), platform="twitter", first_on="reddit"),
+    Question(),
+)
 # The set-up page may close the run, and the chat needs it open.
 _PAGES: tuple[PageName, ...] = ("interaction", "report", "run", "graph", "setup", "home")
 
@@ -33,7 +37,7 @@ def _steady(title: str, agents: int, *actions: Step) -> Scenario:
 
 def whole_run() -> Scenario:
     """Every phase, and then each of MiroFish's reads with each of its parameters."""
-    actions = (Start(max_rounds=6), AwaitEnd(), *_ASKED, Report(), Converse())
+    actions = (Start(max_rounds=6), AwaitEnd(), *_ASKED, Report(), Neighbour(), Converse())
     reads = CallRoutes(state="finished", own=False, depth="all")
     closed = (steps.Close(), CallRoutes(state="closed", own=False))
     return _steady("a whole run", 5, *_PREPARED, *actions, reads, *closed)
@@ -57,7 +61,8 @@ def own_routes(*, owns_stack: bool) -> list[Scenario]:
         # Beside another project, and another simulation of this one.
         *(UPLOAD, Neighbour(), Build(), Prepare(), Report()),
         *(Prepare(), CallRoutes(state="before a run")),
-        *(Start(max_rounds=6), AwaitEnd(), *_ASKED[1:], Report()),
+        *(Start(max_rounds=1), AwaitEnd(), CallRoutes(state="a first run"), steps.Close()),
+        *(Start(max_rounds=6, force=True), AwaitEnd(), *_ASKED[1:], Report()),
         CallRoutes(state="finished", depth="all"),
     )
     ending = steps.KillRunner() if owns_stack else steps.Stop()

@@ -13,4 +13,6 @@ def test_whole_run(explore):
 @pytest.mark.contracts("api.*", "apart.projects", seconds=30)
 def test_own_routes(explore):
     if explore.has_own_routes:
-        explore(learning=learned.own_routes(owns_stack=not explore.settings.stack_url))
+        explore(
+            learning=learned.own_routes(owns_stack=not explore.settings.stack_url), shrink_tries=4
+        )

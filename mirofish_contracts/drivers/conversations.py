@@ -53,6 +53,7 @@ def _question(session: Session, step: Question, _: Act) -> None:
     elif len(questions) == 1:
         _send_interview(session, routes.INTERVIEW, **platform, **questions[0])
     else:
+        questions[0] |= {"platform": step.first_on} if step.first_on else {}
         _send_interview(session, routes.INTERVIEW_SOME, **platform, interviews=questions)
 
 

@@ -99,6 +99,8 @@ class Agents:
         canary = canaries.canary("post", entity, int(call.platform == "reddit"), call.turn)
         # Longer than any preview, with its canary at the end.
         text = f"Keep the ferry of {self._marker}, {POST_FACT}. {'We need it. ' * 18}渡轮 {canary}"
+        if self._script.is_steady:
+            text = f'We say "no, never".\n{text}'  # What a careless export breaks on.
         target = canaries.REPOSTED if name == "repost" else canaries.TARGET
         parameters = offered[name].get("properties", {}).items()
         arguments = {key: _argument(key, schema, text, target) for key, schema in parameters}

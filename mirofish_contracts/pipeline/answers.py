@@ -115,6 +115,9 @@ def extraction(text: str, agents: int, marker: str, *, steady: bool = False) -> 
             for each in dict.fromkeys([*(end for tie in ties for end in tie[:2]), *debuts])
         ]
         facts = [(*tie[:3], f"Residents of {marker} share the ferry, {tie[3]}.") for tie in ties]
+        # Two entities may have several facts of one type.
+        second = f"They also share a boat in {marker}, {canary('fact', 0, 1)}."
+        facts += [(*tie[:3], second) for tie in ties if steady and tie.source == 0]
     else:
         entities = _population(agents, marker)
         facts = [

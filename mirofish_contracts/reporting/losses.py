@@ -81,7 +81,8 @@ def _expanded(learned: Claims, aspects: dict[str, str]) -> Iterator[tuple[str, s
 
 
 def _depends_on_numbers(claim: str, aspect: str) -> bool:
-    is_measure = claims.FIGURE.fullmatch(claim) or AMOUNT.fullmatch(claim)
+    is_status = re.fullmatch(r"is \D+", claim)
+    is_measure = (claims.FIGURE.fullmatch(claim) and not is_status) or AMOUNT.fullmatch(claim)
     # Which kinds of action succeed, and so which fields their rows have, depends on their target.
     return bool(is_measure or claim in (*claims.TIMES, *claims.ORDERS) or "action" in aspect)
 

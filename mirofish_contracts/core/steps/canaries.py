@@ -25,6 +25,8 @@ class Question(Step):
     name = "question"
     agents: tuple[int, ...] = ()
     platform: Literal["twitter", "reddit"] | None = None
+    first_on: Literal["twitter", "reddit"] | None = None
+    """A platform for the first of several agents, which overrides `platform`."""
 
 
 class Converse(Step):

@@ -102,7 +102,7 @@ class _Walker:
         # The pages share their frame, such as the header, which is walked on the first one only.
         walks = self._session.acts_of(Walk)
         known = {name for act in walks for name in act.saw(Screens).pressed}
-        waiting: list[Presses] = [(n,) for n in reversed(self._controls()) if n not in known]
+        waiting: list[Presses] = [(name,) for name in self._last_first(known)]
         known.update(self._controls())
         self._converse("")
         for _ in range(_MOST_PRESSES):
@@ -115,11 +115,20 @@ class _Walker:
             self._press(presses[-1])
             self.seen.pressed.append(presses[-1])
             if self._note(Screen(pressed=label)):
-                revealed = [name for name in self._controls() if name not in known]
+                revealed = self._last_first(known)
                 known.update(revealed)
-                waiting += [(*presses, name) for name in reversed(revealed)]
+                waiting += [(*presses, name) for name in revealed]
                 self._converse(label)
         self.seen.is_complete = not waiting
+
+    def _last_first(self, known: set[str]) -> list[str]:
+        """The new controls, as a stack: in the page's order, but each list from its end.
+
+        A page that confuses an item's position with its id is right for the first items.
+        """
+        new = [name for name in self._controls() if name not in known]
+        lists = [name.rpartition(" ")[0] for name in new]
+        return sorted(new, key=lambda name: -lists.index(name.rpartition(" ")[0]))
 
     def _controls(self) -> dict[str, str]:
         """The labels of the controls on the page now, by name."""

@@ -41,7 +41,9 @@ class Step(NamedTuple):
 
 # A log's lines depend on timing, and a script's source is in the change itself.
 _NOT_COMPARED = re.compile(r"console-log|/script/")
-_NUMBER = re.compile(r"\b[A-Za-z]+_[0-9A-Fa-f]{4,}\b|\d+(\.\d+)?")
+_SHORT_ID = re.compile(r"\b[A-Za-z]+_[0-9A-Fa-f]{4,}\b")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_VARIES = re.compile(r"TIME|\d ?(m?s|k)\b|PID|\d{3}")
 _LONGEST_VALUE = 60
 
 
@@ -123,6 +125,12 @@ def _without_memory(call: Call) -> str:
     return call.prompt or call.description
 
 
+def _without_measures(line: str) -> str:
+    """Removes the numbers of a line that tells of a duration, a size or a process."""
+    line = _SHORT_ID.sub("ID", line)
+    return _NUMBER.sub("N", line) if _VARIES.search(line) else line
+
+
 def _of_page(traits: Traits, place: str, walk: Screens, names: Names) -> None:
     """Which screens a walk has depends on the page's controls, so they are taken together."""
     traits[Trait(place, "status")].update(walk.errors or ["no script error"])
@@ -131,7 +139,7 @@ def _of_page(traits: Traits, place: str, walk: Screens, names: Names) -> None:
         shown = {("", word) for word in words if parts_of(word)[1][-1] < TYPED}
         traits[Trait(place, "content")] |= Counter(shown)
         lines = (
-            _NUMBER.sub("N", each)
+            _without_measures(each)
             for line in screen.lines
             for each in sentences_in(names.stable(line))
         )
