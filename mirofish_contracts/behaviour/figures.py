@@ -28,11 +28,10 @@ _OUR_WORDS = {
 }
 
 
-def rows_in(table: Table, field: str, *, hashed: bool) -> str:
+def rows_in(table: Table, field: str) -> str:
     """The number of objects in a list."""
-    names = table.rows.get(field, [])
-    suffix = f" #{short_hash(sorted(names))}" if hashed else ""
-    return f"{len(names)} row{'s' * (len(names) > 1)}{suffix}" if names else ""
+    size = len(table.rows.get(field, []))
+    return f"{size} row{'' if size == 1 else 's'}" if size else ""
 
 
 def figures_in(field: str, cells: list[Cell], table: Table) -> Iterator[tuple[str, str]]:
@@ -44,11 +43,12 @@ def figures_in(field: str, cells: list[Cell], table: Table) -> Iterator[tuple[st
     )
     if is_key and cells[1:] and len({cell.raw for cell in cells}) == len(cells):
         yield field, "is unique"
-    if len(values) > 1:
-        pairs = sorted((str(cell.row.owner), str(cell.value).lower()) for cell in values)
-        yield field, f"{len(values)} values #{short_hash(pairs)}"
-    elif values and ("[]" in field or "*" in field):
-        yield field, f"1 value #{short_hash([values[0].row.owner, values[0].value])}"
+    if values and ("[]" in field or "*" in field):
+        amount = f"{len(values)} value{'s' if values[1:] else ''}"
+        # With their owners, and without: a row that begins to name an agent has lost nothing.
+        for owners in ([cell.row.owner for cell in values], [None] * len(values)):
+            pairs = zip(map(str, owners), (str(c.value).lower() for c in values), strict=True)
+            yield field, f"{amount} #{short_hash(sorted(pairs))}"
     elif values:
         yield field, f"is {(value := values[0].value)}"
         # A count that follows its list grows with it, which is an addition.

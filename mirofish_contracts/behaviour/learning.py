@@ -1,12 +1,10 @@
 """Derives a history's claims: what arrives where, which fields exist, and which steps succeed."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
-from mirofish_contracts.behaviour import arrivals, pages
+from mirofish_contracts.behaviour import answers, arrivals, pages
 from mirofish_contracts.behaviour.arrivals import (
     Found,
     Planted,
@@ -16,9 +14,7 @@ from mirofish_contracts.behaviour.arrivals import (
     sighting,
     words_in,
 )
-from mirofish_contracts.behaviour.cells import Cell
-from mirofish_contracts.behaviour.figures import figures_in, rows_in, sort_orders
-from mirofish_contracts.behaviour.outputs import Answer, StepOutput, outputs_of, short_hash
+from mirofish_contracts.behaviour.outputs import StepOutput, outputs_of, short_hash
 from mirofish_contracts.behaviour.stable import Names
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.claims import Claims
@@ -30,10 +26,6 @@ from mirofish_contracts.core.steps.api import CallRoutes, Request
 from mirofish_contracts.core.steps.browser import Walk
 from mirofish_contracts.pipeline.canaries import canaries_in
 
-_LOG_LINE = re.compile(r"\W{0,2}TIME\b")
-# `api.no-internals` wants these gone.
-_INTERNALS = re.compile(r"FOLDER|#folder|Traceback \(")
-_USUAL_LIMITS = (3, 5, 10, 15, 20, 25, 30, 50)
 _ABOUT_ONE_AGENT = ("profile", "agent", "interview")
 
 
@@ -71,7 +63,7 @@ def _places(
 ) -> Iterator[tuple[str, Iterable[tuple[str, str]]]]:
     act, is_request = step.act, isinstance(step.act.step, Request)
     planted = {} if is_request else _planted(history, act.ended, names)
-    outcome = claims.SUCCEEDS if act.outcome == "done" else _failure(act.detail, names)
+    outcome = claims.SUCCEEDS if act.outcome == "done" else answers.failure(act.detail, names)
     if isinstance(act.step, Walk) and (screens := step.screens):
         page = f"the {act.step.page} page"
         yield page, [(claims.OUTCOME, outcome), *pages.claims_of(screens, planted, names, outputs)]
@@ -81,22 +73,11 @@ def _places(
     for stage, calls in step.calls.items() if not step.has_random_prompts else ():
         yield f"{step.label}: {stage} prompts", _of_prompts(stage, calls, planted, names)
     for place, answer in step.answers.items():
-        whole = min(
-            (each for each in step.answers.values() if _is_part_of(answer, each)),
-            key=lambda each: (each.is_a_page, -len(each.parameters)),
-            default=None,
+        others = step.answers.values()
+        yield (
+            f"{step.label}: {place}",
+            answers.claims_of(answer, others, planted, is_shape=is_request),
         )
-        yield f"{step.label}: {place}", _of_answer(answer, whole, planted, is_shape=is_request)
-
-
-def _failure(reason: str, names: Names) -> str:
-    return f"{claims.FAILS} ({' '.join(names.stable(reason)[:200].replace(',', ';').split())})"
-
-
-def _is_part_of(answer: Answer, other: Answer) -> bool:
-    """Whether the other asks the same route with only some of its parameters."""
-    is_wider = other.parameters.items() < answer.parameters.items()
-    return other.exchange.route == answer.exchange.route and is_wider and not other.is_a_page
 
 
 def _planted(history: History, until: float, names: Names) -> Planted:
@@ -139,83 +120,3 @@ def _in_prompt(stage: str, call: Call, names: Names) -> list[Sighting]:
         return in_prose(words)
     owner = first_entity_number(call.description or call.prompt)
     return [sighting(word, owner) for word in words]
-
-
-def _of_answer(answer: Answer, whole: Answer | None, planted: Planted, *, is_shape: bool) -> Found:
-    """With `is_shape`, only the outcome and the fields count."""
-    exchange, table = answer.exchange, answer.table
-    reason = f"{exchange.status}: {exchange.reason}"
-    yield claims.OUTCOME, claims.SUCCEEDS if exchange.accepted else _failure(reason, answer.names)
-    if not exchange.accepted or answer.status_only:
-        return
-    yield claims.OUTCOME, claims.BY_NUMBER if answer.is_by_number else ""
-    if not whole and isinstance(answer.act.step, Request) and answer.act.step.guessed:
-        yield from ((claims.PARAMETERS, each.name) for each in exchange.asked)
-        # Only a stack that the suite started tells what its handlers read.
-        yield claims.PARAMETERS, claims.ANY if answer.act.runners_before is None else ""
-    # The rows of a list that is a part of another are described there.
-    parts = []
-    for field, rows in table.lists.items() if whole else ():
-        assert whole
-        all_rows = whole.table.lists.get(field, [])
-        if "[]" not in field and (answer.is_a_page or all(row in all_rows for row in rows)):
-            parts.append(f"{field}[]")
-            yield field, _part(rows, all_rows, is_a_page=answer.is_a_page)
-            yield field, rows_in(table, field, hashed=not answer.is_a_page)
-    cut = tuple(f"{field}[]" for field, rows in table.lists.items() if _may_be_cut(rows))
-    columns: dict[str, list[Cell]] = defaultdict(list)
-    for cell in table.cells:
-        is_text = isinstance(cell.value, str)
-        is_void = cell.value in (None, "") or (is_text and _INTERNALS.search(cell.value))
-        if not is_void and not cell.field.startswith(tuple(parts)):
-            columns[cell.field].append(cell)
-    for field, cells in sorted(columns.items()):
-        parent, _, name = field.rpartition(".")
-        is_cut = field.startswith(cut) or (answer.is_a_page and "[]" in field)
-        # In a cut list, only what every row has is sure to be there next time.
-        if is_cut and len(cells) < len(table.lists[field.partition("[]")[0]]):
-            continue
-        yield f"{claims.FIELDS} of {parent}" if parent else claims.FIELDS, name
-        if not is_shape:
-            yield from _in_column(field, cells, planted, is_cut=is_cut)
-            yield from () if is_cut else figures_in(field, cells, table)
-    for field in table.rows if not is_shape else ():
-        if not f"{field}[]".startswith(tuple(parts)) and not field.startswith(cut):
-            yield field, rows_in(table, field, hashed=False)
-            yield from sort_orders(field, columns)
-
-
-def _may_be_cut(rows: list[Any]) -> bool:
-    """Whether it may be the latest few of a run's actions, which chance picks among."""
-    return len(rows) in _USUAL_LIMITS and bool(canaries_in(rows, "post"))
-
-
-def _part(rows: list[Any], whole: list[Any], *, is_a_page: bool) -> str:
-    """Says which part of the whole list a request with more parameters gets."""
-    if not is_a_page:
-        return f"without {len(whole) - len(rows)} rows" if len(rows) < len(whole) else ""
-    starts = [n for n in range(len(whole)) if rows and whole[n : n + len(rows)] == rows]
-    if len(starts) != 1 or len(rows) == len(whole):
-        return ""
-    end = "the end" if starts[0] + len(rows) == len(whole) else starts[0] + len(rows)
-    return f"rows {starts[0] + 1} to {end} of the whole list"
-
-
-def _in_column(field: str, cells: list[Cell], planted: Planted, *, is_cut: bool) -> Found:
-    seen: list[Sighting] = []
-    for _, text, row, *_ in cells:
-        # What a log mentions changes with any edit.
-        if isinstance(text, str) and not _LOG_LINE.match(text):
-            words = words_in(text)
-            in_row = (sighting(word, row.owner, platform=row.platform) for word in words)
-            seen += in_prose(words) if row.owner is None else in_row
-    for kind, own in sorted(by_kind(seen).items()):
-        aspect = f"{own[0].traits.noun} in {field}"
-        if not is_cut:
-            yield aspect, arrivals.amount(own, planted.get(kind, ()), exact=True)
-        elif kind == "post":
-            yield aspect, claims.ARRIVES
-        if kind != arrivals.RESIDENT and (kind == "post" or not is_cut):
-            yield aspect, arrivals.times([own])
-        yield aspect, arrivals.order([own])
-        yield aspect, arrivals.ownership(own)

@@ -72,7 +72,7 @@ def judge(
         intended = set()
     parts = [] if history.harness_error else list(parts_to_judge(history))
     if history.scenario.title and origin in LEARNING:
-        judgement.evidence.plays = {history.scenario.title: [claims_of(history)]}
+        _learn(history, judgement.evidence)
     for contract in (each for each in contracts if origin != "focused" or each.id in intended):
         result = ContractResult()
         try:
@@ -110,6 +110,14 @@ def judge(
     waited = has_timed_out and not history.act(OpenBrowser)
     judgement.worth_repeating = doubted and (bool(history.harness_error) or not waited)
     return judgement
+
+
+def _learn(history: History, evidence: RunReport) -> None:
+    title = history.scenario.title
+    try:
+        evidence.plays = {title: [claims_of(history)]}
+    except Exception as error:
+        evidence.errors.append(f"The suite could not read what the stack did in {title}: {error!r}")
 
 
 def _with_remedy(doubt: Unsure, history: History) -> str:

@@ -168,6 +168,8 @@ def _is_worth_keeping(claim: str, beside: list[str]) -> bool:
     is_implied = (claim == claims.ARRIVES and claims.ALL in beside) or (
         claim.startswith("is ") and claims.COUNTS in beside
     )
+    # Of two hashes of the same values, the first says more.
+    is_implied |= claim in [each for each in beside if re.match(r"\d+ value", each)][1:]
     # A figure that is still at its default may be one that the stack forgets to set.
     is_void = claim in (
         "success",

@@ -12,7 +12,9 @@ from mirofish_contracts.pipeline.canaries import KINDS, Kind, canaries_in, parts
 from mirofish_contracts.tools.diff.sentences import rewordings, summarised, without_shuffled
 from mirofish_contracts.tools.diff.traits import Form, Trait, Traits
 
+Sides = tuple[Counter[Any], Counter[Any]]
 _MARGIN = 1.1
+_AFTER_A_RUN = re.compile(r"the \w+ page|interview|section|questions|agent-selection|chat")
 
 
 @dataclass
@@ -77,37 +79,42 @@ class Difference:
 
 def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator[Difference]:
     """With other numbers, the agents' actions have other targets, and only the shape compares."""
-    old_places, new_places = ({trait.place for trait in side} for side in (old, new))
+    shared = {trait.place for trait in old} & {trait.place for trait in new}
     for trait in sorted(each for each in {*old, *new} if old.get(each) != new.get(each)):
-        before, after = old.get(trait, Counter()), new.get(trait, Counter())
-        if trait.form == "size" and not _differ_much(before, after):
+        if trait.place not in shared and trait.form != "amount":
             continue
-        status = Trait(trait.place, "status")
-        if trait.place not in old_places & new_places and trait.form != "amount":
+        if is_renumbered and _depends_on_numbers(trait):
             continue
-        if (
-            trait.form != "status"
-            and status in old
-            and old[status] != new[status]
-            and " /" in trait.place
-        ):
-            continue
-        if trait.form in ("values", "content", "wording") and " /" in trait.place:
-            # A field or a row that came or went is one difference, not one for each value.
-            fields = Trait(trait.place, "fields")
-            if not (trait.field in old[fields] and trait.field in new[fields]):
-                continue
-            before, after = _in_common_rows(trait, old, new)
-        if before != after and not (is_renumbered and _depends_on_numbers(trait)):
-            lost, gained = before - after, after - before
-            if trait.form == "wording":
-                lost, gained = without_shuffled(lost, after), without_shuffled(gained, before)
-            if trait.form == "fields" and is_renumbered:
-                lost, gained = (
-                    Counter(k for k in side if "action" not in str(k)) for side in (lost, gained)
-                )
-            if lost or gained:
-                yield Difference(trait, lost, gained)
+        before, after = _comparable(trait, old, new)
+        lost, gained = before - after, after - before
+        if trait.form == "wording":
+            lost, gained = without_shuffled(lost, after), without_shuffled(gained, before)
+        elif trait.form == "fields" and is_renumbered:
+            lost, gained = (Counter(k for k in s if "action" not in k) for s in (lost, gained))
+        if lost or gained:
+            yield Difference(trait, lost, gained)
+
+
+def _comparable(trait: Trait, old: Traits, new: Traits) -> Sides:
+    """The trait's items in both runs, without those that a larger difference accounts for."""
+    before, after = old.get(trait, Counter()), new.get(trait, Counter())
+    nothing: Sides = Counter(), Counter()
+    if trait.form == "size":
+        return (before, after) if _differ_much(before, after) else nothing
+    if not trait.is_of_an_answer or trait.form == "status":
+        return before, after
+    status, fields = Trait(trait.place, "status"), Trait(trait.place, "fields")
+    if old[status] != new[status]:
+        return nothing
+    if trait.form in ("fields", "rows"):
+        return before, after
+    # A field or a row that came or went is one difference, not one for each value.
+    if not all(trait.field in side.get(fields, ()) for side in (old, new)):
+        return nothing
+    moved = _moved_rows(trait, old, new)
+    if trait.form == "wording":
+        return nothing if moved else (before, after)
+    return _without_rows(before, moved), _without_rows(after, moved)
 
 
 def _differ_much(before: Counter[Any], after: Counter[Any]) -> bool:
@@ -117,27 +124,23 @@ def _differ_much(before: Counter[Any], after: Counter[Any]) -> bool:
 
 
 def _depends_on_numbers(trait: Trait) -> bool:
-    is_answer = " /" in trait.place and "/api/graph/" not in trait.place
-    is_later = re.match(
-        r"the \w+ page|(interview|section|questions|agent-selection|chat)", trait.place
-    )
-    return (is_answer and trait.form not in ("status", "fields")) or bool(
-        is_later and trait.form == "content"
-    )
+    if trait.is_of_an_answer:
+        return "/api/graph/" not in trait.place and trait.form not in ("status", "fields")
+    return trait.form == "content" and bool(_AFTER_A_RUN.match(trait.place))
 
 
-def _in_common_rows(trait: Trait, old: Traits, new: Traits) -> tuple[Counter[Any], Counter[Any]]:
-    """The trait's items on both sides, without those of the rows that only one side has."""
+def _moved_rows(trait: Trait, old: Traits, new: Traits) -> set[Hashable]:
+    """The names of the rows around the trait's field that only one run has."""
     moved: set[Hashable] = set()
     for rows in (each for each in {*old, *new} if each[:2] == (trait.place, "rows")):
         if trait.field.startswith(f"{rows.field}[]"):
             before, after = old.get(rows, Counter()), new.get(rows, Counter())
             moved |= {*(before - after), *(after - before)}
-    sides = old.get(trait, Counter()), new.get(trait, Counter())
-    if trait.form == "wording":
-        return (Counter(), Counter()) if moved else sides
-    first, second = (Counter({k: n for k, n in s.items() if k[0] not in moved}) for s in sides)  # type: ignore[index]
-    return first, second
+    return moved
+
+
+def _without_rows(items: Counter[Any], rows: set[Hashable]) -> Counter[Any]:
+    return Counter({item: times for item, times in items.items() if item[0] not in rows})
 
 
 def _first(items: Any) -> str:

@@ -26,6 +26,10 @@ class Trait(NamedTuple):
     form: Form
     field: str = ""
 
+    @property
+    def is_of_an_answer(self) -> bool:
+        return " /" in self.place
+
 
 Traits = dict[Trait, Counter[Hashable]]
 """For `values`, the items are pairs of a row's name and a value."""
