@@ -62,7 +62,8 @@ class Page(Tab):
         with ExitStack() as guards:
             for name, prefixes in _LOCKS.items():
                 if path.startswith(prefixes) and not path.endswith("status"):
-                    guards.enter_context(self._session.lock(name))
+                    reads = request.route not in (routes.GENERATE_REPORT, routes.PREPARE)
+                    guards.enter_context(self._session.lock(name, reads=reads))
             if not is_read(request):
                 guards.enter_context(self.pause.lifted())
             yield

@@ -109,16 +109,37 @@ window.mirofishProbe = (() => {
     for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
   }
 
-  // The requests that the page has begun, and those of them that are not answered yet.
-  const requests = { begun: 0, open: 0 };
-  const begin = () => (requests.begun++, requests.open++, () => requests.open--);
-  const plainSend = XMLHttpRequest.prototype.send;
-  XMLHttpRequest.prototype.send = function (body) {
-    this.addEventListener("loadend", begin());
-    return plainSend.call(this, body);
+  // The open requests that a walk waits for: writes, and reads of a new path. Polls never end.
+  const awaited = new Set();
+  const readPaths = new Set();
+  let waitsForPolls = false;
+  let begun = 0;
+  function begin(method, address) {
+    const path = String(address).split("?")[0];
+    const isPoll = (/^get$/i.test(method) || path.endsWith("status")) && readPaths.has(path);
+    readPaths.add(path);
+    if (isPoll && !waitsForPolls) return () => {};
+    const request = ++begun;
+    awaited.add(request);
+    return () => awaited.delete(request);
+  }
+  const plainOpen = XMLHttpRequest.prototype.open;
+  XMLHttpRequest.prototype.open = function (method, address, ...more) {
+    this.addEventListener("loadstart", () => this.addEventListener("loadend", begin(method, address)));
+    return plainOpen.call(this, method, address, ...more);
   };
   const plainFetch = window.fetch;
-  window.fetch = (...request) => plainFetch(...request).finally(begin());
+  window.fetch = (target, options) =>
+    plainFetch(target, options).finally(begin(options?.method ?? target.method ?? "GET", target.url ?? target));
+
+  /** Does something whose repeated reads must be waited for too, such as a press on "Refresh". */
+  async function withPolls(action) {
+    waitsForPolls = true;
+    action();
+    await tick();
+    waitsForPolls = false;
+  }
+
   const polls = new Map();
   const [plainSetInterval, plainClearInterval] = [window.setInterval, window.clearInterval];
   window.setInterval = (poll, ...more) => {
@@ -129,22 +150,22 @@ window.mirofishProbe = (() => {
   window.clearInterval = (number) => (polls.delete(number), plainClearInterval(number));
   const tick = () => new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
 
-  /** Waits until no request has begun or been open for a tick, and no transition is running. */
+  /** Whether, soon, no request is awaited or begun for a tick, and no transition is running. */
   async function settled() {
-    let before;
-    let ticksLeft = MOST_TICKS_TO_SETTLE;
-    do {
-      before = requests.open ? -1 : requests.begun;
+    for (let ticks = 0; ticks < MOST_TICKS_TO_SETTLE; ticks++) {
+      const before = awaited.size ? -1 : begun;
       const ending = document.getAnimations().filter((each) => !spinners().includes(each));
       ending.forEach((each) => each.playbackRate && each.finish());
       await tick();
-    } while ((requests.open || before !== requests.begun || all("[class*=-leave-active]").length) && --ticksLeft);
+      if (before === begun && !all("[class*=-leave-active]").length) break;
+    }
+    return !awaited.size;
   }
 
   return {
-    /** Returns what a walk needs to know of the page, once that has settled. */
+    /** Returns what a walk needs to know of the page, or null if that still waits for an answer. */
     async screen(withDrawings) {
-      await settled();
+      if (!(await settled())) return null;
       const texts = [];
       const nodes = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
       for (let node; (node = nodes.nextNode()); ) {
@@ -157,15 +178,10 @@ window.mirofishProbe = (() => {
       return { texts, controls, box: classPath(textBox()), path: location.pathname };
     },
 
-    /** Runs each of the page's intervals twice now, so that nobody waits for its polls. */
-    async poll() {
-      for (let round = 0; round < 2; round++) {
-        await settled();
-        for (const each of [...polls.values()]) if (typeof each === "function") each();
-      }
-    },
+    /** Runs each of the page's intervals now, so that nobody waits for its polls. */
+    poll: () => withPolls(() => [...polls.values()].forEach((each) => typeof each === "function" && each())),
 
-    pressAt: ([name, withDrawings]) => click(controlsByPlace(withDrawings).get(name)),
+    pressAt: ([name, withDrawings]) => withPolls(() => click(controlsByPlace(withDrawings).get(name))),
 
     /** Types into the last text box, and presses the first button after it, or else Enter. */
     async type(text) {

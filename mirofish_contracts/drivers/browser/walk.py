@@ -5,8 +5,6 @@ Controls are told apart by their place in the markup, so the walk is the same in
 
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -38,15 +36,17 @@ _HARMLESS_WRITES = re.compile(
 
 @performs_on_page(Walk)
 def _walk(session: Session, page: Page, step: Walk, act: Act) -> None:
-    with _confined(session, page, is_live=step.page == "run"):
-        walker = _Walker(session, page, step)
-        walker.walk()
+    _confine(session, page, is_live=step.page == "run")
+    walker = _Walker(session, page, step)
+    walker.walk()
     act.note(walker.seen)
 
 
-@contextmanager
-def _confined(session: Session, page: Page, *, is_live: bool) -> Iterator[None]:
-    """Keeps the page from changing the simulation, and from listing other scenarios' ones."""
+def _confine(session: Session, page: Page, *, is_live: bool) -> None:
+    """Keeps the tab from changing the simulation, and from listing other scenarios' ones.
+
+    That lasts beyond the step, since a page may try a refused request again later.
+    """
     stack, proxy = session.stack, page.proxy
     ids = [value for name, value in session.ids.items() if name.endswith("_id")]
 
@@ -57,7 +57,6 @@ def _confined(session: Session, page: Page, *, is_live: bool) -> Iterator[None]:
             return stack.owned and route.method == "POST" and names_ours
         return is_read(request) or bool(_HARMLESS_WRITES.fullmatch(request.route))
 
-    usual = proxy.forwards, proxy.replayed
     proxy.forwards = forwards
     proxy.replayed = {e.route: e for e in session.history.exchanges() if e.route == routes.START}
     for status in (
@@ -74,10 +73,6 @@ def _confined(session: Session, page: Page, *, is_live: bool) -> Iterator[None]:
         own = [r for r in rows(mapping(listing.body).get("data")) if any(i in str(r) for i in ids)]
         listing.body = mapping(listing.body) | {"data": own, "count": len(own)}
     proxy.replayed |= {e.route: e for e in session.history.exchanges() if e.route in routes.LISTS}
-    try:
-        yield
-    finally:
-        proxy.forwards, proxy.replayed = usual
 
 
 class _Walker:
@@ -95,8 +90,10 @@ class _Walker:
     def walk(self) -> None:
         """Goes depth first, so that what a press reveals is tried while it is there."""
         self._open()
-        self._page.probe("poll")
-        self._look()
+        # Twice, since a page may show again what an earlier poll brought.
+        for _ in range(2):
+            self._page.probe("poll")
+            self._look()
         self._note(Screen())
         self.seen.errors = self._page.errors[:_MOST_ERRORS]
         # The pages share their frame, such as the header, which is walked on the first one only.
@@ -143,10 +140,11 @@ class _Walker:
         self._look()
 
     def _look(self) -> None:
-        self._now = self._page.probe("screen", self._with_drawings)
-        if any(e.status is None and not e.problem for e in self._page.proxy.traffic[self._noted :]):
-            self._page.await_answers()
+        def is_ready() -> bool:
             self._now = self._page.probe("screen", self._with_drawings)
+            return bool(self._now)
+
+        self._page.expect(is_ready, "the page's requests were not answered")
 
     def _press(self, name: str) -> None:
         self._page.probe("pressAt", [name, self._with_drawings], repeat=False)
