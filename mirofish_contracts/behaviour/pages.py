@@ -39,6 +39,7 @@ def claims_of(
     if not walk.screens:
         return
     yield claims.OUTCOME, "" if walk.errors else "opens without a script error"
+    yield claims.OUTCOME, "shows no job in progress" if walk.screens[0].is_waiting is False else ""
     yield from _shown(walk.screens[:1], planted, "on opening", is_counted=True)
     yield from _shown(walk.screens, planted, "in the walk", is_counted=walk.is_complete)
     yield from _revealed(walk) if walk.is_complete else ()

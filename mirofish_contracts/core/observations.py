@@ -131,6 +131,8 @@ class Screen(Record):
     requests: list[PageRequest] = []
     left_for: str = ""
     """The path that the action led to."""
+    is_waiting: bool | None = None
+    """Whether it shows a job in progress."""
 
 
 class Screens(Record):

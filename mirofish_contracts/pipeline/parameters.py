@@ -35,7 +35,8 @@ _BY_NAME: tuple[tuple[str | re.Pattern[str], tuple[Any, ...]], ...] = (
     (r"(end|to|max|until)_round", (3,)),
     (r"(\w+_)?round(_num(ber)?)?", (2, 0)),
     (r"section(_\w+)?|index", (2, 1)),
-    (PAGE_SIZE, (3,)),
+    # 100 is the usual upper bound.
+    (PAGE_SIZE, (3, 100)),
     (PAGE_START, (2, 1)),
     (r"q|query|keywords?|search|term|contains", ("ferry", "Ferry", canary("opening", 0))),
     (r"(sort_)?(order|dir(ection)?)", ("asc", "desc")),

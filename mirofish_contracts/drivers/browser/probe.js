@@ -175,7 +175,8 @@ window.mirofishProbe = (() => {
         }
       }
       const controls = [...controlsByPlace(withDrawings)].map(([name, each]) => [name, labelOf(each)]);
-      return { texts, controls, box: classPath(textBox()), path: location.pathname };
+      const isWaiting = window.mirofishProbe.waiting();
+      return { texts, controls, box: classPath(textBox()), path: location.pathname, isWaiting };
     },
 
     /** Runs each of the page's intervals now, so that nobody waits for its polls. */

@@ -188,6 +188,7 @@ class _Walker:
         if self._now["path"] != self._path:
             self._page.await_idle()
             screen.left_for = self._page.path
+        screen.is_waiting = self._now["isWaiting"]
         for text, place in () if screen.left_for else self._now["texts"]:
             number = zlib.crc32(place.encode(errors="replace")) % 10_000
             screen.words += [(word.lower(), number) for word in CANARY_OR_RESIDENT.findall(text)]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from mirofish_contracts.core.data import values_in
@@ -29,6 +30,7 @@ _UNDOES = re.compile(r"^DELETE |delete|remove|clear|reset|purge|archive|cancel|s
 _ABOUT_ONE_THING = re.compile(r"\{|/(graph|project|simulation|report)s?/")
 # A handler may look at one parameter only once it has another.
 _MOST_TRIES = 4
+_MOST_ITEMS = 8
 _BODY_IDS = ("project_id", "graph_id", "simulation_id", "report_id")
 
 
@@ -50,16 +52,26 @@ def _call_routes(session: Session, step: CallRoutes, act: Act) -> None:
     writes.sort(key=lambda each: (each.route.method != "POST", -each.route.path.count("/")))
     undoing = [each for each in writes if _UNDOES.search(each.route.name)]
     doing = [each for each in writes if each not in undoing]
-    # After an undo, the same thing is made again.
+    if step.depth != "all":
+        for each in doing:
+            each.call(varied=False)
+        return
+    # After an undo, the same thing is made again, and then everything is undone.
     again = [each for each in doing if any(_are_related(each.route, u.route) for u in undoing)]
-    for index, each in enumerate((*doing, *undoing, *again) if step.depth == "all" else doing):
-        each.call(varied=step.depth == "all" and index < len(doing))
-        # What a write has stored or removed shows in the reads beside it.
-        for read in reads if step.depth == "all" else ():
-            if _are_related(read.route, each.route):
-                read.call(varied=False)
+
+    def read_beside(write: _Caller) -> None:
+        """What a write has stored or removed shows in the reads beside it."""
+        for read in (each for each in reads if _are_related(each.route, write.route)):
+            read.call(varied=False)
+
+    for index, each in enumerate((*doing, *undoing, *again)):
+        each.call(varied=index < len(doing))
+        read_beside(each)
+    for each in undoing:
+        each.call_for_other_items()
+        read_beside(each)
     # Last, since a mistake that is accepted may change what the others answer.
-    for each in (*reads, *writes) if step.own and step.depth == "all" else ():
+    for each in (*reads, *writes) if step.own else ():
         each.make_mistakes()
 
 
@@ -98,6 +110,7 @@ class _Caller:
         self.writes = route.method != "GET" and not route.inherited
         self._plain: Values | None = None
         """The values of the plainest request that was sent."""
+        self._used: set[str] = set()
 
     def call(self, *, varied: bool) -> None:
         needed = [each for each in self.route.parameters if each.required]
@@ -117,6 +130,14 @@ class _Caller:
             for changes in self._variations(values):
                 self._send(values | changes)
         self._plain = values
+
+    def call_for_other_items(self) -> None:
+        """Repeats the call with each further id of the fork's own, so that a list ends up empty."""
+        for name in _own_names(self._plain or {})[-1:]:
+            for _ in range(_MOST_ITEMS):
+                self._used.update(islice(self._own_ids(name), 1))
+                if any(self._own_ids(name)):
+                    self.call(varied=False)
 
     def _plainest(self, parameters: list[Parameter], number: int = 0) -> Values:
         """The first value of each parameter that has one."""
@@ -161,7 +182,7 @@ class _Caller:
         session, request = self._session, self._request(values, kind, wrong, **fields)
         if not all(each[1:-1] in session.ids for each in request.placeholders() - {UNKNOWN}):
             return None
-        self._find_own_ids(request)
+        session.ids |= {name: next(self._own_ids(name), "1") for name in _own_names(values)}
         if self._step.own:
             answer = session.act_out(request).last(request.route)
         else:
@@ -199,18 +220,25 @@ class _Caller:
             **fields,
         )
 
-    def _find_own_ids(self, request: Request) -> None:
-        """Takes an id of the fork's own, such as `note_id`, from the answers of the parent path."""
-        for name, value in request.path.items():
-            if value == seeded(name) and name not in SEEDED:
-                parent = self.route.path.partition(f"/{value}")[0]
-                acts = self._session.own_acts
-                answers = [e for act in acts for e in act.exchanges if e.route.endswith(parent)]
-                found = (
-                    str(node[key])
-                    for answer in sorted(answers, key=lambda e: not e.route.startswith("POST"))
-                    for node in map(mapping, values_in(answer.body))
-                    for key in (name, "id")
-                    if isinstance(node.get(key), str | int) and answer.accepted
-                )
-                self._session.ids[name] = next(found, "1")
+    def _own_ids(self, name: str) -> Iterator[str]:
+        """Yields unused ids of the fork's own, such as `note_id`, from the parent path."""
+        parent = self.route.path.partition(f"/{seeded(name)}")[0]
+        acts = self._session.own_acts
+        answers = [e for act in acts for e in act.exchanges if e.route.endswith(parent)]
+        found = (
+            str(node[key])
+            for answer in sorted(answers, key=lambda e: not e.route.startswith("POST"))
+            for node in map(mapping, values_in(answer.body))
+            for key in (name, "id")
+            if isinstance(node.get(key), str | int) and answer.accepted
+        )
+        return (each for each in found if each not in self._used)
+
+
+def _own_names(values: Values) -> list[str]:
+    """The names of the path's parameters that are ids of the fork's own."""
+    return [
+        name
+        for (location, name), value in values.items()
+        if location == "path" and value == seeded(name) and name not in SEEDED
+    ]
