@@ -14,6 +14,7 @@ from mirofish_contracts.pipeline.openapi import SCHEMA, mirofish_api
 from mirofish_contracts.stack.served_routes import ask_for_routes
 
 OWN_ROUTES = """
+import uuid
 from flask import request
 from reference.api import app
 from reference.store import simulations
@@ -37,8 +38,16 @@ def note(sim_id):
     if request.method == "POST":
         if not isinstance(text := request.get_json().get("text"), str):
             return {"success": False, "error": "Give a text."}, 400
-        notes.setdefault(sim_id, []).append({"text": text})
+        notes.setdefault(sim_id, []).append({"text": text, "id": uuid.uuid4().hex})
     return {"success": True, "data": notes.get(sim_id, [])}
+
+@app.delete("/api/simulation/<sim_id>/notes/<note_id>")
+def remove_note(sim_id, note_id):
+    kept = [each for each in notes.get(sim_id, []) if each["id"] != note_id]
+    if kept == notes.get(sim_id, []):
+        return {"success": False, "error": "No such note."}, 404
+    notes[sim_id] = kept
+    return {"success": True}
 
 @app.post("/api/admin/wipe")
 def wipe():
@@ -69,14 +78,14 @@ def test_a_fork_is_learned_and_its_losses_fail_the_gate(tmp_path):
     assert command(tmp_path, "baseline").status == 0
 
     edit(checkout / "backend/run.py", ", default=0)", ")")
-    edit(checkout / "backend/run.py", '.append({"text": text})', '[:] = [{"text": text}]')
+    edit(checkout / "backend/run.py", "if kept ==", "if not kept or kept ==")
     edit(checkout / "backend/reference/api/reports.py", "[from_line:]", "[from_line + 1 :]")
     head = command(tmp_path, *options, "--baseline=mirofish-baseline.json")
     assert head.status == 1
     crash = head.violations("api.no-server-error")["api.no-server-error/valid-request"]
     assert {"before a run", "empty run"} <= {*crash["extents"][BUSIEST]}
     losses = " ".join(head.report["gate"]["lost_ground"])
-    assert "/agent-log" in losses and "/notes" in losses, losses
+    assert "/agent-log" in losses and "/notes/{note_id} again: it fails" in losses, losses
 
 
 @pytest.mark.skipif(not has_browser(), reason="it needs Chromium")

@@ -3,6 +3,8 @@
 A change to one that has a title needs a new `claims.VERSION`.
 """
 
+from pydantic import JsonValue
+
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Canaries, Fault, Script
@@ -22,25 +24,35 @@ _ASKED = (
 _PAGES: tuple[PageName, ...] = ("interaction", "report", "run", "graph", "setup", "home")
 
 
-def _steady(title: str, agents: int, *actions: Step) -> Scenario:
+def _steady(title: str, agents: int, *actions: Step, hours: int = 24) -> Scenario:
     """Each entity first shows in a chunk of its own, so that no tie decides the agents' order."""
-    scenario = with_canaries(range(agents), *actions)
+    clock: dict[str, JsonValue] = {"total_simulation_hours": hours, "minutes_per_round": 120}
+    scenario = with_canaries(range(agents), *actions, clock=clock)
     canaries = Canaries(consults=True, steady=True)
     return scenario.model_copy(
         update={
             "title": title,
+            # Another scenario's odd data can break a route that lists everything.
+            "alone": True,
             "documents": files(range(agents), (3 * agents, agents), width=260, kind="debut"),
             "script": scenario.script.model_copy(update={"canaries": canaries}),
         }
     )
 
 
-def whole_run() -> Scenario:
+def whole_run(*, owns_stack: bool) -> Scenario:
     """Every phase, and then each of MiroFish's reads with each of its parameters."""
     actions = (Start(max_rounds=6), AwaitEnd(), *_ASKED, Report(), Neighbour(), Converse())
     reads = CallRoutes(state="finished", own=False, depth="all")
     closed = (steps.Close(), CallRoutes(state="closed", own=False))
-    return _steady("a whole run", 5, *_PREPARED, *actions, reads, *closed)
+    restarted = (steps.CrashBackend(), CallRoutes(state="restarted", own=False)) * owns_stack
+    return _steady("a whole run", 5, *_PREPARED, *actions, reads, *closed, *restarted)
+
+
+def second_day() -> Scenario:
+    """A run that passes midnight. It reads no list of everything, so it can share a stack."""
+    scenario = _steady("a second day", 3, *_PREPARED, Start(), AwaitEnd(), hours=34)
+    return scenario.model_copy(update={"alone": False})
 
 
 def walked_pages() -> Scenario:
@@ -80,9 +92,8 @@ def own_routes(*, owns_stack: bool) -> list[Scenario]:
     silent = Script(
         replies={"event-config": {"initial_posts": []}, "agent-config": {"activity_level": 0}}
     )
-    scenarios = (
+    return [
         _steady("the fork's own routes", 5, *finished),
         _steady("", 3, *unfinished),
-        Scenario(script=silent, steps=empty),
-    )
-    return [each.model_copy(update={"alone": True}) for each in scenarios]
+        Scenario(script=silent, steps=empty, alone=True),
+    ]

@@ -7,7 +7,8 @@ from strategies import learned
 
 @pytest.mark.contracts("apart.projects", seconds=30)
 def test_whole_run(explore):
-    explore(learning=[learned.whole_run()])
+    whole_run = learned.whole_run(owns_stack=not explore.settings.stack_url)
+    explore(learning=[whole_run, learned.second_day()])
 
 
 @pytest.mark.contracts("api.*", "apart.projects", seconds=30)

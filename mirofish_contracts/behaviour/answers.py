@@ -141,6 +141,8 @@ def _in_column(field: str, cells: list[Cell], planted: Planted, *, is_cut: bool)
         elif kind == "post":
             yield aspect, claims.ARRIVES
         if kind != arrivals.RESIDENT and (kind == "post" or not is_cut):
-            yield aspect, arrivals.times([own])
+            # The script decides how many actions hold a post, but a log may gain entries.
+            is_exact = kind in ("post", "opening") and "[]" in field and not is_cut
+            yield aspect, arrivals.times([own], exact=is_exact)
         yield aspect, arrivals.order([own])
         yield aspect, arrivals.ownership(own)

@@ -81,10 +81,10 @@ def amount(seen: Iterable[Sighting], planted: Collection[tuple[int, ...]], *, ex
     return f"{len(numbers)} #{short_hash(numbers)}" if exact else f"about {len(numbers)}"
 
 
-def times(texts: Iterable[Iterable[Sighting]]) -> str:
+def times(texts: Iterable[Iterable[Sighting]], *, exact: bool = False) -> str:
     """How often the most frequent one is in any one of the texts."""
     most = max(max(Counter(e.numbers for e in text).values(), default=1) for text in texts)
-    return claims.TIMES[min(most, len(claims.TIMES)) - 1]
+    return claims.times(most, exact=exact)
 
 
 def order(texts: Iterable[Sequence[Sighting]]) -> str:

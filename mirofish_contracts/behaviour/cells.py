@@ -1,11 +1,12 @@
 """Flattens an answer to cells: each value with its field, its row and its owner."""
 
-import contextlib
 import csv
 import io
 import json
 import re
 from collections import defaultdict
+from contextlib import suppress
+from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
 from mirofish_contracts.behaviour.stable import Names, is_random
@@ -98,9 +99,16 @@ class Table:
 
 
 def content_of(answer: Exchange) -> Any:
-    """The answer's body, with the rows of a CSV or JSON Lines file as objects."""
+    """The answer's body. A CSV or JSON Lines file gives its rows, and HTML its text."""
     body = answer.body
-    with contextlib.suppress(ValueError, csv.Error, RecursionError):
+    if isinstance(body, str) and "html" in answer.content_type:
+        parser, texts = HTMLParser(), list[str]()
+        parser.handle_data = texts.append  # type: ignore[method-assign, assignment]
+        with suppress(AssertionError):  # Raised for a broken marked section.
+            parser.feed(body)
+            parser.close()
+        return " ".join(texts)
+    with suppress(ValueError, csv.Error, RecursionError):
         if isinstance(body, str) and "csv" in answer.content_type:
             reader = csv.DictReader(io.StringIO(body.lstrip("\ufeff"), newline=""), restkey="extra")
             return [{key: _typed(value) for key, value in row.items()} for row in reader]

@@ -1,7 +1,7 @@
 """Derives a history's claims: what arrives where, which fields exist, and which steps succeed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from mirofish_contracts.behaviour import answers, arrivals, pages
@@ -21,7 +21,7 @@ from mirofish_contracts.core.claims import Claims
 from mirofish_contracts.core.history import Call, History
 from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.redaction import redact
-from mirofish_contracts.core.steps import Step
+from mirofish_contracts.core.steps import AwaitEnd, Step
 from mirofish_contracts.core.steps.api import CallRoutes, Request
 from mirofish_contracts.core.steps.browser import Walk
 from mirofish_contracts.pipeline.canaries import canaries_in
@@ -35,11 +35,11 @@ def claims_of(history: History) -> Claims:
     layout = {claims.LAYOUT: f"#{short_hash([sorted(debuts), sorted(names.residents.items())])}"}
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     outputs = list(outputs_of(history, names))
-    # The steps that lead up to a walk, or to a fork's own routes, are learned in the whole run.
-    has_lead_up = any(map(_is_special, history.scenario.steps))
+    # The steps that lead up to a scenario's subject are learned in the whole run.
+    subjects = _subjects(history.scenario.steps)
     for step in outputs:
         places = _places(history, step, names, outputs)
-        is_lead_up = has_lead_up and not _is_special(step.act.step)
+        is_lead_up = subjects and step.act.step not in subjects
         for place, pairs in islice(places, 1 if is_lead_up else None):
             for aspect, claim in pairs:
                 if claim and claim not in found[place][aspect]:
@@ -54,8 +54,15 @@ def claims_of(history: History) -> Claims:
     return {claims.SCENARIO: layout} | joined
 
 
-def _is_special(step: Step) -> bool:
-    return isinstance(step, Walk | Request) or (isinstance(step, CallRoutes) and step.own)
+def _subjects(steps: Sequence[Step]) -> list[Step]:
+    """The walks, the requests, the calls of a fork's own routes, and a run that comes last."""
+    return [
+        step
+        for step in steps
+        if isinstance(step, Walk | Request)
+        or (isinstance(step, CallRoutes) and step.own)
+        or (isinstance(step, AwaitEnd) and step is steps[-1])
+    ]
 
 
 def _places(

@@ -103,7 +103,11 @@ def outputs_of(history: History, names: Names) -> Iterator[StepOutput]:
             continue
         if isinstance(step, _SET_UP) or (isinstance(step, Request) and act.outcome == "skipped"):
             continue
-        if not isinstance(step, _REPEATABLE) or act.outcome in ("timeout", "skipped"):
+        # A titled scenario restarts the backend only when nothing is under way.
+        if not (isinstance(step, _REPEATABLE) or scenario.title) or act.outcome in (
+            "timeout",
+            "skipped",
+        ):
             return
         if (is_running and not isinstance(step, AwaitEnd)) or (has_run and has_random_run):
             return

@@ -39,10 +39,13 @@ def claims_of(
     if not walk.screens:
         return
     yield claims.OUTCOME, "" if walk.errors else "opens without a script error"
-    yield claims.OUTCOME, "shows no job in progress" if walk.screens[0].is_waiting is False else ""
+    yield claims.OUTCOME, "comes to rest" if walk.screens[0].is_waiting is False else ""
     yield from _shown(walk.screens[:1], planted, "on opening", is_counted=True)
     yield from _shown(walk.screens, planted, "in the walk", is_counted=walk.is_complete)
-    yield from _revealed(walk) if walk.is_complete else ()
+    if walk.polled is not None:
+        is_same = sorted(walk.polled) == sorted(word for word, _ in walk.screens[0].words)
+        yield "a report that arrives in parts", claims.POLLED[not is_same]
+    yield from _revealed(walk, len(names.residents)) if walk.is_complete else ()
     yield from _counts_shown(walk.screens[0], outputs)
     for screen in walk.screens[1:]:
         parts = map(names.stable, screen.left_for.split("/"))
@@ -78,21 +81,23 @@ def _shown(
             yield aspect, arrivals.ownership(seen)
 
 
-def _revealed(walk: Screens) -> Found:
-    """Hashes which name stands before each canary that a press brings onto the page."""
+def _revealed(walk: Screens, residents: int) -> Found:
+    """Says which name stands before each canary that a press brings onto the page."""
     at_first = {word for word, _ in walk.screens[0].words}
-    pairs: dict[str, set[object]] = defaultdict(set)
+    pairs: dict[str, set[tuple[str, int, int | None]]] = defaultdict(set)
     for screen in walk.screens[1:]:
         words = [word for word, _ in screen.words]
         for word, each in zip(words, in_prose(words), strict=True):
             is_new = word not in at_first and each.kind != RESIDENT and not _is_typed(word)
             if is_new and each.source is not None and each.kind != "voice":
-                pairs[each.traits.noun].add((word, each.owners[0]))
+                pairs[each.traits.noun].add((word, each.source, each.owners[0]))
     for noun, own in sorted(pairs.items()):
-        yield (
-            f"names before {noun} in the walk",
-            f"{len(own)} values #{short_hash(sorted(map(str, own)))}",
-        )
+        claim = f"{len(own)} values #{short_hash(sorted(map(str, own)))}"
+        # A rule, unlike a hash, is also lost when chance begins to decide the name.
+        for step, rule in enumerate(("its owner's", "its target's")):
+            if residents and all(name == (owner + step) % residents for _, owner, name in own):
+                claim = rule
+        yield f"names before {noun} in the walk", claim
 
 
 def _times(screen: Screen, words: Collection[str]) -> str:
@@ -100,7 +105,7 @@ def _times(screen: Screen, words: Collection[str]) -> str:
     in_one_place = Counter(each for each in screen.words if each[0] in words).values()
     runs = groupby(word for word, _ in screen.words)
     most = max([1, *in_one_place, *(len([*run]) for word, run in runs if word in words)])
-    return claims.TIMES[min(most, len(claims.TIMES)) - 1]
+    return claims.times(most)
 
 
 def _counts_shown(screen: Screen, outputs: list[StepOutput]) -> Found:
@@ -153,7 +158,7 @@ def _conversations(screens: list[Screen], names: Names) -> Found:
             if (chosen := first_entity_number(screen.pressed)) is not None and agents:
                 judge(typed, claims.OWNERS, chosen in agents)
             if len(agents) < 2:
-                judge(typed, claims.TIMES[:2], len(words) == len({*words}))
+                judge(typed, (claims.ONCE, claims.TWICE), len(words) == len({*words}))
             for word, turn in zip(words, turns, strict=True):
                 judge(earlier, claims.OWNERS, listeners.setdefault(f"{turn}", listener) == listener)
                 yield earlier, f"has {sighting(word).traits.noun}" if turn < latest else ""
@@ -164,7 +169,7 @@ def _conversations(screens: list[Screen], names: Names) -> Found:
             shown = [word for word, _ in screen.words]
             if due and not screen.left_for:
                 judge(answers, ("are shown", ""), due <= {*shown})
-                judge(answers, claims.TIMES[:2], _times(screen, due) == claims.TIMES[0])
+                judge(answers, (claims.ONCE, claims.TWICE), _times(screen, due) == claims.ONCE)
                 own = [e for w, e in zip(shown, in_prose(shown), strict=True) if w in due]
                 judge(answers, claims.OWNERS, arrivals.ownership(own) != claims.OWNERS[1])
                 others = {

@@ -6,6 +6,7 @@ from typing import Any
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.core.markers import first_entity_number
+from mirofish_contracts.core.steps import Report
 from mirofish_contracts.core.steps.api import SEEDED, seeded
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canary
@@ -15,7 +16,7 @@ TIME_FIELD = re.compile(
 )
 # MiroFish draws these for each persona, and rows are numbered by who acted first.
 _RANDOM_FIELD = re.compile(r"karma|(friend|follower|statuses)_count|(\w+_)?(uu)?ids?")
-_FACT, _FEW_FACTS = re.compile(r"zqfact\d+z"), 5
+_FEW_FACTS = 5
 _PLACEHOLDERS = tuple(
     (re.compile(pattern, re.IGNORECASE), placeholder)
     for pattern, placeholder in (
@@ -44,7 +45,10 @@ class Names:
         self._folders = [each for each in history.secrets if each.startswith("/")]
         script = history.scenario.script
         # A search returns a few of many facts that match equally well.
-        self._hides_facts = script.agents > _FEW_FACTS
+        self._unnumbered = ["fact"] * (script.agents > _FEW_FACTS)
+        # MiroFish serves any one of a simulation's reports.
+        steps = history.scenario.every_step()
+        self._unnumbered += ["edition"] * any(isinstance(e, Report) and e.force for e in steps)
         self._texts: dict[str, str] = {}
         self.residents: dict[str, int] = {}
         """Each agent's resident, by the agent's number."""
@@ -67,7 +71,7 @@ class Names:
                 result = result.replace(folder, "FOLDER")
             for pattern, placeholder in _PLACEHOLDERS:
                 result = pattern.sub(placeholder, result)
-            if self._hides_facts:
-                result = _FACT.sub(canary("fact"), result)
+            for kind in self._unnumbered:
+                result = re.sub(rf"zq{kind}\d+z", canary(kind), result)
             self._texts[text] = result
         return self._texts[text]

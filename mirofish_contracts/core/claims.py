@@ -3,6 +3,7 @@
 A claim is a short phrase about one aspect of one place, such as `once` for the posts in an answer.
 """
 
+import math
 import re
 
 VERSION = 1
@@ -18,7 +19,9 @@ SCENARIO, LAYOUT = "the scenario", "chunks and agent numbers"
 Many figures follow from those two, and a harmless change such as another chunk size moves them.
 """
 LIKE = "like"
-"""An aspect that names an earlier place, all of whose claims hold here too."""
+"""An aspect that names another place, whose claims hold here too unless they are overridden."""
+UNLIKE = "but no"
+"""An aspect that lists those of that place which do not apply here."""
 FIELDS, OUTCOME, PARAMETERS = "fields", "outcome", "parameters"
 SUCCEEDS, FAILS, ARRIVES, ALL = "succeeds", "fails", "arrives", "all"
 COUNTS = "counts its list"
@@ -29,16 +32,28 @@ ANY = "*"
 VARIES = "varies"
 """In place of the claims that differed between two plays of one commit."""
 
-TIMES = ("once", "twice", "more than twice")
+ONCE, TWICE, OFTEN = "once", "twice", "more than twice"
 ORDERS = ("in order", "in reverse", "out of order")
 OWNERS = ("under its owner", "under another owner")
-SCALES = (TIMES, ORDERS, OWNERS)
+POLLED = ("shows the same", "shows other text")
+SCALES = (ORDERS, OWNERS, POLLED)
 """A claim on a scale is lost only if another one replaces it. The last of each is never learned."""
 
 AMOUNT = re.compile(r"(about |without |)(\d+)( row| value|)s?(?: #(\w+))?")
 """At least so many. If there are as many as before, the hash says whether they are the same."""
 FIGURE = re.compile(rf"(is|shows) .*|{COUNTS}|.*\d (row|value)s?( #\w+)?")
 """A count, a flag or a status, as opposed to content, a field or a success."""
+
+
+def times(number: int, *, exact: bool = False) -> str:
+    """Spells how often something arrives. `exact` is for places where no wording can change it."""
+    return {1: ONCE, 2: TWICE}.get(number, f"{number} times" if exact else OFTEN)
+
+
+def times_in(claim: str) -> float | None:
+    """The reverse of `times`. None for any other claim."""
+    exact = re.fullmatch(r"(\d+) times", claim)
+    return int(exact[1]) if exact else {ONCE: 1, TWICE: 2, OFTEN: math.inf}.get(claim)
 
 
 def route_of(place: str) -> str:

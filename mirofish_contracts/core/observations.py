@@ -141,6 +141,8 @@ class Screens(Record):
     """The names of the controls."""
     is_complete: bool = True
     """Whether every control was pressed."""
+    polled: list[str] | None = None
+    """The words that the page showed after it had polled a report's log in parts."""
     errors: list[str] = []
     """Those that its scripts threw as it was opened."""
 

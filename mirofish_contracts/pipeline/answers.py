@@ -76,11 +76,13 @@ def ontology(asked: Question) -> Json:
         kinds = enumerate(canaries.EDGE_TYPES)
         edges = {kind: f"In {marker}, {canary('edgetype', n)}" for n, kind in kinds}
         pairs = [(source, target) for source in types for target in types]
-    role = {"name": "role", "type": "text", "description": "What they do"}
+    # Models like names that contain a reserved word.
+    names = ("role", "full_name") if asked.script.is_steady else ("role",)
+    attributes = [{"name": each, "type": "text", "description": "What they do"} for each in names]
     ends = [{"source": source, "target": target} for source, target in pairs]
     return {
         "entity_types": [
-            {"name": name, "description": text, "attributes": [role], "examples": ["x"]}
+            {"name": name, "description": text, "attributes": attributes, "examples": ["x"]}
             for name, text in entities.items()
         ],
         "edge_types": [
@@ -290,6 +292,8 @@ def section(asked: Question) -> str:
         number = next((each for each, _ in titles if each not in written), 0)
         lines = canaries.section_lines(number, asked.script.canaries.section_length)
         if asked.script.is_steady:
+            # Whatever shows these unescaped loses them.
+            lines = [f"{e} <{canary('bracket', number, n)}>" for n, e in enumerate(lines)]
             lines[:0] = [f"## {_title(number)}", f"### Background, {canary('subheading', number)}"]
         answer = _FINAL + "\n\n".join(lines)
         if (

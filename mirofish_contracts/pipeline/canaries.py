@@ -73,6 +73,7 @@ KINDS = {
     "title": Kind("section titles", is_ordered=True),
     "subheading": Kind("sub-headings", is_ordered=True),
     "text": Kind("section lines", is_ordered=True),
+    "bracket": Kind("words in angle brackets"),
     "query": Kind("sub-queries"),
     "search": Kind("the chat's search"),
     "note": Kind("written texts"),

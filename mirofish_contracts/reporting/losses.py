@@ -53,7 +53,7 @@ def needs_another_play(scenario: str, before: Claims, plays: Sequence[Claims]) -
 def _lost(scenario: str, before: Claims, now: Claims) -> Iterator[Loss]:
     # Scripted actions and questions name agents by number, so another order changes much.
     renumbered = before.get(claims.SCENARIO, {}) not in ({}, now.get(claims.SCENARIO))
-    for place, aspects in before.items():
+    for place in before:
         step, there = place.partition(": ")[0], now.get(place, {})
         outcome, step_outcome = there.get(OUTCOME, ""), now.get(step, {}).get(OUTCOME, "")
         if outcome.startswith(claims.FAILS):
@@ -66,7 +66,7 @@ def _lost(scenario: str, before: Claims, now: Claims) -> Iterator[Loss]:
         has_failed = claims.FAILS in (outcome.partition(" ")[0], step_outcome.partition(" ")[0])
         if place == claims.SCENARIO or has_failed or not is_due or (renumbered and is_by_number):
             continue
-        for aspect, text in _expanded(before, aspects):
+        for aspect, text in _expanded(before, place).items():
             current = [*filter(None, there.get(aspect, "").split(AND))]
             for claim in text.split(AND) if text != VARIES else ():
                 instead = _instead(claim, current)
@@ -74,26 +74,32 @@ def _lost(scenario: str, before: Claims, now: Claims) -> Iterator[Loss]:
                     yield Loss(scenario, place, aspect, claim, instead)
 
 
-def _expanded(learned: Claims, aspects: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Yields a place's aspects with their claims, and those of the place that it is like."""
-    for own in (learned.get(aspects.get(claims.LIKE, ""), {}), aspects):
-        yield from (each for each in own.items() if each[0] != claims.LIKE)
+def _expanded(learned: Claims, place: str) -> dict[str, str]:
+    """A place's aspects with their claims, including those of the place that it is like."""
+    own = dict(learned.get(place, {}))
+    others = {name: each for name, each in learned.items() if name != place}  # Ends any cycle.
+    inherited = _expanded(others, own.pop(claims.LIKE)) if claims.LIKE in own else {}
+    dropped = own.pop(claims.UNLIKE, "").split(AND)
+    return {k: v for k, v in inherited.items() if k not in dropped} | own
 
 
 def _depends_on_numbers(claim: str, aspect: str) -> bool:
     is_status = re.fullmatch(r"is \D+", claim)
     is_measure = (claims.FIGURE.fullmatch(claim) and not is_status) or AMOUNT.fullmatch(claim)
     # Which kinds of action succeed, and so which fields their rows have, depends on their target.
-    return bool(is_measure or claim in (*claims.TIMES, *claims.ORDERS) or "action" in aspect)
+    return bool(
+        is_measure or claims.times_in(claim) or claim in claims.ORDERS or "action" in aspect
+    )
 
 
 def _instead(claim: str, current: list[str]) -> str | None:
     """Returns what the run has in the claim's place, or None if the claim still holds."""
     if claim in current or claims.ANY in current:
         return None
+    if often := claims.times_in(claim):
+        return next((each for each in current if (claims.times_in(each) or 0) > often), None)
     for scale in (each for each in SCALES if claim in each):
-        worse = scale[scale.index(claim) + 1 :] if scale == claims.TIMES else scale
-        return next((each for each in current if each in worse), None)
+        return next((each for each in current if each in scale), None)
     if old := AMOUNT.fullmatch(claim):
         alike = (
             m for m in map(AMOUNT.fullmatch, current) if m and m.group(1, 3) == old.group(1, 3)
@@ -111,11 +117,10 @@ def _instead(claim: str, current: list[str]) -> str | None:
 def learned_from(plays: Mapping[str, Sequence[Claims]], earlier: Learned) -> Learned:
     """Returns the claims worth keeping. A scenario that did not end keeps its earlier ones."""
     learned = dict(earlier)
-    seen: set[tuple[str, str, str]] = set()
     for title, own in sorted(plays.items()):
         before = earlier.get(title, {})
         ended = [now for now in own if not _was_cut_short(title, before, now)]
-        learned[title] = _condensed(ended, before, seen) if ended else before
+        learned[title] = _condensed(ended, before) if ended else before
     return dict(sorted(learned.items()))
 
 
@@ -125,43 +130,32 @@ def _was_cut_short(title: str, before: Claims, now: Claims) -> bool:
     return outcomes[:1] == [NOT_REACHED]
 
 
-def _condensed(plays: list[Claims], before: Claims, seen: set[tuple[str, str, str]]) -> Claims:
-    """Keeps what all plays agree on, each claim at the first place of its route.
-
-    A place that is listed succeeds, so that needs no claim.
-    """
+def _condensed(plays: list[Claims], before: Claims) -> Claims:
+    """Keeps what all plays agree on. A place that is listed succeeds, so that needs no claim."""
+    agreed: Claims = {}
     kept: Claims = {}
     for place, aspects in plays[0].items():
         if any(each.get(place, {}).get(OUTCOME, "").startswith(claims.FAILS) for each in plays):
             continue
-        route = claims.route_of(place)
-        models = (p for p, own in kept.items() if claims.route_of(p) == route and " /" in route)
-        like = max(
-            (p for p in models if _all_hold(kept[p], aspects)),
-            key=lambda p: len(kept[p]),
-            default="",
-        )
-        own = kept[place] = {claims.LIKE: like} if like else {}
+        own, earlier = {}, _expanded(before, place)
         for aspect, text in aspects.items():
             texts = {each[place].get(aspect) for each in plays if place in each}
-            if len(texts) > 1 or before.get(place, {}).get(aspect) == VARIES:
-                own[aspect] = VARIES
-                continue
             worthy = [each for each in text.split(AND) if _is_worth_keeping(each, text.split(AND))]
-            units = worthy if aspect.startswith(claims.FIELDS) else [AND.join(worthy)]
-            # A status matters in every state.
-            if not like and units[:1] and units[0].startswith("is ") and "?" not in place:
-                own[aspect] = units[0]
-            elif new := [each for each in units if each and (route, aspect, each) not in seen]:
-                own[aspect] = AND.join(new)
-            seen |= {(route, aspect, each) for each in units if " /" in route}
+            if len(texts) > 1 or earlier.get(aspect) == VARIES:
+                own[aspect] = VARIES
+            elif worthy:
+                own[aspect] = AND.join(worthy)
+        spellings = (_like(name, model, own) for name, model in agreed.items())
+        kept[place] = min([own, *spellings], key=lambda each: len(str(each)))
+        agreed[place] = own
     return kept
 
 
-def _all_hold(kept: dict[str, str], aspects: dict[str, str]) -> bool:
-    return bool(kept) and all(
-        {*text.split(AND)} <= {*aspects.get(aspect, "").split(AND)} for aspect, text in kept.items()
-    )
+def _like(name: str, model: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+    """Spells a place's claims by how they differ from another's."""
+    dropped = AND.join(each for each in model if each not in own)
+    changed = {aspect: text for aspect, text in own.items() if model.get(aspect) != text}
+    return {claims.LIKE: name} | ({claims.UNLIKE: dropped} if dropped else {}) | changed
 
 
 def _is_worth_keeping(claim: str, beside: list[str]) -> bool:
@@ -176,6 +170,7 @@ def _is_worth_keeping(claim: str, beside: list[str]) -> bool:
         claims.SUCCEEDS,
         claims.BY_NUMBER,
         claims.ANY,
+        claims.OFTEN,
         "is 0",
         "is False",
     )

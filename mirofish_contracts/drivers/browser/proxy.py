@@ -57,6 +57,8 @@ class Proxy(ThreadingHTTPServer):
         """Removes a moved prefix from a path."""
         self.forwards: Callable[[Exchange], bool] = lambda request: True
         """Whether a request may reach the stack. The others get a refusal."""
+        self.rewrite: Callable[[Exchange], Any] = lambda exchange: None
+        """Returns a JSON body to give the page in place of the stack's, or None."""
         self.project_name = ""
         """Added to the page's uploads, so that even a failed one's project can be deleted."""
         self.refused: set[str] = set()
@@ -157,8 +159,9 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ValueError):
             exchange.body = answer.json()
         exchange.status = answer.status_code
+        body = self.server.rewrite(exchange)
         self._send_head(answer.status_code, headers)
-        self.wfile.write(answer.content)
+        self.wfile.write(answer.content if body is None else json.dumps(body).encode())
 
     def _answer(self, status: int, kind: str, content: bytes) -> None:
         self._send_head(status, [("content-type", kind)])

@@ -28,6 +28,7 @@ _MOST_PRESSES = 70
 _MOST_ALIKE = 4
 """Of the controls in one list, such as those of a feed's rows."""
 _MOST_ERRORS = 3
+_LOG_PARTS = 3
 # Any other write would start or end a job, and so change what the later pages show.
 _HARMLESS_WRITES = re.compile(
     r"POST /api/(simulation/(interview.*|prepare)|report/(chat|tools/.*))"
@@ -75,6 +76,21 @@ def _confine(session: Session, page: Page, *, is_live: bool) -> None:
     proxy.replayed |= {e.route: e for e in session.history.exchanges() if e.route in routes.LISTS}
 
 
+class _GrowingLog:
+    """Cuts the answers with a report's log, as if it were still being written."""
+
+    polls = 0
+
+    def cut(self, answer: Exchange) -> dict[str, Any] | None:
+        entries, total = rows(answer.data.get("logs")), answer.data.get("total_lines")
+        if not (answer.route.endswith("/agent-log") and isinstance(total, int)):
+            return None
+        self.polls += 1
+        written = min(total, total * self.polls // _LOG_PARTS)
+        kept = entries[: max(0, len(entries) - (total - written))]
+        return mapping(answer.body) | {"data": answer.data | {"logs": kept, "total_lines": written}}
+
+
 class _Walker:
     def __init__(self, session: Session, page: Page, step: Walk) -> None:
         self._session, self._page, self._step = session, page, step
@@ -89,6 +105,8 @@ class _Walker:
 
     def walk(self) -> None:
         """Goes depth first, so that what a press reveals is tried while it is there."""
+        if self._step.page == "report":
+            self._poll_in_parts()
         self._open()
         # Twice, since a page may show again what an earlier poll brought.
         for _ in range(2):
@@ -117,6 +135,19 @@ class _Walker:
                 waiting += [(*presses, name) for name in revealed]
                 self._converse(label)
         self.seen.is_complete = not waiting
+
+    def _poll_in_parts(self) -> None:
+        """Opens the page while the report's log seems to grow with each poll."""
+        log, proxy = _GrowingLog(), self._page.proxy
+        plain, proxy.rewrite = proxy.rewrite, log.cut
+        self._open()
+        for _ in range(_LOG_PARTS):
+            self._page.probe("poll")
+            self._look()
+        proxy.rewrite, self._noted = plain, len(proxy.traffic)
+        if log.polls >= _LOG_PARTS:
+            words = (w for text, _ in self._now["texts"] for w in CANARY_OR_RESIDENT.findall(text))
+            self.seen.polled = [each.lower() for each in words]
 
     def _last_first(self, known: set[str]) -> list[str]:
         """The new controls, as a stack: in the page's order, but each list from its end.
