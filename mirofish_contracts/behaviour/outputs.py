@@ -93,7 +93,9 @@ def outputs_of(history: History, names: Names) -> Iterator[StepOutput]:
     digest = hashlib.sha256(scenario.model_dump_json(exclude={"steps", "cold", "alone"}).encode())
     # A cap on the agents of a round, a fault in a run and a window leave things to chance.
     time_config = script.replies.get("time-config", {})
-    has_random_run = script.faults or script.window or "agents_per_hour_max" in time_config
+    has_random_run = bool(script.faults or script.window) or "agents_per_hour_max" in time_config
+    # So does a vote on the first comment, whose author is whoever was quickest.
+    has_random_run |= any(str(each.action).endswith("like_comment") for each in history.calls)
     has_run = is_running = has_templates = False
     labels, outer_end = Counter[str](), 0.0
     for act in history.acts if not history.harness_error else ():
@@ -147,7 +149,10 @@ def _answers(history: History, act: Act, names: Names, *, status_only: bool) -> 
         if isinstance(each.step, Walk) or (request and not _is_ordinary(request)):
             continue
         for exchange in each.all(request.route)[:1] if request else each.exchanges:
-            if exchange.retried or not exchange.status:
+            # Timing decides whether a step polls the environment, and what it is told.
+            is_polled = exchange.route == routes.ENVIRONMENT and not request
+            is_early = is_polled and not isinstance(act.step, CallRoutes)
+            if exchange.retried or is_early or not exchange.status:
                 continue
             if isinstance(act.step, Request) and exchange.route in routes.LISTS:
                 status_only = True  # It holds whatever the earlier mistakes have left.
@@ -157,11 +162,7 @@ def _answers(history: History, act: Act, names: Names, *, status_only: bool) -> 
             is_mixed = exchange.route not in routes.LISTS and other_markers_in(
                 str(exchange.body), history.marker
             )
-            # Whether the environment is up yet depends on the moment of the poll.
-            is_early = exchange.route == routes.ENVIRONMENT and not isinstance(act.step, CallRoutes)
-            answer = Answer(
-                each, exchange, parameters, names, bool(status_only or is_mixed or is_early)
-            )
+            answer = Answer(each, exchange, parameters, names, bool(status_only or is_mixed))
             if request and request.guessed and request.writes:
                 is_repeated = place in found and found[place].exchange.accepted
                 last_write = f", after {request.route}{' again' * is_repeated}"

@@ -7,6 +7,7 @@ window.mirofishProbe = (() => {
   const FRAME_MILLISECONDS = 100;
   const PLACE_DEPTH = 6;
   const MOST_TICKS_TO_SETTLE = 40;
+  const MOST_TICKS_FOR_A_TURN = 200;
   const ran = new WeakSet();
   // Scripted markup calls this function, if the page lets the markup run.
   window.markupran = (element) => void ran.add(element);
@@ -113,15 +114,15 @@ window.mirofishProbe = (() => {
   const awaited = new Set();
   const readPaths = new Set();
   let waitsForPolls = false;
-  let begun = 0;
+  let [begun, open] = [0, 0];
   function begin(method, address) {
     const path = String(address).split("?")[0];
     const isPoll = (/^get$/i.test(method) || path.endsWith("status")) && readPaths.has(path);
     readPaths.add(path);
-    if (isPoll && !waitsForPolls) return () => {};
-    const request = ++begun;
-    awaited.add(request);
-    return () => awaited.delete(request);
+    const request = isPoll && !waitsForPolls ? null : ++begun;
+    if (request) awaited.add(request);
+    open++;
+    return () => (open--, awaited.delete(request));
   }
   const plainOpen = XMLHttpRequest.prototype.open;
   XMLHttpRequest.prototype.open = function (method, address, ...more) {
@@ -135,7 +136,7 @@ window.mirofishProbe = (() => {
   /** Does something whose repeated reads must be waited for too, such as a press on "Refresh". */
   async function withPolls(action) {
     waitsForPolls = true;
-    action();
+    await action();
     await tick();
     waitsForPolls = false;
   }
@@ -143,8 +144,16 @@ window.mirofishProbe = (() => {
   const polls = new Map();
   const [plainSetInterval, plainClearInterval] = [window.setInterval, window.clearInterval];
   window.setInterval = (poll, ...more) => {
-    const number = plainSetInterval(poll, ...more);
-    polls.set(number, poll);
+    if (!window.mirofishWalk || typeof poll !== "function") return plainSetInterval(poll, ...more);
+    let turn = null;
+    // A page may show an answer twice if its polls overlap, which depends on the machine's load.
+    async function awaitTurn() {
+      for (let ticks = 0; open && ticks < MOST_TICKS_FOR_A_TURN; ticks++) await tick();
+      if (polls.has(number)) poll(...more.slice(1));
+    }
+    const inTurn = () => (turn ??= awaitTurn().finally(() => (turn = null)));
+    const number = plainSetInterval(inTurn, ...more);
+    polls.set(number, inTurn);
     return number;
   };
   window.clearInterval = (number) => (polls.delete(number), plainClearInterval(number));
@@ -180,7 +189,10 @@ window.mirofishProbe = (() => {
     },
 
     /** Runs each of the page's intervals now, so that nobody waits for its polls. */
-    poll: () => withPolls(() => [...polls.values()].forEach((each) => typeof each === "function" && each())),
+    poll: () =>
+      withPolls(async () => {
+        for (const each of [...polls.values()]) await each().catch(reportError);
+      }),
 
     pressAt: ([name, withDrawings]) => withPolls(() => click(controlsByPlace(withDrawings).get(name))),
 

@@ -121,6 +121,10 @@ class Tab:
             self.expect(lambda: self.traffic, f"the page {path} sent no API request", remedy)
         self.await_idle()
 
+    def keep_polls_apart(self) -> None:
+        """On each page that is opened from now on, a poll waits for the open requests."""
+        self.run(self._page.add_init_script("window.mirofishWalk = true"))
+
     def probe(self, function: str, argument: Any = None, *, repeat: bool = True) -> Any:
         """Calls a function of probe.js. If the page navigates meanwhile, the call is repeated."""
         while True:

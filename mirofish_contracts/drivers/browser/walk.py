@@ -38,6 +38,7 @@ _HARMLESS_WRITES = re.compile(
 @performs_on_page(Walk)
 def _walk(session: Session, page: Page, step: Walk, act: Act) -> None:
     _confine(session, page, is_live=step.page == "run")
+    page.keep_polls_apart()
     walker = _Walker(session, page, step)
     walker.walk()
     act.note(walker.seen)

@@ -9,10 +9,13 @@ from typing import Any
 
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.text import count
+from mirofish_contracts.pipeline.canaries import ENTITY_TYPES
 
 _END = re.compile(r"\s*\n\s*|(?<=[^\d\W][.!?])\s+|(?<=[。！？])")
 _CANARY = re.compile(r"zq([a-z]+)\d+(?:x\d+)*z")
 _NAME = re.compile(r"Resident\d+")
+# Chance decides which of several equally good entities a search returns.
+_TYPE = re.compile(rf"(?<=<name> )\(({'|'.join(ENTITY_TYPES)})\)")
 _LONGEST = 110
 _FEW = 2
 
@@ -20,7 +23,7 @@ _FEW = 2
 @lru_cache(maxsize=4096)
 def sentences_in(text: str) -> tuple[str, ...]:
     """Returns them in order, with each canary and name replaced by its kind."""
-    text = _NAME.sub("<name>", _CANARY.sub(r"<\1>", text))
+    text = _TYPE.sub("(<type>)", _NAME.sub("<name>", _CANARY.sub(r"<\1>", text)))
     return tuple(dict.fromkeys(each for each in _END.split(text) if re.search(r"[^\W\d_]", each)))
 
 
