@@ -21,7 +21,9 @@ from mirofish_contracts.behaviour.outputs import Answer
 from mirofish_contracts.behaviour.stable import Names
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.json_values import mapping
+from mirofish_contracts.core.steps import AwaitEnd
 from mirofish_contracts.core.steps.api import Request
+from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canaries_in
 
 _LOG_LINE = re.compile(r"\W{0,2}TIME\b")
@@ -55,7 +57,11 @@ def claims_of(
         yield field, rows_in(table, field)
         yield from ((field, claim) for claim in _selection(answer, table.lists[field], all_rows))
     columns = _columns(table, without=tuple(f"{each}[]" for each in parts))
-    cut = tuple(f"{field}[]" for field, rows in table.lists.items() if _may_be_cut(rows))
+    # At the end of a run, the suite asks for all the actions.
+    is_complete = exchange.route == routes.ACTIONS and isinstance(answer.act.step, AwaitEnd)
+    cut = tuple(
+        f"{k}[]" for k, rows in table.lists.items() if _may_be_cut(rows) and not is_complete
+    )
     for field, cells in sorted(columns.items()):
         is_cut = field.startswith(cut) or (answer.is_a_page and "[]" in field)
         # In a cut list, only what every row has is sure to be there next time.

@@ -23,6 +23,7 @@ from mirofish_contracts.behaviour.stable import Names
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.observations import PageRequest, Screen, Screens
+from mirofish_contracts.core.text import count
 from mirofish_contracts.pipeline.canaries import TYPED, canaries_in, parts_of
 
 _FIGURES = re.compile(r"/? ?\d+(?: ?/ ?\d+)?")
@@ -92,7 +93,7 @@ def _revealed(walk: Screens, residents: int) -> Found:
             if is_new and each.source is not None and each.kind != "voice":
                 pairs[each.traits.noun].add((word, each.source, each.owners[0]))
     for noun, own in sorted(pairs.items()):
-        claim = f"{len(own)} values #{short_hash(sorted(map(str, own)))}"
+        claim = f"{count(len(own), 'value')} #{short_hash(sorted(map(str, own)))}"
         # A rule, unlike a hash, is also lost when chance begins to decide the name.
         for step, rule in enumerate(("its owner's", "its target's")):
             if residents and all(name == (owner + step) % residents for _, owner, name in own):

@@ -101,7 +101,7 @@ class _Walker:
         self.seen = Screens()
         self._now: dict[str, Any] = {}
         self._lines: set[str] = set()
-        self._noted = len(page.proxy.traffic)
+        self._noted = 0
         self._listeners: set[tuple[str, str]] = set()
 
     def walk(self) -> None:
@@ -109,6 +109,8 @@ class _Walker:
         if self._step.page == "report":
             self._poll_in_parts()
         self._open()
+        # Until it was left, the previous page may have retried a refused request.
+        self._noted = len(self._page.proxy.traffic) - len(self._page.traffic)
         # Twice, since a page may show again what an earlier poll brought.
         for _ in range(2):
             self._page.probe("poll")
@@ -145,7 +147,7 @@ class _Walker:
         for _ in range(_LOG_PARTS):
             self._page.probe("poll")
             self._look()
-        proxy.rewrite, self._noted = plain, len(proxy.traffic)
+        proxy.rewrite = plain
         if log.polls >= _LOG_PARTS:
             words = (w for text, _ in self._now["texts"] for w in CANARY_OR_RESIDENT.findall(text))
             self.seen.polled = [each.lower() for each in words]
