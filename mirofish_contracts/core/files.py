@@ -72,6 +72,14 @@ class FileFormat:
         check_values(content, subject)
         return dict(content)
 
+    def read_cache(self, model: type[Model], path: Path) -> Model | None:
+        """Reads a file that the suite can do without. None unless it is whole and of our format."""
+        with contextlib.suppress(InputError, ValidationError):
+            text = read_text(path, what=self.name, megabytes=self.megabytes)
+            content = model.model_validate_json(text)
+            return content if vars(content)["format"] == self.version else None
+        return None
+
     def check_version(self, content: object, path: Path) -> None:
         version = content.get("format") if isinstance(content, dict) else None
         check_format(version, path, what=self.name, newest=self.version)

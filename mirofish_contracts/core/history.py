@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from pydantic import Field
+
 from mirofish_contracts.core.data import Record, stored_as
 from mirofish_contracts.core.outcomes import Outcome, is_python_error, outcome_of, state_of
 from mirofish_contracts.core.scenario import Scenario
@@ -228,8 +230,8 @@ class History(Record):
     """Whether a runner was forked, and so did not start in the ordinary way."""
     stored: bool = False
     """Whether it was built from a past run's files. It then has no ledger."""
-    blocks: dict[str, list[tuple[int, int]]] = {}
-    """By file, the first and last line of each block that ran. Kept at night or with coverage."""
+    ran: list[set[tuple[str, int]]] = Field(default=[], exclude=True)
+    """For each act, the file and first line of each block of code that ran. It is not stored."""
     harness_error: str = ""
     """Why an error of the suite, or a backend that hung or died, cut the scenario short."""
 

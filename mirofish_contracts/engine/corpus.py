@@ -1,6 +1,7 @@
 """The corpus: the scenarios that reached code which no earlier one had, and its file."""
 
 import threading
+from collections.abc import Hashable
 from pathlib import Path
 
 from mirofish_contracts.core.data import Value
@@ -43,7 +44,7 @@ class Corpus:
 
     def add(self, history: History) -> None:
         """Keeps the history's scenario if it ran a new block of the stack's code."""
-        blocks = frozenset((file, *block) for file, own in history.blocks.items() for block in own)
+        blocks = frozenset[Hashable]().union(*history.ran)
         is_whole = not history.harness_error and all(a.outcome != "timeout" for a in history.acts)
         with self._lock:
             if is_whole and blocks - self._reached:

@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
@@ -151,9 +151,17 @@ class Executor:
 
     @contextlib.contextmanager
     def session(
-        self, scenario: Scenario, time_left: Clock | None = None, on_step: OnStep | None = None
+        self,
+        scenario: Scenario,
+        time_left: Clock | None = None,
+        on_step: OnStep | None = None,
+        *,
+        follow: Collection[str] = (),
     ) -> Iterator[Session]:
-        """Plays the scenario and yields its session. The history is complete on exit."""
+        """Plays the scenario and yields its session. The history is complete on exit.
+
+        The trace tells which functions hold the canaries in `follow`.
+        """
 
         def clock() -> float:
             return min(self.time_left(), (time_left or self.time_left)())
@@ -179,16 +187,16 @@ class Executor:
                 if on_step:
                     on_step(step)
 
+            traces = stack.traces if isinstance(stack, LaunchedStack) else None
             with (
-                recorded(stack.traces if isinstance(stack, LaunchedStack) else None) as trace,
+                recorded(traces, follow) as trace,
                 play(scenario, stack, self.provider, clock, before_start, begin) as session,
             ):
                 yield session
             self.served = stack.served
             self.notes.update(stack.notes)
             trace.began = time.monotonic() - session.now()
-            if self.settings.coverage or self.settings.profile == "nightly":
-                session.history.blocks = trace.blocks()
+            session.history.ran = trace.blocks_by_act(session.history.acts)
             if self.locator:
                 self.locator.observe(session.history, trace)
             if session.history.warm:

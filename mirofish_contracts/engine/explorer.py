@@ -149,6 +149,7 @@ class Explorer:
     @property
     def limits(self) -> list[Limit]:
         """The numbers in the stack's own source that bound something."""
+        self._recorder.plays.reading_limits = [self._recorder.name]
         return self._executor.limits
 
     @property
@@ -207,6 +208,8 @@ class Explorer:
 
     def _submit(self, scenario: Scenario, task: Callable[[Scenario], T]) -> Future[T]:
         run = self._executor.submit(scenario, task)
+        self._recorder.observer.queued()
+        run.add_done_callback(lambda _: self._recorder.observer.finished())
         self._unfinished.add(run)
         run.add_done_callback(self._unfinished.discard)
         return run
@@ -249,7 +252,10 @@ class Explorer:
         first = last = self._recorder.judge(history, origin=origin)
         unproven = {key for key in first.tentative if not self._recorder.knows(*key)}
         if first.worth_repeating or unproven:
-            last = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
+            history = self._executor.run(scenario, clock)
+            last = self._recorder.judge(history, origin=origin)
+        if not self.nightly:
+            self._recorder.note_play(history, last, origin)
         if unproven:
             self._record(first, doubts=False, without=unproven)
         due_to_load = self._due_to_load(scenario, unproven & last.tentative, clock)

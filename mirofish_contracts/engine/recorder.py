@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Protocol
 
 from mirofish_contracts.core.contract import CONTRACTS, help_for
 from mirofish_contracts.core.errors import InputError, SuiteError
@@ -16,12 +17,28 @@ from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.engine.journal import Amended, Begun, Ended, Entered, Journal, Located
 from mirofish_contracts.engine.judge import Judgement, Key, Knows, Origin
+from mirofish_contracts.engine.plays import Plays
 from mirofish_contracts.engine.replay_file import Replay, load_replay
 from mirofish_contracts.engine.route_use import RouteUse
 from mirofish_contracts.engine.tally import Tally
 from mirofish_contracts.reporting.losses import Learned, needs_another_play
 
 _SECONDS_BETWEEN_SAVES = 1
+
+
+class Observer(Protocol):
+    """Hears of a property's scenarios while it runs."""
+
+    def queued(self) -> None: ...
+
+    def finished(self) -> None: ...
+
+    def judged(self, history: History) -> None: ...
+
+    def found(self, name: str, message: str) -> None:
+        """Something has shown that fails the run."""
+
+    def ended(self, plays: Plays) -> None: ...
 
 
 class Blocked(Exception):
@@ -46,6 +63,7 @@ class Recorder:
         learned: Learned,
         save: Callable[[RunReport], None],
         is_first: Callable[[str], bool],
+        observer: Observer,
     ) -> None:
         self.name = name
         self.intended = intended
@@ -55,6 +73,8 @@ class Recorder:
         self._learned = learned
         self._route_use = RouteUse()
         self.is_first = is_first
+        self.observer = observer
+        self.plays = Plays(intended={name: sorted(intended)})
         self.ending = Ended()
         self._tally = Tally(name, intended, plan.contracts, knows)
         self.evidence = self._tally.evidence
@@ -85,7 +105,12 @@ class Recorder:
         judgement = self._tally.judge(history, origin=origin)
         judgement.number = self._journal.store(history, origin=origin)
         self._route_use.note(history)
+        self.observer.judged(history)
         return judgement
+
+    def note_play(self, history: History, judgement: Judgement, origin: Origin) -> None:
+        with self._lock:
+            self.plays.add(self.name, origin, history, judgement)
 
     def wants_another_play(self, title: str) -> bool:
         """Whether a titled scenario must be played again, to confirm a loss."""
@@ -106,6 +131,9 @@ class Recorder:
                 Entered(number=judgement.number, doubts=doubts, without=sorted(without))
             )
             self._tally.enter(judgement, doubts=doubts, without=without)
+            for key, violation in judgement.violations.items():
+                if key not in without and not self.knows(*key):
+                    self.observer.found(violation.id, violation.message)
             if judgement.violations or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self._saved_at = time.monotonic()
                 self._save(self.evidence)
@@ -151,6 +179,9 @@ class Recorder:
             dict(self._happy_path.refused),
         )
         self._journal.write(self.ending)
+        ran = (lines for each in self._happy_path.histories for lines in each.ran)
+        self.plays.elsewhere = sorted({line for lines in ran for line in lines})
+        self.observer.ended(self.plays)
         self._tally.conclude(self.ending)
         if self._examples is not None:
             self._update_database(self._examples)

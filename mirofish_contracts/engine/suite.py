@@ -1,5 +1,7 @@
 """Finds the suite (contracts, strategies, tests, reference stack), installed or in a checkout."""
 
+import functools
+import hashlib
 import importlib
 import importlib.util
 import sys
@@ -54,3 +56,14 @@ def load_file(path: Path, name: str) -> ModuleType:
     except Exception as error:
         raise InputError(f"The extension {path} failed to load: {error!r}. Fix it.") from error
     return module
+
+
+@functools.cache
+def version() -> str:
+    """Returns a hash of the suite's own code, which changes with any upgrade or edit."""
+    package = Path(__file__).parents[1]
+    folders = (package, *(ROOT / name for name in ("contracts", "strategies", "tests")))
+    # An installed package holds the other folders.
+    files = {path.resolve() for folder in folders for path in folder.rglob("*.py")}
+    hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]

@@ -33,6 +33,7 @@ from mirofish_contracts.pytest_plugin.preflight import (
     was_deleted,
 )
 from mirofish_contracts.pytest_plugin.progress import Progress
+from mirofish_contracts.pytest_plugin.records import plays_of, save_digest
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder
@@ -44,6 +45,7 @@ from mirofish_contracts.stack.checkout import git
 from mirofish_contracts.stack.services.oasis import fork_server
 from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.tools import coverage, diff
+from mirofish_contracts.tools.impact.coverage_map import CoverageMap
 from mirofish_contracts.tools.locate import sources_of
 
 WORKER_INPUT = "mirofish_contracts"
@@ -89,6 +91,7 @@ class Controller:
                 f"--base {self._base} is this run's own report folder, or holds no stored "
                 "histories. Name the report folder of an earlier run."
             )
+        self._map = CoverageMap.of(self.plan, self._sources)
         self._run = self._describe_run()
         self._folder = ReportFolder(
             settings.report_dir, also=[COVERAGE_FILE] if settings.coverage else []
@@ -236,6 +239,11 @@ class Controller:
                     "--coverage measured no line. The stack must run in a Python that coverage.py "
                     "supports, and keep PYTHONPATH and the suite's other variables."
                 )
+        save_digest(self.shared, run.properties, settings.report_dir)
+        self._map.complete(
+            self._sources, plays_of(self.shared, run.properties), self.shared.unattributed
+        )
+        self._map.save(settings.report_dir)
         if self._base:
             try:
                 run.heading.changed = diff.changes_between(self._base, settings.report_dir)

@@ -7,15 +7,16 @@ import math
 import time
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from mirofish_contracts.core import redaction
 from mirofish_contracts.core.plan import Property
 from mirofish_contracts.core.results import RunReport
 
 _PROPERTIES = TypeAdapter(list[Property])
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class SharedFolder:
@@ -24,6 +25,7 @@ class SharedFolder:
         self._deadline = math.inf if deadline is None else deadline
         # Present while the run goes on. It also goes when a killed controller's folder is removed.
         self._open = folder / "open"
+        self.unattributed = folder / "unattributed"
 
     def open(self) -> None:
         self._open.touch()
@@ -70,6 +72,30 @@ class SharedFolder:
             whole.absorb(RunReport.model_validate(part))
             redaction.register(secrets)
         return whole
+
+    def post(self, name: str, record: BaseModel) -> None:
+        """Saves a property's record. It has at most one of each type."""
+        self._write(f"{type(record).__name__}-{_digest(name)}", record.model_dump_json())
+
+    def posted(self, kind: type[Model], name: str) -> Model | None:
+        path = self.folder / f"{kind.__name__}-{_digest(name)}"
+        return kind.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def post_finding(self, text: str) -> None:
+        self._write(f"finding-{time.monotonic_ns():020}", json.dumps(text))
+
+    def findings(self) -> list[str]:
+        """Returns what has shown that fails the run, in order."""
+        return self._read("finding-*")
+
+    def increment(self, counter: str) -> None:
+        # Appending a byte is atomic across processes.
+        with contextlib.suppress(FileNotFoundError), (self.folder / counter).open("ab") as file:
+            file.write(b".")
+
+    def count(self, counter: str) -> int:
+        path = self.folder / counter
+        return path.stat().st_size if path.exists() else 0
 
     def _write(self, name: str, text: str) -> None:
         # A killed controller's folder is being removed, and must not be made again.

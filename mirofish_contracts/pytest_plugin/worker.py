@@ -19,6 +19,7 @@ from mirofish_contracts.engine.happy_path import HappyPath
 from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.pytest_plugin.controller import IS_PROPERTY
+from mirofish_contracts.pytest_plugin.observer import PropertyObserver
 from mirofish_contracts.pytest_plugin.overlap import Overlap
 from mirofish_contracts.pytest_plugin.property_run import PropertyRun
 from mirofish_contracts.pytest_plugin.schedule import longest_first, partition, share_of_budget
@@ -190,7 +191,7 @@ class Worker:
                     self._shared.time_left,
                     workers=self._workers,
                     fork_server=server,
-                    tracing=Tracing(lines),
+                    tracing=Tracing(lines, self._shared.unattributed),
                     locator=Locator.of(settings, self._diff_base),
                 )
                 self._stack_side = executor, HappyPath(executor)
@@ -209,6 +210,7 @@ class Worker:
             learned=self._learned,
             save=save,
             is_first=self._shared.is_first,
+            observer=PropertyObserver(current.name, self._shared),
         )
         end, latest = self._claim(current)
         explorer = Explorer(

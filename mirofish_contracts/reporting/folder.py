@@ -151,7 +151,8 @@ class ReportFolder:
 
     def _histories(self, ending: str = "") -> list[Path]:
         folder = self.path / (HISTORIES + ending)
-        return [*folder.glob(f"*{ownership.JOURNAL_SUFFIX}"), folder / ownership.RUN_FILE]
+        beside = (folder / name for name in ownership.BESIDE_JOURNALS)
+        return [*folder.glob(f"*{ownership.JOURNAL_SUFFIX}"), *beside]
 
     def _refuse_stack_folders(self, checkout: str | None) -> None:
         path = Path(os.path.realpath(self.path))

@@ -17,6 +17,9 @@ COVERAGE_MARK = "<!-- Written by mirofish-contracts -->"
 ESTIMATE_FILE = "estimate.html"
 HISTORIES = "histories"
 RUN_FILE = "run.json"
+BEHAVIOUR_FILE = "behaviour.json"
+MAP_FILE = "coverage-map.json"
+BESIDE_JOURNALS = (RUN_FILE, BEHAVIOUR_FILE, MAP_FILE)
 JOURNAL_SUFFIX = ".jsonl.gz"
 PREVIOUS = ".previous"
 
@@ -36,6 +39,7 @@ _SIGNATURES = _REPORTS | {
     COVERAGE_FILE: rf"<\?xml [^>]*>\s*{COVERAGE_MARK}",
     ESTIMATE_FILE: _PAGE,
     RUN_FILE: r'\{\s*"format":\s*\d+,(\s*"rejudged":\s*\w+,)?\s*"heading":',
+    **dict.fromkeys((BEHAVIOUR_FILE, MAP_FILE), r'\{"format":\d+,"suite":'),
     JOURNAL_SUFFIX: r'\Z|\{"event": "begun", "format":',
 }
 _REPLAY = r'\{\s*"format":\s*\d+,(\s*"stack":\s*"\w+",)?\s*"violation":'

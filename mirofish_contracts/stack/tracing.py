@@ -5,9 +5,10 @@ import itertools
 import json
 import threading
 import uuid
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ import httpx
 from mirofish_contracts.core.files import cache_folder
 from mirofish_contracts.core.history import Act
 from mirofish_contracts.core.served import route_pattern
+from mirofish_contracts.stack.injected import mirofish_canaries
 
 VARIABLE = "MIROFISH_CONTRACTS_TRACE"
 NOTE = (
@@ -36,16 +38,18 @@ Line = tuple[str, int]
 class Tracing:
     coverage: Path | None = None
     """A folder in which the probes list every line that runs."""
+    unattributed: Path | None = None
+    """A file for the events outside any scenario, such as those of the backend's start."""
 
     def environment(self, root: Path, code: Path, folder: Path) -> dict[str, str]:
         """Returns the variables that trace the files under `code`, by their paths from `root`."""
         config = {"root": root, "code": code, "folder": folder, "coverage": self.coverage}
-        config["cache"] = cache_folder() / "probes"
+        config |= {"cache": cache_folder() / "probes", "unattributed": self.unattributed}
         return {VARIABLE: json.dumps(config, default=str)}
 
 
 class Event(NamedTuple):
-    kind: Literal["ran", "handled", "caught", "uncaught", "sent", "logged"]
+    kind: Literal["ran", "handled", "caught", "uncaught", "sent", "logged", "held"]
     at: float
     route: str
     """The route whose request led to it, as `route_pattern` gives it."""
@@ -73,33 +77,42 @@ class Trace:
         """Attributes the calling thread's next requests to a new step."""
         _thread.step = f"{self.name}-{next(self._steps)}"
 
-    def blocks(self) -> dict[str, list[tuple[int, int]]]:
-        """Returns the first and the last line of each block that ran, by file."""
-        found: dict[str, list[tuple[int, int]]] = {}
-        for (file, first), (_, last) in sorted({e.frames for e in self.events if e.kind == "ran"}):
-            found.setdefault(file, []).append((first, last))
+    def blocks_by_act(self, acts: Sequence[Act]) -> list[set[Line]]:
+        """Returns for each act the first lines of the blocks that ran once it had begun."""
+        starts, found = [act.began for act in acts], [set[Line]() for _ in acts]
+        for event in self.events if acts else ():
+            if event.kind == "ran":
+                found[max(0, bisect_right(starts, event.at) - 1)].add(event.frames[0])
         return found
 
     @cached_property
     def events(self) -> list[Event]:
-        events = []
+        events, pattern_of = [], cache(route_pattern)
         for line in self.lines.splitlines():
             # A killed process may leave half a line.
             with contextlib.suppress(ValueError, TypeError):
                 kind, at, route, background, frames, text = json.loads(line)
-                route, own = route_pattern(route), tuple((file, n) for file, n in frames if file)
+                route, own = pattern_of(route), tuple((file, n) for file, n in frames if file)
                 events.append(Event(kind, at - self.began, route, background, own, text))
         return sorted(events, key=lambda event: event.at)
 
 
 def name_the_step(request: httpx.Request) -> None:
     """An httpx hook that tells the stack which step a request belongs to."""
-    request.headers[_HEADER] = getattr(_thread, "step", "")
+    request.headers.update(step_header())
+
+
+def step_header() -> dict[str, str]:
+    """Returns the header that attributes a request to the calling thread's step."""
+    return {_HEADER: getattr(_thread, "step", "")}
 
 
 @contextlib.contextmanager
-def recorded(folder: Path | None) -> Iterator[Trace]:
-    """Yields a trace, which is filled in on exit. Without a folder it stays empty."""
+def recorded(folder: Path | None, follow: Collection[str] = ()) -> Iterator[Trace]:
+    """Yields a trace, which is filled in on exit. Without a folder it stays empty.
+
+    It also records which functions hold the canaries in `follow`, which is slow.
+    """
     trace = Trace()
     if folder is None:
         yield trace
@@ -108,6 +121,8 @@ def recorded(folder: Path | None) -> Iterator[Trace]:
     # An interrupted run deletes the folder.
     with contextlib.suppress(FileNotFoundError):
         path.touch()
+        if follow:
+            path.with_suffix(mirofish_canaries.SUFFIX).write_text(" ".join(follow), "utf-8")
     try:
         yield trace
     finally:

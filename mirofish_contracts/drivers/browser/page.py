@@ -16,6 +16,7 @@ from mirofish_contracts.drivers.errors import StepFailed, StepSkipped, recorded_
 from mirofish_contracts.drivers.jobs import project_name
 from mirofish_contracts.drivers.session import AStep, Performer, Session, performs
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.stack.tracing import step_header
 from mirofish_contracts.stack.workspace import Workspace, lower_priority
 
 FIX_THAT_FIRST = "Fix that first"
@@ -133,7 +134,8 @@ def _open_browser(session: Session, _: OpenBrowser, act: Act) -> None:
         raise StepSkipped(str(problem))
     chromium = Chromium(program, stack.workspace.environment(), session.timing.request)
     chromium = _BROWSERS.setdefault(stack.workspace, chromium)
-    proxy = Proxy(frontend.pages_of(stack), stack.url, stack.headers)
+    headers = {**stack.headers, **(step_header() if stack.owned else {})}
+    proxy = Proxy(frontend.pages_of(stack), stack.url, headers)
     session.defer(proxy.close)
     deferred.enter_context(chromium.in_use())
     _PAGES[session] = deferred.enter_context(closing(Page(session, chromium, proxy)))

@@ -10,6 +10,7 @@ import importlib.util
 import marshal
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -83,17 +84,21 @@ def is_decision(node: Any) -> bool:
 
 
 def _with_block_probes(statements: list[Any], name: str) -> list[ast.stmt]:
-    """Puts a probe before each block. A block ends with the header of a compound statement."""
     probed: list[ast.stmt] = []
+    for block, last in blocks_in(statements):
+        probed += [_call(RAN, block[0], f"{name}:{block[0].lineno}:{last}"), *block]
+    return probed
+
+
+def blocks_in(statements: list[Any]) -> Iterator[tuple[list[Any], int]]:
+    """Yields each block with its last line. One ends with the header of a compound statement."""
     block = []
     for statement in statements:
         block.append(statement)
         body = getattr(statement, "body", None)
         if body or hasattr(statement, "cases") or statement is statements[-1]:
-            last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
-            probed += [_call(RAN, block[0], f"{name}:{block[0].lineno}:{last}"), *block]
+            yield block, max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno
             block = []
-    return probed
 
 
 def _with_line_probes(passed: list[Any], statements: list[Any], name: str) -> list[ast.stmt]:

@@ -1,7 +1,7 @@
 """Records what the stack's own code does for each scenario. Importing it starts the recording.
 
 A request names its scenario and step in a header. Threads and processes inherit them from whoever
-starts them. Each scenario gets a file of JSON lines.
+starts them. Each scenario gets a file of JSON lines, and one more file takes what belongs to none.
 """
 
 import atexit
@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
+import mirofish_canaries
 import mirofish_lockstep
 import mirofish_probes
 
@@ -41,10 +42,12 @@ class _Recorder:
         self.step, self.route, self.background = step, route, background
         self.blocks: set[str] = set()
         self._counts: collections.Counter[object] = collections.Counter()
+        self.followed = mirofish_canaries.words_for(_CONFIG["folder"], step)
 
     def record(self, kind: str, frames: list[tuple[str, int]], text: str = "") -> None:
-        self._counts[key := (kind, *frames)] += 1
-        if self._counts[key] > _MOST_REPEATS or not (scenario := self.step.partition("-")[0]):
+        self._counts[key := (kind, *frames, text if kind == "held" else "")] += 1
+        scenario = self.step.partition("-")[0]
+        if self._counts[key] > _MOST_REPEATS or not (scenario or kind == "ran"):
             return
         # Cut at a space, since a part of a secret might not be recognised and redacted.
         text = text[:400].rpartition(" ")[0] if text[400:] else text
@@ -75,16 +78,20 @@ def _flush() -> None:
             lines[scenario].append(line)
     for scenario, own in lines.items():
         # Without O_CREAT, because the file is deleted when its scenario ends.
-        _append(os.path.join(_CONFIG["folder"], scenario), "".join(own))
+        is_written = _append(os.path.join(_CONFIG["folder"], scenario), "".join(own))
+        if not is_written and _CONFIG["unattributed"]:
+            _append(_CONFIG["unattributed"], "".join(own), os.O_CREAT)
 
 
-def _append(path: str, text: str, flags: int = 0) -> None:
+def _append(path: str, text: str, flags: int = 0) -> bool:
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o600)
         try:
             os.write(descriptor, os.fsencode(text))
         finally:
             os.close(descriptor)
+        return True
+    return False
 
 
 @functools.cache
@@ -108,6 +115,10 @@ def _ran(block: str) -> None:
         _wrap_imported_libraries()
         name, first, last = block.rsplit(":", 2)
         recorder.record("ran", [(name, int(first)), (name, int(last))])
+    if recorder.followed:
+        frame = sys._getframe(1)
+        for word in mirofish_canaries.newly_held(frame, recorder.followed):
+            recorder.record("held", [(block.rsplit(":", 2)[0], frame.f_lineno)], word)
 
 
 @functools.cache
@@ -255,5 +266,4 @@ _wrap(importlib.machinery.SourceFileLoader, "get_code", _get_code)
 _wrap(sys, "excepthook", _excepthook)
 atexit.register(_flush)
 os.register_at_fork(after_in_child=_unwritten.clear)
-if _CONFIG["coverage"]:
-    sys.settrace(_replace_main_script)
+sys.settrace(_replace_main_script)

@@ -3,19 +3,15 @@
 Both runs play the same seeded scenarios. Whatever varies within one run is left out as random.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
-from mirofish_contracts.core.history import History
 from mirofish_contracts.core.results import Change
 from mirofish_contracts.engine import journal
 from mirofish_contracts.tools.diff.differences import Difference, differences_in
-from mirofish_contracts.tools.diff.traits import Form, Step, Trait, steps_in
-
-Run = dict[str, list[Step]]
-"""By the input up to a step: what the stack did there, each time."""
+from mirofish_contracts.tools.diff.digest import Digest, digests_of
+from mirofish_contracts.tools.diff.traits import Form, Trait
 
 _FORMS = get_args(Form)
 # Where a subject first shows in the pipeline. Any other comes last.
@@ -41,22 +37,17 @@ def has_histories(folder: Path) -> bool:
 
 def changes_between(base: Path, head: Path) -> list[Change]:
     """Compares the histories of two report folders."""
-    return changes(_histories(base), _histories(head))
+    return changes(*digests_of(base, head))
 
 
-def _histories(folder: Path) -> Iterator[History]:
-    for path in journal.journals_in(folder):
-        entries = journal.read_journal(path)
-        yield from (each.history for each in entries if isinstance(each, journal.Ran))
-
-
-def changes(base: Iterable[History], head: Iterable[History]) -> list[Change]:
+def changes(old: Digest, new: Digest) -> list[Change]:
     """Returns each difference once, with those that follow from it."""
-    old, new = _by_input(base), _by_input(head)
-    random = {*_random_traits(old), *_random_traits(new)}
+    shared = sorted(old.steps.keys() & new.steps.keys())
+    differing = [name for name in shared if old.steps[name][0][2] != new.steps[name][0][2]]
+    random = {*_random_traits(old), *_random_traits(new)} if differing else set()
     merged: dict[tuple[str, ...], Difference] = {}
-    for digest in sorted(old.keys() & new.keys()):
-        before, after = old[digest][0], new[digest][0]
+    for name in differing:
+        before, after = old.outcomes(name)[0], new.outcomes(name)[0]
         is_renumbered = before.numbering != after.numbering
         for found in differences_in(before.traits, after.traits, is_renumbered=is_renumbered):
             if _name(found) not in random:
@@ -68,16 +59,8 @@ def changes(base: Iterable[History], head: Iterable[History]) -> list[Change]:
     return _folded(sorted(merged.values(), key=_rank))
 
 
-def _by_input(histories: Iterable[History]) -> Run:
-    run: Run = defaultdict(list)
-    for history in histories:
-        for digest, step in steps_in(history):
-            run[digest].append(step)
-    return run
-
-
-def _random_traits(run: Run) -> Iterator[tuple[str, ...]]:
-    for first, *others in run.values():
+def _random_traits(run: Digest) -> Iterator[tuple[str, ...]]:
+    for first, *others in (run.outcomes(name) for name, own in run.steps.items() if own[1:]):
         for other in others:
             is_renumbered = first.numbering != other.numbering
             yield from map(

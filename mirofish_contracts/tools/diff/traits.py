@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Literal, NamedTuple
@@ -55,6 +56,7 @@ def steps_in(history: History) -> Iterator[tuple[str, Step]]:
     """Yields each repeatable step, with a digest of the input up to it."""
     names, scenario = Names(history), history.scenario
     texts = [scenario.request, *(each.text for each in scenario.documents)]
+    identity = zlib.crc32(scenario.key().encode(errors="replace"))
     planted = " ".join(sentences_in(" ".join(texts).replace("{marker}", "MARKER")))
     for position, output in enumerate(outputs_of(history, names)):
         traits: Traits = defaultdict(Counter)
@@ -65,7 +67,7 @@ def steps_in(history: History) -> Iterator[tuple[str, Step]]:
         if isinstance(output.act.step, Walk) and (screens := output.screens):
             _of_page(traits, f"the {output.act.step.page} page", screens, names)
         numbering = tuple(sorted(names.residents.items()))
-        yield output.digest, Step(hash(scenario.key()), position, numbering, traits)
+        yield output.digest, Step(identity, position, numbering, traits)
 
 
 def _of_answer(traits: Traits, place: str, answer: Answer) -> None:

@@ -28,7 +28,7 @@ def sources_of(settings: Settings) -> Sources:
         checkout = find_checkout(settings)
         return Sources(checkout.path, checkout.files)
     files = (SUITE_ROOT / "reference").rglob("*.*") if settings.stack_kind == "reference" else ()
-    names = [path.relative_to(SUITE_ROOT) for path in files]
+    names = [path.relative_to(SUITE_ROOT) for path in files if path.suffix != ".pyc"]
     return Sources(SUITE_ROOT if names else Path(), lambda: names)
 
 

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from mirofish_contracts.stack.tracing import Line
@@ -15,6 +15,12 @@ _SCRIPT_FUNCTION = re.compile(
     r"(?:export )?(?:default )?(?:async )?"
     r"(?:function\*? (\w+)|(?:const|let) (\w+) ?=.*(?:=>|function|\($)|(on[A-Z]\w+|watch)\()"
 )
+
+
+@cache
+def is_product(name: str) -> bool:
+    path = Path(name)
+    return not (_NOT_THE_PRODUCT.intersection(path.parts) or path.name.startswith("test_"))
 
 
 class File:
@@ -99,15 +105,12 @@ class Sources:
         return self._files.get(name) or self._files.setdefault(name, File(self.root / name))
 
     @cached_property
-    def _names(self) -> list[str]:
-        return sorted(
-            str(each)
-            for each in self._listing()
-            if not _NOT_THE_PRODUCT.intersection(each.parts) and not each.name.startswith("test_")
-        )
+    def every_name(self) -> list[str]:
+        return sorted(map(str, self._listing()))
 
     def named(self, *suffixes: str) -> list[str]:
-        return [name for name in self._names if name.endswith(suffixes)]
+        """Returns the product's files with those endings, without tests and examples."""
+        return [name for name in self.every_name if name.endswith(suffixes) and is_product(name)]
 
     def search(self, pattern: str, names: Iterable[str]) -> list[Line]:
         wanted = re.compile(pattern)
