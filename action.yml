@@ -14,6 +14,15 @@ inputs:
     description: The file of known violations.
   base:
     description: The report folder of a run on the base commit. If it exists, the summary lists how behaviour changed.
+  changed:
+    description: Whether a pull request gets only the scenarios that it can affect. It needs `base`, and gets the whole gate without it.
+    default: "false"
+  comment:
+    description: Whether to keep the summary in one comment on the pull request, where the token may write one.
+    default: "true"
+  token:
+    description: The token for that comment. The stack never sees it.
+    default: ${{ github.token }}
   coverage:
     description: Whether to list the changed lines that no scenario ran.
     default: "false"
@@ -78,6 +87,7 @@ runs:
       env:
         PYTHON_LIBRARIES: ${{ steps.install.outputs.libraries }}
         INPUT_BASE: ${{ inputs.base }}
+        INPUT_CHANGED: ${{ inputs.changed }}
         INPUT_COVERAGE: ${{ inputs.coverage }}
         INPUT_STACK: ${{ inputs.stack }}
         INPUT_STACK_PYTHON: ${{ inputs.stack-python }}
@@ -100,3 +110,18 @@ runs:
         name: ${{ inputs.artifact-name }}
         path: ${{ inputs.report-dir }}
         if-no-files-found: ignore
+
+    - id: comment
+      name: Update the comment
+      if: ${{ !cancelled() && steps.check.outputs.status && inputs.comment == 'true' && github.event.pull_request && !inputs.shard }}
+      continue-on-error: true
+      shell: bash
+      env:
+        PYTHON_LIBRARIES: ${{ steps.install.outputs.libraries }}
+        INPUT_TOKEN: ${{ inputs.token }}
+        INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
+      # -I keeps the checkout's own modules away from the token.
+      run: |
+        export LD_LIBRARY_PATH=$PYTHON_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        "$RUNNER_TEMP/mirofish-contracts/bin/python" -I -m mirofish_contracts.tools.workflow.comment \
+          "$RUNNER_TEMP/mirofish-summary.md"

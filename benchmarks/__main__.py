@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import os
-import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,13 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.metering import HARNESS, Measurement, measure
+from benchmarks.metering import HARNESS, Measurement, cold_start, measure
 from benchmarks.schemathesis_alone import causes_found
 from mirofish_contracts.core.errors import SuiteError
-from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.gate import violations_in
 
@@ -53,7 +49,7 @@ class Benchmark:
         return self._run("gate", "-n2")
 
     def speed(self) -> Iterator[str]:
-        cold = _cold_start(self._settings)
+        cold = cold_start(self._settings)
         gate, cpu = self._gate, self._gate.cpu_seconds
         yield f"cold runner start: {cold:.1f} s"
         yield f"gate: {gate.seconds:.0f} s, {gate.seconds / cold:.1f} cold starts"
@@ -83,7 +79,7 @@ class Benchmark:
         run = self._run("baseline", "-n2", f"--baseline={self._known}")
         ratio = run.seconds / self._gate.seconds
         yield f"with a baseline: {run.seconds:.0f} s, {ratio:.2f} of the gate, exit {run.status}"
-        yield f"that is {run.seconds / _cold_start(self._settings):.1f} cold starts (target: 25)"
+        yield f"that is {run.seconds / cold_start(self._settings):.1f} cold starts (target: 25)"
 
     def workers(self) -> Iterator[str]:
         gate, alone = self._gate, self._run("one-process", "-n0")
@@ -143,19 +139,6 @@ class Benchmark:
             f"{len(seeds)} seeds on the reference stack: {statuses.count(1)} with a violation, "
             f"{statuses.count(2)} inconclusive"
         )
-
-
-def _cold_start(settings: Settings) -> float:
-    with contextlib.closing(Executor(settings)) as executor:
-        return statistics.median(_seconds_to_first_call(executor) for _ in range(3))
-
-
-def _seconds_to_first_call(executor: Executor) -> float:
-    history = executor.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
-    start, calls = history.act(Start), history.calls_at("agent")
-    if not (start and calls):
-        raise SuiteError(f"No agent acted: {history.obstacle()}. Run `mirofish-contracts doctor`.")
-    return calls[0].at - start.began
 
 
 def _differences(first: Measurement, other: Measurement) -> str:

@@ -1,6 +1,8 @@
 """Runs a command of the suite, and measures its time, CPU share and memory."""
 
 import contextlib
+import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -10,7 +12,12 @@ from pathlib import Path
 
 import psutil
 
+from mirofish_contracts.core.errors import SuiteError
 from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
+from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.reporting.reader import load_report
 
 HARNESS = "harness and provider"
@@ -25,6 +32,8 @@ class Measurement:
     cpu_seconds: Counter[str]
     """By kind of process."""
     worker_megabytes: float
+    found_after: float | None
+    """The seconds until it printed its first finding."""
 
     @property
     def busy_cores(self) -> float:
@@ -38,12 +47,15 @@ class Measurement:
         return {each.id for result in self.report.contracts.values() for each in result.violations}
 
 
-def measure(folder: Path, *arguments: str) -> Measurement:
-    """The reports and the output go to `folder`. All CPU time is taken to be the run's."""
+def measure(folder: Path, *arguments: str, until_found: bool = False) -> Measurement:
+    """The reports and the output go to `folder`. All CPU time is taken to be the run's.
+
+    With `until_found`, the run is interrupted at its first finding.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "mirofish_contracts", *arguments, f"--report-dir={folder}"]
     seen: dict[psutil.Process, tuple[str, float]] = {}
-    largest = 0
+    largest, found_after = 0, None
     began, busy_before = time.monotonic(), _busy_seconds()
     with (folder / "output.txt").open("w") as output:
         run = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
@@ -52,6 +64,10 @@ def measure(folder: Path, *arguments: str) -> Measurement:
                 # A runner that outlives its backend is no longer a descendant.
                 for process in {run, *run.children(recursive=True), *seen}:
                     largest = max(largest, _sample(process, seen))
+            if not found_after and b"] Found " in Path(output.name).read_bytes():
+                found_after = time.monotonic() - began
+                if until_found:
+                    run.send_signal(signal.SIGINT)
             with contextlib.suppress(psutil.TimeoutExpired):
                 run.wait(_SECONDS_BETWEEN_SAMPLES)
     seconds = time.monotonic() - began
@@ -60,7 +76,20 @@ def measure(folder: Path, *arguments: str) -> Measurement:
         cpu[kind] += round(used)
     cpu["unattributed"] = max(0, round(_busy_seconds() - busy_before) - cpu.total())
     report = load_report(folder / "report.json")
-    return Measurement(report, run.returncode, seconds, cpu, largest / 2**20)
+    return Measurement(report, run.returncode, seconds, cpu, largest / 2**20, found_after)
+
+
+def cold_start(settings: Settings) -> float:
+    with contextlib.closing(Executor(settings)) as executor:
+        return statistics.median(_seconds_to_first_call(executor) for _ in range(3))
+
+
+def _seconds_to_first_call(executor: Executor) -> float:
+    history = executor.run(Scenario(steps=(*PREPARED, Start(max_rounds=1), AwaitAgents())))
+    start, calls = history.act(Start), history.calls_at("agent")
+    if not (start and calls):
+        raise SuiteError(f"No agent acted: {history.obstacle()}. Run `mirofish-contracts doctor`.")
+    return calls[0].at - start.began
 
 
 def _sample(process: psutil.Process, seen: dict[psutil.Process, tuple[str, float]]) -> int:

@@ -1,15 +1,17 @@
 """Small changes to a checkout's Python, made with cosmic-ray's operators."""
 
+import ast
 import contextlib
 import random
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from cosmic_ray import mutating, plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 
+from mirofish_contracts.tools.impact.coverage_map import CoverageMap
 from mirofish_contracts.tools.locate.sources import File
 
 # Slips that a person makes. Most of the library's other operators only crash.
@@ -32,11 +34,12 @@ class Mutation(NamedTuple):
         return f"{self.file}:{self.line} {self.operator}"
 
 
-def mutations(root: Path, coverage: Path) -> Iterator[Mutation]:
+def mutations(root: Path, base: CoverageMap) -> Iterator[Mutation]:
     """Every one that lies in a function, on a line that the scenarios ran."""
-    for measured in ElementTree.parse(coverage).iter("class"):
-        name = measured.attrib["filename"]
-        ran = {int(e.attrib["number"]) for e in measured.iter("line") if e.get("hits") != "0"}
+    blocks = {*base.scenarios.blocks}
+    for name, outline in base.outlines.items():
+        own = (each for function in outline.functions.values() for each in function)
+        ran = {n for e in own if (name, e.first) in blocks for n in range(e.first, e.last + 1)}
         file = File(root / name)
         nodes = list(ast_nodes(get_ast(file.text))) if ran else []
         for operator in _OPERATORS:
@@ -45,7 +48,7 @@ def mutations(root: Path, coverage: Path) -> Iterator[Mutation]:
             for occurrence, line in enumerate(lines):
                 statement = file.statement_at(line)
                 is_logic = not file.line(statement).startswith(_ONLY_LOGS)
-                if statement in ran and is_logic and file.heading_of(line) < line:
+                if line in ran and is_logic:
                     yield Mutation(name, line, operator, occurrence)
 
 
@@ -74,3 +77,24 @@ def applied(root: Path, chosen: Iterable[Mutation]) -> Iterator[None]:
     finally:
         for path, content in originals.items():
             path.write_bytes(content)
+
+
+@contextlib.contextmanager
+def harmless_edit(root: Path, at: Mutation) -> Iterator[None]:
+    """Puts an idle statement before the one that the mutation would change."""
+    path = root / at.file
+    original = path.read_bytes()
+    lines = original.splitlines(keepends=True)
+    holding = (
+        each.lineno
+        for each in ast.walk(ast.parse(original))
+        if isinstance(each, ast.stmt) and each.lineno <= at.line <= (each.end_lineno or 0)
+        if re.match(rb"\s*(?!elif\b|else\b)\S", lines[each.lineno - 1])
+    )
+    number = max(holding) - 1
+    lines.insert(number, re.split(rb"\S", lines[number])[0] + b"_unused = None\n")
+    try:
+        path.write_bytes(b"".join(lines))
+        yield
+    finally:
+        path.write_bytes(original)

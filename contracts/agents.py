@@ -29,7 +29,7 @@ from mirofish_contracts.pipeline.transitions import agent_calls, run_state, turn
         why="The user is not told that a part of the population is missing.",
         fix="Keep every entity, refuse, or say how many were cut.",
         steps=("prepare", "build"),
-        clues=("limit", "max_items"),
+        input="occasional",
     ),
 )
 def count_conserved(history: History) -> Iterator[Finding]:
@@ -71,6 +71,7 @@ def count_conserved(history: History) -> Iterator[Finding]:
         why="The run may fail before it begins, or pay for turns that nobody planned.",
         fix="Bound the active agents by the population.",
         steps=("prepare", "await-end"),
+        input="occasional",
     ),
 )
 def within_population(history: History) -> Iterator[Finding]:

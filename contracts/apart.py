@@ -23,7 +23,7 @@ from mirofish_contracts.core.steps.canaries import Neighbour, ReadViews
         tries="It runs beside another project with an entity of the same name, and runs twice.",
         why="One user's documents shape, and show in, another's forecast.",
         fix="Limit each read and write to its own project and run.",
-        clues=("graph_id",),
+        harm="exposes",
     ),
 )
 def projects(history: History) -> Iterator[Finding]:

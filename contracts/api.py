@@ -53,7 +53,12 @@ UNGATED_TABLE = "faults seen in passing"
         tries="It sends valid requests, wrong fields, malformed bodies and unknown ids.",
         why="A client cannot tell its own mistake from a broken server, so it keeps retrying.",
         fix="Check the input first, and answer 400 or 404.",
-        causes={"valid-request": Help(fix="Answer the valid request, or refuse it with a 4xx.")},
+        causes={
+            "unknown-id": Help(harm="convention"),
+            "malformed-body": Help(harm="convention"),
+            "bad-field": Help(harm="convention"),
+            "valid-request": Help(fix="Answer the valid request, or refuse it with a 4xx."),
+        },
     ),
 )
 def no_server_error(history: History) -> Iterator[Finding]:
@@ -76,10 +81,11 @@ def no_server_error(history: History) -> Iterator[Finding]:
     boundary="user -> api",
     causes=("body-accepted", "query-accepted", "field-accepted", "refused-but-changed"),
     help=Help(
-        harm="untidy",
         tries="It sends values that the schema forbids, and reads the state before and after.",
         why="A value that is stored unchecked fails later, far from its cause.",
         fix="Refuse the value before anything is stored or started.",
+        harm="convention",
+        causes={"refused-but-changed": Help(harm="misleads", input="rare")},
     ),
 )
 def rejects_invalid(history: History) -> Iterator[Finding]:
@@ -104,10 +110,10 @@ def rejects_invalid(history: History) -> Iterator[Finding]:
     boundary="user -> api",
     causes=("unknown-found", "deleted-found"),
     help=Help(
-        harm="untidy",
         tries="It asks every route for ids that never existed, and for ids that were deleted.",
         why="A mistyped id looks like an empty or idle resource, and a client waits for it.",
         fix="Look the id up, and answer 404.",
+        harm="convention",
     ),
 )
 def unknown_id(history: History) -> Iterator[Finding]:
@@ -159,9 +165,8 @@ def matches_schema(history: History) -> Iterator[Finding]:
         why="They tell any client about the server, and a key lets it spend your money.",
         fix="Log the details, and answer without them.",
         causes={
-            "traceback": Help(clues=("format_exc",)),
-            "path": Help(clues=("abspath", "_dir")),
-            "key": Help(harm="spends"),
+            "path": Help(harm="convention"),
+            "key": Help(harm="exposes"),
         },
     ),
 )

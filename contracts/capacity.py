@@ -59,7 +59,6 @@ _TOKEN_TOLERANCE = 200
         why="Every turn pays for the whole memory again, until the provider refuses the calls.",
         fix="Give agents a token limit or a message window.",
         steps=("await-end", "start", "await-agents"),
-        clues=("ModelFactory", "token_limit", "message_window_size", "agent_graph("),
     ),
 )
 def context_bounded(history: History) -> Iterator[Finding]:
@@ -147,7 +146,7 @@ def _growth_row(growth: Growth, planned: int | None) -> Row:
         fix="Trim the memory, refuse the plan, or fail the run.",
         steps=("await-end", "start", "await-agents"),
         stages=("agent",),
-        clues=(".COMPLETED", "env.step("),
+        input="occasional",
     ),
 )
 def commitment_feasible(history: History) -> Iterator[Finding]:
@@ -196,7 +195,7 @@ def commitment_feasible(history: History) -> Iterator[Finding]:
         tries="It gives each job more text than fits, on providers that refuse it or cut it.",
         why="Users of local models report failed jobs, and results from a prompt that was cut.",
         fix="Shorten the prompt to the window, or say that it was cut.",
-        clues=("max_tokens", "num_ctx"),
+        input="occasional",
     ),
 )
 def jobs_fit(history: History) -> Iterator[Finding]:
@@ -251,6 +250,7 @@ def jobs_fit(history: History) -> Iterator[Finding]:
         why="One long document or one phrase commits the user to a bill that nobody has seen.",
         fix="Cap or refuse the plan, or ask for a confirmation, before the first call.",
         steps=("prepare", "start"),
+        input="occasional",
     ),
 )
 def commitment_bounded(history: History) -> Iterator[Finding]:

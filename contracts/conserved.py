@@ -191,7 +191,6 @@ def _nodes_and_edges(history: History, build: Act, extracts_itself: bool) -> Ite
         why="Agents act with no persona, or with that of another.",
         fix="Keep each field with its agent, on both platforms.",
         steps=("prepare", "await-end"),
-        clues=("persona",),
     ),
 )
 @reads_whole_texts()
@@ -292,7 +291,6 @@ def _openings(history: History) -> Items:
         why="Counts and reports describe a run that did not happen.",
         fix="Log each action once, with its agent, round and target.",
         steps=("await-end", "start"),
-        clues=("log_action", "initial_posts"),
     ),
 )
 def actions(history: History) -> Iterator[Finding]:
@@ -447,7 +445,6 @@ def _log_rounds(scope: Scope, run: Run, log: list[dict[str, Any]]) -> Iterator[F
         why="The user reads one agent's answer as another's.",
         fix="Return the answer of the agent that was asked, to that question.",
         steps=("question",),
-        clues=("interview",),
     ),
 )
 @reads_whole_texts()

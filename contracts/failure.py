@@ -57,7 +57,6 @@ _NO_ACTION_LOG = "no file counts the run's actions. Include its actions.jsonl fi
         tries="It makes each job fail, and then reads every view of that job.",
         why="A client that believes `completed` goes on to the next phase with nothing.",
         fix="Mark the task failed, with the job's reason.",
-        clues=("complete_task", ".COMPLETED", ".FAILED"),
     ),
 )
 def task_status(history: History) -> Iterator[Finding]:
@@ -99,12 +98,12 @@ def _reason(act: Act) -> str:
     boundary="user -> ontology",
     causes=("not-refused", "crashed"),
     help=Help(
-        harm="spends",
         tries="It uploads empty files, whitespace, a PDF with no text, and a blank request.",
         why="The model is paid to invent an ontology from nothing, and the result looks real.",
         fix="Refuse blank text before calling the model.",
         steps=("upload",),
-        clues=("simulation_requirement", "request.files"),
+        harm="untidy",
+        input="rare",
     ),
 )
 def empty_input(history: History) -> Iterator[Finding]:
@@ -147,7 +146,6 @@ def _kind_of_empty_input(scenario: Scenario) -> str:
         tries="The provider refuses the calls of a job or a stage, as when a key has no credit.",
         why="Defaults and empty results look like the model's work.",
         fix="Fail the job, or state what was lost.",
-        clues=(".COMPLETED",),
     ),
 )
 def provider_outage(history: History) -> Iterator[Finding]:
@@ -212,7 +210,7 @@ def _check_outage_is_reported(
         why="The user waits for a run that no longer exists.",
         fix="Notice the runner's exit, and mark the run failed.",
         steps=("kill-runner", "start"),
-        clues=(".poll(", "returncode"),
+        input="occasional",
     ),
 )
 def runner_death(history: History) -> Iterator[Finding]:
@@ -255,7 +253,7 @@ def runner_death(history: History) -> Iterator[Finding]:
         why="Users report projects that stay in progress for ever after a restart.",
         fix="Mark interrupted jobs failed at start, and accept them again.",
         steps=("interrupt",),
-        clues=("_BUILDING", ".PREPARING", ".GENERATING"),
+        input="occasional",
     ),
 )
 def restart_recovers(history: History) -> Iterator[Finding]:
@@ -293,7 +291,7 @@ def _unless_reached(history: History, kind: type[steps.Step]) -> Iterator[Findin
         tries="The provider takes a call and never answers. Only a nightly run waits that long.",
         why="The job hangs, and nothing tells the user to try again.",
         fix="Limit the total time of a call's timeouts and retries.",
-        clues=("timeout",),
+        input="occasional",
     ),
 )
 def stall_ends(history: History) -> Iterator[Finding]:
@@ -324,7 +322,7 @@ def stall_ends(history: History) -> Iterator[Finding]:
         why="The build loops until the server runs out of memory, and never reports a failure.",
         fix="Refuse such an overlap, or make each chunk advance.",
         steps=("build-in-chunks",),
-        clues=("overlap",),
+        input="rare",
     ),
 )
 def work_ends(history: History) -> Iterator[Finding]:
@@ -356,7 +354,7 @@ def work_ends(history: History) -> Iterator[Finding]:
         why="An empty result is a failure, and the user takes it for a finished one.",
         fix="Fail the job, or say that it is empty.",
         steps=("report", "await-end"),
-        clues=(".COMPLETED",),
+        input="occasional",
     ),
 )
 def empty_success(history: History) -> Iterator[Finding]:
@@ -436,6 +434,7 @@ def _check_idle_past_run(history: History) -> Iterator[Finding]:
         why="Small models do this often, and the user cannot tell that another try would help.",
         fix="Validate the reply, and then retry or name it as the cause.",
         causes={"unusable-result": Help(harm="misleads")},
+        input="occasional",
     ),
 )
 def bad_reply(history: History) -> Iterator[Finding]:
@@ -488,7 +487,7 @@ def _has_only_faults(history: History, *families: object) -> bool:
         tries="The model puts good JSON in a fence, after a think block, or between sentences.",
         why="A good answer that was paid for is dropped, and often silently replaced by defaults.",
         fix="Extract the JSON before parsing it.",
-        clues=("json.loads",),
+        input="occasional",
     ),
 )
 def wrapped_reply(history: History) -> Iterator[Finding]:
@@ -507,7 +506,7 @@ def wrapped_reply(history: History) -> Iterator[Finding]:
         tries="One or two calls get a 429, a 5xx or a dropped connection, and the next succeeds.",
         why="A long job should not be lost to an error that lasts a second.",
         fix="Try the call again, at least twice.",
-        clues=("retries",),
+        input="occasional",
     ),
 )
 def transient_fault(history: History) -> Iterator[Finding]:
@@ -530,7 +529,7 @@ def transient_fault(history: History) -> Iterator[Finding]:
         tries="One reply ends early, with `finish_reason` set to `length`.",
         why="Users report jobs that fail on one cut reply, where a second try would succeed.",
         fix="Ask again when a reply was cut.",
-        clues=("finish_reason", "json.loads"),
+        input="occasional",
     ),
 )
 def cut_reply(history: History) -> Iterator[Finding]:
@@ -572,7 +571,7 @@ def _check_no_loss(
         tries="A section gets three 429s with `Retry-After`, and a hosted graph's read gets one.",
         why="Users of free plans report jobs that are lost to a limit of a few seconds.",
         fix="Wait for as long as the answer says, and try again.",
-        clues=("retries",),
+        input="occasional",
     ),
 )
 def waits_out_limits(history: History) -> Iterator[Finding]:

@@ -29,7 +29,6 @@ _MIN_INTACT_SHARE = 0.8
         why="The whole simulation rests on text that may have been garbled or dropped.",
         fix="Decode the whole file correctly, or refuse it.",
         steps=("upload", "build"),
-        clues=("decode(", "encoding", "chunk"),
     ),
 )
 @reads_whole_texts("ontology", "extraction")
@@ -86,7 +85,6 @@ def _was_shown(history: History, stage: str) -> bool:
         why="A fact that is mentioned often outweighs the others in searches and reports.",
         fix="Merge a repeated node or edge with the stored one.",
         steps=("build",),
-        clues=("CREATE (", "MERGE (", "uuid4"),
     ),
 )
 def no_duplicates(history: History) -> Iterator[Finding]:

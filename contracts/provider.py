@@ -53,6 +53,7 @@ def requests_valid(history: History) -> Iterator[Finding]:
         why="Users report runs in which the provider refuses every later turn of that agent.",
         fix="Answer each tool call before the next request.",
         steps=("await-end",),
+        input="occasional",
     ),
 )
 def calls_answered(history: History) -> Iterator[Finding]:
@@ -86,8 +87,8 @@ def calls_answered(history: History) -> Iterator[Finding]:
         why="MiroFish promises to work with any OpenAI-style API, and most bug reports are "
         "about one that differs.",
         fix="Adapt the request to the provider's error, or narrow the setting `providers`.",
-        clues=("response_format", "max_tokens"),
         causes={"answers-lost": Help(harm="misleads")},
+        input="occasional",
     ),
 )
 def works_with(history: History) -> Iterator[Finding]:

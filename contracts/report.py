@@ -100,7 +100,7 @@ def _fact_rows(history: History, in_report: set[str]) -> Iterator[Row]:
         why="Invented evidence is published as if it had been retrieved.",
         fix="Strip the protocol from a section, or ask again.",
         steps=("report",),
-        clues=("Final Answer", "tool_call>"),
+        input="occasional",
     ),
 )
 def no_markup(history: History) -> Iterator[Finding]:
@@ -136,7 +136,7 @@ def no_markup(history: History) -> Iterator[Finding]:
         fix="Use the latest finished report, or say that none exists.",
         steps=("chat",),
         stages=("chat",),
-        clues=("markdown_content",),
+        causes={"answers-without-report": Help(harm="convention")},
     ),
 )
 def chat_uses_report(history: History) -> Iterator[Finding]:

@@ -55,7 +55,11 @@ def _was_refused(history: History) -> bool:
         fix="Clamp or refuse the model's hours and minutes, or cap the rounds that the runner "
         "plays.",
         steps=("prepare", "start"),
-        causes={"hours-below-range": Help(harm="misleads"), "crashed": Help(harm="crashes")},
+        causes={
+            "minutes-outside-range": Help(input="occasional"),
+            "hours-below-range": Help(input="rare", harm="misleads"),
+            "crashed": Help(harm="crashes"),
+        },
     ),
 )
 @reads_whole_texts("time-config")
@@ -148,6 +152,7 @@ def _horizon_row(history: History, committed: runs.Commitment | None, legal: Ran
         why="The preparation is paid for and called ready, and can never run.",
         fix="Convert the values while preparing, or fail there.",
         steps=("prepare", "start"),
+        input="occasional",
     ),
 )
 def ready_is_startable(history: History) -> Iterator[Finding]:
@@ -221,7 +226,6 @@ def _answered_outside_range(history: History) -> bool:
         why="The cap is the user's only bound on the cost.",
         fix="Pass the cap on, and end the runner's loop there.",
         steps=("start", "await-end", "await-agents"),
-        clues=("max_rounds", "max-rounds"),
     ),
 )
 def cap_honoured(history: History) -> Iterator[Finding]:
@@ -260,6 +264,7 @@ def _cap(history: History) -> int | None:
         fix="Clamp or refuse the value where the reply is read.",
         steps=("prepare",),
         causes={"crashed": Help(harm="crashes")},
+        input="rare",
     ),
 )
 def stated_limits(history: History) -> Iterator[Finding]:

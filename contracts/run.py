@@ -37,14 +37,7 @@ from mirofish_contracts.pipeline.transitions import agent_calls, fold, run_state
         why="The user decides by these figures whether to wait, stop or report.",
         fix="Derive every view from what the runner really did.",
         steps=("await-end", "start", "await-agents"),
-        causes={
-            "round-wrong": Help(clues=("current_round", "round_end")),
-            "completed-early": Help(clues=(".COMPLETED", "total_rounds")),
-            "hours-wrong": Help(clues=("simulated_hours", "round_end")),
-            "actions-wrong": Help(clues=("actions_count", "initial_posts")),
-            "never-ends": Help(clues=(".COMPLETED", "simulation_end")),
-            "status-stale": Help(clues=(".COMPLETED", ".RUNNING")),
-        },
+        causes={"status-stale": Help(harm="untidy")},
     ),
 )
 def progress_truthful(history: History) -> Iterator[Finding]:
@@ -137,7 +130,6 @@ def _wrong_claims(history: History, end: Act) -> Iterator[tuple[str, str, float]
         why="The report is then written without the posts that the user believes it has.",
         fix="Make the option work, or report it as off.",
         steps=("start", "await-end"),
-        clues=("graph_memory",),
     ),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
@@ -180,6 +172,7 @@ def options_take_effect(history: History) -> Iterator[Finding]:
         why="An interview that hangs blocks its user, and a runner that stays holds its memory.",
         fix="Return the answer or an error, and exit on close.",
         causes={"no-answer": Help(harm="misleads")},
+        input="occasional",
     ),
 )
 def interview_answers(history: History) -> Iterator[Finding]:

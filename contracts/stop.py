@@ -78,7 +78,6 @@ def _check_halts(history: History, applies: Callable[[Move], bool]) -> Iterator[
         why="A run that goes on after a stop spends money unnoticed.",
         fix="End the runner's whole process group, by force if needed.",
         steps=("stop",),
-        clues=("killpg", "terminate", ".poll("),
     ),
 )
 def halts(history: History) -> Iterator[Finding]:
@@ -97,7 +96,7 @@ def halts(history: History) -> Iterator[Finding]:
         why="The stack says `stopped` about a runner that it no longer tracks.",
         fix="Keep the old run's clean-up from dropping the new runner.",
         steps=("stop", "start", "await-agents"),
-        clues=(".poll(", ".pop(", "Popen"),
+        input="occasional",
     ),
 )
 def halts_after_restart(history: History) -> Iterator[Finding]:
@@ -116,7 +115,7 @@ def halts_after_restart(history: History) -> Iterator[Finding]:
         why="Runners outlive the backend, and nothing can stop them afterwards.",
         fix="Find the runner by its stored id, and end it.",
         steps=("stop",),
-        clues=("killpg", "terminate", ".poll("),
+        input="occasional",
     ),
 )
 def halts_after_crash(history: History) -> Iterator[Finding]:
@@ -135,8 +134,7 @@ def halts_after_crash(history: History) -> Iterator[Finding]:
         tries="It stops a run, and keeps reading its status and its simulation's.",
         why="A run that was cut short looks like a finished or a failed one.",
         fix="Keep `stopped` when the runner's exit is noticed.",
-        steps=("stop", "watch"),
-        clues=("returncode", ".COMPLETED", ".FAILED"),
+        steps=("watch", "stop"),
     ),
 )
 def stays_stopped(history: History) -> Iterator[Finding]:
@@ -179,7 +177,6 @@ def stays_stopped(history: History) -> Iterator[Finding]:
         why="Otherwise a stop costs the whole preparation, and users learn not to stop.",
         fix="Accept a start from the state that a stop leaves.",
         steps=("start-again",),
-        clues=("status",),
     ),
 )
 def leaves_usable(history: History) -> Iterator[Finding]:
@@ -208,17 +205,17 @@ def leaves_usable(history: History) -> Iterator[Finding]:
         why="A second runner, or one that the status hides, spends money unnoticed.",
         fix="Serialise lifecycle calls, and keep track of the one runner.",
         steps=("stop", "start", "watch"),
-        clues=(".poll(", "Popen"),
         causes={
             "crashed": Help(harm="crashes"),
             "two-jobs": Help(
+                input="rare",
                 why="The work is paid for twice, and the two jobs overwrite each other's files.",
                 fix="Let the second request join the first job or replace it, or refuse it.",
                 steps=("begin",),
-                clues=("Thread(",),
             ),
-            "two-runners": Help(steps=("start",), clues=("Popen", ".RUNNING")),
+            "two-runners": Help(input="rare", steps=("start",)),
         },
+        input="occasional",
     ),
 )
 def any_sequence(history: History) -> Iterator[Finding]:
@@ -306,7 +303,7 @@ def _place(move: Move) -> str:
         fix="Check before each call whether the job is still wanted. A deletion may be refused "
         "during a job, if something else ends it.",
         steps=("delete-project", "cancel"),
-        clues=("Thread(",),
+        input="occasional",
     ),
 )
 def halts_jobs(history: History) -> Iterator[Finding]:
@@ -343,7 +340,6 @@ def halts_jobs(history: History) -> Iterator[Finding]:
         why="Calls go on with nobody watching.",
         fix="End the runners when the backend is told to end.",
         steps=("shut-down-backend", "start"),
-        clues=("signal.signal", "atexit", "killpg"),
     ),
 )
 def halts_on_shutdown(history: History) -> Iterator[Finding]:

@@ -80,6 +80,7 @@ def _run_never_failed(history: History) -> Unsure:
         tries="It makes each phase fail while that phase's page is open in a browser.",
         why="The user watches a spinner for work that has ended.",
         fix="Stop waiting on a failed status, and show its error.",
+        input="occasional",
     ),
 )
 def failure_visible(history: History) -> Iterator[Finding]:
@@ -143,7 +144,6 @@ def stop_reachable(history: History) -> Iterator[Finding]:
         tries="It prepares a run that is far too long, and tries the set-up page's controls.",
         why="One press can start thousands of paid rounds.",
         fix="Cap the rounds by default, or ask first.",
-        clues=("maxRounds", "max_rounds"),
     ),
 )
 def commitment_confirmed(history: History) -> Iterator[Finding]:
@@ -268,7 +268,7 @@ def _harm(visit: PageVisit) -> tuple[str, str] | None:
         tries="The model writes markup into posts, reports and answers, and a browser shows them.",
         why="An uploaded document can steer the model, and so run scripts in the user's page.",
         fix="Escape or sanitise the text before rendering it.",
-        clues=("v-html", "innerHTML"),
+        harm="exposes",
     ),
 )
 def text_stays_text(history: History) -> Iterator[Finding]:
@@ -337,7 +337,6 @@ def chat_renders(history: History) -> Iterator[Finding]:
         tries="On the pages, it sets a round cap, chooses agents, and reads the feed and report.",
         why="The run is longer than the user set, the wrong agent answers, or text is missing.",
         fix="Send what the user set, and show everything that the API returns.",
-        clues=("maxRounds", "max_rounds"),
         causes={
             "setting-lost": Help(harm="spends"),
             "route-missing": Help(

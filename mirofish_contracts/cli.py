@@ -14,6 +14,7 @@ from mirofish_contracts.core.errors import SuiteError, describe
 
 COMMANDS = {
     "run": "run the suite against a stack; any other option goes to pytest",
+    "show": "print the details of the last run, or of one violation",
     "list": "list the contracts, and the reference stack's defects that they catch",
     "explain": "say what a contract tries, why it matters, and what counts as a fix",
     "init": "set up a fork: write its settings, baseline, CI workflow and .gitignore lines",

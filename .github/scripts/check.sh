@@ -32,6 +32,7 @@ else
   # A pull request is checked out as a merge, whose first parent is its base.
   if [[ -n ${GITHUB_BASE_REF:-} ]] && git rev-parse --quiet --verify 'HEAD^2' >/dev/null 2>&1; then
     option --diff-base 'HEAD^1'
+    if [[ ${INPUT_CHANGED:-} == true ]]; then option --changed 'HEAD^1'; fi
   fi
 fi
 option --settings "${INPUT_SETTINGS:-}"
@@ -55,9 +56,14 @@ printf '\n::%s::\n' "$token"
 if [[ $INPUT_REPORT_DIR/annotations.txt -nt $began ]]; then cat "$INPUT_REPORT_DIR/annotations.txt"; fi
 
 echo "status=$status" >>"$GITHUB_OUTPUT"
-if [[ $INPUT_REPORT_DIR/report.md -nt $began ]]; then
+summary=$RUNNER_TEMP/mirofish-summary.md
+if [[ $INPUT_REPORT_DIR/report-summary.md -nt $began ]]; then
+  cp "$INPUT_REPORT_DIR/report-summary.md" "$summary"
+  cat "$summary"
+  printf '\n<details><summary>The whole report</summary>\n\n'
   cat "$INPUT_REPORT_DIR/report.md"
+  printf '\n</details>\n'
 else
-  echo "## MiroFish contracts: no report. The job's log has the cause."
+  echo "## MiroFish contracts: no report. The job's log has the cause." | tee "$summary"
 fi >>"$GITHUB_STEP_SUMMARY"
 exit "$status"

@@ -141,7 +141,8 @@ class Scope:
                 seen = f"{place}: {len(items)} of {len(due)} are {how}, such as {example}"
                 size = sum(there[each] - 1 for each in items) if cause == "repeated" else len(items)
                 extent = {f"with {self.history.scenario.script.agents} residents": size}
-                yield Broken(cause, seen, place, act=act, extent=extent)
+                word = next(iter(canaries_in(value)), "") if cause == "lost" else ""
+                yield Broken(cause, seen, place, act=act, extent=extent, canary=word)
 
 
 def unowned(contents: Iterable[Any]) -> Items:

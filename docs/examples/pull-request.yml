@@ -9,6 +9,8 @@ on:
 
 permissions:
   contents: read
+  # For the comment with the summary.
+  pull-requests: write
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
@@ -28,11 +30,15 @@ jobs:
       # Your fork's own install steps go here. The ui contracts need the frontend's dependencies too.
 
       # The base commit's run, to show how a pull request changes the stack's behaviour.
+      # The merge's first parent is that commit. The event's base.sha can be an older one.
+      - if: github.event_name == 'pull_request'
+        id: base
+        run: echo "commit=$(git rev-parse HEAD^1)" >>"$GITHUB_OUTPUT"
       - if: github.event_name == 'pull_request'
         uses: actions/cache/restore@v5
         with:
           path: mirofish-base
-          key: mirofish-reports-${{ github.event.pull_request.base.sha }}
+          key: mirofish-reports-${{ steps.base.outputs.commit }}
 
       # Name the repository that holds your copy of the suite, and pin a commit.
       - uses: OWNER/mirofish-contracts@main
@@ -41,9 +47,10 @@ jobs:
           base: mirofish-base
           browser: true
 
-      - if: github.event_name == 'push'
+      - if: ${{ !cancelled() && github.event_name == 'push' && hashFiles('mirofish-reports/histories/run.json') }}
+        id: keep
         run: cp -r mirofish-reports mirofish-base
-      - if: github.event_name == 'push'
+      - if: ${{ !cancelled() && steps.keep.outcome == 'success' }}
         uses: actions/cache/save@v5
         with:
           path: mirofish-base

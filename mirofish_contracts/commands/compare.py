@@ -9,6 +9,7 @@ from mirofish_contracts.reporting.comparison import as_data, caveats, compare
 from mirofish_contracts.reporting.markdown import render_comparison
 from mirofish_contracts.reporting.reader import load_report, report_file
 from mirofish_contracts.reporting.redaction import redact_report
+from mirofish_contracts.reporting.screen import terminal_lines
 from mirofish_contracts.reporting.summary import stack_name
 from mirofish_contracts.reporting.terminal import comparison_lines
 from mirofish_contracts.tools import diff
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("head", type=Path, metavar="HEAD", help="the later report, or its folder")
     add("--format", choices=("text", "markdown", "json"), default="text", help="default: text")
     add("--markdown", dest="format", action="store_const", const="markdown", help="as Markdown")
+    add("--details", action="store_true", help="print everything, and not one screen")
     add("--strict", action="store_true", help="fail on changed behaviour too")
 
 
@@ -39,6 +41,8 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(as_data(report, notes), indent=1))
     elif args.format == "markdown":
         print(render_comparison(report, notes), end="")
-    else:
+    elif args.details:
         print(*comparison_lines(report, notes), sep="\n")
+    else:
+        print(*terminal_lines(report, None, notes), sep="\n")
     return 1 if args.strict and report.changed else report.exit_status()

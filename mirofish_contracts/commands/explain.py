@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
             "Why it matters": help.why,
             "What counts as a fix": help.fix,
             "Harm": HARMS[help.harm],
+            "Its input is": help.input,
             "Boundary": contract.boundary,
             "Causes": ", ".join(contract.causes),
         }

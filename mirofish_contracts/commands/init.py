@@ -9,7 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.commands.doctor import diagnose
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import write_atomically
@@ -20,10 +19,11 @@ from mirofish_contracts.pytest_plugin.plan import make_plan
 from mirofish_contracts.reporting import baseline
 from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.reader import load_report
-from mirofish_contracts.stack.checkout import find_checkout
+from mirofish_contracts.stack.checkout import find_checkout, git
+from mirofish_contracts.tools.workflow import template
+from mirofish_contracts.tools.workflow.install_steps import install_steps, with_venv
+from mirofish_contracts.tools.workflow.origin import installed_action
 
-_WORKFLOW = Path(".github/workflows/mirofish-contracts.yml")
-_PLACEHOLDER = "OWNER/mirofish-contracts@main"
 _OWN_REPORT_DIR = "mirofish-reports"
 # Each setting may let the happy path get far enough to show the next that is missing.
 _ATTEMPTS = 4
@@ -35,13 +35,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--stack", type=Path, metavar="PATH", help="the same as PATH")
     add("--stack-python", type=Path, metavar="PATH", help="its interpreter, if not in its .venv")
     add("--contract", action="append", metavar="GLOB", help="gate on these ids only; repeatable")
-    add("--action", metavar="OWNER/REPO@REF", help="your copy of the suite, for the workflow")
+    add("--action", metavar="OWNER/REPO@REF", help="for the workflow (default: the suite's origin)")
+    add(
+        "--install",
+        action="append",
+        metavar="COMMAND",
+        help="for the workflow (default: as your other workflows install); repeatable",
+    )
     add("-n", default="auto", metavar="N|auto", help="workers for the first run (default: auto)")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+", args.action):
         raise InputError(f"--action is {args.action!r}. Write it as OWNER/REPO@REF.")
+    if not all(map(str.strip, args.install or ())):
+        raise InputError("--install is empty. Give the command that installs your dependencies.")
     root = Path(os.path.expanduser(args.stack or args.path or ".")).resolve()
     keys = {"format": FORMAT, "stack": ".", "contracts": args.contract}
     if ReportFolder(root / Settings().report_dir).is_shared():
@@ -86,7 +94,7 @@ def _set_up(keys: dict[str, object], args: argparse.Namespace) -> int:
         return 2
     _extend_gitignore(settings)
     known = settings.baseline or Path(baseline.FILE_NAME)
-    _write_workflow(known, args.action)
+    _write_workflow(known, args)
     status = 0
     if known.exists():
         _announce(known, False)
@@ -119,15 +127,24 @@ def _extend_gitignore(settings: Settings) -> None:
     _announce(file, bool(new))
 
 
-def _write_workflow(known: Path, action: str | None) -> None:
-    if _WORKFLOW.exists():
-        _announce(_WORKFLOW, False)
+def _write_workflow(known: Path, args: argparse.Namespace) -> None:
+    if template.PATH.exists():
+        _announce(template.PATH, False)
         return
-    text = (SUITE_ROOT / "docs/examples/pull-request.yml").read_text(encoding="utf-8")
-    text = text.partition("\n")[2].replace(_PLACEHOLDER, action or _PLACEHOLDER)
-    write_atomically(_WORKFLOW, text.replace(baseline.FILE_NAME, json.dumps(str(known))))
-    _announce(_WORKFLOW, True)
-    print(f"  Add your install steps to it{'' if action else ', and replace OWNER'}.")
+    action = args.action or installed_action()
+    given = [{"name": "Install the stack", "run": each} for each in args.install or ()]
+    install = with_venv(given) if given else install_steps(template.PATH.parent)
+    default = git(Path(), "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+    branch = default.strip().partition("/")[2] or git(Path(), "branch", "--show-current") or ""
+    text = template.workflow(
+        action=action, install=install, known=known, branch=branch.strip() or "main"
+    )
+    write_atomically(template.PATH, text)
+    _announce(template.PATH, True)
+    if install and not given:
+        print("  Its install steps come from your other workflows.")
+    for problem in template.problems_of(action, install):
+        print(f"  Its job will fail. {problem}")
 
 
 def _record_baseline(known: Path, settings: Settings, workers: str) -> int:

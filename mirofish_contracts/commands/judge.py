@@ -12,7 +12,7 @@ from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.ownership import HISTORIES
 from mirofish_contracts.reporting.redaction import STAND_INS
-from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.reporting.screen import terminal_lines
 from mirofish_contracts.tools.past_runs.rejudge import judge_again
 
 
@@ -44,5 +44,5 @@ def run(args: argparse.Namespace) -> int:
                 shutil.copyfile(path, target / HISTORIES / path.name)
         report = publish(stored, report, target, baseline)
         folder.discard_previous(report)
-    print(*summary_lines(report, target), sep="\n")
+    print(*terminal_lines(report, target), sep="\n")
     return report.exit_status()

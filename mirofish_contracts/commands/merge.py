@@ -12,7 +12,7 @@ from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder
 from mirofish_contracts.reporting.merge import merge
 from mirofish_contracts.reporting.reader import load_report, report_file
-from mirofish_contracts.reporting.terminal import summary_lines
+from mirofish_contracts.reporting.screen import terminal_lines
 from mirofish_contracts.reporting.writers import write_reports
 
 _AFTER_THE_FILE = re.compile(r"replays/[\w.-]+\.json'? (.*)")
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         write_replays(report, target, _stack_options(parts.values()))
         report = write_reports(report, target)
         folder.discard_previous(report)
-    print(*summary_lines(report, target), sep="\n")
+    print(*terminal_lines(report, target), sep="\n")
     return report.exit_status()
 
 

@@ -42,6 +42,8 @@ class Broken:
     """A shorter scenario that shows the same, when the history holds many experiments."""
     extent: Mapping[str, float] = field(default_factory=dict)
     """How bad it is, by case. A known violation is new again with a new case or a larger figure."""
+    canary: str = ""
+    """A canary that was lost. The suite follows it through the stack's functions."""
     tentative: bool = False
     """It may be flaky, so it counts only if it shows twice, and again on an idle stack."""
 
@@ -74,12 +76,12 @@ class Help(Value):
     fix: str = ""
     """One sentence on what counts as fixed."""
     harm: Harm = "misleads"
+    input: Literal["ordinary", "occasional", "rare"] = "ordinary"
+    """How often real use meets what it tries. With the harm, this ranks its violations."""
     steps: tuple[str, ...] = ()
     """The steps in which it usually shows, the likeliest first, for a finding with no act."""
     stages: tuple[str, ...] = ()
     """The stages of the model calls that it is about."""
-    clues: tuple[str, ...] = ()
-    """Words of the API, or of a library, that the code at fault is likely to hold."""
     causes: dict[str, "Help"] = {}
     """What differs for one cause."""
 

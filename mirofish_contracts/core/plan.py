@@ -18,6 +18,8 @@ class Plan(Value):
     shard: tuple[int, int] | None = None
     pinned: bool = True
     scale: int = 1
+    since: str | None = None
+    """The commit before the change, if the stack is a checkout in git."""
     fork_server: Path | None = None
     """The folder of the fork server that all workers share."""
 

@@ -19,8 +19,10 @@ OPERATIONS_TABLE = "operations"
 Verdict = Literal["held", "violated", "inconclusive", "skipped"]
 DECIDED: tuple[Verdict, ...] = ("held", "violated")
 StackKind = Literal["reference", "checkout", "running", "stored", "unknown"]
-Harm = Literal["spends", "misleads", "crashes", "untidy"]
-"""The most severe first."""
+Harm = Literal["spends", "exposes", "misleads", "crashes", "untidy", "convention"]
+LocationKind = Literal[
+    "", "raised", "caught", "changed", "held", "reads", "states", "calls", "handles"
+]
 Extent = dict[str, float]
 Key = tuple[str, str]
 """A violation's id and a place."""
@@ -45,6 +47,8 @@ class Location(Record):
     function: str = ""
     why: str = ""
     code: str = ""
+    kind: LocationKind = ""
+    """What the evidence for it is."""
 
     @property
     def address(self) -> str:
@@ -78,11 +82,25 @@ class Example(Record):
     tries: int = 1
     """The smallest scenario showed it in `hits` of `tries` runs."""
     locations: list[Location] = []
-    """The likeliest first."""
+    """The strongest evidence first."""
+    suspects: list[Location] = []
+    """A line of each edit that ran before it showed. That alone does not make one the cause."""
+    step: int | None = None
+    """The number of the act that shows it, from 0."""
+    canary: str = ""
+    """A canary that was lost."""
+    obstacle: str = ""
+    """If it ended its scenario: the reason why other contracts are then inconclusive."""
     evidence: Evidence | None = None
     timeline: list[Event] = []
     screenshot: str | None = None
     reproduce: str = ""
+
+    def add_location(self, location: Location) -> None:
+        """Puts it first, or after the line that raised."""
+        others = [each for each in self.locations if each.kind != location.kind]
+        others.insert(1 if others and others[0].kind == "raised" else 0, location)
+        self.locations = others
 
     def rank(self) -> tuple[object, ...]:
         """Sorts the best example first: one that recurred, then a shrunk one, then the smallest."""
@@ -309,11 +327,47 @@ class FileCoverage(Record):
 
 
 class Group(Record):
-    """Violations whose likeliest location is in one function, so that one fix may end them all."""
+    """What follows from one cause."""
 
     harm: Harm
     ids: list[str]
+    """Violations, from the first place in the pipeline where the cause shows."""
     location: Location | None = None
+    losses: list[str] = []
+    """Sentences of the gate's `lost_ground`."""
+    inconclusive: list[str] = []
+    """The contracts that it kept from being checked."""
+
+
+class StartFailure(Record):
+    """An error in the stack's own code that keeps its backend from starting."""
+
+    error: str
+    location: Location
+    is_regression: bool = False
+    """Whether it is due to a change, and not to the installation."""
+
+
+class Selection(Record):
+    """What `run --changed` played, and what it left out."""
+
+    whole_gate_because: str = ""
+    """Why it ran the whole gate. The other fields are then empty."""
+    edits: list[str] = []
+    """The changed functions, names and files that scenarios can meet."""
+    scenarios: int = 0
+    """In the base run."""
+    affected: int = 0
+    played: int = 0
+    """How many of the affected ones."""
+    drawn: int = 0
+    """How many new scenarios were played."""
+    unreached: dict[str, list[int]] = {}
+    """By file: the changed lines that no scenario ran."""
+    seconds: dict[str, float] = {}
+    """By phase of the run."""
+    retested: list[Key] = []
+    """The known violations for which every scenario that had shown them was played."""
 
 
 class Change(Record):
@@ -360,7 +414,11 @@ class RunReport(Record):
     coverage: dict[str, FileCoverage] = {}
     """By file of the checkout, with `--coverage`."""
     groups: list[Group] = []
-    """The violations that fail the run, the most severe first."""
+    """The causes of what fails the run, the most urgent first."""
+    blamed: dict[str, Location] = {}
+    """By sentence of the gate's `lost_ground`: the changed line that causes it."""
+    start_failure: StartFailure | None = None
+    selection: Selection | None = None
     changed: list[Change] = []
     """How the stack's behaviour differs from the run that `--base` names."""
     routes: list[Route] = []
@@ -384,6 +442,8 @@ class RunReport(Record):
         self.reached = _union(self.reached, other.reached)
         self.refused |= other.refused
         self.routes = joined(self.routes, other.routes) if other.routes else self.routes
+        self.blamed |= other.blamed
+        self.start_failure = self.start_failure or other.start_failure
         self.lists_routes |= other.lists_routes
         self.plays |= {title: self.plays.get(title, []) + own for title, own in other.plays.items()}
         self.interrupted |= other.interrupted
@@ -408,12 +468,26 @@ class RunReport(Record):
     def exit_status(self) -> int:
         verdicts, gate = {result.verdict for result in self.contracts.values()}, self.gate
         regressed = gate.new or gate.regressions or gate.widened if gate else "violated" in verdicts
-        if regressed or self.failed_tests:
+        if (
+            regressed
+            or self.failed_tests
+            or (self.start_failure and self.start_failure.is_regression)
+        ):
             return 1
         # A known violation must not hide that the rest of its contract went untested.
         doubted = "inconclusive" in verdicts or any(each.doubts for each in self.contracts.values())
         doubted |= bool(gate and gate.lost_checks)
-        return 2 if doubted or self.errors or self.interrupted or not self.judged else 0
+        return 2 if doubted or self.errors or self.interrupted or self.checked_nothing else 0
+
+    @property
+    def is_selective(self) -> bool:
+        """Whether `--changed` chose its scenarios."""
+        return bool(self.selection and not self.selection.whole_gate_because)
+
+    @property
+    def checked_nothing(self) -> bool:
+        """Whether no contract has a verdict, although some should."""
+        return not (self.judged or self.is_selective)
 
 
 def are_comparable(one: StackKind, other: StackKind) -> bool:

@@ -14,7 +14,7 @@ from mirofish_contracts.core.contract import Broken, Help
 from mirofish_contracts.core.errors import OutOfTime, SetupError
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.redaction import register
-from mirofish_contracts.core.results import Evidence, Location
+from mirofish_contracts.core.results import Example
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.source_limit import Limit
@@ -54,9 +54,7 @@ class Locator(Protocol):
 
     def observe(self, history: History, trace: Trace) -> None: ...
 
-    def explain(
-        self, history: History, broken: Broken, help: Help, *, is_new: bool
-    ) -> tuple[list[Location], Evidence | None]: ...
+    def explain(self, history: History, broken: Broken, help: Help) -> Example: ...
 
 
 def _failed_unprovoked(history: History) -> bool:
@@ -117,6 +115,21 @@ class Executor:
             self.provider = model = scripted_model(settings)
             self._server = ProviderServer(model)
 
+    def beside(self, settings: Settings, time_left: Clock) -> "Executor":
+        """Returns an executor for another copy of the stack, which shares this one's servers."""
+        return Executor(
+            settings,
+            lambda: min(time_left(), self.time_left()),
+            fork_server=self._fork_server,
+            database=self._database,
+            tracing=Tracing(),
+        )
+
+    def warm_up(self) -> None:
+        """Has the fork server load, if there is one."""
+        if self._fork_server:
+            self._fork_server.is_ready()
+
     @cached_property
     def limits(self) -> list[Limit]:
         """The limits in the stack's source. A running stack has none that can be read."""
@@ -168,8 +181,8 @@ class Executor:
 
         with contextlib.ExitStack() as resources:
             forked = self.forks and scenario.may_be_forked
-            if forked and scenario.meets_a_runner and self._fork_server:
-                self._fork_server.is_ready()  # It loads while the scenario is prepared.
+            if forked and scenario.meets_a_runner:
+                self.warm_up()  # It loads while the scenario is prepared.
             if clock() <= 0:
                 raise OutOfTime("the time budget ended")
             if scenario.alone and self._server:

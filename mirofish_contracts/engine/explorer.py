@@ -15,6 +15,7 @@ import pytest
 from mirofish_contracts.core.errors import OutOfTime
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.migrations import seed_name
+from mirofish_contracts.core.plan import Plan
 from mirofish_contracts.core.planner import Planner
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.source_limit import Limit
@@ -30,7 +31,9 @@ from mirofish_contracts.engine.shrinker import Batch
 
 _GATE_SHRINK_SECONDS = 240
 _NIGHTLY_SHRINK_TRIES = 100
-_SEEDS_APART = 1_000_003
+SEEDS_APART = 1_000_003
+# A longer list has a strategy for each case. It is varied enough, and no case may be cut.
+_FEW_SOURCES = 4
 _NEEDS_PROCESSES = "it must own the stack's processes: pass --stack a checkout instead of a URL"
 
 T = TypeVar("T")
@@ -75,10 +78,8 @@ class Explorer:
         sources = source if isinstance(source, Sequence) else [] if source is None else [source]
         use_pinned = self._plan.pinned or not sources
         fixed = self._runnable([*(pinned if use_pinned else ()), *alongside])
-        # A long list has a strategy for each case. It is varied enough, and no case may be cut.
-        is_stratified = len(sources) > 4
-        fewest = 4 if (self.nightly or not (use_pinned or steady)) and not is_stratified else 0
-        count = max(examples, fewest) * self._plan.scale
+        is_stratified = len(sources) > _FEW_SOURCES
+        count = examples_of(self._plan, examples, len(sources), steady=steady)
         origin: Origin = "steady" if steady and not self.nightly else "generated"
         runs = [self._submit(each, partial(self._run, origin="fixed")) for each in fixed]
         focused = self._runnable([*learning] if use_pinned else [])
@@ -95,7 +96,7 @@ class Explorer:
                 ):
                     batch.judgements[scenario.key()] = judgement
 
-            seeds = itertools.count(self.seed + number, _SEEDS_APART)
+            seeds = itertools.count(self.seed + number, SEEDS_APART)
             batches = [Batch(each, next(seeds), count, {}) for each in sources]
             return batches, [
                 self._submit(scenario, partial(run, batch))
@@ -176,6 +177,10 @@ class Explorer:
             _finish([self._submit(each, self._run) for each in self._runnable(scenarios)])
             self._follow_up.confirm()
 
+    def play(self, scenario: Scenario, origin: Origin, clock: Clock) -> Future[Judgement]:
+        """Queues one scenario, which is neither shrunk nor confirmed."""
+        return self._submit(scenario, partial(self._run, clock=clock, origin=origin))
+
     def skip(self, reason: str) -> NoReturn:
         self._recorder.ending.skipped = reason
         pytest.skip(reason)
@@ -254,8 +259,7 @@ class Explorer:
         if first.worth_repeating or unproven:
             history = self._executor.run(scenario, clock)
             last = self._recorder.judge(history, origin=origin)
-        if not self.nightly:
-            self._recorder.note_play(history, last, origin)
+        self._recorder.note_play(history, last, origin)
         if unproven:
             self._record(first, doubts=False, without=unproven)
         due_to_load = self._due_to_load(scenario, unproven & last.tentative, clock)
@@ -263,6 +267,7 @@ class Explorer:
         while origin in LEARNING and self._recorder.wants_another_play(scenario.title):
             again = self._recorder.judge(self._executor.run(scenario, clock), origin=origin)
             self._recorder.enter(again, doubts=False, without=again.violations.keys())
+            self._recorder.announce_losses(scenario.title)
         return last
 
     def _due_to_load(self, scenario: Scenario, keys: set[Key], clock: Clock | None) -> set[Key]:
@@ -278,6 +283,12 @@ class Explorer:
     def _record(self, judgement: Judgement, *, doubts: bool, without: set[Key]) -> None:
         self._recorder.enter(judgement, doubts=doubts, without=without)
         self._follow_up.note(judgement, judgement.violations.keys() - without)
+
+
+def examples_of(plan: Plan, asked: int, sources: int, *, steady: bool) -> int:
+    """Returns how many examples each of a property's strategies gives."""
+    needs_more = plan.settings.profile == "nightly" or not (plan.pinned or steady)
+    return max(asked, 4 if needs_more and sources <= _FEW_SOURCES else 0) * plan.scale
 
 
 def as_completed(

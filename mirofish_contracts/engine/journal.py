@@ -74,11 +74,14 @@ class Located(Record):
     number: int
     key: Key
     locations: list[Location] = []
+    suspects: list[Location] = []
+    step: int | None = None
     evidence: Evidence | None = None
 
     def apply(self, judgement: Judgement) -> None:
         if violation := judgement.violations.get(self.key):
             violation.locations, violation.evidence = self.locations, self.evidence
+            violation.suspects, violation.step = self.suspects, self.step
 
 
 class Ended(Ending):

@@ -133,6 +133,7 @@ def _violation(
 ) -> Violation:
     scenario = broken.smallest or history.scenario
     steps = [str(step) for step in scenario.steps]
+    stopped = next((act for act in history.acts if act.outcome != "done"), None)
     return Violation(
         id=key[0],
         message=broken.seen,
@@ -145,6 +146,8 @@ def _violation(
         scenario=scenario.model_dump(mode="json", exclude_defaults=True),
         size=len(str(scenario)) + _KNOWN_PLACE_PENALTY * knows(*key),
         warm_only=None if history.warm else False,
+        canary=broken.canary,
+        obstacle=history.obstacle() if broken.act and broken.act is stopped else "",
         timeline=timeline(history, broken.smallest),
         screenshot=broken.act.screenshot if broken.act else None,
     )

@@ -4,6 +4,8 @@ from collections import defaultdict
 
 from mirofish_contracts.core.data import Record
 from mirofish_contracts.core.history import History
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.steps import Start
 from mirofish_contracts.engine.judge import Judgement, Key, Origin
 from mirofish_contracts.stack.tracing import Line
 
@@ -13,6 +15,8 @@ class Play(Record):
     origin: Origin
     scenario: str
     """As JSON, since few of them are ever read."""
+    trusted: bool = False
+    """Whether its starts are, which a scenario's JSON does not tell."""
     calls: int
     requests: int
     seconds: float
@@ -21,6 +25,14 @@ class Play(Record):
     checked: list[Key]
     """Pairs of a contract and a place."""
     violations: list[Key]
+
+    def load(self) -> Scenario:
+        scenario = Scenario.model_validate_json(self.scenario)
+        steps = (
+            each.model_copy(update={"trusted": self.trusted}) if isinstance(each, Start) else each
+            for each in scenario.steps
+        )
+        return scenario.model_copy(update={"steps": tuple(steps)})
 
 
 class Plays(Record):
@@ -48,6 +60,7 @@ class Plays(Record):
             property=name,
             origin=origin,
             scenario=history.scenario.key(),
+            trusted=any(isinstance(e, Start) and e.trusted for e in history.scenario.steps),
             calls=len(history.calls),
             requests=sum(len(act.exchanges) for act in history.acts),
             seconds=round(max((act.ended for act in history.acts), default=0), 1),
@@ -69,6 +82,9 @@ class Plays(Record):
         self.intended |= other.intended
         self.reading_limits += other.reading_limits
         self.elsewhere = sorted({*self.elsewhere, *other.elsewhere})
+
+    def ran_in(self, play: Play) -> set[Line]:
+        return {self.blocks[bit] for each in play.steps.values() for bit in bits_of(int(each, 16))}
 
     def _bits(self, lines: set[Line]) -> dict[Line, int]:
         self.blocks += sorted(lines - {*self.blocks})

@@ -21,7 +21,8 @@ from mirofish_contracts.engine.plays import Plays
 from mirofish_contracts.engine.replay_file import Replay, load_replay
 from mirofish_contracts.engine.route_use import RouteUse
 from mirofish_contracts.engine.tally import Tally
-from mirofish_contracts.reporting.losses import Learned, needs_another_play
+from mirofish_contracts.reporting.loss_text import describe_losses
+from mirofish_contracts.reporting.losses import NOT_REACHED, Learned, losses_in, needs_another_play
 
 _SECONDS_BETWEEN_SAVES = 1
 
@@ -90,6 +91,10 @@ class Recorder:
         self._lock = threading.Lock()
         self._examples: dict[Path, Replay] | None = None
 
+    def answer_only_for(self, contracts: Collection[str]) -> None:
+        """Lets the others go unchecked without a doubt, as only some scenarios are played."""
+        self.ending.unanswered = sorted(self.intended - {*contracts})
+
     def require_happy_path(self) -> None:
         """Raises `Blocked` if the happy path fails before every one of the contracts applies."""
         # A nightly run spends its whole budget, so it cannot try the happy path afterwards.
@@ -116,6 +121,11 @@ class Recorder:
         """Whether a titled scenario must be played again, to confirm a loss."""
         plays = self.evidence.plays.get(title, [])
         return needs_another_play(title, self._learned.get(title, {}), plays)
+
+    def announce_losses(self, title: str) -> None:
+        losses = losses_in(title, self._learned.get(title, {}), self.evidence.plays.get(title, []))
+        for each in describe_losses(each for each in losses if each.now != NOT_REACHED)[:1]:
+            self.observer.found(*each.split(": ", 1))
 
     def enter(
         self, judgement: Judgement, *, doubts: bool = True, without: Collection[Key] = ()
@@ -147,12 +157,14 @@ class Recorder:
     def _locate(self, judgement: Judgement, key: Key) -> None:
         locator, broken = self.executor.locator, judgement.findings.pop(key, None)
         if locator and broken and judgement.history:
-            is_new = not self.knows(*key)
-            locations, evidence = locator.explain(
-                judgement.history, broken, help_for(key[0]), is_new=is_new
-            )
+            found = locator.explain(judgement.history, broken, help_for(key[0]))
             located = Located(
-                number=judgement.number, key=key, locations=locations, evidence=evidence
+                number=judgement.number,
+                key=key,
+                locations=found.locations,
+                suspects=found.suspects,
+                step=found.step,
+                evidence=found.evidence,
             )
             self._journal.write(located)
             located.apply(judgement)
@@ -161,7 +173,7 @@ class Recorder:
         self.ending.doubts.append(reason)
 
     def check_against_happy_path(self) -> None:
-        for name in self._tally.needing_happy_path(self.ending.skipped):
+        for name in self._tally.needing_happy_path(self.ending):
             behind = CONTRACTS[name].behind
             self.ending.obstacles[behind] = self._happy_path.obstacle(behind)
 

@@ -9,7 +9,7 @@ from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import write_atomically
 from mirofish_contracts.core.migrations import RUN
 from mirofish_contracts.core.plan import Property
-from mirofish_contracts.core.results import ContractResult, RunReport
+from mirofish_contracts.core.results import ContractResult, Key, Location, RunReport
 from mirofish_contracts.engine.replay_file import Replay
 from mirofish_contracts.reporting.baseline import Baseline
 from mirofish_contracts.reporting.ownership import HISTORIES, RUN_FILE
@@ -29,6 +29,8 @@ class Run(Record):
     switched_off: dict[str, str] = {}
     properties: list[Property] = []
     baseline: Path | None = None
+    located: list[tuple[Key, Location]] = []
+    """What experiments after the run found out about its violations."""
     command: str = ""
     """The options that select the same stack again, or the command that inspects it."""
 
@@ -76,6 +78,11 @@ def gather(run: Run, evidence: RunReport) -> RunReport:
     for result in report.contracts.values():
         if result.verdict != "inconclusive":
             result.obstacles = []
+    for (name, place), location in run.located:
+        for violation in (each for each in report.violations if each.id == name):
+            example = violation if place == violation.place else violation.elsewhere.get(place)
+            if example:
+                example.add_location(location)
     for finish in TABLE_FINISHERS:
         finish(report.tables)
     return report

@@ -41,6 +41,12 @@ def reference_defects() -> dict[str, Any]:
     return dict(_import("reference.catalogue").DEFECTS)
 
 
+def load_properties(path: Path) -> ModuleType:
+    """Imports an extension, or one of our files under a name that cannot clash with a fork's."""
+    path = path.resolve()
+    return load_file(path, f"mirofish_suite_{path.stem}" if path.parent == TESTS else path.stem)
+
+
 def load_file(path: Path, name: str) -> ModuleType:
     """Imports a Python file, unless it is loaded already: its contracts must register once."""
     spec = importlib.util.spec_from_file_location(name, path)

@@ -17,6 +17,8 @@ class Ending(Record):
     doubts: list[str] = []
     obstacles: dict[str, str] = {}
     """Where the happy path stops, by phase."""
+    unanswered: list[str] = []
+    """The contracts for which none of the property's scenarios was chosen."""
     remarks: RunReport = RunReport()
     """Its time, its errors, and the notes on the stack."""
 
@@ -49,26 +51,34 @@ class Tally:
             amended = violation.model_copy(update={**changes, "inputs": inputs})
             self.result(contract_of(key)).add(amended)
 
-    def needing_happy_path(self, skipped: str) -> list[str]:
+    def needing_happy_path(self, ending: Ending) -> list[str]:
         """The contracts whose verdict needs the happy path."""
+
+        def is_due(name: str) -> bool:
+            return not ending.skipped and name not in ending.unanswered
+
         return [
             name
             for name in sorted(self.intended | set(self.evidence.contracts))
             if self.result(name).violations
-            or (name in self.intended and (self.result(name).examples or not skipped))
+            or (name in self.intended and (self.result(name).examples or is_due(name)))
         ]
 
     def conclude(self, ending: Ending) -> None:
         for name in self.intended:
             self.result(name).doubts += ending.doubts
         # Findings behind a phase that fails even on the happy path say nothing of the contract.
-        for name in self.needing_happy_path(ending.skipped):
+        for name in self.needing_happy_path(ending):
             if obstacle := ending.obstacles.get(CONTRACTS[name].behind):
                 self.evidence.contracts[name] = ContractResult(doubts=[obstacle])
         for name in self.intended:
             result = self.result(name)
             result.skips = [ending.skipped] if ending.skipped else []
-            if ending.skipped and not result.checked and not result.doubts:
+            if (
+                (ending.skipped or name in ending.unanswered)
+                and not result.checked
+                and not result.doubts
+            ):
                 result.properties_left = [self.name]
             else:
                 result.properties_run = [self.name]

@@ -9,7 +9,7 @@ from mirofish_contracts.core.errors import InputError
 # The options with which pytest or the suite leaves checks out, and still exits with 0.
 _NARROWING = re.compile(
     r"-[qvsxl]*[kmhV].*|--(co|collect-?only|setup-(only|plan)|fixtures(-per-test)?|funcargs|markers"
-    r"|help|version|noconftest|deselect|ignore(-glob)?|contract|shard|no-pinned)(=.*)?"
+    r"|help|version|noconftest|deselect|ignore(-glob)?|changed|contract|shard|no-pinned)(=.*)?"
 )
 
 

@@ -17,12 +17,15 @@ from mirofish_contracts.core.contract import CONTRACTS
 from mirofish_contracts.core.errors import InputError, SuiteError, describe
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.redaction import redact
-from mirofish_contracts.core.results import RunReport
+from mirofish_contracts.core.results import RunReport, Selection
 from mirofish_contracts.core.settings import FILE_NAME
 from mirofish_contracts.core.text import line
 from mirofish_contracts.engine.corpus import SavedCorpus, corpus_files
+from mirofish_contracts.engine.plays import Plays
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.engine.run_report import Run, gather, publish
+from mirofish_contracts.pytest_plugin.base_run import BaseRun
+from mirofish_contracts.pytest_plugin.changed_run import ChangedRun
 from mirofish_contracts.pytest_plugin.failed_start import record_refusal
 from mirofish_contracts.pytest_plugin.options import settings_from, stack_arguments, whole_number
 from mirofish_contracts.pytest_plugin.plan import make_plan
@@ -32,26 +35,32 @@ from mirofish_contracts.pytest_plugin.preflight import (
     prove_running_stack,
     was_deleted,
 )
-from mirofish_contracts.pytest_plugin.progress import Progress
-from mirofish_contracts.pytest_plugin.records import plays_of, save_digest
+from mirofish_contracts.pytest_plugin.progress import Progress, opening
+from mirofish_contracts.pytest_plugin.property_runs import PropertyRuns
+from mirofish_contracts.pytest_plugin.records import (
+    digest_of,
+    is_whole_gate,
+    keep_as_last_gate,
+    plays_of,
+)
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.reporting.baseline import load_baseline
 from mirofish_contracts.reporting.folder import ReportFolder
-from mirofish_contracts.reporting.ownership import COVERAGE_FILE
+from mirofish_contracts.reporting.ownership import COVERAGE_FILE, HISTORIES
+from mirofish_contracts.reporting.screen import terminal_lines
 from mirofish_contracts.reporting.summary import stack_name
-from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.stack.changes import changed_lines
 from mirofish_contracts.stack.checkout import git
 from mirofish_contracts.stack.services.oasis import fork_server
 from mirofish_contracts.stack.workspace import Workspace
-from mirofish_contracts.tools import coverage, diff
+from mirofish_contracts.tools import coverage
 from mirofish_contracts.tools.impact.coverage_map import CoverageMap
-from mirofish_contracts.tools.locate import sources_of
+from mirofish_contracts.tools.impact.impact import Impact, Unmappable
+from mirofish_contracts.tools.locate.experiments import Experiments
+from mirofish_contracts.tools.locate.sources import sources_of
 
 WORKER_INPUT = "mirofish_contracts"
 IS_PROPERTY = "mirofish-property"
-_SECONDS_BETWEEN_LINES = 30
-_SECONDS_BETWEEN_REDRAWS = 3
 
 
 def refuse(config: pytest.Config, reason: str) -> NoReturn:
@@ -82,17 +91,11 @@ class Controller:
         self._sources, self._changed = sources_of(settings), None
         if settings.coverage and options.diff_base:
             self._changed = changed_lines(self._sources.root, options.diff_base)
-        self._base = Path(os.path.expanduser(options.base)) if options.base else None
-        if self._base and (
-            self._base.resolve() == settings.report_dir.resolve()
-            or not diff.has_histories(self._base)
-        ):
-            raise InputError(
-                f"--base {self._base} is this run's own report folder, or holds no stored "
-                "histories. Name the report folder of an earlier run."
-            )
+        self._base = BaseRun(options, self.plan, self._sources)
+        self.plan = self.plan.model_copy(update={"since": self._base.change.commit})
         self._map = CoverageMap.of(self.plan, self._sources)
         self._run = self._describe_run()
+        chosen = self._choose()
         self._folder = ReportFolder(
             settings.report_dir, also=[COVERAGE_FILE] if settings.coverage else []
         )
@@ -104,9 +107,23 @@ class Controller:
         self.shared = SharedFolder(workspace.folder, self.plan.deadline)
         self.shared.open()
         (self.shared.folder / coverage.FOLDER).mkdir()
+        self.changed = ChangedRun(self.plan, self.shared, *chosen) if chosen else None
+        if self.changed:
+            self._run.heading.selection = self.changed.selection
+        self._progress = Progress(
+            self.shared, self._began, announces=bool(self._baseline) or self._base.is_wanted
+        )
         self._errors = self._run.heading.errors
         self._summary: list[str] = []
         self._finished = threading.Event()
+
+    def _choose(self) -> tuple[CoverageMap, Impact] | None:
+        """Returns what `--changed` chooses its scenarios by, or None for the whole gate."""
+        try:
+            return self._base.impact(self._map) if self._base.is_wanted else None
+        except Unmappable as reason:
+            self._run.heading.selection = Selection(whole_gate_because=str(reason))
+            return None
 
     def _begin(self, resources: contextlib.ExitStack) -> None:
         """Locks the report folder, and starts what all workers share."""
@@ -166,7 +183,11 @@ class Controller:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, self._interrupt)
-        threading.Thread(target=self._show_progress, daemon=True).start()
+        if chosen := self._run.heading.selection:
+            self._print(line(opening(chosen)))
+        redraw = self._redraw if self._is_on_a_terminal() else None
+        arguments = (self._finished, self._print, redraw)
+        threading.Thread(target=self._progress.show, args=arguments, daemon=True).start()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -200,12 +221,7 @@ class Controller:
         except (SuiteError, OSError) as error:
             self._summary, session.exitstatus = [line(redact(describe(error)))], 2
             return
-        judged = any(result.examples for result in report.contracts.values())
-        if report.errors and not judged and report.exit_status() == 2:
-            self._summary = [_plain(each) for each in report.errors[0].splitlines()]
-        else:
-            self._summary = summary_lines(report)
-        self._summary.append(line(f"Reports: {self.plan.settings.report_dir / 'report.html'}"))
+        self._summary = terminal_lines(report, self.plan.settings.report_dir)
         session.exitstatus = report.exit_status()
 
     def pytest_unconfigure(self) -> None:
@@ -213,6 +229,8 @@ class Controller:
         encoding = sys.stdout.encoding or "utf-8"
         for each in ["", *self._summary] if self._summary else []:
             self._print(each.encode(encoding, "backslashreplace").decode(encoding))
+        if self.changed:
+            self.changed.runs.close()
         self._resources.close()
 
     def _interrupt(self, number: int, frame: object) -> None:
@@ -239,33 +257,42 @@ class Controller:
                     "--coverage measured no line. The stack must run in a Python that coverage.py "
                     "supports, and keep PYTHONPATH and the suite's other variables."
                 )
-        save_digest(self.shared, run.properties, settings.report_dir)
-        self._map.complete(
-            self._sources, plays_of(self.shared, run.properties), self.shared.unattributed
-        )
-        self._map.save(settings.report_dir)
-        if self._base:
-            try:
-                run.heading.changed = diff.changes_between(self._base, settings.report_dir)
-            except InputError as error:
-                run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
+        if digest := digest_of(self.shared):
+            digest.save(settings.report_dir / HISTORIES)
+        try:
+            run.heading.changed = self._base.differences(digest, is_selective=bool(self.changed))
+        except InputError as error:
+            run.heading.stack.notes.append(f"Behaviour was not compared. {error}")
+        plays = plays_of(self.shared)
+        self._find_causes(gather(run, evidence), plays)
         run.save(settings.report_dir)
         report = publish(run, gather(run, evidence), settings.report_dir, self._baseline)
+        if digest and is_whole_gate(self.plan, report, self.shared):
+            self._map.complete(self._sources, plays, self.shared.unattributed)
+            keep_as_last_gate(self._map, digest, self.plan, report)
         self._folder.discard_previous(report)
         return report
 
-    def _show_progress(self) -> None:
-        """Rewrites one progress line on a terminal, or adds a line to a log now and then."""
-        progress = Progress(self.shared, nightly=self.plan.settings.profile == "nightly")
-        writer = self._config.get_terminal_writer() if self._is_on_a_terminal() else None
-        while not self._finished.wait(
-            _SECONDS_BETWEEN_REDRAWS if writer else _SECONDS_BETWEEN_LINES
-        ):
-            text = progress.line(time.monotonic() - self._began)
-            if writer:
-                writer.write(f"\r\x1b[K{text[: writer.fullwidth - 12]} ", flush=True)
+    def _find_causes(self, report: RunReport, plays: Plays) -> None:
+        """Adds to the run what experiments show of the causes of a draft report's failures."""
+        report = report.model_copy(deep=True)
+        if self._baseline:
+            self._baseline.apply(report)
+        runs = self.changed.runs if self.changed else PropertyRuns(self.plan, self.shared)
+        experiments = Experiments(report, plays, runs.change, runs.learned)
+        if experiments and not self.plan.settings.stack_url and self.shared.time_left() > 0:
+            self._print("Playing some scenarios again, to find the lines at fault.")
+            with contextlib.closing(runs):
+                experiments.run(*runs.stack_side(), runs.locator)
+        for symptom, location in experiments.found.items():
+            if isinstance(symptom, str):
+                self._run.heading.blamed[symptom] = location
             else:
-                self._print(text)
+                self._run.located.append((symptom, location))
+
+    def _redraw(self, text: str) -> None:
+        writer = self._config.get_terminal_writer()
+        writer.write(f"\r\x1b[K{text[: writer.fullwidth - 12]} ", flush=True)
 
     def _is_on_a_terminal(self) -> bool:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")

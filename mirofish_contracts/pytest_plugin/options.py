@@ -58,6 +58,12 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "REF",
         "help": "the commit before the change: flag edited gate files and untested lines",
     },
+    "--changed": {
+        "metavar": "REF",
+        "nargs": "?",
+        "const": "",
+        "help": "only what the change since REF can affect (default: since the last whole gate)",
+    },
     "--base": {"metavar": "DIR", "help": "an earlier run's reports: list how behaviour differs"},
     "--coverage": {"action": "store_true", "help": "measure which of the stack's lines run"},
     "--report-dir": {"metavar": "DIR", "help": "default: reports/"},
@@ -78,7 +84,8 @@ def with_values_joined(arguments: Sequence[str]) -> list[str]:
     options = STACK_OPTIONS | RUN_OPTIONS
     joined: list[str] = []
     for argument in arguments:
-        if joined and "metavar" in options.get(joined[-1], {}) and not argument.startswith("--"):
+        option = options.get(joined[-1], {}) if joined else {}
+        if "metavar" in option and not argument.startswith("-" if "nargs" in option else "--"):
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)

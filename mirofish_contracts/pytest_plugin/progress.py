@@ -1,52 +1,65 @@
-"""How far a run has come, and about how long the rest will take."""
+"""Shows how far a run has come, and each new violation as it is found."""
 
-from collections.abc import Collection, Iterable, Mapping
+import threading
+import time
+from collections.abc import Callable
 
-from mirofish_contracts.core.plan import Property
+from mirofish_contracts.core.results import Selection
 from mirofish_contracts.core.text import count, line
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_LOOKS = 0.5
+_MOST_FINDINGS, _WIDTH = 10, 200
+
 
 class Progress:
-    def __init__(self, shared: SharedFolder, *, nightly: bool) -> None:
-        self._shared, self._nightly = shared, nightly
-        self._begun_at: dict[str, float] = {}
+    def __init__(self, shared: SharedFolder, began: float, *, announces: bool) -> None:
+        """It `announces` each finding, unless dozens of old ones are to be expected."""
+        self._shared, self._began, self._announces = shared, began, announces
+        self._announced = 0
 
-    def line(self, elapsed: float) -> str:
-        evidence = self._shared.evidence()
-        selected = [each for each in self._shared.properties() if each.selected]
-        running = {
-            name: elapsed - self._begun_at.setdefault(name, elapsed)
-            for name, end in self._shared.claims().items()
-            if end
-        }
-        left = seconds_left(selected, evidence.property_seconds, running, elapsed)
-        budget = self._shared.time_left()
-        left = budget if self._nightly else left and min(left, budget)
-        found = sum(len(result.violations) for result in evidence.contracts.values())
-        names = ", ".join(name.partition("::")[2] for name in running)
-        return line(
-            f"[{_clock(elapsed)}{f', about {_clock(left)} left' if left else ''}] "
-            f"{len(evidence.property_seconds)} of {len(selected)} properties, "
-            f"{count(found, 'violation')}; running {names}"
+    def show(
+        self,
+        ended: threading.Event,
+        write: Callable[[str], None],
+        redraw: Callable[[str], None] | None,
+    ) -> None:
+        """Redraws one line on a terminal, or writes a line to a log now and then, until `ended`."""
+        written_at = self._began
+        while not ended.wait(_SECONDS_BETWEEN_LOOKS):
+            for each in self.news():
+                write(each)
+            if redraw:
+                redraw(self.line())
+            elif time.monotonic() - written_at > _SECONDS_BETWEEN_LINES:
+                written_at = time.monotonic()
+                write(self.line())
+
+    def news(self) -> list[str]:
+        findings = (
+            self._shared.findings()[self._announced : _MOST_FINDINGS] if self._announces else []
+        )
+        self._announced += len(findings)
+        return [line(f"[{self._clock()}] Found {each}"[:_WIDTH]) for each in findings]
+
+    def line(self) -> str:
+        shared = self._shared
+        total = max(shared.count("queued"), shared.count("expected"))
+        waiting = {each.name for each in shared.properties() if each.selected} - {*shared.claims()}
+        return (
+            f"[{self._clock()}] {shared.count('finished')} of {count(total, 'scenario')}"
+            f"{' so far' if waiting else ''}, {len(shared.findings())} found"
         )
 
-
-def seconds_left(
-    properties: Iterable[Property],
-    finished: Collection[str],
-    running_for: Mapping[str, float],
-    elapsed: float,
-) -> float | None:
-    """Estimates the rest from each property's usual length. None until some work is done."""
-    done = whole = 0.0
-    for each in properties:
-        whole += each.seconds
-        under_way = min(running_for.get(each.name, 0), 0.9 * each.seconds)
-        done += each.seconds if each.name in finished else under_way
-    return elapsed * (whole - done) / done if done else None
+    def _clock(self) -> str:
+        minutes, rest = divmod(int(time.monotonic() - self._began), 60)
+        return f"{minutes}:{rest:02}"
 
 
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(max(0, int(seconds)), 60)
-    return f"{minutes}:{rest:02}"
+def opening(selection: Selection) -> str:
+    """Says what `--changed` is about to do."""
+    if selection.whole_gate_because:
+        return f"Running the whole gate, because {selection.whole_gate_because}."
+    scenarios = count(selection.scenarios, "scenario")
+    return f"The change can affect {selection.affected} of the gate's {scenarios}."

@@ -1,17 +1,19 @@
 """One run of a property, and its outcome as a pytest test."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import pytest
 
 from mirofish_contracts.core.errors import OutOfTime, SuiteError
 from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.results import StartFailure
 from mirofish_contracts.core.text import line
 from mirofish_contracts.engine.explorer import Explorer
 from mirofish_contracts.engine.recorder import Blocked, Recorder
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
+from mirofish_contracts.stack.start_failure import StartError
 
 
 @dataclass
@@ -19,6 +21,7 @@ class PropertyRun:
     recorder: Recorder
     explorer: Explorer
     shared: SharedFolder
+    describe: Callable[[StartError], StartFailure]
 
     @contextlib.contextmanager
     def recorded(self) -> Iterator[None]:
@@ -63,6 +66,8 @@ class PropertyRun:
                 recorder.doubt("the budget ended before its scenarios had run; raise --budget")
             elif isinstance(error, SuiteError):
                 recorder.doubt("the stack could not be used; see the errors")
+                if isinstance(error, StartError):
+                    recorder.ending.remarks.start_failure = self.describe(error)
                 recorder.ending.remarks.errors.append(str(error))
             else:
                 recorder.doubt(f"{recorder.name} itself failed: {error!r}")

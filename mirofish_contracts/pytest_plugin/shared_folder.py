@@ -93,6 +93,10 @@ class SharedFolder:
         with contextlib.suppress(FileNotFoundError), (self.folder / counter).open("ab") as file:
             file.write(b".")
 
+    def expect_scenarios(self, number: int) -> None:
+        """Says in advance how many will be queued."""
+        self._write("expected", "." * number)
+
     def count(self, counter: str) -> int:
         path = self.folder / counter
         return path.stat().st_size if path.exists() else 0

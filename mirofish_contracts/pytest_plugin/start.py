@@ -40,5 +40,11 @@ def start(config: pytest.Config) -> None:
         except (SuiteError, OSError) as error:
             refuse(config, describe(error))
         config.pluginmanager.register(controller, CONTROLLER)
+        if controller.changed:
+            # A few scenarios end sooner in this process than workers would start.
+            config.option.dist, config.option.tx = "no", []
+            config.option.verbose = -2  # pytest would say that no tests ran.
+            config.pluginmanager.register(controller.changed, "mirofish-changed")
+            return
         plan, shared = controller.plan, controller.shared
     config.pluginmanager.register(Worker(config, plan, shared), "mirofish-worker")

@@ -1,7 +1,6 @@
 """Collects and runs properties. Under xdist there is one of these in each worker process."""
 
 import math
-import threading
 import time
 from collections.abc import Generator
 from itertools import filterfalse
@@ -11,24 +10,15 @@ import pytest
 
 from mirofish_contracts.core.contract import matching
 from mirofish_contracts.core.plan import Plan, Property
-from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.engine import suite
-from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.explorer import Explorer
-from mirofish_contracts.engine.happy_path import HappyPath
-from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
 from mirofish_contracts.pytest_plugin.controller import IS_PROPERTY
-from mirofish_contracts.pytest_plugin.observer import PropertyObserver
 from mirofish_contracts.pytest_plugin.overlap import Overlap
 from mirofish_contracts.pytest_plugin.property_run import PropertyRun
+from mirofish_contracts.pytest_plugin.property_runs import PropertyRuns
 from mirofish_contracts.pytest_plugin.schedule import longest_first, partition, share_of_budget
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
-from mirofish_contracts.reporting.baseline import load_baseline
-from mirofish_contracts.stack.services.oasis import ForkServer
-from mirofish_contracts.stack.tracing import Tracing
-from mirofish_contracts.tools import coverage
-from mirofish_contracts.tools.locate import Locator
 
 _DEFAULT_SECONDS = 10
 # Shrinking may take this much of what the budget has left after a property's own share.
@@ -40,16 +30,11 @@ class Worker:
     def __init__(self, config: pytest.Config, plan: Plan, shared: SharedFolder) -> None:
         self._plan = plan
         self._shared = shared
-        self._diff_base = config.option.diff_base
         self._workers = getattr(config, "workerinput", {}).get("workercount", 1)
-        baseline = plan.settings.baseline and load_baseline(plan.settings.baseline)
-        self._knows = baseline.knows if baseline else lambda violation_id, place: False
-        self._learned = baseline.measured.claims if baseline else {}
+        self._runs = PropertyRuns(plan, shared, workers=self._workers)
         self._properties: dict[pytest.Item, Property] = {}
         self._begun: set[str] = set()
         self._following: pytest.Item | None = None
-        self._stack_side: tuple[Executor, HappyPath] | None = None
-        self._lock = threading.Lock()
         # A nightly run gives each property its turn, and a running stack gets little load.
         may_overlap = plan.settings.profile == "gate" and not plan.settings.stack_url
         self._overlap = Overlap(self._start, enabled=may_overlap)
@@ -69,9 +54,7 @@ class Worker:
         if not is_extension and path.parent != suite.TESTS:
             return None
         module = pytest.Module.from_parent(parent, path=module_path)
-        module.obj = suite.load_file(
-            path, path.stem if is_extension else f"mirofish_suite_{path.stem}"
-        )
+        module.obj = suite.load_properties(path)
         return module
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -144,8 +127,8 @@ class Worker:
         run = self._overlap.run(pyfuncitem, later)
         if run.recorder.executor.restarts and len(self._overlap.runs) > 1:
             # A backend that died or hung failed all its properties. Retry them one at a time.
-            self._overlap.disable(self._close_executor)
-            self._stack_side = None
+            self._overlap.disable(self._runs.close)
+            self._runs.reset()
             run = self._overlap.run_now(pyfuncitem)
         run.report_to_pytest()
         return True
@@ -160,7 +143,7 @@ class Worker:
         run.report_to_pytest()
 
     def pytest_sessionfinish(self) -> None:
-        self._overlap.disable(self._close_executor)
+        self._overlap.disable(self._runs.close)
 
     def _began_elsewhere(self, item: pytest.Item) -> bool:
         """Whether a worker that died had begun it. Its evidence stands, so it is not run again."""
@@ -181,49 +164,7 @@ class Worker:
     def _start(self, item: pytest.Item) -> PropertyRun:
         current = self._properties[item]
         self._begun.add(current.name)
-        with self._lock:
-            if not self._stack_side:
-                settings = self._plan.settings
-                server = ForkServer(self._plan.fork_server) if self._plan.fork_server else None
-                lines = self._shared.folder / coverage.FOLDER if settings.coverage else None
-                executor = Executor(
-                    settings,
-                    self._shared.time_left,
-                    workers=self._workers,
-                    fork_server=server,
-                    tracing=Tracing(lines, self._shared.unattributed),
-                    locator=Locator.of(settings, self._diff_base),
-                )
-                self._stack_side = executor, HappyPath(executor)
-            executor, happy_path = self._stack_side
-
-        def save(evidence: RunReport) -> None:
-            self._shared.post_evidence(current.name, evidence)
-
-        recorder = Recorder(
-            current.name,
-            set(current.contracts),
-            plan=self._plan,
-            executor=executor,
-            happy_path=happy_path,
-            knows=self._knows,
-            learned=self._learned,
-            save=save,
-            is_first=self._shared.is_first,
-            observer=PropertyObserver(current.name, self._shared),
-        )
-        end, latest = self._claim(current)
-        explorer = Explorer(
-            recorder,
-            share=lambda: end - time.monotonic(),
-            overtime=lambda: latest - time.monotonic(),
-        )
-        return PropertyRun(recorder, explorer, self._shared)
-
-    def _close_executor(self) -> None:
-        with self._lock:
-            if self._stack_side:
-                self._stack_side[0].close()
+        return self._runs.start(current, *self._claim(current))
 
     def _claim(self, current: Property) -> tuple[float, float]:
         """Marks the property as started. Returns the ends of its share and of its overtime."""

@@ -71,6 +71,8 @@ class ReportFolder:
 
     def refuse_foreign_files(self) -> None:
         reports = [self.path / (name + end) for name in self._names for end in ("", PREVIOUS)]
+        last_gate = self.path / ownership.LAST_GATE
+        reports += [last_gate / ownership.MAP_FILE, last_gate / ownership.BEHAVIOUR_FILE]
         wanted = [*reports, *self._histories(), *self._histories(PREVIOUS)]
         if foreign := [each for each in wanted if os.path.lexists(each) and not is_ours(each)]:
             names = ", ".join(str(each.relative_to(self.path)) for each in foreign[:5])
@@ -81,7 +83,14 @@ class ReportFolder:
 
     def is_shared(self) -> bool:
         """Whether anything in it is not the suite's."""
-        own_folders = (HISTORIES, HISTORIES + PREVIOUS, "replays", "estimates", *_SUBFOLDERS)
+        own_folders: tuple[str, ...] = (
+            HISTORIES,
+            HISTORIES + PREVIOUS,
+            "replays",
+            "estimates",
+            *_SUBFOLDERS,
+        )
+        own_folders += (ownership.LAST_GATE,)
         entries = self.path.iterdir() if self.path.is_dir() else ()
         return any(each.name not in own_folders and not is_ours(each) for each in entries)
 
@@ -151,7 +160,7 @@ class ReportFolder:
 
     def _histories(self, ending: str = "") -> list[Path]:
         folder = self.path / (HISTORIES + ending)
-        beside = (folder / name for name in ownership.BESIDE_JOURNALS)
+        beside = (folder / name for name in (ownership.RUN_FILE, ownership.BEHAVIOUR_FILE))
         return [*folder.glob(f"*{ownership.JOURNAL_SUFFIX}"), *beside]
 
     def _refuse_stack_folders(self, checkout: str | None) -> None:

@@ -65,7 +65,7 @@ def apply_gate(
     for key in sorted(known.keys() - found.keys()):
         contract_id = known[key].contract
         is_loosened = any(fnmatchcase(contract_id, glob) for glob in loosened)
-        if is_loosened or not _was_tested(report, contract_id, key[1]):
+        if is_loosened or not _was_tested(report, contract_id, key):
             gate.not_checked.append(key)
         elif found.keys() & reported_forms(key):
             gate.improved.append(key)
@@ -119,6 +119,10 @@ def _find_new(report: RunReport, gate: Gate, known: Mapping[Key, Occurrence]) ->
                 gate.known.append(key)
         if violation.new_places and violation.place not in violation.new_places:
             violation.show_example_at(violation.new_places[0])
+        for place, example in (*violation.elsewhere.items(), (violation.place, violation)):
+            is_blamed = any(each.kind == "changed" for each in example.locations)
+            if place in violation.new_places and len(example.suspects) == 1 and not is_blamed:
+                example.add_location(example.suspects[0])
     gate.new.sort()
     gate.known.sort()
 
@@ -190,9 +194,11 @@ def _flag(report: RunReport, text: str) -> None:
     report.flags = sorted({*report.flags, text})
 
 
-def _was_tested(report: RunReport, contract_id: str, place: str) -> bool:
+def _was_tested(report: RunReport, contract_id: str, key: Key) -> bool:
+    if report.selection and key in report.selection.retested:
+        return not report.interrupted
     # A night draws other scenarios than those that may have shown it.
     if report.interrupted or report.profile == "nightly" or contract_id not in report.judged:
         return False
     result = report.contracts[contract_id]
-    return result.has_only_a_verdict or result.clears(place)
+    return result.has_only_a_verdict or result.clears(key[1])

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mirofish_contracts.core.results import RunReport, Verdict
 from mirofish_contracts.core.text import count, printable
 from mirofish_contracts.reporting import charts, summary
-from mirofish_contracts.reporting.priorities import HARMS
 
 PIPELINE = ("ontology", "graph", "prepare", "runner", "report")
 _OTHER_COMPONENTS = ("model", "api", "browser", "user")
@@ -48,7 +47,7 @@ def page(template: str, report: RunReport, **values: object) -> str:
     )
     environment.filters["counted"] = count
     environment.tests["png"] = lambda text: re.fullmatch(r"iVBOR[A-Za-z0-9+/]+=*", text or "")
-    shared = {"report": report, "outline": summary, "charts": charts, "harms": HARMS}
+    shared = {"report": report, "outline": summary, "charts": charts}
     return printable(environment.get_template(template).render(shared | values))
 
 

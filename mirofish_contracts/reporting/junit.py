@@ -23,10 +23,12 @@ def render(report: RunReport) -> str:
         _fill(SubElement(suite, "testcase", classname=line(family), name=line(name)), result)
     gate = report.gate or Gate(baseline="")
     failures = [*gate.regressions, *gate.widened, *report.failed_tests]
+    if report.start_failure and report.start_failure.is_regression:
+        failures.insert(0, summary.start_failure(report))
     errors = [*report.errors, *gate.lost_checks]
     if report.interrupted:
         errors.append("The run was interrupted.")
-    if not errors and not report.judged:
+    if not errors and report.checked_nothing:
         errors.append("No contract reached a verdict.")
     for name, tag, texts in (("gate", "failure", failures), ("run", "error", errors)):
         if texts:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.claims import route_of
 from mirofish_contracts.core.text import count, listed
-from mirofish_contracts.reporting.losses import Loss
+from mirofish_contracts.reporting.losses import NOT_REACHED, Loss
 
 _HASH = re.compile(r" #\w+")
 
@@ -74,3 +74,14 @@ def _change(same: list[Loss]) -> str:
     if was == claims.ALL or claims.AMOUNT.fullmatch(was) or was.startswith("is "):
         return f"{loss.aspect}: now none, was {was.removeprefix('is ')}"
     return f"{loss.aspect}: no longer “{was}”"
+
+
+def is_of_scenario(sentence: str, title: str) -> bool:
+    return bool(re.search(rf"\(in {re.escape(title)}[,)]", sentence))
+
+
+def is_described_in(loss: Loss, sentence: str) -> bool:
+    """Whether the sentence leads with that loss's place and aspect, or the step failed earlier."""
+    is_there = sentence.startswith(f"{loss.place.partition(': ')[2] or loss.place}: ")
+    is_named = loss.aspect in (claims.OUTCOME, claims.PARAMETERS) or loss.aspect in sentence
+    return (is_there and is_named) or loss.now == NOT_REACHED

@@ -1,4 +1,4 @@
-"""Writes a report as Markdown, for a job summary or a pull request."""
+"""Writes a report as Markdown, with every detail."""
 
 from collections.abc import Iterable, Sequence
 
@@ -56,22 +56,25 @@ def _mark(verdict: Verdict) -> str:
     return f"{_MARKS[verdict]} {verdict}"
 
 
-def _findings(report: RunReport, *, known: str) -> list[str]:
+def heading(report: RunReport) -> list[str]:
     mark = _MARKS[("held", "violated", "inconclusive")[report.exit_status()]]
     against = f", against {code(report.gate.baseline)}" if report.gate else ""
-    lines = [
+    return [
         f"## {mark} MiroFish contracts: {summary.headline(report)}",
         "",
         f"{code(summary.stack_name(report.stack))}{against} ({code(summary.run_details(report))})",
-        *_sections(summary.alarms(report) | summary.fix_first(report)),
     ]
+
+
+def _findings(report: RunReport, *, known: str) -> list[str]:
+    lines = heading(report) + _sections(summary.alarms(report) | summary.fix_first(report))
     if summary.violations(report, new=True):
         lines += ["", "### New violations" if report.gate else "### Violations"]
     for violation, evidence in summary.new_with_evidence(report):
         lines += ["", f"#### {code(violation.id)}", ""]
         lines += [f"- {_fact(*each)}" for each in (*summary.facts(violation), *evidence)]
     lines += _sections(summary.changes(report))
-    if old := summary.violations(report, new=False):
+    if old := summary.fixes(report).known:
         lines += ["", f"<details><summary>{known}: {count(len(old), 'violation')}</summary>", ""]
         lines += [f"- {code(each.id)}: {code(each.message, limit=160)}" for each in old]
         lines += ["", "</details>"]

@@ -19,7 +19,8 @@ HISTORIES = "histories"
 RUN_FILE = "run.json"
 BEHAVIOUR_FILE = "behaviour.json"
 MAP_FILE = "coverage-map.json"
-BESIDE_JOURNALS = (RUN_FILE, BEHAVIOUR_FILE, MAP_FILE)
+LAST_GATE = "last-gate"
+"""The folder with the coverage map and the behaviour of the last whole gate."""
 JOURNAL_SUFFIX = ".jsonl.gz"
 PREVIOUS = ".previous"
 
@@ -28,7 +29,7 @@ _PAGE = r'(?s)<!doctype html>.*<p class="quiet">MiroFish contracts'
 # How each file begins, in this release and in every earlier one.
 _REPORTS = {
     REPORT_FILE: r'\{\s*"format":\s*\d+,\s*"stack":\s*\{',
-    "report.md": r"## \S+ MiroFish contracts: ",
+    **dict.fromkeys(("report.md", "report-summary.md"), r"## \S+ MiroFish contracts: "),
     "report.html": _PAGE,
     "report.sarif": r'(?s).*"driver":\s*\{\s*"name":\s*"mirofish-contracts"',
     "junit.xml": r'<\?xml [^>]*>\s*<testsuites name="mirofish-contracts"',

@@ -14,11 +14,11 @@ STAND_INS = (f"{MASK}#key", f"/{MASK}#folder")
 _SHORTEST_SECRET_NUMBER = 6
 
 # A violation's identity must be the same in every run, whatever that run's secrets are.
-_IDENTITY = {"id", "ids", "place", "extents", "new_places", "checked"}
+_IDENTITY = {"id", "ids", "place", "extents", "inconclusive", "new_places", "checked"}
 _IDENTITY |= {"properties_run", "properties_left"}
 # `reproduce` is built from redacted options, and any further change would break it.
 _NOT_PROSE = {"verdict", "lane", "kind", "boundary", "commit", "screenshot", "harm"}
-_NOT_PROSE |= {"file", "folder", "coverage", "reproduce"}
+_NOT_PROSE |= {"file", "folder", "coverage", "unreached", "reproduce"}
 _NOT_PROSE |= {"method", "path", "inherited"}
 _FREE_FORM = {"tables", "scenario", "plays"}
 
@@ -32,6 +32,8 @@ def _field(name: str, value: Any) -> Any:
         return value
     if name in _FREE_FORM:
         return _free_form(value)
+    if name == "blamed":
+        return {redact(key): _field("", each) for key, each in value.items()}
     if isinstance(value, dict):
         keyed = name in ("contracts", "places", "inputs", "elsewhere")
         return {key: _field("" if keyed else key, each) for key, each in value.items()}

@@ -11,9 +11,12 @@ from mirofish_contracts.core.contract import help_for
 from mirofish_contracts.core.results import Location, RunReport, Violation
 from mirofish_contracts.core.text import line
 from mirofish_contracts.reporting import summary
+from mirofish_contracts.reporting.causes import groups_of
 from mirofish_contracts.reporting.priorities import harm_of
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+# GitHub shows so many of each level for a step, and drops the rest.
+_MOST_ANNOTATIONS = 10
 
 
 def sarif(report: RunReport) -> str:
@@ -30,17 +33,27 @@ def sarif(report: RunReport) -> str:
 
 
 def annotations(report: RunReport) -> str:
-    """Returns workflow commands for what fails the run, and for changed lines that never ran."""
-    commands = []
-    for violation in summary.violations(report, new=True):
-        first = next(iter(violation.locations), None)
-        where = {"file": _path(report, first.file), "line": str(first.line)} if first else {}
-        text = f"{violation.message}. {violation.fix}"
-        commands.append(_command("error", text, title=violation.id, **where))
+    """Returns workflow commands for the most urgent causes, and changed lines that never ran."""
+    errors = []
+    if failure := report.start_failure:
+        errors.append(_error(report, "gate/start", failure.error, failure.location))
+    for group, cause in zip(groups_of(report), summary.causes(report), strict=True):
+        text = f"{cause.happened.rstrip('.')}. {cause.fix}".strip()
+        text += f" With it: {cause.follows}." if cause.follows else ""
+        errors.append(_error(report, cause.name or "gate/regression", text, group.location))
+    if len(errors) > _MOST_ANNOTATIONS:
+        rest = f"The report has {len(errors) - _MOST_ANNOTATIONS + 1} more causes."
+        errors[_MOST_ANNOTATIONS - 1 :] = [_error(report, "gate/more", rest, None)]
+    notices = []
     for file, numbers in summary.unrun_changes(report).items():
         text = f"No scenario ran {len(numbers)} of this file's changed lines. This is the first."
-        commands.append(_command("notice", text, file=_path(report, file), line=str(numbers[0])))
-    return "".join(commands)
+        notices.append(_command("notice", text, file=_path(report, file), line=str(numbers[0])))
+    return "".join(errors + notices[:_MOST_ANNOTATIONS])
+
+
+def _error(report: RunReport, title: str, text: str, at: Location | None) -> str:
+    where = {"file": _path(report, at.file), "line": str(at.line)} if at else {}
+    return _command("error", text, title=title, **where)
 
 
 def _command(level: str, text: str, **properties: str) -> str:
@@ -77,9 +90,8 @@ def _result(report: RunReport, violation: Violation, place: str) -> dict[str, An
         "message": _message(f"{violation.messages()[place]}. {violation.fix}"),
         "locations": [first],
         "relatedLocations": [each | {"id": number} for number, each in enumerate(others, 1)],
-        # GitHub reads only the second. Neither changes when the code moves.
+        # It does not change when the code moves. The uploader adds GitHub's own fingerprint.
         "fingerprints": {"violation/v1": identity},
-        "partialFingerprints": {"primaryLocationLineHash": identity},
     }
     return result | ({"baselineState": "new" if is_new else "unchanged"} if report.gate else {})
 

@@ -10,10 +10,12 @@ from mirofish_contracts.core import results
 from mirofish_contracts.core.results import ContractResult, Gate, RunReport, Verdict, Violation
 from mirofish_contracts.core.text import count, listed, number
 from mirofish_contracts.reporting import overlay
-from mirofish_contracts.reporting.priorities import HARMS, grouped, harm_of
+from mirofish_contracts.reporting.causes import groups_of
+from mirofish_contracts.reporting.priorities import HARMS, harm_of, rank_of
 
 WORST_FIRST: tuple[Verdict, ...] = ("violated", "inconclusive", "held", "skipped")
 RUNS_TABLE = "runs"
+UNRUN = "Changed lines that no scenario ran"
 FOLDED = "↳ "
 """Begins a sentence that belongs under the one before it."""
 _MOST_FOLDED = 3
@@ -60,14 +62,44 @@ def violations(report: RunReport, *, new: bool | None = None) -> list[Violation]
     if new is None:
         return violations(report, new=True) + violations(report, new=False)
     by_name = {each.id: each for each in report.violations if each.is_new == new}
-    return [by_name[name] for group in grouped(by_name.values()) for name in group.ids]
+    if new:
+        return [by_name[name] for group in groups_of(report) for name in group.ids]
+    return sorted(by_name.values(), key=lambda each: (rank_of(each), each.id))
+
+
+class Fixes(NamedTuple):
+    """Each violation id of the baseline that passes is in one of these at most."""
+
+    fixed: list[str]
+    partly: list[str]
+    """A phrase for each id that is gone from only some of its places."""
+    known: list[Violation]
+
+
+def fixes(report: RunReport) -> Fixes:
+    gate = report.gate or Gate(baseline="")
+    others = (*gate.new, *gate.known, *gate.not_checked, *gate.not_recurred)
+    left, gone = (Counter(name for name, _ in keys) for keys in (others, gate.fixed))
+    partly = [
+        f"{name} at {gone[name]} of {gone[name] + left[name]} places: "
+        + listed([place for own, place in gate.fixed if own == name and place], 3)
+        for name in sorted(gone.keys() & left.keys())
+    ]
+    known = [each for each in violations(report, new=False) if each.id not in gone]
+    return Fixes(sorted(gone.keys() - left.keys()), partly, known)
+
+
+def start_failure(report: RunReport) -> str:
+    failure = report.start_failure
+    return f"{failure.location.address}: {failure.error}" if failure else ""
 
 
 def headline(report: RunReport) -> str:
-    parts = [_outcome(report)]
-    if report.gate:
-        known, fixed = len(violations(report, new=False)), len(by_id(report.gate.fixed))
-        parts += [f"{size} {name}" for size, name in ((known, "known"), (fixed, "fixed")) if size]
+    if report.start_failure:
+        return "The stack does not start"
+    parts, (fixed, partly, known) = [_outcome(report)], fixes(report)
+    counted: dict[str, Sized] = {"known": known, "fixed": fixed, "partly fixed": partly}
+    parts += [f"{len(items)} {name}" for name, items in counted.items() if items]
     if report.changed:
         parts.append(f"{count(len(report.changed), 'change')} of behaviour")
     if unrun := sum(map(len, unrun_changes(report).values())):
@@ -80,17 +112,16 @@ def _outcome(report: RunReport) -> str:
     status, gate = report.exit_status(), report.gate or Gate(baseline="")
     noun = "new violation" if report.gate else "violation"
     if status == 1:
-        broken = [each.partition(":")[0] for each in gate.regressions[:1]]
-        more = f" and {len(gate.regressions) - 1} more" if gate.regressions[1:] else ""
-        reasons = [f"Regression at {name}{more}" for name in broken]
         failing: dict[str, Sized] = {
+            noun: [each for each in report.violations if each.is_new],
+            "regression": gate.regressions,
             "widened range": gate.widened,
-            noun: violations(report, new=True),
             "failed test": report.failed_tests,
         }
-        reasons += [count(len(items), name) for name, items in failing.items() if items]
+        reasons = [count(len(items), name) for name, items in failing.items() if items]
         return ", ".join(reasons) or "Violated"
-    if not report.errors and {each.verdict for each in report.contracts.values()} == {"skipped"}:
+    verdicts = {each.verdict for each in report.contracts.values()}
+    if report.checked_nothing and not report.errors and verdicts == {"skipped"}:
         return "Nothing was checked"
     return "Could not tell" if status == 2 else f"No {noun}"
 
@@ -98,6 +129,8 @@ def _outcome(report: RunReport) -> str:
 def _partial_note(report: RunReport) -> str:
     if report.interrupted:
         return " (interrupted, so the results are partial)"
+    if (chosen := report.selection) and report.is_selective:
+        return f" (--changed played {chosen.played} of {count(chosen.scenarios, 'scenario')})"
     contracts = report.contracts.items()
     partial = {name for name, each in contracts if each.properties_left and not each.skips}
     if not partial and not report.left_out:
@@ -163,19 +196,58 @@ def new_with_evidence(report: RunReport) -> Iterator[tuple[Violation, Facts]]:
         yield violation, evidence(violation) if index < _TOP_FEW else []
 
 
-def top_groups(report: RunReport) -> list[tuple[Violation, list[str]]]:
-    """Returns the violations to fix first, each with the ids that may share its cause."""
-    new = {each.id: each for each in violations(report, new=True)}
-    groups = grouped(new.values())[:_TOP_FEW] if len(new) > 1 else []
-    return [(new[each.ids[0]], each.ids[1:]) for each in groups]
+class Cause(NamedTuple):
+    """A group in words."""
+
+    name: str
+    """The id of its first violation, if it has one."""
+    harm: str
+    happened: str
+    where: str
+    follows: str
+    fix: str
+
+
+def causes(report: RunReport) -> list[Cause]:
+    """Returns what fails the run, the most urgent first."""
+    by_name, found = {each.id: each for each in report.violations}, []
+    for group in groups_of(report):
+        first = by_name[group.ids[0]] if group.ids else None
+        others, losses = group.ids[1:], group.losses[not first :]
+        places = len(first.new_places or first.messages()) - 1 if first else 0
+        follows = {
+            count(places, "more place"): places,
+            listed(others, 2): others,
+            f"{count(len(losses), 'regression')} in what the baseline learned": losses,
+            f"{count(len(group.inconclusive), 'contract')} left inconclusive": group.inconclusive,
+        }
+        at = group.location
+        found.append(
+            Cause(
+                first.id if first else "",
+                HARMS[group.harm],
+                "; ".join([first.message, *first.worse[:1]]) if first else group.losses[0],
+                (f"{at.address}: {at.why}" if at.why else at.address) if at else "",
+                "; ".join(text for text, amount in follows.items() if amount),
+                first.fix if first else "",
+            )
+        )
+    return found
+
+
+def top_causes(report: RunReport) -> list[Cause]:
+    """Returns the causes to fix first, unless a single violation or loss says it all."""
+    found = causes(report)
+    return found[:_TOP_FEW] if found[1:] or any(each.follows for each in found) else []
 
 
 def fix_first(report: RunReport) -> Sections:
     sentences = []
-    for first, others in top_groups(report):
-        where = f", at {first.locations[0].address}" if first.locations else ""
-        also = f" The same fix may resolve {', '.join(others)}." if others else ""
-        sentences.append(f"{first.id} ({HARMS[harm_of(first)]}){where}. {first.fix}{also}".strip())
+    for each in top_causes(report):
+        where = f", at {each.where}" if each.where else ""
+        follows = f" With it: {each.follows}." if each.follows else ""
+        sentence = f"{each.name or each.happened} ({each.harm}){where}. {each.fix}{follows}"
+        sentences.append(sentence.strip())
     return non_empty({"Fix first": sentences})
 
 
@@ -183,6 +255,7 @@ def alarms(report: RunReport) -> Sections:
     """Returns what is shown before any violation."""
     gate = report.gate or Gate(baseline="")
     sections = {
+        "The error at its start": [start_failure(report)] if report.start_failure else [],
         "Worked before, and fails now": gate.regressions,
         "Documented ranges that now allow more": gate.widened,
         "Checked before, but not in this run": gate.lost_checks,
@@ -194,16 +267,19 @@ def alarms(report: RunReport) -> Sections:
 
 def changes(report: RunReport) -> Sections:
     """Returns what differs from the baseline or the base run, beside the new violations."""
-    gate = report.gate or Gate(baseline="")
+    gate, (fixed, partly, _) = report.gate or Gate(baseline=""), fixes(report)
+    # Whatever was left out, it would list every known violation.
+    unchecked = [] if report.start_failure or report.is_selective else gate.not_checked
     sections = {
-        "Fixed": by_id(gate.fixed),
+        "Fixed": fixed,
+        "Partly fixed": partly,
         "Improved: the stack now reports these failures": by_id(gate.improved),
         "Known races that did not show in this run": by_id(gate.not_recurred),
         "Expired in the baseline, so new again": by_id(gate.expired),
         "Changed along with the fixes": gate.changed_by_fixes,
         "Changed behaviour": [*_behaviour(report)],
         "The baseline can check more": gate.advice,
-        "Known before, and not checked in this run": by_id(gate.not_checked),
+        "Known before, and not checked in this run": by_id(unchecked),
     }
     return non_empty(sections)
 
@@ -218,9 +294,9 @@ def _behaviour(report: RunReport) -> Iterator[str]:
 
 def remarks(report: RunReport) -> Sections:
     """Returns what limits the verdicts."""
-    skipped = {name: each for name, each in report.contracts.items() if each.verdict == "skipped"}
     sections = {
-        "Skipped": _by_reason(skipped),
+        "What --changed played": selection(report),
+        "Skipped": skipped(report),
         "Routes that no schema describes": _unknown_routes(report),
         "Model calls that no stage rule recognised": report.unrecognised_calls,
         "Model calls that fit several stages": report.ambiguous_calls,
@@ -228,6 +304,36 @@ def remarks(report: RunReport) -> Sections:
         "How the suite ran the stack": report.stack.notes,
     }
     return problems(report) | non_empty(sections)
+
+
+def skipped(report: RunReport, *, by_choice: bool = True) -> list[str]:
+    """Returns a sentence for each reason. `by_choice` includes what the user left out."""
+    own = {
+        name: each
+        for name, each in report.contracts.items()
+        if each.verdict == "skipped" and (each.skips or (by_choice and not report.is_selective))
+    }
+    return _by_reason(own)
+
+
+def selection(report: RunReport) -> list[str]:
+    """Returns what `--changed` left out, or why it left nothing out."""
+    if not (chosen := report.selection):
+        return []
+    if chosen.whole_gate_because:
+        return [f"It ran the whole gate, because {chosen.whole_gate_because}."]
+    if not (chosen.edits or chosen.played):
+        return ["Nothing that the stack runs has changed, so every scenario was left out."]
+    left_out = {
+        "that run none of it": chosen.scenarios - chosen.affected,
+        "that run it, but came later in the ranking": chosen.affected - chosen.played,
+    }
+    parts = [f"{count(size, 'scenario')} {why}" for why, size in left_out.items() if size]
+    drawn = f" {count(chosen.drawn, 'new scenario')} aimed at it." if chosen.drawn else ""
+    return [
+        f"The change: {listed(chosen.edits, 3) or 'none'}.{drawn}",
+        f"Left out: {', and '.join(parts) or 'no scenario'}.",
+    ]
 
 
 def _unknown_routes(report: RunReport) -> list[str]:
@@ -242,10 +348,12 @@ def _unknown_routes(report: RunReport) -> list[str]:
 
 def problems(report: RunReport, caveats: Iterable[str] = ()) -> Sections:
     """Returns why the result may be incomplete."""
+    explained = {name for group in groups_of(report) for name in group.inconclusive}
     doubted = {
         name: each
         for name, each in report.contracts.items()
         if each.verdict == "inconclusive" or (each.doubts and each.verdict != "skipped")
+        if name not in explained and not report.start_failure
     }
     sections = {"Errors": report.errors, "Inconclusive": _by_reason(doubted), "Caveats": [*caveats]}
     return non_empty(sections)
@@ -253,8 +361,9 @@ def problems(report: RunReport, caveats: Iterable[str] = ()) -> Sections:
 
 def coverage(report: RunReport) -> Sections:
     files, unrun = report.coverage.values(), unrun_changes(report)
+    lines = {UNRUN: [f"{name}: {_spans(numbers)}" for name, numbers in unrun.items()]}
     if not (total := sum(each.statements for each in files)):
-        return {}
+        return non_empty(lines)
     ran = total - sum(len(each.missed) for each in files)
     figures = [f"Scenarios ran {ran:,} of the stack's {total:,} statements ({ran / total:.0%})."]
     if branches := sum(each.branches for each in files):
@@ -266,12 +375,13 @@ def coverage(report: RunReport) -> Sections:
         changed = sum(len(each.changed or ()) for each in files)
         ran = changed - sum(map(len, unrun.values()))
         figures.append(f"They ran {ran:,} of the {count(changed, 'changed statement')}.")
-    lines = [f"{name}: {_spans(numbers)}" for name, numbers in unrun.items()]
-    return non_empty({"Changed lines that no scenario ran": lines, "Coverage": figures})
+    return non_empty(lines | {"Coverage": figures})
 
 
 def unrun_changes(report: RunReport) -> dict[str, list[int]]:
     """Returns the changed lines that no scenario ran, by file."""
+    if report.selection and not report.coverage:
+        return report.selection.unreached
     return {
         name: lines
         for name, each in sorted(report.coverage.items())

@@ -1,4 +1,4 @@
-"""Writes a report as lines for a terminal or a CI log."""
+"""Writes a report with every detail, as lines for a terminal or a CI log."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -40,9 +40,10 @@ def comparison_lines(report: RunReport, caveats: list[str]) -> list[str]:
     return [*lines, *sections(summary.problems(report, caveats)), _verdict(report)]
 
 
-def describe(violation: Violation) -> list[str]:
+def describe(violation: Violation, evidence: summary.Facts | None = None) -> list[str]:
     title = f"{'New violation' if violation.new_places else 'Violation'} {line(violation.id)}"
-    return [title, *_labelled(summary.facts(violation), LONGEST_LINE)]
+    facts = _labelled(summary.facts(violation), LONGEST_LINE)
+    return [title, *facts, *_labelled(evidence or [], 300)]
 
 
 def sections(items: summary.Sections) -> list[str]:
@@ -59,8 +60,8 @@ def _verdict(report: RunReport) -> str:
 def _findings(report: RunReport, *, known: str) -> list[str]:
     lines = []
     for violation, evidence in summary.new_with_evidence(report):
-        lines += [*describe(violation), *_labelled(evidence, 300), ""]
-    old = summary.violations(report, new=False)
+        lines += [*describe(violation, evidence), ""]
+    old = summary.fixes(report).known
     messages = [f"{line(each.id)}: {line(each.message, limit=160)}" for each in old]
     return lines + sections({known: messages} | summary.changes(report))
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from mirofish_contracts.core.contract import help_for
 from mirofish_contracts.core.files import replacing
 from mirofish_contracts.core.results import RunReport
-from mirofish_contracts.reporting import html, junit, markdown, overlay, sarif, summary
-from mirofish_contracts.reporting.priorities import grouped, harm_of
+from mirofish_contracts.reporting import html, junit, markdown, overlay, sarif, screen
+from mirofish_contracts.reporting.causes import groups_of
+from mirofish_contracts.reporting.priorities import harm_of
 from mirofish_contracts.reporting.redaction import redact_report
 
 
@@ -24,11 +25,12 @@ def write_reports(
             violation.harm = harm_of(violation)
             violation.fix = violation.fix or help_for(violation.id).fix
             violation.bug_report = markdown.bug_report(report, violation)
-    report.groups = grouped(summary.violations(report, new=True))
+    report.groups = groups_of(report)
     texts = {
         "report.json": f"{json.dumps(report.model_dump(), ensure_ascii=False, indent=1)}\n",
         "junit.xml": junit.render(report),
         "report.md": markdown.render(report),
+        "report-summary.md": screen.markdown_summary(report),
         "report.html": html.render(report),
         "report.sarif": sarif.sarif(report),
         "annotations.txt": sarif.annotations(report),

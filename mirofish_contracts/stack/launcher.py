@@ -20,10 +20,13 @@ from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.source import Source
+from mirofish_contracts.stack.start_failure import start_error
 from mirofish_contracts.stack.tracing import Tracing
 from mirofish_contracts.stack.workspace import Child
 from mirofish_contracts.stores import statement_faults
 from mirofish_contracts.stores.base import Setup, StoreServers
+
+_LONGEST_TRACEBACK = 400
 
 
 class LaunchedStack(Stack):
@@ -116,6 +119,13 @@ class LaunchedStack(Stack):
         answered = until(lambda: not backend.alive or self.health(5) is not None, seconds)
         if answered and backend.alive:
             return backend
+        log, probes = backend.log_tail(_LONGEST_TRACEBACK), environment.STARTUP
+        if (
+            self.root
+            and not backend.alive
+            and (error := start_error(log, self.root, self._directory, probes))
+        ):
+            raise error
         if backend.alive:
             cause = (
                 f"The backend did not answer at {self.url}/health within {seconds:g} s. It must "

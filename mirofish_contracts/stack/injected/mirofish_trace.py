@@ -66,6 +66,7 @@ class _Current(threading.local):
 
 
 _current = _Current()
+_latest: _Recorder | None = None
 
 
 def _flush() -> None:
@@ -110,6 +111,9 @@ def _ran(block: str) -> None:
     if _current.wait_for_others:
         _current.wait_for_others()
     recorder = _current.recorder
+    # The main thread runs the handlers of signals, which the latest step has sent.
+    if not recorder.route and _latest and threading.current_thread() is threading.main_thread():
+        recorder = _recorder_for(_latest.step, _latest.route, True)
     if block not in recorder.blocks:
         recorder.blocks.add(block)
         _wrap_imported_libraries()
@@ -135,10 +139,12 @@ def _raised(kind: str, error: BaseException | None) -> None:
 
 
 def _dispatch(original: Any, app: Any) -> Any:
+    global _latest
     request = sys.modules["flask"].request
     step, rule = request.headers.get(HEADER, ""), request.url_rule
     step = step if step.replace("-", "").isalnum() else ""
     _current.recorder = _recorder_for(step, f"{request.method} {rule}", False)
+    _latest = _current.recorder if step else _latest
     view = rule and app.view_functions.get(rule.endpoint)
     while hasattr(view, "__wrapped__"):
         view = view.__wrapped__
@@ -181,7 +187,7 @@ def _start_thread(original: Any, thread: Any) -> None:
         finally:
             _flush()
 
-    if parent.step:
+    if parent.route:
         thread.run = run_for_the_same_step
     original(thread)
 

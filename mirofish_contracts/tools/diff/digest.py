@@ -52,13 +52,17 @@ class Digest(Record):
             steps.append(Step(scenario, position, _frozen(numbering), defaultdict(Counter, traits)))
         return steps
 
-    def save(self, report_dir: Path) -> None:
-        write_atomically(report_dir / HISTORIES / BEHAVIOUR_FILE, self.model_dump_json())
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / BEHAVIOUR_FILE, self.model_dump_json())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Digest | None":
+        return _FORMAT.read_cache(cls, folder / BEHAVIOUR_FILE)
 
 
 def digests_of(*folders: Path) -> list[Digest]:
     """Returns the stored ones if one version made them all, or else reads the histories."""
-    stored = [_FORMAT.read_cache(Digest, each / HISTORIES / BEHAVIOUR_FILE) for each in folders]
+    stored = [Digest.load(each / HISTORIES) for each in folders]
     if all(stored) and len({each.suite for each in stored if each}) == 1:
         return [each for each in stored if each]
     return [Digest.of(_histories(each)) for each in folders]

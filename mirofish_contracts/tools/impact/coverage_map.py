@@ -13,10 +13,10 @@ from mirofish_contracts.core.plan import Plan
 from mirofish_contracts.core.source_limit import Limit
 from mirofish_contracts.engine import suite
 from mirofish_contracts.engine.plays import Plays
-from mirofish_contracts.reporting.ownership import HISTORIES, MAP_FILE
+from mirofish_contracts.reporting.ownership import LAST_GATE, MAP_FILE
 from mirofish_contracts.stack.checkout import find_checkout
 from mirofish_contracts.stack.limits import limits_in
-from mirofish_contracts.stack.outline import Outline, outline_of
+from mirofish_contracts.stack.outline import Outline
 from mirofish_contracts.stack.tracing import Trace
 from mirofish_contracts.tools.locate.sources import Sources
 
@@ -37,6 +37,10 @@ class CoverageMap(Record):
     contracts: list[str]
     files: dict[str, str]
     """A hash of each of the stack's files."""
+    commit: str | None = None
+    """None if the checkout differed from its commit."""
+    failed_with: str | None = None
+    """If the gate failed for a loss: the hash of its baseline."""
     outlines: dict[str, Outline] = {}
     limits: dict[str, list[Limit]] = {}
     scenarios: Plays = Plays()
@@ -48,15 +52,14 @@ class CoverageMap(Record):
             suite=suite.version(),
             conditions=_conditions(plan),
             contracts=list(plan.contracts),
-            files={name: _hash_of([sources.root / name]) for name in sources.every_name},
+            files={name: hash_of([sources.root / name]) for name in sources.every_name},
         )
 
     def complete(self, sources: Sources, scenarios: Plays, unattributed: Path) -> None:
         """Adds what a gate has played. A file that was edited meanwhile gets no outline."""
         for name in sources.named(".py"):
-            path = sources.root / name
-            is_same = _hash_of([path]) == self.files.get(name)
-            if is_same and (outline := outline_of(path.read_bytes())):
+            is_same = hash_of([sources.root / name]) == self.files.get(name)
+            if is_same and (outline := sources[name].outline):
                 self.outlines[name], self.limits[name] = outline, limits_in([sources[name].text])
         trace = Trace(unattributed.read_bytes() if unattributed.exists() else b"")
         ran = {(each.frames[0], bool(each.route)) for each in trace.events if each.kind == "ran"}
@@ -65,11 +68,11 @@ class CoverageMap(Record):
         self.scenarios = scenarios
 
     def save(self, report_dir: Path) -> None:
-        write_atomically(report_dir / HISTORIES / MAP_FILE, self.model_dump_json())
+        write_atomically(report_dir / LAST_GATE / MAP_FILE, self.model_dump_json())
 
     @classmethod
     def load(cls, report_dir: Path) -> "CoverageMap | None":
-        return _FORMAT.read_cache(cls, report_dir / HISTORIES / MAP_FILE)
+        return _FORMAT.read_cache(cls, report_dir / LAST_GATE / MAP_FILE)
 
 
 def _conditions(plan: Plan) -> dict[str, str]:
@@ -78,7 +81,7 @@ def _conditions(plan: Plan) -> dict[str, str]:
     for name in _NAMING_FILES:
         named = getattr(settings, name)
         paths = named if isinstance(named, tuple) else [named] if named else []
-        values[name] = _hash_of(f for path in paths for f in (path, *sorted(path.rglob("*"))))
+        values[name] = hash_of(f for path in paths for f in (path, *sorted(path.rglob("*"))))
     values = {f"the setting `{name}`": value for name, value in values.items()}
     values |= {"the seed": plan.seed, "--scale": plan.scale, "--no-pinned": plan.pinned}
     values["the kind of stack"] = settings.stack_kind
@@ -89,7 +92,7 @@ def _conditions(plan: Plan) -> dict[str, str]:
     return {k: _hash(json.dumps(v).encode())[:_DIGITS_FOR_A_SETTING] for k, v in values.items()}
 
 
-def _hash_of(paths: Iterable[Path]) -> str:
+def hash_of(paths: Iterable[Path]) -> str:
     content = b""
     for path in filter(os.path.isfile, paths):
         with contextlib.suppress(OSError):

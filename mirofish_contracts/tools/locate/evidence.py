@@ -34,13 +34,13 @@ def _body(content: Any, focus: Focus) -> str:
 
 
 def _excerpt(text: str, focus: Focus) -> str:
-    """Shortens a text to its start, and the part that names a field or clue, or else its end."""
+    """Shortens a text to its start, and the part that names a field, or else its end."""
     text = redact(text)
     if len(text) <= _LONGEST_TEXT:
         return text
     head = _LONGEST_TEXT // 3
     rest = _LONGEST_TEXT - head
-    mentions = (text.rfind(word) for word in (*focus.fields, *focus.clues))
+    mentions = (text.rfind(word) for word in focus.fields)
     at = next((each - rest // 2 for each in mentions if each >= 0), len(text))
     at = max(head, min(at, len(text) - rest))
     beginning = text[:head].rpartition(" ")[0]

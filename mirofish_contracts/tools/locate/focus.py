@@ -24,9 +24,9 @@ class Focus:
     call: Call | None
     fields: list[str]
     """The JSON fields that it is about."""
-    clues: tuple[str, ...]
     message: str
-    place: str
+    is_about_the_call: bool
+    """Whether the act made the call, and it had a fault or the violation names its stage."""
 
 
 def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
@@ -59,7 +59,10 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
     others = [each for each in named if each is not act]
     others += [each for each in acts if call and _spans(each, call) and each is not act]
     exchange = _exchange(act, routes)
-    return Focus(act, others, routes, exchange, call, fields, help.clues, broken.seen, broken.place)
+    # A stall only holds a job up, so that something else can be tried.
+    is_faulty = call and call.fault not in (None, "stall")
+    is_named = bool(call and _spans(act, call) and (is_faulty or call.stage in words))
+    return Focus(act, others, routes, exchange, call, fields, broken.seen, is_named)
 
 
 def quotes(text: str, error: str) -> bool:
@@ -95,8 +98,8 @@ def _fields(history: History, broken: Broken, help: Help) -> list[str]:
         named.append(broken.cause.rpartition(".")[2])
     if script.canaries and broken.place.isalpha():
         named.append(broken.place)
-    # Canary and browser scenarios script replies only as their set-up.
-    if not (named or broken.act or script.canaries):
+    # Other scenarios script replies only as their set-up.
+    if not (named or broken.act or script.canaries) and "prepare" in help.steps:
         named = scripted
     return list(dict.fromkeys(named))
 

@@ -1,79 +1,94 @@
 """Collects traces during a run, and gives each violation its locations and evidence."""
 
-import contextlib
+import threading
 import weakref
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections import defaultdict
 
-from mirofish_contracts import SUITE_ROOT
 from mirofish_contracts.core.contract import Broken, Help
-from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.history import History
-from mirofish_contracts.core.results import Evidence, Location
-from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.results import Example, Location
 from mirofish_contracts.core.steps import Upload
-from mirofish_contracts.stack.changes import changed_lines
-from mirofish_contracts.stack.checkout import find_checkout
-from mirofish_contracts.stack.tracing import Trace
+from mirofish_contracts.core.steps.browser import OpenBrowser
+from mirofish_contracts.stack.tracing import Event, Line, Trace
+from mirofish_contracts.tools.impact.change import Change
 from mirofish_contracts.tools.locate.evidence import evidence_of
-from mirofish_contracts.tools.locate.focus import focus_on
-from mirofish_contracts.tools.locate.pages import frontend_hints
+from mirofish_contracts.tools.locate.focus import Focus, focus_on
+from mirofish_contracts.tools.locate.pages import frontend_locations
 from mirofish_contracts.tools.locate.prompts import line_with_range
-from mirofish_contracts.tools.locate.ranking import MOST_LOCATIONS, TraceHints, location, rank
-from mirofish_contracts.tools.locate.sources import Sources
+from mirofish_contracts.tools.locate.traced import Traced
 
-
-def sources_of(settings: Settings) -> Sources:
-    if settings.stack_kind == "checkout":
-        checkout = find_checkout(settings)
-        return Sources(checkout.path, checkout.files)
-    files = (SUITE_ROOT / "reference").rglob("*.*") if settings.stack_kind == "reference" else ()
-    names = [path.relative_to(SUITE_ROOT) for path in files if path.suffix != ".pyc"]
-    return Sources(SUITE_ROOT if names else Path(), lambda: names)
+_IN_THE_TRACEBACK = "it was changed, and its function is in the traceback"
 
 
 class Locator:
-    def __init__(
-        self, sources: Sources, changed: Mapping[str, Collection[int]] | None = None
-    ) -> None:
-        self._sources, self._changed = sources, changed or {}
+    def __init__(self, change: Change) -> None:
+        self._change, self._sources = change, change.sources
         self._traces: dict[str, Trace] = {}
-        self._usual: dict[str, set[object]] = {}
-        """By step: the frames of its events on the happy path."""
-
-    @classmethod
-    def of(cls, settings: Settings, diff_base: str | None) -> "Locator":
-        """Makes one that knows the lines changed since `diff_base`, or else the last commit."""
-        sources, changed = sources_of(settings), {}
-        if settings.stack_kind == "checkout":
-            with contextlib.suppress(InputError):
-                changed = changed_lines(sources.root, diff_base or "HEAD", with_removals=True)
-        return cls(sources, changed)
+        self._usual: set[object] = set()
+        self._stages: dict[Line, set[str]] = defaultdict(set)
+        """The stages whose calls pass through each line."""
+        self._lock = threading.Lock()
 
     def observe(self, history: History, trace: Trace) -> None:
-        """Keeps the trace for as long as the history lives."""
+        """Keeps the trace for as long as the history lives, and learns from the happy path's."""
         self._traces[history.marker] = trace
         weakref.finalize(history, self._traces.pop, history.marker, None)
-        for act in history.acts if trace.lines and _is_happy_path(history) else ():
-            if act.step.name not in self._usual:
-                self._usual[act.step.name] = {n.frames for n in trace.events if n.during(act)}
+        if not _is_happy_path(history):
+            return
+        sent = [each for each in trace.events if each.kind == "sent"]
+        with self._lock:
+            self._usual |= {each.frames for each in trace.events if each.kind == "caught"}
+            for call in history.calls:
+                for event in [each for each in sent if each.at <= call.at][-1:]:
+                    for frame in event.frames:
+                        self._stages[frame].add(call.stage)
 
-    def explain(
-        self, history: History, broken: Broken, help: Help, *, is_new: bool
-    ) -> tuple[list[Location], Evidence | None]:
-        """Returns its likeliest lines and its evidence. Changed lines count only if it is new."""
-        if not (focus := focus_on(history, broken, help)):
-            return [], None
+    def last_holder(self, history: History, canary: str) -> Location | None:
+        """Returns the last function to get a canary that the scenario followed.
+
+        None if the canary came out again later: it then took another way, and was lost on this one.
+        """
         events = self._traces.get(history.marker, Trace()).events
-        changed, sources = self._changed if is_new else {}, self._sources
-        hints = list(frontend_hints(focus, sources, changed))
-        if not hints:
-            usual = self._usual.get(focus.act.step.name, set())
-            hints += TraceHints(focus, events, usual, sources).all(changed)
-        locations = rank(hints, sources)
+        held = [e for e in events if e.kind == "held" and e.text == canary and e.frames]
+        if not held or held[-1].route.startswith("GET "):
+            return None
+        later = [call.words for call in history.calls if call.at >= held[-1].at]
+        if any(canary in words for words in later):
+            return None
+        why = f"it is the last function that held {canary}"
+        return self._sources.location(held[-1].frames[0], "held", why)
+
+    def explain(self, history: History, broken: Broken, help: Help) -> Example:
+        """Returns an example that has only its locations, suspects, step and evidence."""
+        if not (focus := focus_on(history, broken, help)):
+            return Example()
+        events, sources = self._traces.get(history.marker, Trace()).events, self._sources
+        with self._lock:
+            shared = {line for line, stages in self._stages.items() if len(stages) > 1}
+            traced = Traced(focus, events, sources, usual={*self._usual}, shared=shared)
+        locations = [*frontend_locations(focus, sources)] or [*traced.locations()]
         if line := line_with_range(focus, sources):
-            locations.insert(1, location(line, "the prompt states the range", sources))
-        return locations[:MOST_LOCATIONS], evidence_of(focus, events)
+            locations.insert(1, sources.location(line, "states", "the prompt states the range"))
+        return Example(
+            locations=list({(e.file, e.line): e for e in reversed(locations)}.values())[::-1],
+            suspects=self._suspects(history, focus, traced.error()),
+            step=next(n for n, act in enumerate(history.acts) if act is focus.act),
+            evidence=evidence_of(focus, events),
+        )
+
+    def _suspects(self, history: History, focus: Focus, error: Event | None) -> list[Location]:
+        ended = max(act.ended for act in (focus.act, *focus.others))
+        acts = zip(history.acts, history.ran, strict=False)
+        ran = {line for act, lines in acts if act.began <= ended for line in lines}
+        edits = self._change.suspects(ran, in_a_browser=history.scenario.has(OpenBrowser))
+        why = "it is the only change that ran" if len(edits) == 1 else "it was changed, and ran"
+        lines = [self._change.location(each, ran, why) for each in edits]
+        for frame in error.frames if error else ():
+            raising = self._sources.location(frame, "raised", "")
+            for each in lines:
+                if (each.file, each.function) == (raising.file, raising.function):
+                    return [each.model_copy(update={"why": _IN_THE_TRACEBACK})]
+        return lines
 
 
 def _is_happy_path(history: History) -> bool:

@@ -1,13 +1,13 @@
-"""Finds hints for a browser step by searching the frontend's source, where no probe runs."""
+"""Finds the lines for a browser step by searching the frontend's source, where no probe runs."""
 
 import os.path
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 
+from mirofish_contracts.core.results import Location
 from mirofish_contracts.core.steps import Step, browser, canaries
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.tools.locate.focus import Focus
-from mirofish_contracts.tools.locate.ranking import Hint
 from mirofish_contracts.tools.locate.sources import Sources
 
 _SUFFIXES = (".vue", ".js", ".ts", ".jsx", ".tsx", ".svelte", ".html")
@@ -52,9 +52,8 @@ def _page_of(step: Step) -> tuple[str, list[str]] | None:
     return None
 
 
-def frontend_hints(
-    focus: Focus, sources: Sources, changed: Mapping[str, Collection[int]]
-) -> Iterator[Hint]:
+def frontend_locations(focus: Focus, sources: Sources) -> Iterator[Location]:
+    """Yields the lines from which the step's page sends the request in question."""
     if not (found := _page_of(focus.act.step)):
         return
     page, page_routes = found
@@ -68,16 +67,11 @@ def frontend_hints(
     for route in focus.routes or page_routes:
         path = re.sub(r"\{\w+\}", "[^/]+", route.partition(" /api/")[2])
         for file, number in lines(rf"""["'`/]{path}["'`?]""", names):
-            yield Hint((file, number), 2 if file in components else 0.5, f"it sends {route}")
-            if sender := sources[file].function_at(number):
-                for line in lines(rf"(?<![\w.]){sender}\(", components):
-                    yield Hint(line, 6, f"the {page} page sends {route} here")
-    for clue in focus.clues:
-        for line in lines(f"(?i){re.escape(clue)}", components):
-            yield Hint(line, 4, f"the {page} page uses `{clue}`")
-    for file in changed.keys() & components:
-        for number in changed[file]:
-            yield Hint((file, number), 12, f"it was changed, in the {page} page")
+            sender = sources[file].function_at(number)
+            callers = lines(rf"(?<![\w.]){sender}\(", components) if sender else []
+            callers = [each for each in callers if each[0] != file]
+            for line in callers[:2] or ([(file, number)] if file in components else []):
+                yield sources.location(line, "calls", f"the {page} page sends {route} here")
 
 
 def _components_of(path: str, names: list[str], sources: Sources) -> list[str]:

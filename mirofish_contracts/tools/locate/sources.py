@@ -7,6 +7,12 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from pathlib import Path
 
+from mirofish_contracts import SUITE_ROOT
+from mirofish_contracts.core.redaction import redact
+from mirofish_contracts.core.results import Location, LocationKind
+from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.stack.checkout import find_checkout
+from mirofish_contracts.stack.outline import Outline, outline_of
 from mirofish_contracts.stack.tracing import Line
 
 _LARGEST_FILE = 1 << 20
@@ -25,7 +31,7 @@ def is_product(name: str) -> bool:
 
 class File:
     def __init__(self, path: Path) -> None:
-        self._is_python = path.suffix == ".py"
+        self._path, self._is_python = path, path.suffix == ".py"
         self.text = ""
         with (
             contextlib.suppress(OSError),
@@ -38,17 +44,13 @@ class File:
     def line(self, number: int) -> str:
         return self.lines[number].strip() if 0 < number < len(self.lines) else ""
 
+    @cached_property
+    def outline(self) -> Outline | None:
+        """None if the file is missing, or does not parse."""
+        return outline_of(self._path.read_bytes()) if self._path.is_file() else None
+
     def function_at(self, number: int) -> str:
         return self._functions.get(number, "")
-
-    def heading_of(self, number: int) -> int:
-        """Returns the `def` line of the function that holds the line."""
-        return self._headings.get(self.function_at(number), number)
-
-    @cached_property
-    def _headings(self) -> dict[str, int]:
-        headings = (n for n in self._functions if self.line(n).startswith(("def ", "async def ")))
-        return {self._functions[number]: number for number in headings}
 
     def statement_at(self, number: int) -> int:
         """Returns the first line of the simple statement that holds the line."""
@@ -112,6 +114,11 @@ class Sources:
         """Returns the product's files with those endings, without tests and examples."""
         return [name for name in self.every_name if name.endswith(suffixes) and is_product(name)]
 
+    def location(self, line: Line, kind: LocationKind, why: str) -> Location:
+        (name, number), file = line, self[line[0]]
+        function, code = file.function_at(number), redact(file.line(number))[:200]
+        return Location(file=name, line=number, function=function, why=why, code=code, kind=kind)
+
     def search(self, pattern: str, names: Iterable[str]) -> list[Line]:
         wanted = re.compile(pattern)
         return [
@@ -121,3 +128,12 @@ class Sources:
             for number, text in enumerate(self[name].lines)
             if wanted.search(text)
         ]
+
+
+def sources_of(settings: Settings) -> Sources:
+    if settings.stack_kind == "checkout":
+        checkout = find_checkout(settings)
+        return Sources(checkout.path, checkout.files)
+    files = (SUITE_ROOT / "reference").rglob("*.*") if settings.stack_kind == "reference" else ()
+    names = [path.relative_to(SUITE_ROOT) for path in files if path.suffix != ".pyc"]
+    return Sources(SUITE_ROOT if names else Path(), lambda: names)

@@ -1,0 +1,1 @@
+"""Writes a fork's GitHub workflow, and serves the Action that it runs."""
