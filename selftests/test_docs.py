@@ -8,7 +8,7 @@ from mirofish_contracts.cli import COMMANDS
 from mirofish_contracts.core.contract import help_for
 from mirofish_contracts.engine import suite
 from mirofish_contracts.pytest_plugin.options import RUN_OPTIONS, STACK_OPTIONS
-from scripts.generate_docs import DOCS, contract_reference
+from scripts.generate_docs import DOCS, contract_reference, extending_page
 
 PAGES = [suite.ROOT / "README.md", suite.ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
@@ -16,6 +16,7 @@ PAGES = [suite.ROOT / "README.md", suite.ROOT / "CHANGELOG.md", *sorted(DOCS.glo
 def test_the_contract_reference_is_current():
     written = (DOCS / "contracts.md").read_text(encoding="utf-8")
     assert written == contract_reference(), "run scripts/generate_docs.py"
+    assert (DOCS / "extending.md").read_text(encoding="utf-8") == extending_page()
 
 
 def test_every_contract_has_its_help():

@@ -52,6 +52,7 @@ class Exchange(Record):
 
     @property
     def accepted(self) -> bool:
+        """Whether the stack says that the request succeeded."""
         # Without the reason, which only tells failures apart.
         return outcome_of(self.status, self.body, "") == "accepted"
 
@@ -68,6 +69,7 @@ class Exchange(Record):
 
     @property
     def data(self) -> dict[str, Any]:
+        """The object under `data` in the body, or an empty one."""
         data = self.body.get("data") if isinstance(self.body, dict) else None
         return data if isinstance(data, dict) else {}
 
@@ -181,9 +183,11 @@ class Act(Record):
         return next((e for e in self.last_answers() if e.reason or not e.accepted), None)
 
     def all(self, route: str) -> list[Exchange]:
+        """The exchanges on a route, without those that were retried."""
         return [each for each in self.exchanges if each.route == route and not each.retried]
 
     def last(self, route: str) -> Exchange | None:
+        """The last exchange on a route."""
         return next(reversed(self.all(route)), None)
 
     def data(self, route: str) -> dict[str, Any]:
@@ -212,10 +216,15 @@ class HappyPathAnswers(Record):
 
 
 class History(Record):
+    """What happened in one scenario. Times are seconds since it began."""
+
     scenario: Scenario = Scenario()
     marker: str = "mfc0000000000"
+    """The word in this scenario's input that tells its calls from others'."""
     acts: list[Act] = []
+    """The steps as they were performed."""
     calls: list[Call] = []
+    """The provider's ledger."""
     runner_counts: list[RunnerCount] = stored_as("census", default=[])
     limits: Limits = Limits()
     timing: Timing = Timing()
@@ -246,6 +255,7 @@ class History(Record):
         return self.state(view), inner
 
     def acts_of(self, kind: type[Step]) -> list[Act]:
+        """The acts of a kind."""
         return [act for act in self.acts if isinstance(act.step, kind)]
 
     def act(self, kind: type[Step]) -> Act | None:
@@ -258,6 +268,7 @@ class History(Record):
         return [act for act in acts if outer.began <= act.began and act.ended <= outer.ended]
 
     def calls_at(self, *stages: str) -> list[Call]:
+        """The calls of those stages."""
         return [call for call in self.calls if call.stage in stages]
 
     def dropped(self, *stages: str) -> str:
@@ -279,6 +290,7 @@ class History(Record):
         return ""
 
     def exchanges(self) -> Iterator[Exchange]:
+        """Every act's exchanges."""
         for act in self.acts:
             yield from act.exchanges
 

@@ -99,6 +99,8 @@ class PrepareAgain(Step):
 
 
 class Start(Step):
+    """Asks for a run, and does not wait for it."""
+
     name = "start"
     force: bool = False
     platform: Literal["parallel", "twitter", "reddit"] = "parallel"
@@ -186,6 +188,8 @@ class SetFaults(Step):
 
 
 class Interview(Step):
+    """Asks an agent a question."""
+
     name = "interview"
 
 
@@ -203,6 +207,8 @@ class Report(Step):
 
 
 class Chat(Step):
+    """Asks the report's chat a question."""
+
     name = "chat"
 
 

@@ -87,7 +87,8 @@ class Ranking:
         # A file's changed import, or a function that never ran, may still break the whole file.
         for name in self._impact.files:
             using = [each for each in among if self._ran(each) & self._files[name]]
-            for each in sorted(using, key=lambda each: (not each.features, each.cost))[:1]:
+            cheapest = sorted(using, key=lambda each: each.cost)[:1]
+            for each in [each for each in using if each.features] or cheapest:
                 each.features["file", name] = _REQUIRED
         return [each for each in among if each.features]
 
