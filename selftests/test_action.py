@@ -78,13 +78,15 @@ def test_merged_shards_reach_the_job_summary(tmp_path):
     status, log, summary = check(tmp_path, program, merge="shards")
     assert status == 1
     assert log[-1].startswith("::error title=api.unknown-id/found::")
-    assert "`api.unknown-id/found`" in summary
+    screen, _, whole = summary.partition("<details>")
+    assert (len(screen.splitlines()) <= 26, "`api.unknown-id/found`" in whole) == (True, True)
+    assert (tmp_path / "mirofish-summary.md").read_text().strip() == screen.strip()
 
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_workflow_needs_no_secret_and_names_real_inputs(path):
     workflow = yaml.safe_load(text := path.read_text())
-    assert workflow["permissions"] == {"contents": "read"}
+    assert workflow["permissions"].items() <= {("contents", "read"), ("pull-requests", "write")}
     assert "secrets." not in text
     steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
     ours = [each for each in steps if each.get("uses", "").startswith(("./", "OWNER/"))]

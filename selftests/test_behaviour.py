@@ -13,11 +13,11 @@ from mirofish_contracts.core.steps.canaries import ReadViews
 from mirofish_contracts.drivers.documents import saved_bytes
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.canaries import canary
-from mirofish_contracts.tools.diff import comparison
+from mirofish_contracts.tools.diff import Digest, comparison
 
 
 def changes(base, head):
-    return [each.message for each in comparison.changes(base, head)]
+    return [each.message for each in comparison.changes(Digest.of(base), Digest.of(head))]
 
 
 def answering(step=None, **data):
@@ -63,7 +63,7 @@ def test_a_lost_row_is_one_line_with_what_follows_beneath():
         views = (ok(routes.ACTIONS, actions=posts, count=len(posts)), ok(routes.POSTS, posts=posts))
         return [history(populated(0, 1, 2), act(ReadViews(), *views))]
 
-    [change] = comparison.changes(run(0, 1, 2), run(0, 2))
+    [change] = comparison.changes(Digest.of(run(0, 1, 2)), Digest.of(run(0, 2)))
     row = "(reddit, Resident1, zqpost1x0x1z)"
     assert change.message == f"{routes.ACTIONS}: data.actions lost 1 row {row}"
     assert change.follows == [

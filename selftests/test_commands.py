@@ -28,8 +28,9 @@ def test_a_horizon_shrinks_to_the_edge_and_replays(found):
     above, below = (violations[f"{RANGE}/hours-{side}-range"] for side in ("above", "below"))
     assert "169 hours" in above["message"]
     assert "23 hours" in below["message"]
+    shown = command(found.folder, "show", above["id"]).output
     for field in ("boundary", "input", "promised", "message", "reproduce"):
-        assert above[field] in found.output
+        assert above[field] in shown
     _, *replay = shlex.split(above["reproduce"])
     again, fixed = command(found.folder, *replay), command(found.folder, *replay[:2])
     assert (again.status, again.output.split(":")[0]) == (1, "still failing")

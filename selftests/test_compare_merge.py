@@ -31,8 +31,8 @@ def broken_and_fixed(tmp_path):
 def test_a_fix_is_announced_and_passes(broken_and_fixed, capsys):
     assert command("compare", *broken_and_fixed) == 0
     out = capsys.readouterr().out
-    assert f"Fixed:\n  {SHAPE} at POST /chat" in out
-    assert f"Unchanged:\n  {FOUND}" in out
+    assert f"Fixed:\n  {SHAPE}\n" in out
+    assert "1 known, 1 fixed" in out
 
 
 def test_a_regression_is_named_and_fails(broken_and_fixed, capsys):
@@ -54,7 +54,9 @@ def test_a_regression_is_named_and_fails(broken_and_fixed, capsys):
 )
 def test_reports_with_only_the_fixed_fields_compare(tmp_path, capsys, head, status, says):
     base = minimal(tmp_path / "base.json", halts=["a"])
-    assert command("compare", base, minimal(tmp_path / "head.json", halts=head)) == status
+    assert (
+        command("compare", "--details", base, minimal(tmp_path / "head.json", halts=head)) == status
+    )
     assert says in capsys.readouterr().out
 
 

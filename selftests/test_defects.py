@@ -86,9 +86,8 @@ def test_the_gate_catches(names, tmp_path):
     run = command(tmp_path, "run", *options, settings=BRISK)
     assert (run.status, run.verdicts) == (1, dict.fromkeys(ids, "violated")), run.output
     for each in ids:
-        for found in run.violations(each).values():
-            on_a_page = found["locations"][0]["file"].startswith("reference/page/")
-            assert on_a_page == each.startswith("ui."), found["locations"]
+        for line in (e for found in run.violations(each).values() for e in found["locations"]):
+            assert each.startswith("ui.") or not line["file"].startswith("reference/page/"), line
 
 
 def test_a_second_start_is_caught(tmp_path):

@@ -155,7 +155,7 @@ def test_a_missing_browser_is_not_green(tmp_path):
     selected = (f"--contract={PAGE}", "--contract=failure.empty-input", f"--baseline={FILE}")
     run = run_command(tmp_path, "run", *selected, settings='[browser]\nchromium = "missing"')
     assert run.status == 2
-    assert "Checked before, but not in this run" in run.output
+    assert "Not checked:\n  ui." in run.output
 
 
 @pytest.mark.parametrize("committed", [True, False])

@@ -68,7 +68,7 @@ def test_a_fork_s_files_are_about_the_fork(tmp_path):
     source.write_text(source.read_text().replace("if not files:", "if files:"))
     lost = command(tmp_path, "run", "fork", EMPTY, KNOWN)
     assert lost.status == 1, lost.output
-    assert "Regression at upload" in lost.output
+    assert "fails now (wrong result)\n    upload: " in lost.output
 
 
 @pytest.mark.parametrize(

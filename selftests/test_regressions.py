@@ -83,7 +83,7 @@ def test_a_step_that_no_longer_works_comes_first(reached, status, capsys):
     head = report_of({"stop.halts": result(doubts=["x"])}, refused={"chat": "answered 400"})
     got, text = gated(ranged(reached=reached), head, capsys)
     assert got == status
-    assert text.startswith("Worked before, and fails now") == (status == 1)
+    assert ("New causes:\n  Worked before, and fails now" in text) == (status == 1)
 
 
 def test_a_partial_head_says_so(capsys):

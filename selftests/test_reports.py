@@ -24,7 +24,12 @@ from mirofish_contracts.reporting.terminal import describe, summary_lines
 from mirofish_contracts.reporting.writers import write_reports
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs/report.schema.json").read_text())
-FILES = ["annotations.txt", "junit.xml", *(f"report.{e}" for e in ("html", "json", "md", "sarif"))]
+FILES = [
+    "annotations.txt",
+    "junit.xml",
+    "report-summary.md",
+    *(f"report.{e}" for e in ("html", "json", "md", "sarif")),
+]
 AWKWARD = [
     "</pre></title></style><script>document.title='ran'</script><img src=x onerror=alert(1)>",
     '"><b onmouseover="x">&amp; ]]> <!-- {{ 7 * 7 }}',

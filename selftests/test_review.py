@@ -1,16 +1,16 @@
 """What a reviewer is shown: groups, locations, SARIF, annotations and coverage."""
 
 import json
+import time
 from importlib.metadata import distribution
 
 import jsonschema_rs
-import pytest
 from sample_reports import report_of, result, violation
 
-from mirofish_contracts.core.plan import Property
 from mirofish_contracts.core.results import Evidence, FileCoverage, Location
 from mirofish_contracts.engine.suite import load_contracts
-from mirofish_contracts.pytest_plugin.progress import seconds_left
+from mirofish_contracts.pytest_plugin.progress import Progress
+from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.reporting.terminal import summary_lines
 from mirofish_contracts.reporting.writers import write_reports
 
@@ -19,7 +19,16 @@ HOSTILE = "<b>[a](1) {0} 100%\n::error::forged"
 
 
 def at(line, function="stop"):
-    return [Location(file="backend/a, b.py", line=line, function=function, why="w", code=HOSTILE)]
+    return [
+        Location(
+            file="backend/a, b.py",
+            line=line,
+            function=function,
+            why="w",
+            code=HOSTILE,
+            kind="changed",
+        )
+    ]
 
 
 def written(folder, line=7, **fields):
@@ -47,7 +56,7 @@ def test_the_most_severe_cause_comes_first(tmp_path):
     assert [(each.harm, each.ids) for each in report.groups] == [
         ("spends", ["stop.halts/still-running", "stop.stays-stopped/relabelled"]),
         ("misleads", ["report.no-markup/tool-protocol"]),
-        ("untidy", ["api.unknown-id/unknown-found"]),
+        ("convention", ["api.unknown-id/unknown-found"]),
     ]
     lines = summary_lines(report)
     assert lines[2] == "Fix first:"
@@ -64,6 +73,7 @@ def test_sarif_is_valid_and_its_fingerprints_survive_moved_code(tmp_path):
     jsonschema_rs.validate(schema, json.loads((tmp_path / "a/report.sarif").read_text()))
     before, after = ([e["fingerprints"] for e in results(tmp_path / each)] for each in "ab")
     assert before == after
+    assert "partialFingerprints" not in str(results(tmp_path / "a"))
     assert len({str(each) for each in before}) == 5
     first = results(tmp_path / "a")[0]
     assert first["locations"][0]["physicalLocation"] == {
@@ -76,7 +86,7 @@ def test_sarif_is_valid_and_its_fingerprints_survive_moved_code(tmp_path):
 def test_a_stack_cannot_forge_an_annotation(tmp_path):
     written(tmp_path)
     lines = (tmp_path / "annotations.txt").read_text().splitlines()
-    assert len(lines) == 4
+    assert len(lines) == 3
     assert lines[0].startswith(
         "::error title=stop.halts/still-running,file=backend/a%2C b.py,line=7::"
     )
@@ -90,9 +100,11 @@ def test_changed_lines_that_never_ran_are_listed(tmp_path):
     assert "3 changed lines never run" in lines[-1]
 
 
-@pytest.mark.parametrize(
-    ("finished", "running", "expected"), [([], {}, None), (["a"], {}, 90), (["a"], {"b": 10}, 30)]
-)
-def test_the_time_left(finished, running, expected):
-    properties = [Property("a", [], 10), Property("b", [], 30)]
-    assert seconds_left(properties, finished, running, 30) == expected
+def test_progress_counts_scenarios_and_tells_each_finding_once(tmp_path):
+    shared = SharedFolder(tmp_path, None)
+    progress = Progress(shared, time.monotonic(), announces=True)
+    for counter in ("queued", "queued", "queued", "finished"):
+        shared.increment(counter)
+    shared.post_finding("stop.halts/still-running: it went on")
+    assert progress.line().endswith("] 1 of 3 scenarios, 1 found")
+    assert [len(progress.news()), len(progress.news())] == [1, 0]

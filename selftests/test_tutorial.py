@@ -16,7 +16,7 @@ def test_the_tutorial(tmp_path):
         suite.ROOT, script, program=["sh", "-ec"], TMPDIR=str(tmp_path), PYTHON=sys.executable
     )
     assert run.status == 0, run.output
-    assert "backend/reference/preparation.py:" in run.output
+    assert ": it reads `total_simulation_hours`" in run.output
     assert "fixed: rounds.within-range/hours-above-range" in run.output
     [baseline] = tmp_path.glob("*/mirofish-baseline.json")
     assert json.loads(baseline.read_bytes())["violations"] == []

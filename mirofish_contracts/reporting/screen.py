@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mirofish_contracts.core.results import Gate, RunReport
 from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.core.text import code, count, line
+from mirofish_contracts.core.text import code, count, line, listed
 from mirofish_contracts.reporting import markdown, summary
 from mirofish_contracts.reporting.causes import groups_of
 from mirofish_contracts.reporting.priorities import HARMS
@@ -53,7 +53,7 @@ def terminal_lines(
     lines = [line(f"{summary.headline(report)}."), line(stack)]
     ending = ["", *map(line, _ways_to_details(folder))]
     style = _Style(TERMINAL_LINES - len(lines) - len(ending), 2, _LINES_OF_AN_ERROR)
-    for section in _fitted(_sections(report, caveats), style):
+    for section in _fitted(_sections(report, caveats, has_room=True), style):
         lines += ["", f"{section.heading}:"]
         for first, *rest in section.items[: section.shown]:
             lines.append(f"  {line(_cut(first, section.width))}")
@@ -64,7 +64,7 @@ def terminal_lines(
 def markdown_summary(report: RunReport) -> str:
     lines, ending = markdown.heading(report), ["", "`report.html` has the details."]
     style = _Style(MARKDOWN_LINES - len(lines) - len(ending), 1, 3)
-    for section in _fitted(_sections(report, ()), style):
+    for section in _fitted(_sections(report, (), has_room=False), style):
         lines.append(f"- **{section.heading}**")
         for item in section.items[: section.shown]:
             first, *rest = (code(_cut(each, section.width)) for each in item)
@@ -75,7 +75,8 @@ def markdown_summary(report: RunReport) -> str:
 
 def _cut(text: str, width: int) -> str:
     """Drops the end of a description. A longer text ends with a remedy, and `line` keeps that."""
-    return text if len(text) <= width or width == _WIDTH_OF_A_REMEDY else f"{text[: width - 1]}…"
+    is_kept = len(text) <= width or width == _WIDTH_OF_A_REMEDY or text.startswith("reproduce: ")
+    return text if is_kept else f"{text[: width - 1]}…"
 
 
 def _ways_to_details(folder: Path | None) -> list[str]:
@@ -103,15 +104,16 @@ def _fitted(sections: list[Section], style: _Style) -> list[Section]:
     return [each for each in sections if each.shown]
 
 
-def _sections(report: RunReport, caveats: Iterable[str]) -> list[Section]:
-    """There are so few that the first item of each fits."""
+def _sections(report: RunReport, caveats: Iterable[str], *, has_room: bool) -> list[Section]:
+    """The first item of each fits. Where there is room, one or two causes get more lines."""
     if failure := report.start_failure:
         item = [failure.location.address, failure.error, failure.location.code]
         return [Section("Error", [[*filter(None, item)]]), _plain("Not checked", ["everything"])]
     gate, fixes = report.gate or Gate(baseline=""), summary.fixes(report)
     causes = summary.causes(report)
     conventions = [each for each in causes if each.harm == HARMS["convention"]]
-    urgent = [_item(each) for each in causes if each not in conventions]
+    is_roomy = has_room and len(causes) < _FEW and not report.errors
+    urgent = [_item(each, is_roomy) for each in causes if each not in conventions]
     urgent += [[f"A documented range now allows more: {each}"] for each in gate.widened]
     urgent += [[f"A test failed: {each}"] for each in report.failed_tests]
     fixed = [*fixes.fixed, *(f"partly: {each}" for each in fixes.partly)]
@@ -125,11 +127,13 @@ def _sections(report: RunReport, caveats: Iterable[str]) -> list[Section]:
     longest = 3 if report.judged else _LINES_OF_AN_ERROR
     errors = [_ends(each.splitlines() or [""], longest) for each in report.errors]
     # Beside something worse, their names will do.
-    named = [[", ".join(each.name for each in conventions)]] if conventions else []
+    named = [[listed([each.name for each in conventions], _FEW)]] if conventions else []
     return [
         Section("Errors", errors, width=_WIDTH_OF_A_REMEDY),
         Section("New causes" if report.gate else "Fix first", urgent, share=2),
-        Section("Conventions", named if urgent else [*map(_item, conventions)], share=2),
+        Section(
+            "Conventions", named if urgent else [_item(e, is_roomy) for e in conventions], share=2
+        ),
         _plain("Fixed", fixed),
         # Beside a failure, most differences follow from it.
         replace(_plain("Changed", changed, share=2), most=_FEW if urgent else None),
@@ -141,10 +145,11 @@ def _plain(title: str, texts: list[str], *, share: int = 1, width: int = _WIDTH)
     return Section(title, [[each] for each in texts], share, width)
 
 
-def _item(cause: summary.Cause) -> Item:
+def _item(cause: summary.Cause, is_roomy: bool) -> Item:
     follows = cause.follows and f"with it: {cause.follows}"
     title = f"{cause.name or 'Worked before, and fails now'} ({cause.harm})"
-    return [*filter(None, (title, cause.happened, cause.where, follows))]
+    more = [f"{label}: {text}" for label, text in cause.more if is_roomy]
+    return [*filter(None, (title, cause.happened, cause.where, follows)), *more]
 
 
 def _ends(lines: list[str], most: int) -> Item:

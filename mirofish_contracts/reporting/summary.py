@@ -19,6 +19,7 @@ UNRUN = "Changed lines that no scenario ran"
 FOLDED = "↳ "
 """Begins a sentence that belongs under the one before it."""
 _MOST_FOLDED = 3
+_ON_THE_SCREEN = ("input", "smallest input", "only warm", "hit rate", "to fix it", "reproduce")
 _TOP_FEW = 5
 _MAX_LOCATIONS = 3
 _LONGEST_CELL = 200
@@ -206,6 +207,8 @@ class Cause(NamedTuple):
     where: str
     follows: str
     fix: str
+    more: Facts
+    """Its input and its command."""
 
 
 def causes(report: RunReport) -> list[Cause]:
@@ -230,6 +233,7 @@ def causes(report: RunReport) -> list[Cause]:
                 (f"{at.address}: {at.why}" if at.why else at.address) if at else "",
                 "; ".join(text for text, amount in follows.items() if amount),
                 first.fix if first else "",
+                [each for each in facts(first) if each[0] in _ON_THE_SCREEN] if first else [],
             )
         )
     return found
