@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import get_args
 
 import psutil
 import pytest
@@ -14,16 +15,16 @@ import pytest
 from mirofish_contracts.core.contract import Phase, is_race
 from mirofish_contracts.core.errors import OutOfTime, SuiteError
 from mirofish_contracts.core.plan import Plan, Property
-from mirofish_contracts.core.results import Key, Selection
+from mirofish_contracts.core.results import Selection
 from mirofish_contracts.core.steps import AwaitEnd, Interview, Report, Step
 from mirofish_contracts.engine.drawing import scenarios_of
 from mirofish_contracts.engine.judge import Judgement, contract_of
-from mirofish_contracts.engine.recorder import Recorder
 from mirofish_contracts.pytest_plugin.observer import PropertyObserver
 from mirofish_contracts.pytest_plugin.property_run import PropertyRun
 from mirofish_contracts.pytest_plugin.property_runs import PropertyRuns
 from mirofish_contracts.pytest_plugin.shared_folder import SharedFolder
 from mirofish_contracts.tools.impact.coverage_map import CoverageMap, hash_of
+from mirofish_contracts.tools.impact.fixes import retested, witnesses
 from mirofish_contracts.tools.impact.impact import Impact
 from mirofish_contracts.tools.impact.ranking import Choice, Ranking, fixed_cost, ranked, require
 from mirofish_contracts.tools.impact.search import Search
@@ -69,7 +70,7 @@ class ChangedRun:
         has_losses = self._base.failed_with == hash_of([baseline])
 
         def failures(choice: Choice) -> set[str]:
-            keys = (key for key in _shown_by(choice) if contract_of(key) in self._plan.contracts)
+            keys = (key for key in choice.showed if contract_of(key) in self._plan.contracts)
             found = {key[0] for key in keys if not (self.runs.knows(*key) or is_race(*key))}
             return found | ({choice.scenario.title} - {""} if has_losses else set())
 
@@ -112,7 +113,8 @@ class ChangedRun:
                 self._play(self._chosen)
             with self._timed("new sizes, and fixes"):
                 self._play(() if self._has_failed() else self._sized_anew())
-                self._play(self._witnesses())
+                judged = self._judgements()
+                self._play(witnesses(self._every, self._affected, judged, self.runs.knows))
             with self._timed("unreached lines"):
                 self._search()
 
@@ -125,9 +127,9 @@ class ChangedRun:
     def _has_failed(self) -> bool:
         """Whether the happy path is broken, or a violation has shown that the baseline lacks."""
         if self._failed_at == math.inf and self._plan.settings.baseline:
-            own = (each.recorder.evidence for each in [*self._started.values()])
-            keys = ((v.id, place) for each in own for v in each.violations for place in v.places)
-            is_blocked = any(self.runs.stack_side()[1].obstacles.copy().values())
+            judged, obstacles = self._judgements().values(), self.runs.stack_side()[1].obstacles
+            keys = (key for each in judged for key in each.violations.keys() - each.tentative)
+            is_blocked = any(map(obstacles.get, get_args(Phase)))
             if is_blocked or not all(self.runs.knows(*key) for key in keys):
                 self._failed_at = time.monotonic()
         return self._failed_at < math.inf
@@ -139,8 +141,9 @@ class ChangedRun:
     def _try_happy_path(self, phase: Phase) -> None:
         happy_path = self.runs.stack_side()[1]
         happy_path.obstacle(phase)
-        for step, how in [*happy_path.refused.items()][:1]:
-            PropertyObserver("", self._shared).found(step, how)
+        refused = [each for each in get_args(Phase) if each in happy_path.refused]
+        for first in refused[:1]:
+            PropertyObserver("", self._shared).found(first, happy_path.refused[first])
 
     def _run_of(self, name: str) -> PropertyRun:
         if name not in self._started:
@@ -177,44 +180,24 @@ class ChangedRun:
                     new.append(Choice(name, origin, scenario, cost, features={name: 1}))
         return ranked(new, self._ranking.allowed / 2)
 
-    def _witnesses(self) -> list[Choice]:
-        """Returns the other scenarios that had shown a known violation which now seems fixed."""
-        judged = self._judgements().items()
-        gone = {
-            k for each, own in judged for k in _shown_by(each) if _tests(own, k)
-        } - self._shown()
-        gone = {key for key in gone if self.runs.knows(*key) and not is_race(*key)}
-        unaffected = {*self._every} - {*self._affected}
-        gone -= {key for each in unaffected for key in _shown_by(each)}
-        others = (each for each in self._affected if each not in self._played)
-        return sorted((e for e in others if gone.intersection(_shown_by(e))), key=lambda e: e.cost)
-
     def _judgements(self) -> dict[Choice, Judgement]:
         ended = {k: run for k, run in self._played.items() if run.done() and not run.exception()}
         return {choice: run.result() for choice, run in ended.items()}
 
-    def _shown(self) -> set[Key]:
-        return {key for each in self._judgements().values() for key in each.violations}
-
     def _search(self) -> None:
-        happy_path, plays = (
-            self.runs.stack_side()[1],
-            [e.recorder.plays for e in self._started.values()],
-        )
+        happy_path = self.runs.stack_side()[1]
+        plays = [each.recorder.plays for each in self._started.values()]
         ran = {line for each in plays for line in each.blocks}
         ran |= {line for each in happy_path.histories for lines in each.ran for line in lines}
         search = Search(self.runs.change, self._impact.changed.keys() - ran, happy_path)
         # Without the earlier code, an old fault could not be told from a new one.
         if search.unreached and self.runs.change.edits and not self._has_failed():
-            search.run(self._ranking.nearest(self._every), self._recorder_of)
+            search.run(self._ranking.nearest(self._every), lambda name: self._run_of(name).recorder)
         self.selection.drawn = search.played
         for file, first in sorted(search.unreached):
             lines = range(first, self._impact.changed[file, first] + 1)
             own = [n for n in lines if self.runs.change.has_changed((file, n))] or [first]
             self.selection.unreached.setdefault(file, []).extend(own)
-
-    def _recorder_of(self, name: str) -> Recorder:
-        return self._run_of(name).recorder
 
     def _conclude(self) -> None:
         wait(self._played.values())
@@ -233,24 +216,10 @@ class ChangedRun:
                         each.result()
         self.selection.played = sum(bool(each.play) for each in judgements)
         self.selection.drawn += len(judgements) - self.selection.played
-        self.selection.retested = self._retested(judgements)
+        self.selection.retested = retested(self._every, judgements)
         left = (each.play for each in self._every if each.play and each not in judgements)
         partly = {contract for play in left for contract, _ in play.checked}
         checked = {contract for e in judgements if e.play for contract, _ in e.play.checked}
         partial = sorted({*self._plan.contracts} - (checked - partly))
         started = [Property(k, sorted(v.recorder.intended), 0) for k, v in self._started.items()]
         self._shared.post_properties([*started, Property(_LEFT_OUT, partial, 0, selected=False)])
-
-    def _retested(self, judgements: dict[Choice, Judgement]) -> list[Key]:
-        shown = [(judgements.get(each), key) for each in self._every for key in _shown_by(each)]
-        untested = {key for own, key in shown if not (own and _tests(own, key))}
-        return sorted({key for _, key in shown} - untested - self._shown())
-
-
-def _tests(judgement: Judgement, key: Key) -> bool:
-    result = judgement.evidence.contracts.get(contract_of(key))
-    return bool(result and key[1] in result.checked and not result.doubts)
-
-
-def _shown_by(choice: Choice) -> list[Key]:
-    return choice.play.violations if choice.play else []

@@ -1,39 +1,32 @@
 """Plans the run, shows its progress, and turns the workers' evidence into reports."""
 
 import contextlib
-import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Generator
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
 
-from mirofish_contracts.core.contract import CONTRACTS
 from mirofish_contracts.core.errors import InputError, SuiteError, describe
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.redaction import redact
 from mirofish_contracts.core.results import RunReport, Selection
-from mirofish_contracts.core.settings import FILE_NAME
 from mirofish_contracts.core.text import line
 from mirofish_contracts.engine.corpus import SavedCorpus, corpus_files
 from mirofish_contracts.engine.plays import Plays
 from mirofish_contracts.engine.replay_file import load_replay, replay_files
-from mirofish_contracts.engine.run_report import Run, gather, publish
+from mirofish_contracts.engine.run_report import gather, publish
 from mirofish_contracts.pytest_plugin.base_run import BaseRun
 from mirofish_contracts.pytest_plugin.changed_run import ChangedRun
 from mirofish_contracts.pytest_plugin.failed_start import record_refusal
-from mirofish_contracts.pytest_plugin.options import settings_from, stack_arguments, whole_number
+from mirofish_contracts.pytest_plugin.options import settings_from, whole_number
 from mirofish_contracts.pytest_plugin.plan import make_plan
 from mirofish_contracts.pytest_plugin.preflight import (
-    edits_since,
-    identify_stack,
+    describe_run,
     prove_running_stack,
-    was_deleted,
 )
 from mirofish_contracts.pytest_plugin.progress import Progress, opening
 from mirofish_contracts.pytest_plugin.property_runs import PropertyRuns
@@ -50,7 +43,6 @@ from mirofish_contracts.reporting.ownership import COVERAGE_FILE, HISTORIES
 from mirofish_contracts.reporting.screen import terminal_lines
 from mirofish_contracts.reporting.summary import stack_name
 from mirofish_contracts.stack.changes import changed_lines
-from mirofish_contracts.stack.checkout import git
 from mirofish_contracts.stack.services.oasis import fork_server
 from mirofish_contracts.stack.workspace import Workspace
 from mirofish_contracts.tools import coverage
@@ -94,7 +86,7 @@ class Controller:
         self._base = BaseRun(options, self.plan, self._sources)
         self.plan = self.plan.model_copy(update={"since": self._base.change.commit})
         self._map = CoverageMap.of(self.plan, self._sources)
-        self._run = self._describe_run()
+        self._run = describe_run(self.plan, options, self._sources.root)
         chosen = self._choose()
         self._folder = ReportFolder(
             settings.report_dir, also=[COVERAGE_FILE] if settings.coverage else []
@@ -136,38 +128,6 @@ class Controller:
         if server := resources.enter_context(fork_server(settings)):
             self.plan = self.plan.model_copy(update={"fork_server": server.folder})
         folder.set_aside_histories()
-
-    def _describe_run(self) -> Run:
-        plan, settings, options = self.plan, self.plan.settings, self._config.option
-        settings_file = Path(os.path.expanduser(options.settings or FILE_NAME))
-        heading = RunReport(
-            stack=identify_stack(settings),
-            seed=plan.seed,
-            profile=settings.profile,
-            shard=plan.shard,
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-            left_out=sorted(CONTRACTS.keys() - {*plan.contracts, *plan.switched_off}),
-        )
-        if settings.stack_kind == "checkout":
-            prefix = git(self._sources.root, "rev-parse", "--show-prefix") or ""
-            heading.stack.folder = prefix.rstrip("/\n")
-        if options.diff_base:
-            files = (settings_file, settings.baseline, settings.openapi_overlay, settings.pins)
-            own = [each for each in (*files, *settings.extensions) if each]
-            heading.flags = edits_since(options.diff_base, own)
-        if was_deleted(settings_file, options.diff_base):
-            heading.flags = sorted({*heading.flags, f"The change deletes {settings_file}."})
-            heading.errors.append(
-                f"The change deletes {settings_file}, so the contracts and limits that it named "
-                "were not checked. Restore it, or leave an empty one if that is meant."
-            )
-        return Run(
-            heading=heading,
-            contracts=list(plan.contracts),
-            switched_off=plan.switched_off,
-            baseline=settings.baseline,
-            command=stack_arguments(options),
-        )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

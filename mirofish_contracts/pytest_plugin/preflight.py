@@ -1,16 +1,57 @@
 """The checks that run once, before any worker starts."""
 
+import argparse
+import os.path
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 
+from mirofish_contracts.core.contract import CONTRACTS
 from mirofish_contracts.core.errors import InputError, SetupError
-from mirofish_contracts.core.results import StackInfo
-from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.core.plan import Plan
+from mirofish_contracts.core.results import RunReport, StackInfo
+from mirofish_contracts.core.settings import FILE_NAME, Settings
 from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.happy_path import TINY, require_our_provider
+from mirofish_contracts.engine.run_report import Run
+from mirofish_contracts.pytest_plugin.options import stack_arguments
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import find_checkout, git
+
+
+def describe_run(plan: Plan, options: argparse.Namespace, root: Path) -> Run:
+    """Returns what is known of the run before it begins. `root` is the stack's folder."""
+    settings = plan.settings
+    settings_file = Path(os.path.expanduser(options.settings or FILE_NAME))
+    heading = RunReport(
+        stack=identify_stack(settings),
+        seed=plan.seed,
+        profile=settings.profile,
+        shard=plan.shard,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        left_out=sorted(CONTRACTS.keys() - {*plan.contracts, *plan.switched_off}),
+    )
+    if settings.stack_kind == "checkout":
+        prefix = git(root, "rev-parse", "--show-prefix") or ""
+        heading.stack.folder = prefix.rstrip("/\n")
+    if options.diff_base:
+        files = (settings_file, settings.baseline, settings.openapi_overlay, settings.pins)
+        own = [each for each in (*files, *settings.extensions) if each]
+        heading.flags = edits_since(options.diff_base, own)
+    if was_deleted(settings_file, options.diff_base):
+        heading.flags = sorted({*heading.flags, f"The change deletes {settings_file}."})
+        heading.errors.append(
+            f"The change deletes {settings_file}, so the contracts and limits that it named "
+            "were not checked. Restore it, or leave an empty one if that is meant."
+        )
+    return Run(
+        heading=heading,
+        contracts=list(plan.contracts),
+        switched_off=plan.switched_off,
+        baseline=settings.baseline,
+        command=stack_arguments(options),
+    )
 
 
 def identify_stack(settings: Settings) -> StackInfo:

@@ -1,5 +1,8 @@
 """Joins the workers' records of a run, and stores them for later comparisons and selections."""
 
+from typing import get_args
+
+from mirofish_contracts.core.contract import Phase
 from mirofish_contracts.core.plan import Plan
 from mirofish_contracts.core.results import RunReport
 from mirofish_contracts.engine import suite
@@ -32,7 +35,8 @@ def plays_of(shared: SharedFolder) -> Plays:
 def is_whole_gate(plan: Plan, report: RunReport, shared: SharedFolder) -> bool:
     """Whether every scenario of the selected contracts was played, and as far as it goes."""
     is_complete = all(each.selected for each in shared.properties()) and shared.time_left() > 0
-    is_sound = report.judged and not (report.errors or report.refused or report.is_selective)
+    is_blocked = report.errors or report.refused.keys() & {*get_args(Phase)}
+    is_sound = report.judged and not (is_blocked or report.is_selective)
     is_gate = plan.settings.profile == "gate" and not plan.settings.stack_url
     return bool(is_complete and is_sound and is_gate)
 

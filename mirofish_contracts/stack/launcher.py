@@ -20,7 +20,7 @@ from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.source import Source
-from mirofish_contracts.stack.start_failure import start_error
+from mirofish_contracts.stack.start_failure import StartError, start_error
 from mirofish_contracts.stack.tracing import Tracing
 from mirofish_contracts.stack.workspace import Child
 from mirofish_contracts.stores import statement_faults
@@ -157,7 +157,11 @@ class LaunchedStack(Stack):
         if self._backend.alive:
             os.killpg(self._backend.process.pid, signal.SIGKILL)
         self._backend.process.wait()
-        self._backend = self._start()
+        try:
+            self._backend = self._start()
+        except StartError as error:
+            # It did start before, so what a scenario left behind is to blame, and no edit.
+            raise SetupError(str(error)) from None
 
     def shut_down(self) -> bool:
         self._backend.process.terminate()

@@ -61,9 +61,11 @@ class Change:
     @cached_property
     def edits(self) -> list[Edit]:
         found = [Edit(file) for file in self.files if is_frontend(file)]
-        for file in self.files:
-            if file.endswith(".py") and is_product(file) and self.sources[file].outline:
+        for file in (each for each in self.files if each.endswith(".py") and is_product(each)):
+            if self.sources[file].outline:
                 found += edits_in(file, self.earlier_outline(file), self.sources)
+            elif self.sources[file].syntax_error():
+                found.append(Edit(file))
         return found
 
     def suspects(self, ran: Collection[Line], *, in_a_browser: bool) -> list[Edit]:
@@ -72,7 +74,15 @@ class Change:
         A new function or import does so only through the edit that uses it.
         """
         own = (each for each in self.edits if not (each.is_new or self._is_an_import(each)))
-        return [e for e in own if not e.blocks.isdisjoint(ran) or (in_a_browser and not e.name)]
+        return [
+            each
+            for each in own
+            if (
+                not each.blocks.isdisjoint(ran)
+                if each.name
+                else in_a_browser or not is_frontend(each.file)
+            )
+        ]
 
     def _is_an_import(self, edit: Edit) -> bool:
         binding = self.earlier_outline(edit.file).bindings.get(edit.name) if edit.name else None
@@ -81,6 +91,8 @@ class Change:
     def location(self, edit: Edit, ran: Collection[Line], why: str) -> Location:
         """Returns the edit's first changed line, and one that ran if there is one."""
         file = self.sources[edit.file]
+        if number := file.syntax_error():
+            return self.sources.location((edit.file, number), "changed", "it does not parse")
         first, last = _span(file.text, edit.name) or (1, len(file.lines))
         own = [n for n in self._changed_lines(edit.file) if first <= n <= last] or [first]
 

@@ -12,7 +12,7 @@ from mirofish_contracts.tools.locate.sources import Sources
 
 @dataclass
 class Edit:
-    """A function or a module-level name that differs, or a whole file that is not Python."""
+    """A function or a module-level name that differs, or a file that has no outline."""
 
     file: str
     name: str = ""

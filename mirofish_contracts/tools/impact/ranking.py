@@ -16,7 +16,7 @@ from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps import PREPARED, Start
 from mirofish_contracts.core.steps.api import CheckRoutes
 from mirofish_contracts.core.steps.browser import OpenBrowser
-from mirofish_contracts.engine.judge import Origin
+from mirofish_contracts.engine.judge import Key, Origin
 from mirofish_contracts.engine.plays import Play, bits_of
 from mirofish_contracts.reporting.losses import Learned
 from mirofish_contracts.stack.tracing import Line
@@ -30,6 +30,7 @@ _AGAIN = 0.25
 _REQUIRED = 1000
 _FOR_A_WAY, _FOR_A_WAY_IN_THE_FILE, _FOR_A_WAY_IN_THE_STEP = 6, 2, 0.5
 _FOR_A_CONTRACT, _FOR_A_CLAIMED_PLACE, _FOR_A_PROPERTY = 2, 1, 1
+_FOR_A_VIOLATION = 3
 _IN_SET_UP_ONLY = 0.5
 _SET_UP = {step.name for step in PREPARED}
 
@@ -44,13 +45,16 @@ class Choice:
     cost: float
     play: Play | None = None
     """What it did in the base run, unless it is new."""
+    showed: Sequence[Key] = ()
+    """Its violations there."""
     features: dict[Hashable, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, play: Play) -> "Choice":
         scenario = play.load()
         work = 0.03 * play.calls + 0.02 * play.requests + 0.06 * play.seconds
-        return cls(play.property, play.origin, scenario, work + fixed_cost(scenario), play)
+        cost = work + fixed_cost(scenario)
+        return cls(play.property, play.origin, scenario, cost, play, play.violations)
 
 
 def fixed_cost(scenario: Scenario) -> float:
@@ -123,6 +127,8 @@ class Ranking:
                 found["file", file, name, ran & mask] = _FOR_A_WAY_IN_THE_FILE if ran & mask else 0
         for contract, place in play.checked:
             found[contract, place] = _FOR_A_CONTRACT / math.sqrt(self._places[contract])
+        # The change may be a fix, or make a known violation worse.
+        found |= {("shows", name): _FOR_A_VIOLATION for name, _ in play.violations}
         for place in self._learned.get(scenario.title, ()):
             found["claim", claims.route_of(place)] = _FOR_A_CLAIMED_PLACE
         if not in_pages and {*using} <= _SET_UP - {*list(steps)[-2:]}:

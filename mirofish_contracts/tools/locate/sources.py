@@ -49,6 +49,14 @@ class File:
         """None if the file is missing, or does not parse."""
         return outline_of(self._path.read_bytes()) if self._path.is_file() else None
 
+    def syntax_error(self) -> int | None:
+        """Returns the line at which a Python file does not parse."""
+        try:
+            ast.parse(self.text if self._is_python and not self.outline else "")
+        except SyntaxError as error:
+            return error.lineno or 1
+        return None
+
     def function_at(self, number: int) -> str:
         return self._functions.get(number, "")
 
