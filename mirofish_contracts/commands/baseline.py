@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         "Races that did not show, kept since they may recur (remove by hand)": gate.not_recurred,
         "Expired, and still violated (renew them with --expires)": gate.expired,
         "New, and not recorded": [key for key in gate.new if key not in gate.expired],
-        "Kept, since this run did not check them": gate.not_checked,
+        "Kept, since this run did not check them": [] if report.is_selective else gate.not_checked,
     }
     lines = sections({title: by_id(keys) for title, keys in changes.items()})
     doubts = problems(report).get("Inconclusive", [])

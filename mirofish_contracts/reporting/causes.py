@@ -135,6 +135,9 @@ def _group(cause: _Cause, report: RunReport, unexplained: dict[str, list[str]]) 
         for name, reasons in unexplained.items()
         if any(_ending(obstacle) in reason for obstacle in obstacles for reason in reasons)
     ]
+    # These gave no reason, and only never got far enough.
+    silent = (name for name, reasons in unexplained.items() if blocked and not reasons)
+    blocked += [name for name in [*silent] if report.contracts[name].verdict == "inconclusive"]
     for name in blocked:
         del unexplained[name]
     worst = min(violations, key=rank_of, default=None)

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -26,6 +25,7 @@ from mirofish_contracts.tools.locate.locator import Locator
 
 _SECONDS = 120
 _MOST_SCENARIOS, _MOST_EDITS, _STACKS_AT_ONCE = 3, 8, 2
+_MOST_WITH_A_CULPRIT = 15
 # A run with no baseline and more violations than this has mostly old ones.
 _MOST_WITHOUT_A_BASELINE = 5
 
@@ -85,21 +85,17 @@ class Experiments:
             return deadline - time.monotonic()
 
         def without(edit: Edit) -> None:
-            own = [each for each in cases if self._open(each, edit)]
-            if not own or left() <= 0:
+            first, rest = ([e for e in own if self._open(e, edit)] for own in (cases, others))
+            if not first or left() <= 0:
                 return
             with (
                 contextlib.suppress(SuiteError),
                 self._change.undone(executor.settings, edit) as settings,
-                contextlib.closing(executor.beside(settings, left)) as other,
+                contextlib.closing(executor.beside(settings, left)) as copy,
             ):
-                runs = [other.submit(each.scenario, other.run) for each in own]
-                for case, run in zip(own, runs, strict=True):
-                    happy_path.annotate(history := run.result())
-                    for symptom, location in self._open(case, edit).items():
-                        if self._is_gone(symptom, history):
-                            why = "it was changed, and undoing that ends this"
-                            self.found[symptom] = location.model_copy(update={"why": why})
+                # An edit that causes one symptom has likely caused more.
+                if self._blame(edit, first, copy, happy_path):
+                    self._blame(edit, rest, copy, happy_path)
 
         def follow(stored: str) -> None:
             own, scenario = self._lost[stored], Scenario.model_validate_json(stored)
@@ -110,17 +106,23 @@ class Experiments:
                     if location := locator.last_holder(history, each.canary):
                         self.found[each.id, each.place] = location
 
-        cases = sorted(self._cases.values(), key=lambda e: -len(e.suspects))[:_MOST_SCENARIOS]
-        votes = Counter(
-            {
-                n: sum(len(self._open(e, edit)) for e in cases)
-                for n, edit in enumerate(self._change.edits)
-            }
-        )
+        ranked = sorted(self._cases.values(), key=lambda each: -len(each.suspects))
+        cases, others = ranked[:_MOST_SCENARIOS], ranked[_MOST_SCENARIOS:_MOST_WITH_A_CULPRIT]
+        edits = sorted(self._change.edits, key=lambda e: -sum(len(self._open(c, e)) for c in cases))
         with ThreadPoolExecutor(_STACKS_AT_ONCE) as threads:
-            edits = (self._change.edits[number] for number, _ in votes.most_common(_MOST_EDITS))
-            list(threads.map(without, edits))
+            list(threads.map(without, edits[:_MOST_EDITS]))
             list(threads.map(follow, [*self._lost][:_MOST_SCENARIOS]))
+
+    def _blame(self, edit: Edit, cases: list[_Case], copy: Executor, happy_path: HappyPath) -> bool:
+        """Plays the cases on a copy without the edit. Returns whether any symptom is gone."""
+        runs, is_guilty = [copy.submit(each.scenario, copy.run) for each in cases], False
+        for case, run in zip(cases, runs, strict=True):
+            happy_path.annotate(history := run.result())
+            for symptom, location in self._open(case, edit).items():
+                if self._is_gone(symptom, history):
+                    why, is_guilty = "it was changed, and undoing that ends this", True
+                    self.found[symptom] = location.model_copy(update={"why": why})
+        return is_guilty
 
     def _open(self, case: _Case, edit: Edit) -> dict[Symptom, Location]:
         """Returns the symptoms with no cause yet that the edit is a suspect for, with its line."""
