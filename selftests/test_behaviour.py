@@ -5,7 +5,7 @@ from histories import act, history, ok
 
 from mirofish_contracts.core.history import Call
 from mirofish_contracts.core.observations import Screen, Screens
-from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.scenario import Document, Scenario
 from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps import AwaitEnd, Prepare
 from mirofish_contracts.core.steps.browser import Walk
@@ -52,6 +52,19 @@ def test_template_profiles_may_be_random(uses_model, count):
 
 def test_other_agent_numbers_are_no_difference():
     assert changes([history(populated(0, 1, 2))], [history(populated(2, 0, 1))]) == []
+
+
+def test_a_tie_that_renumbers_one_scenario_rewords_nothing():
+    def run(order, prompt):
+        steady = [
+            history(populated(0, 1, 2)).model_copy(update={"scenario": Scenario(request=str(n))})
+            for n in range(9)
+        ]
+        tied = history(populated(*order), calls=[Call(stage="section", prompt=prompt)])
+        return [*steady, tied]
+
+    assert changes(run((0, 1, 2), "Ann is first."), run((2, 0, 1), "Bob is second.")) == []
+    assert changes(run((0, 1, 2), "Ann is first."), run((0, 1, 2), "Bob is second.")) != []
 
 
 def test_a_lost_row_is_one_line_with_what_follows_beneath():

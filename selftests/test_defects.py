@@ -1,14 +1,22 @@
 """Every contract holds on the reference stack, and catches a defect of it."""
 
 import os
+from contextlib import closing
 
 import pytest
 from command import BRISK, command, has_browser
 
+from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Canaries, Script
 from mirofish_contracts.core.settings import Settings
-from mirofish_contracts.core.steps import Watch
+from mirofish_contracts.core.steps import PREPARED, Report, Watch
 from mirofish_contracts.engine import suite
+from mirofish_contracts.engine.executor import Executor
 from mirofish_contracts.engine.replay_file import Replay
+from mirofish_contracts.stack.tracing import Tracing
+from mirofish_contracts.tools.impact.change import Change
+from mirofish_contracts.tools.locate.locator import Locator
+from mirofish_contracts.tools.locate.sources import sources_of
 from reference.catalogue import DEFECTS
 from reference.llm import TIMEOUT_SECONDS
 from strategies.rounds import horizon
@@ -88,6 +96,17 @@ def test_the_gate_catches(names, tmp_path):
     for each in ids:
         for line in (e for found in run.violations(each).values() for e in found["locations"]):
             assert each.startswith("ui.") or not line["file"].startswith("reference/page/"), line
+
+
+def test_a_lost_canary_is_followed_to_its_last_function():
+    settings = Settings(defects=("drops-last-section",))
+    locator = Locator(Change(sources_of(settings), None))
+    scenario = Scenario(script=Script(canaries=Canaries()), steps=(*PREPARED, Report()))
+    with closing(Executor(settings, tracing=Tracing(), locator=locator)) as executor:
+        with executor.session(scenario, follow={"zqtitle2z", "zqnowhere0z"}) as session:
+            history = session.history
+        assert locator.last_holder(history, "zqtitle2z", 3).file == "reference/report.py"
+        assert locator.last_holder(history, "zqnowhere0z", 3) is None
 
 
 def test_a_second_start_is_caught(tmp_path):

@@ -147,7 +147,7 @@ def _find_losses(
         gate.lost_checks += measured.lost_checks(checked, report)
         if gone := sorted(checked.keys() - {*report.contracts, *report.left_out, *CONTRACTS}):
             _flag(report, f"The settings no longer load {', '.join(gone)}.")
-    disabled = {*measured.measure(report).disabled} - {*before.disabled}
+    disabled = {*measured.disabled_in(report)} - {*before.disabled}
     if disabled := disabled & violated if before.stack == "unknown" else disabled:
         _flag(report, f"The settings now disable {', '.join(sorted(disabled))}.")
 
@@ -178,7 +178,7 @@ def _find_lost_claims(report: RunReport, gate: Gate, before: Measured) -> None:
 def _compare_ranges(report: RunReport, gate: Gate, before: Measured) -> set[str]:
     """Finds widened ranges. Returns globs for the contracts that may hold only because of one."""
     loosened = set()
-    for name, (low, high) in measured.measure(report).ranges.items():
+    for name, (low, high) in measured.ranges_in(report).items():
         row, now = report.tables[results.RANGES_TABLE][name], f"{low:g} to {high:g}"
         if (old := before.ranges.get(name)) and (low < old[0] or high > old[1]):
             gate.widened.append(f"{name}: {now}, and was {old[0]:g} to {old[1]:g}")

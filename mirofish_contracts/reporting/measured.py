@@ -52,16 +52,24 @@ def measure(report: RunReport) -> Measured:
             {*report.tables.get(results.OPERATIONS_TABLE, {}), *own} - {*failures(report)}
         ),
         checked={name: by_id[name].checked if name in steady else [] for name in report.judged},
-        ranges={
-            name: (low, high)
-            for name, row in sorted(report.tables.get(results.RANGES_TABLE, {}).items())
-            if (low := number(row.get("lowest"))) is not None
-            and (high := number(row.get("highest"))) is not None
-        },
-        disabled=[name for name, each in by_id.items() if each.reason.startswith(SWITCHED_OFF)],
+        ranges=ranges_in(report),
+        disabled=disabled_in(report),
         claims_version=report.claims_version,
         learned=learned_from(report.plays, {}),
     )
+
+
+def ranges_in(report: RunReport) -> dict[str, tuple[float, float]]:
+    return {
+        name: (low, high)
+        for name, row in sorted(report.tables.get(results.RANGES_TABLE, {}).items())
+        if (low := number(row.get("lowest"))) is not None
+        and (high := number(row.get("highest"))) is not None
+    }
+
+
+def disabled_in(report: RunReport) -> list[str]:
+    return [name for name, each in report.contracts.items() if each.reason.startswith(SWITCHED_OFF)]
 
 
 def failures(report: RunReport, routes: Iterable[str] = ()) -> dict[str, str]:

@@ -14,6 +14,7 @@ from mirofish_contracts.tools.diff.digest import Digest, digests_of
 from mirofish_contracts.tools.diff.traits import Form, Trait
 
 _FORMS = get_args(Form)
+_FEW = 0.15
 # Where a subject first shows in the pipeline. Any other comes last.
 _PIPELINE = (
     *("ontology calls", "/ontology/", "extraction", "relations", "resolution", "/api/graph/"),
@@ -46,11 +47,15 @@ def changes(old: Digest, new: Digest) -> list[Change]:
     differing = [name for name in shared if old.steps[name][0][2] != new.steps[name][0][2]]
     random = {*_random_traits(old), *_random_traits(new)} if differing else set()
     merged: dict[tuple[str, ...], Difference] = {}
-    for name in differing:
-        before, after = old.outcomes(name)[0], new.outcomes(name)[0]
+    pairs = [(old.outcomes(name)[0], new.outcomes(name)[0]) for name in differing]
+    # A change renumbers the agents in most scenarios, and a tie in a few.
+    renumbered = sum(before.numbering != after.numbering for before, after in pairs)
+    is_by_chance = renumbered < len(shared) * _FEW
+    for before, after in pairs:
         is_renumbered = before.numbering != after.numbering
         for found in differences_in(before.traits, after.traits, is_renumbered=is_renumbered):
-            if _name(found) not in random:
+            is_luck = is_renumbered and is_by_chance and found.form == "wording"
+            if not is_luck and _name(found) not in random:
                 found.position = after.position
                 kept = merged.setdefault((found.subject, *found.trait[1:]), found)
                 kept.scenarios.add(after.scenario)

@@ -103,7 +103,8 @@ class Experiments:
                 with executor.session(scenario, left, follow={e.canary for e in own}) as session:
                     history = session.history
                 for each in own:
-                    if location := locator.last_holder(history, each.canary):
+                    step = min(each.step or 0, len(history.acts) - 1)
+                    if location := locator.last_holder(history, each.canary, step):
                         self.found[each.id, each.place] = location
 
         ranked = sorted(self._cases.values(), key=lambda each: -len(each.suspects))

@@ -61,7 +61,7 @@ def focus_on(history: History, broken: Broken, help: Help) -> Focus | None:
     exchange = _exchange(act, routes)
     # A stall only holds a job up, so that something else can be tried.
     is_faulty = call and call.fault not in (None, "stall")
-    is_named = bool(call and _spans(act, call) and (is_faulty or call.stage in words))
+    is_named = bool(call and _spans(act, call) and (is_faulty or _names(broken.place, call)))
     return Focus(act, others, routes, exchange, call, fields, broken.seen, is_named)
 
 
@@ -69,6 +69,10 @@ def quotes(text: str, error: str) -> bool:
     """Whether the text has the end of the error. A long message loses its middle."""
     end = " ".join(error.split())[-_QUOTED:]
     return bool(end) and end in " ".join(text.split())
+
+
+def _names(place: str, call: Call) -> bool:
+    return f"{call.stage} prompt" in place or call.stage in place.split(": ")
 
 
 def _step_name(act: Act) -> str:

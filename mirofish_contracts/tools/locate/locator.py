@@ -43,17 +43,17 @@ class Locator:
                     for frame in event.frames:
                         self._stages[frame].add(call.stage)
 
-    def last_holder(self, history: History, canary: str) -> Location | None:
-        """Returns the last function to get a canary that the scenario followed.
+    def last_holder(self, history: History, canary: str, step: int) -> Location | None:
+        """Returns the last function to work on a followed canary, up to the end of that act.
 
-        None if the canary came out again later: it then took another way, and was lost on this one.
+        None if a later prompt has it: it then took two ways, and was lost on the other.
         """
-        events = self._traces.get(history.marker, Trace()).events
-        held = [e for e in events if e.kind == "held" and e.text == canary and e.frames]
-        if not held or held[-1].route.startswith("GET "):
-            return None
-        later = [call.words for call in history.calls if call.at >= held[-1].at]
-        if any(canary in words for words in later):
+        events, ended = self._traces.get(history.marker, Trace()).events, history.acts[step].ended
+        own = (e for e in events if e.kind == "held" and e.text == canary and e.at <= ended)
+        held = [each for each in own if each.frames and not each.route.startswith("GET ")]
+        if not held or any(
+            canary in e.words for e in history.calls if held[-1].at <= e.at <= ended
+        ):
             return None
         why = f"it is the last function that held {canary}"
         return self._sources.location(held[-1].frames[0], "held", why)
