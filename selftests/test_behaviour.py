@@ -67,6 +67,11 @@ def test_a_tie_that_renumbers_one_scenario_rewords_nothing():
     assert changes(run((0, 1, 2), "Ann is first."), run((0, 1, 2), "Bob is second.")) != []
 
 
+def test_a_list_in_another_order_is_no_difference():
+    base = asking("section", "1. Ann rows.\n2. Bob bakes.")
+    assert changes(base, asking("section", "1. Bob bakes.\n2. Ann rows.")) == []
+
+
 def test_a_lost_row_is_one_line_with_what_follows_beneath():
     def run(*residents):
         posts = [

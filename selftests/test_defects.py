@@ -103,9 +103,9 @@ def test_a_lost_canary_is_followed_to_its_last_function():
     locator = Locator(Change(sources_of(settings), None))
     scenario = Scenario(script=Script(canaries=Canaries()), steps=(*PREPARED, Report()))
     with closing(Executor(settings, tracing=Tracing(), locator=locator)) as executor:
-        with executor.session(scenario, follow={"zqtitle2z", "zqnowhere0z"}) as session:
+        with executor.session(scenario, follow={"zqtext2x0z", "zqnowhere0z"}) as session:
             history = session.history
-        assert locator.last_holder(history, "zqtitle2z", 3).file == "reference/report.py"
+        assert locator.last_holder(history, "zqtext2x0z", 3).file == "reference/report.py"
         assert locator.last_holder(history, "zqnowhere0z", 3) is None
 
 

@@ -14,6 +14,7 @@ from mirofish_contracts.tools.diff.traits import Form, Trait, Traits
 
 Sides = tuple[Counter[Any], Counter[Any]]
 _MARGIN = 1.1
+_LIST_NUMBER = re.compile(r"^\d+\. ")
 _AFTER_A_RUN = re.compile(r"the \w+ page|interview|section|questions|agent-selection|chat")
 
 
@@ -89,10 +90,17 @@ def differences_in(old: Traits, new: Traits, *, is_renumbered: bool) -> Iterator
         lost, gained = before - after, after - before
         if trait.form == "wording":
             lost, gained = without_shuffled(lost, after), without_shuffled(gained, before)
+            lost, gained = _without_moved(lost, gained), _without_moved(gained, lost)
         elif trait.form == "fields" and is_renumbered:
             lost, gained = (Counter(k for k in s if "action" not in k) for s in (lost, gained))
         if lost or gained:
             yield Difference(trait, lost, gained)
+
+
+def _without_moved(own: Counter[Any], other: Counter[Any]) -> Counter[Any]:
+    """Drops the items of a numbered list that only have another number, as hits that tie do."""
+    there = {_LIST_NUMBER.sub("", each) for each in other}
+    return Counter({k: v for k, v in own.items() if _LIST_NUMBER.sub("", k) not in there})
 
 
 def _comparable(trait: Trait, old: Traits, new: Traits) -> Sides:

@@ -24,7 +24,7 @@ def lists_dependencies(name: str) -> bool:
 
 
 def is_frontend(name: str) -> bool:
-    is_prose = Path(name).name.upper().startswith(("README", "CHANGELOG"))
+    is_prose = name.endswith(".md") and not {"src", "public"}.intersection(Path(name).parts)
     return name.startswith("frontend/") and is_product(name) and not is_prose
 
 
@@ -37,9 +37,8 @@ def is_never_read(name: str, sources: Sources) -> bool:
         return False
     # A prompt may be a Markdown file that is found by its name, its folder or its ending.
     is_prose = path.name.upper().startswith(("README", "CHANGELOG")) or not is_product(name)
-    words = [path.name] if is_prose else [path.name, f"*{path.suffix}", *path.parts[-2:-1]]
+    folder = {*path.parts[-2:-1]} - {"backend", "frontend"}
+    words = [path.name] if is_prose else [path.name, f"*{path.suffix}", *folder]
     quoted = rf"""["'](?:[\w./-]*/)?(?:{"|".join(map(re.escape, words))})(?:/[^"'\s]*)?["']"""
-    is_beside_code = not is_prose and any(
-        Path(each).parent == path.parent != Path() for each in sources.named(".py")
-    )
-    return not (is_beside_code or sources.search(quoted, sources.named(".py")))
+    is_package_data = not is_prose and (sources.root / path.parent / "__init__.py").exists()
+    return not (is_package_data or sources.search(quoted, sources.named(".py")))
