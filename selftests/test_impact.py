@@ -137,7 +137,7 @@ def test_what_needs_the_whole_gate(tmp_path, files, reason):
 
 
 def test_a_new_limit_is_noticed(tmp_path):
-    assert impact(tmp_path, edited("rows[0]", "rows[:40]"))[1].has_other_limits
+    assert impact(tmp_path, edited("rows[0]", "rows[:40]"))[1].limits == {40}
 
 
 def test_the_ranking_prefers_other_ways_and_checks_to_more_of_the_same(tmp_path):
@@ -151,6 +151,13 @@ def test_the_ranking_prefers_other_ways_and_checks_to_more_of_the_same(tmp_path)
     affected = ranking.affected(ranking.every)
     assert len(affected) == 7
     assert [each.property for each in ranked(affected, 1)] == ["more checks", "other way"]
+
+
+def test_a_new_limit_gets_a_scenario_beyond_it(tmp_path):
+    large = play("large", 0b0011, calls=900)
+    base, found = impact(tmp_path, edited("rows[0]", "rows[:400]"), [play("small", 0b0011), large])
+    ranking = Ranking(base, found, {})
+    assert "large" in [each.property for each in ranked(ranking.affected(ranking.every), 1)]
 
 
 def test_a_changed_block_is_run_whatever_it_costs(tmp_path):

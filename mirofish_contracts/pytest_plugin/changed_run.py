@@ -173,7 +173,7 @@ class ChangedRun:
         """Returns the scenarios that the gate would now give other sizes, for a changed limit."""
         known, new = {each.scenario.key() for each in self._every}, []
         names = {each.property for each in self._affected} & {*self._base.scenarios.reading_limits}
-        for name in sorted(names) if self._impact.has_other_limits else ():
+        for name in sorted(names) if self._impact.limits else ():
             for scenario, origin in scenarios_of(self._run_of(name).recorder):
                 if scenario.key() not in known:
                     cost = _COST_OF_A_NEW_ONE + fixed_cost(scenario)

@@ -30,7 +30,8 @@ class Impact:
     frontend: list[str] = field(default_factory=list)
     changed: dict[Line, int] = field(default_factory=dict)
     """The present blocks that were edited, each with its last line."""
-    has_other_limits: bool = False
+    limits: set[int] = field(default_factory=set)
+    """The values of the limits that are new or gone."""
 
 
 def impact_of(change: Change, base: CoverageMap, now: CoverageMap, own: Iterable[Path]) -> Impact:
@@ -102,8 +103,10 @@ def _add_python(
             touched |= edit.removed if earlier is in_base else set()
             _require_traceable(edit, touched, outline, base)
             _add_edit(edit, touched, sources, impact)
-    limits = limits_in([sources[name].text])
-    impact.has_other_limits |= name in impact.files and limits != base.limits.get(name, [])
+    texts = [os.fsdecode(change.earlier(name) or b"")] if name in change.files else []
+    now = {*limits_in([sources[name].text])}
+    for before in [base.limits.get(name, []), *(limits_in([each]) for each in texts)]:
+        impact.limits |= {each.value for each in now ^ {*before}}
 
 
 def _require_traceable(edit: Edit, touched: set[Line], outline: Outline, base: CoverageMap) -> None:

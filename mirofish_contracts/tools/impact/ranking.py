@@ -13,6 +13,7 @@ from operator import or_
 
 from mirofish_contracts.core import claims
 from mirofish_contracts.core.scenario import Scenario
+from mirofish_contracts.core.script import Canaries
 from mirofish_contracts.core.steps import PREPARED, Start
 from mirofish_contracts.core.steps.api import CheckRoutes
 from mirofish_contracts.core.steps.browser import OpenBrowser
@@ -30,7 +31,7 @@ _AGAIN = 0.25
 _REQUIRED = 1000
 _FOR_A_WAY, _FOR_A_WAY_IN_THE_FILE, _FOR_A_WAY_IN_THE_STEP = 6, 2, 0.5
 _FOR_A_CONTRACT, _FOR_A_CLAIMED_PLACE, _FOR_A_PROPERTY = 2, 1, 1
-_FOR_A_VIOLATION = 3
+_FOR_A_VIOLATION, _FOR_A_SIZE = 3, 2
 _IN_SET_UP_ONLY = 0.5
 _SET_UP = {step.name for step in PREPARED}
 
@@ -119,6 +120,7 @@ class Ranking:
         if not (using or in_pages):
             return {}
         found: dict[Hashable, float] = {("property", play.property): _FOR_A_PROPERTY}
+        beyond: set[Hashable] = set()
         for name in using:
             ran = steps[name]
             found["way", name, ran & self._functions] = _FOR_A_WAY
@@ -127,6 +129,11 @@ class Ranking:
                 found["file", file, name, ran & mask] = _FOR_A_WAY_IN_THE_FILE if ran & mask else 0
         for contract, place in play.checked:
             found[contract, place] = _FOR_A_CONTRACT / math.sqrt(self._places[contract])
+        # The same lines on more data are another use: a cut shows only beyond its limit.
+        for name, size in _sizes_of(scenario, play).items():
+            kind = name, bool(scenario.script.canaries)
+            found |= {("size", kind, n): _FOR_A_SIZE for n in range(2, size.bit_length())}
+            beyond |= {("beyond", kind, each) for each in self._impact.limits if size > each}
         # The change may be a fix, or make a known violation worse.
         found |= {("shows", name): _FOR_A_VIOLATION for name, _ in play.violations}
         for place in self._learned.get(scenario.title, ()):
@@ -135,9 +142,25 @@ class Ranking:
             found = {name: worth * _IN_SET_UP_ONLY for name, worth in found.items()}
         # Each changed block must run, and that only once.
         found |= {("block", bit): _REQUIRED for bit in bits_of(self._ran(choice) & self._touched)}
+        found |= dict.fromkeys(beyond, _REQUIRED)
         if scenario.title and in_pages:
             found["pages", scenario.title] = _REQUIRED
         return found
+
+
+def _sizes_of(scenario: Scenario, play: Play) -> dict[str, int]:
+    script, canaries = scenario.script, scenario.script.canaries or Canaries()
+    return {
+        "agents": script.agents,
+        "facts": script.long_facts,
+        "documents": len(scenario.documents),
+        "text": sum(len(each.text) for each in scenario.documents),
+        "request": len(scenario.request),
+        "sections": canaries.sections,
+        "section text": canaries.section_length,
+        "posts": canaries.extra_posts,
+        "calls": play.calls,
+    }
 
 
 def require(choices: Iterable[Choice], reasons: Callable[[Choice], Collection[Hashable]]) -> None:
