@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os.path
 import threading
 import uuid
 from bisect import bisect_right
@@ -43,7 +44,12 @@ class Tracing:
 
     def environment(self, root: Path, code: Path, folder: Path) -> dict[str, str]:
         """Returns the variables that trace the files under `code`, by their paths from `root`."""
-        config = {"root": root, "code": code, "folder": folder, "coverage": self.coverage}
+        config = {
+            "root": root,
+            "code": os.path.abspath(code),
+            "folder": folder,
+            "coverage": self.coverage,
+        }
         config |= {"cache": cache_folder() / "probes", "unattributed": self.unattributed}
         return {VARIABLE: json.dumps(config, default=str)}
 
