@@ -167,6 +167,9 @@ def _proxy(runner: int, server: socket.socket, requests: socket.socket, relay: _
         signal.signal(number, forward)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
     relay.start()
+    # The runner waits for this, so that its script cannot miss a signal.
+    with contextlib.suppress(OSError):
+        requests.sendall(b"\n")
     while server not in select.select([server, requests], [], [])[0]:
         if not (request := _read_line(requests)):
             break

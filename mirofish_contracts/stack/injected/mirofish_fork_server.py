@@ -184,6 +184,9 @@ def adopt(state: dict[str, Any]) -> None:
     _refresh_libraries()
     _use_client_ids(state["pid"], requests)
     mirofish_fork_imports.replay_on_import()
+    # The client says when it forwards signals. If it has died, the script must not start.
+    if not requests.recv(1):
+        os._exit(1)
 
 
 def _refresh_libraries() -> None:
