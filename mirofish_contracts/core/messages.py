@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, get_args
 
@@ -9,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from mirofish_contracts.core.redaction import redact
+
+_FRAME = re.compile(r'File "([^"\n]+)", line (\d+).*')
 
 
 def shorten(text: str, limit: int = 200) -> str:
@@ -19,6 +22,18 @@ def shorten(text: str, limit: int = 200) -> str:
     text = " ".join(redact(text).split())
     head = limit * 3 // 10
     return text if len(text) <= limit else f"{text[:head]} ... {text[head + 5 - limit :]}"
+
+
+def shorten_error(text: str, limit: int = 300) -> str:
+    """Like `shorten`, but keeps only a traceback's exception, and the stack's own last line."""
+    if not (frames := [*_FRAME.finditer(text)]):
+        return shorten(text, limit)
+    own = [each for each in frames if not re.search(r"/lib/python|-packages/|^<", each[1])]
+    file, number = (own or frames)[-1].groups()
+    # A frame's source is indented, and the exception is not.
+    error = re.search(r"^\S.*", text[frames[-1].end() :], re.MULTILINE | re.DOTALL)
+    place = f"{'/'.join(file.split('/')[-2:])}:{number}"
+    return f"{shorten(error[0], limit)} (at {place})" if error else shorten(text, limit)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -81,8 +81,7 @@ def play(
     on_step: Callable[[Step], None] | None = None,
 ) -> Iterator[Session]:
     """Performs the scenario's steps and yields the session. Its history is complete on exit."""
-    stack.log_in()
-    stack.find_routes()
+    stack.connect()
     session = Session(scenario, stack, provider, time_left, PERFORMERS)
     session.on_step = on_step or session.on_step
     with contextlib.ExitStack() as cleanup:

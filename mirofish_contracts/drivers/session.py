@@ -16,6 +16,7 @@ from mirofish_contracts.core.history import Act, Call, Exchange, History, Runner
 from mirofish_contracts.core.markers import new_marker
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps import Step
+from mirofish_contracts.drivers.admission import send_until_admitted
 from mirofish_contracts.drivers.errors import Ids, recorded_in, require
 from mirofish_contracts.drivers.http import RequestGroup, send
 from mirofish_contracts.drivers.openapi.overlay import read_overlay
@@ -171,12 +172,13 @@ class Session:
             request |= group.arguments(request.pop("json"))
         exchange = Exchange(route=route, path=path, sent=sent, at=self.now())
         seconds = min(seconds or self.timing.request, self.time_left() + 1)
-        credentials = self.stack.credentials
-        send(self.stack, exchange, seconds, **request)
-        if credentials and exchange.status == 401 and self._may_repeat(exchange, request):
-            # A login expires with time, and on some stacks with a restart.
-            self.stack.log_in(stale=credentials)
-            send(self.stack, exchange, seconds, **request)
+        send_until_admitted(
+            self.stack,
+            exchange,
+            lambda: send(self.stack, exchange, seconds, **request),
+            lambda: self._may_repeat(exchange, request),
+            self.time_left,
+        )
         exchange.ended = self.now()
         if act := getattr(self._current, "act", None):
             act.exchanges.append(exchange)
@@ -184,8 +186,8 @@ class Session:
         return exchange
 
     def _may_repeat(self, refused: Exchange, request: dict[str, Any]) -> bool:
-        """False if the 401 may be the provider's own, or the body was a one-time stream."""
-        passed_on = any(call.status == 401 and call.at >= refused.at for call in self.calls())
+        """False if the refusal may be the provider's own, or the body was a one-time stream."""
+        passed_on = any(c.status == refused.status and c.at >= refused.at for c in self.calls())
         return not passed_on and not isinstance(request.get("content"), Iterator)
 
     def read(self, route: str, **request: Any) -> Exchange:

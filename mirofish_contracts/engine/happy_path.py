@@ -8,7 +8,7 @@ import threading
 from mirofish_contracts.core.contract import Phase
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.history import HappyPathAnswers, History
-from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.messages import shorten_error
 from mirofish_contracts.core.scenario import Document, Scenario
 from mirofish_contracts.core.script import MARKER, UNRECOGNISED, Script
 from mirofish_contracts.core.steps import (
@@ -53,12 +53,17 @@ def require_our_provider(history: History) -> None:
     if history.calls:
         return
     upload = history.acts[0]
+    if (cause := upload.cause()) and cause.status and 400 <= cause.status < 500:
+        raise SetupError(
+            f"The stack refused an upload before it called any model: {upload.detail.rstrip('.')}. "
+            "Nothing more was sent. If it wants a token or a login, use headers or [login] in the "
+            "settings. `doctor` proposes them."
+        )
     outcome = "succeeded" if upload.outcome == "done" else f"failed ({upload.detail})"
     raise SetupError(
         f"The stack is not using the scripted provider: an upload {outcome}, and no call arrived. "
         "Nothing more was sent. Give a running stack the settings that `mirofish-contracts "
-        "provider` prints. For a fork with settings of its own, use launch.env and {provider}; "
-        "for one that wants a login, use [login] or headers. `doctor` proposes them."
+        "provider` prints. For a fork with settings of its own, use launch.env and {provider}."
     )
 
 
@@ -159,7 +164,7 @@ def _problem(history: History, kind: type[Step]) -> str:
         return history.harness_error or history.obstacle()
     if kind is Start and end and (status := end.last(routes.RUN_STATUS)):
         if history.state(status) == "failed":
-            return f"the run failed: {shorten(status.reason, 300)}"
+            return f"the run failed: {shorten_error(status.reason)}"
         if not history.calls_at("agent"):
             return history.harness_error or end.detail or "the run ended before an agent acted"
     return history.harness_error

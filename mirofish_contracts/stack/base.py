@@ -14,8 +14,10 @@ import psutil
 
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.settings import Settings
+from mirofish_contracts.stack import credentials
+from mirofish_contracts.stack.client_addresses import ClientAddresses
+from mirofish_contracts.stack.credentials import CSRF, USUAL_CSRF_PATHS, Credentials
 from mirofish_contracts.stack.environment import API_KEY
-from mirofish_contracts.stack.login import Credentials, log_in
 from mirofish_contracts.stack.served_routes import ServedRoutes, ask_for_routes
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.workspace import Workspace
@@ -30,7 +32,7 @@ class Stack:
         self.url = url
         self.headers = dict(settings.headers)
         self.credentials: Credentials | None = None
-        self._logging_in = threading.Lock()
+        self._connecting = threading.Lock()
         self.root: Path | None = None
         """The scratch copy of the checkout."""
         self.checkout: Path | None = None
@@ -41,36 +43,52 @@ class Stack:
         self.lock_folders: dict[str, Path] = {}
         """The folders of the locks that it shares with other stacks."""
         self.served = ServedRoutes()
-        self._has_asked_for_routes = False
         self.fork_server: ForkServer | None = None
         self.workspace = Workspace()
-        # One client, since making one loads the certificate store.
-        self.http = httpx.Client(
-            headers=self.headers,
-            trust_env=False,
-            verify=url.startswith("https:"),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        self.rate_variables: list[str] = []
+        """The variables in its source that may set a rate limit."""
+        self.limit_lasts = False
+        """Whether it has gone on refusing us for our rate, so that waiting is no use."""
+        self.transport = ClientAddresses(verify=url.startswith("https:"))
+        self.http = httpx.Client(headers=self.headers, trust_env=False, transport=self.transport)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def connect(self) -> None:
+        """Logs in, and asks for the routes, once. Later requests then follow a moved prefix."""
+        with self._connecting:
+            if self.credentials is not None:
+                return
+            # Flask lists its routes to anyone, and that list may have the CSRF token's.
+            self.served = self._ask_for_routes() if self.owned else self.served
+            self._log_in(needs_csrf=False)
+            if not self.owned or (self.settings.login and not self.served.routes):
+                self.served = self._ask_for_routes()
+            self.http.event_hooks["request"].append(self.served.follow_prefix)
+            for old, new in self.served.moved.items():
+                self.note(f"The routes of {old} were followed to {new}.")
+
+    def renew(self, stale: Credentials | None, *, needs_csrf: bool) -> None:
+        """Gets new credentials, unless another scenario has already replaced `stale`."""
+        with self._connecting:
+            if self.credentials is stale:
+                self._log_in(needs_csrf=needs_csrf)
+
+    def _ask_for_routes(self) -> ServedRoutes:
+        return ask_for_routes(self.http, self.url, self.settings.timing.request, owned=self.owned)
+
+    def _log_in(self, *, needs_csrf: bool) -> None:
+        listed = (each for each in self.served.routes if each.method == "GET")
+        paths = [each.path for each in listed if CSRF.search(each.path) and "{" not in each.path]
+        paths += ["/health", *(USUAL_CSRF_PATHS if needs_csrf else ())]
+        seconds = self.settings.timing.request
+        self.credentials = credentials.obtain(
+            self.http, self.url, self.settings.login, paths, seconds
         )
-
-    def log_in(self, stale: Credentials | None = None) -> None:
-        """Logs in if the settings have a login, unless another scenario has renewed `stale`."""
-        with self._logging_in:
-            if (login := self.settings.login) and self.credentials is stale:
-                self.credentials = log_in(self.http, self.url, login, self.settings.timing.request)
-                self.headers.update(self.credentials.headers)
-                self.http.headers.update(self.credentials.headers)
-
-    def find_routes(self) -> None:
-        """Asks the backend for its routes, once. Later requests then follow a moved prefix."""
-        with self._logging_in:
-            if not self._has_asked_for_routes:
-                self._has_asked_for_routes, seconds = True, self.settings.timing.request
-                self.served = ask_for_routes(self.http, self.url, seconds, owned=self.owned)
-                self.http.event_hooks["request"].append(self.served.follow_prefix)
-                self.notes += [
-                    f"The routes of {old} were followed to {new}."
-                    for old, new in self.served.moved.items()
-                ]
+        self.headers.update(self.credentials.headers)
+        self.http.headers.update(self.credentials.headers)
 
     def health(self, seconds: float) -> int | None:
         """Returns the status of `/health`, or None for no answer. The body is never read."""

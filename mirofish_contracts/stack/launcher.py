@@ -17,6 +17,7 @@ from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stack import environment, needs, network, tracing
 from mirofish_contracts.stack.base import Stack
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
+from mirofish_contracts.stack.oasis_package import find_oasis
 from mirofish_contracts.stack.services import oasis
 from mirofish_contracts.stack.services.oasis import ForkServer
 from mirofish_contracts.stack.source import Source
@@ -98,9 +99,10 @@ class LaunchedStack(Stack):
         checkout.copy_to(self.root)
         self._command, self._directory = list(checkout.command), self.root / checkout.directory
         source = Source(checkout)
+        self.rate_variables = list(source.variables(r"(\w+_)?(RATE|THROTTL|PER_MIN)\w*"))
         setups = [Setup(environment.python_settings(checkout.python)), needs.setup_for(source, url)]
-        if source.imports("oasis"):
-            setups.append(Setup(*oasis.supply(checkout, settings, folder)))
+        if find_oasis(source):
+            setups.append(Setup(*oasis.supply(checkout, source, settings, folder)))
         if self.fork_server:
             self.env[oasis.VARIABLE] = str(self.fork_server.folder)
         used = stores.used_by(source, settings)

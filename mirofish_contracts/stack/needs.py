@@ -8,6 +8,8 @@ from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stores.base import Setup
 
 _MODEL_ADDRESS = r"\w*(LLM|OPENAI|ANTHROPIC|OLLAMA|EMBED|RERANK)\w*_(URL|API_BASE|HOST)"
+_SIGNING_KEY = r"((FLASK|APP)_)?SECRET_KEY|(JWT|SESSION)_SECRET(_KEY)?"
+_TEST_SECRET = "mirofish-contracts-signs-nothing-of-worth-with-this"
 _WHOLE_ROUTE = r"/api/(embed|embeddings|chat|generate)$|/v1/(embeddings|chat/completions|messages)$"
 
 
@@ -17,6 +19,11 @@ def setup_for(source: Source, provider_url: str) -> Setup:
     env = dict.fromkeys(source.variables("((APP|BACKEND|SERVER)_)?HOST"), "127.0.0.1")
     env |= dict.fromkeys(source.variables("((APP|BACKEND|SERVER)_)?PORT"), "{port}")
     env |= _model_addresses(source, provider_url)
+    env |= {
+        name: _TEST_SECRET
+        for name, default in source.variables(_SIGNING_KEY).items()
+        if not default
+    }
     if not (switches := _switches(source)):
         return Setup(env)
     listed = ", ".join(f"{name}={value}" for name, value in sorted(switches.items()))

@@ -15,20 +15,20 @@ _VARIABLE = re.compile(
 
 class Source:
     def __init__(self, checkout: Checkout) -> None:
-        self._files = {
+        self.files = {
             file: _COMMENT.sub("", (checkout.path / file).read_text("utf-8", errors="replace"))
             for file in checkout.files()
             if file.suffix == ".py"
             and not file.name.startswith("test_")
             and not _NOT_THE_PRODUCT.intersection(file.parts)
         }
-        self._text = "\n".join(self._files.values())
+        self._text = "\n".join(self.files.values())
         self._defaults: dict[str, str] = {}
         for name, default in _VARIABLE.findall(self._text):
             self._defaults[name] = self._defaults.get(name) or default
 
     def texts(self) -> list[str]:
-        return list(self._files.values())
+        return list(self.files.values())
 
     def imports(self, package: str) -> bool:
         return self.find(_IMPORT.format(package)) is not None
@@ -36,8 +36,8 @@ class Source:
     def find_beside(self, package: str, pattern: str) -> str | None:
         """Searches only in and below the folders whose files import the package."""
         importing = re.compile(_IMPORT.format(package), re.MULTILINE)
-        folders = {file.parent for file, text in self._files.items() if importing.search(text)}
-        near = (text for file, text in self._files.items() if folders.intersection(file.parents))
+        folders = {file.parent for file, text in self.files.items() if importing.search(text)}
+        near = (text for file, text in self.files.items() if folders.intersection(file.parents))
         return _first(pattern, "\n".join(near))
 
     def find(self, pattern: str) -> str | None:

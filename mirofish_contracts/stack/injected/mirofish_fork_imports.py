@@ -13,19 +13,20 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_OASIS = "oasis"
-"""Each runner imports this package anew, so its own effects need no replay."""
-
 _effects: list[tuple[set[str], Callable[[], object]]] = []
 """Each effect, after the packages whose import causes it."""
 
 
 @contextlib.contextmanager
-def recorded() -> Iterator[None]:
-    """Records changes to the root logger and the environment. Resets the logger afterwards."""
+def recorded(oasis: str) -> Iterator[None]:
+    """Records changes to the root logger and the environment. Resets the logger afterwards.
+
+    Each runner imports the package `oasis` anew, so its own effects need no replay.
+    """
     root, basic_config, env = logging.root, logging.basicConfig, dict(os.environ)
-    logging.basicConfig = _recording(basic_config)
-    vars(root).update(addHandler=_recording(root.addHandler), setLevel=_recording(root.setLevel))
+    logging.basicConfig = _recording(basic_config, oasis)
+    for name in ("addHandler", "setLevel"):
+        setattr(root, name, _recording(getattr(root, name), oasis))
     try:
         yield
     finally:
@@ -35,15 +36,15 @@ def recorded() -> Iterator[None]:
     root.setLevel(logging.WARNING)
     for name in os.environ.keys() - env.keys():
         set_variable = functools.partial(os.environ.setdefault, name, os.environ[name])
-        _effects.append(({_OASIS}, set_variable))
+        _effects.append(({oasis}, set_variable))
 
 
-def _recording(function: Callable[..., None]) -> Callable[..., None]:
+def _recording(function: Callable[..., None], oasis: str) -> Callable[..., None]:
     def record(*arguments: Any, **options: Any) -> None:
         frames = traceback.walk_stack(sys._getframe(1))
         callers = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames]
-        if callers[0] not in ("logging", _OASIS):
-            causes = set(callers) - set(sys.stdlib_module_names) | {_OASIS}
+        if callers[0] not in ("logging", oasis):
+            causes = set(callers) - set(sys.stdlib_module_names) | {oasis}
             _effects.append((causes, functools.partial(function, *arguments, **options)))
         function(*arguments, **options)
 

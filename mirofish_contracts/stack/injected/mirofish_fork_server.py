@@ -1,7 +1,7 @@
 """Imports what OASIS depends on once, and forks a runner for each client.
 
-Usage: mirofish_fork_server.py FOLDER CHECKOUT [NAME...], where each name is one that the stack's
-own code might be imported by.
+Usage: mirofish_fork_server.py FOLDER CHECKOUT OASIS LIBRARY,... [NAME...], where OASIS is the name
+of that package, and each NAME is one that the stack's own code might be imported by.
 """
 
 import atexit
@@ -50,11 +50,13 @@ _ALSO_IMPORTED = (
 )
 
 
-def preload() -> None:
+def preload(oasis: str, libraries: list[str]) -> None:
     """Imports the libraries that runners share, and fills their caches."""
     gc.disable()
-    importlib.import_module("oasis")
-    for name in _ALSO_IMPORTED:
+    if oasis in libraries:
+        importlib.import_module(oasis)
+    # A copy of OASIS may have modules that no runner loads, and whose libraries are missing.
+    for name in (*libraries, *_ALSO_IMPORTED):
         with contextlib.suppress(Exception):
             importlib.import_module(name)
     with contextlib.suppress(Exception):
@@ -63,11 +65,11 @@ def preload() -> None:
         mirofish_shortcuts.apply()
     with contextlib.suppress(Exception):
         # This fills the cache of tool schemas.
-        actions = sys.modules["oasis.social_agent.agent_action"].SocialAction(0, None)
+        actions = sys.modules[f"{oasis}.social_agent.agent_action"].SocialAction(0, None)
         for tool in actions.get_openai_function_list():
             tool.get_openai_tool_schema()
     # OASIS opens log files in the current folder as it is imported, so each runner imports it anew.
-    for name in [name for name in sys.modules if name.partition(".")[0] == "oasis"]:
+    for name in [name for name in sys.modules if name.partition(".")[0] == oasis]:
         del sys.modules[name]
     for logger in logging.root.manager.loggerDict.values():
         if isinstance(logger, logging.Logger):
@@ -281,7 +283,7 @@ def exit_quickly(status: int) -> None:
     os._exit(status & 0xFF)
 
 
-def main(folder: str, checkout: str, *own_names: str) -> None:
+def main(folder: str, checkout: str, oasis: str, libraries: str, *own_names: str) -> None:
     listener = socket.socket(socket.AF_UNIX)
     with socket_address(folder) as address:
         listener.bind(address)
@@ -291,8 +293,8 @@ def main(folder: str, checkout: str, *own_names: str) -> None:
         if select.select([listener], [], [], 0.1)[0]:
             break
     try:
-        with mirofish_fork_imports.recorded():
-            preload()
+        with mirofish_fork_imports.recorded(oasis):
+            preload(oasis, libraries.split(","))
         reason = why_unfit(checkout, own_names)
     except Exception as error:
         reason = f"importing OASIS failed: {error!r}"

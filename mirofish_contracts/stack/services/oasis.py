@@ -14,8 +14,9 @@ from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stack import environment, network
 from mirofish_contracts.stack.checkout import Checkout, find_checkout
 from mirofish_contracts.stack.injected.mirofish_network import Policy
+from mirofish_contracts.stack.oasis_package import Oasis, find_oasis
 from mirofish_contracts.stack.processes import ProcessTable
-from mirofish_contracts.stack.services import recommender, tokenizer
+from mirofish_contracts.stack.services import local_models, recommender, tokenizer
 from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stack.workspace import Workspace, free_port
 
@@ -37,13 +38,14 @@ _NEEDS_OWN_HASH_SEED = r"(?<![\w.])hash\((?!\(?self\b)"
 
 
 def supply(
-    checkout: Checkout, settings: Settings, folder: Path
+    checkout: Checkout, source: Source, settings: Settings, folder: Path
 ) -> tuple[dict[str, str], list[str]]:
-    """Installs the tokenizer's files and the recommender. Returns the environment, and notes."""
+    """Installs the tokenizer's files and the models. Returns the environment, and notes."""
     found = tokenizer.find_vocabularies(checkout.python, settings.launch.env)
     env = tokenizer.install_vocabularies(found, folder / "tiktoken")
-    env |= recommender.install_recommender(folder / "models")
-    return env, [recommender.NOTE, *tokenizer.stand_in_notes(found)]
+    recommender.install_recommender(folder / "models")
+    cache, linked = local_models.link_models(source, folder / "models")
+    return env | cache, [recommender.NOTE, *linked, *tokenizer.stand_in_notes(found)]
 
 
 class ForkServer:
@@ -109,31 +111,42 @@ def fork_server(settings: Settings) -> Iterator[ForkServer | None]:
     """Runs a fork server. Yields None with `--cold`, or unless it is a checkout with OASIS."""
     is_possible = not settings.cold and settings.stack_kind == "checkout"
     checkout = find_checkout(settings) if is_possible and sys.platform == "linux" else None
-    if not checkout or not (source := Source(checkout)).imports("oasis"):
+    if not checkout or not (oasis := find_oasis(source := Source(checkout))):
         yield None
         return
     with contextlib.closing(Workspace()) as workspace:
         folder = workspace.folder
         (folder / "warm").mkdir()
-        found = source.find(_CANNOT_BE_FORKED) or source.find_beside("oasis", _NEEDS_OWN_HASH_SEED)
+        found = source.find(_CANNOT_BE_FORKED)
+        found = found or source.find_beside(oasis.name, _NEEDS_OWN_HASH_SEED)
         if found:
             (folder / "declined").write_text(f"the stack's source uses {found}")
         else:
-            _start(checkout, settings, workspace)
+            _start(checkout, source, oasis, settings, workspace)
         yield ForkServer(folder)
 
 
-def _start(checkout: Checkout, settings: Settings, workspace: Workspace) -> None:
+def _start(
+    checkout: Checkout, source: Source, oasis: Oasis, settings: Settings, workspace: Workspace
+) -> None:
     folder = workspace.folder
     workspace.allow_services(settings)
     # Nothing listens there, since no import needs the network.
     proxy = f"http://127.0.0.1:{free_port()}"
     env = environment.confinement(proxy, 0, network.named_services(settings)) | settings.launch.env
-    env = environment.python_settings(checkout.python) | env | supply(checkout, settings, folder)[0]
+    env = environment.python_settings(checkout.python) | env
+    env |= supply(checkout, source, settings, folder)[0]
     modules = (file.with_suffix("") for file in checkout.files() if file.suffix == ".py")
     own_names = sorted({part for module in modules for part in module.parts[:3]})
     program = environment.STARTUP / "mirofish_fork_server.py"
-    server = workspace.spawn([checkout.python, program, folder, checkout.path, *own_names], env=env)
+    arguments: list[str | Path] = [
+        folder,
+        checkout.path,
+        oasis.name,
+        ",".join(oasis.libraries),
+        *own_names,
+    ]
+    server = workspace.spawn([checkout.python, program, *arguments], env=env)
     (folder / "server").write_text(f"{server.process.pid} {workspace.tag}")
     until(lambda: (folder / "socket").exists() or not server.alive, settings.timing.start)
 

@@ -10,8 +10,8 @@ _REVISION = "0" * 40
 _WIDTH = 8
 
 
-def install_recommender(hub_home: Path) -> dict[str, str]:
-    """Writes it into a private model cache. Returns the environment that selects the cache."""
+def install_recommender(hub_home: Path) -> None:
+    """Writes it into a private model cache."""
     repository = hub_home / "hub" / _REPOSITORY
     snapshot = repository / "snapshots" / _REVISION
     snapshot.mkdir(parents=True)
@@ -41,4 +41,3 @@ def install_recommender(hub_home: Path) -> dict[str, str]:
     header = json.dumps({"__metadata__": {"format": "pt"}, "pooler.dense.bias": bias}).encode()
     weights = struct.pack("<Q", len(header)) + header + bytes(4 * _WIDTH)
     (snapshot / "model.safetensors").write_bytes(weights)
-    return {"HF_HOME": str(hub_home), "HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}

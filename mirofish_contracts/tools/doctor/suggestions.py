@@ -13,6 +13,15 @@ from mirofish_contracts.stack.source import Source
 _FIELD = re.compile(r"""["']([a-z_][a-z0-9_]{2,})["']\s*:\s*(.)""")
 _VALUES: dict[str, object] = {"[": [], "{": {}, '"': "none", "'": "none", "t": True, "f": False}
 _MAX_FIELDS = 12
+_TOKEN = r"\w*(TOKEN|API_KEY|(ACCESS|AUTH|APP|ADMIN)_(KEY|SECRET|PASSWORD))S?"
+# These are sent to other services, count tokens, or sign a login's.
+_OF_A_SERVICE = re.compile(
+    "LLM|OPENAI|ANTHROPIC|GEMINI|ZEP|NEO4J|EMBED|HF_|GITHUB|WEBHOOK|JWT|(MAX|MIN)_.*TOKEN"
+)
+_HEADER_LOOKUP = re.compile(
+    r"""headers(?:\.get\(|\[)\s*["'](authorization|x-[\w-]*(?:key|token|secret|password))["']""",
+    re.IGNORECASE,
+)
 
 
 class Suggestion(NamedTuple):
@@ -52,9 +61,10 @@ def login(histories: list[History], source: Source | None) -> Iterator[Suggestio
     if not {401, 403} & {*statuses[:1]}:
         return
     path = source and source.find(r"""(?<=["'])[\w/]*/(login|sign-?in)(?=["'])""")
+    header, variable = _token_guard(source, or_guess=not path) if source else ("", "")
+    if variable or not path:
+        yield _token(header or "Authorization", variable)
     if not (source and path):
-        why = "The stack needs a token. Give it one with launch.env, and send the same:"
-        yield Suggestion(why, '[headers]\nAuthorization = "Bearer a-test-token"')
         return
     if not path.startswith("/api/"):
         path = (source.find(r"""(?<=["'])/api/auth(?=["'])""") or "") + path
@@ -66,7 +76,36 @@ def login(histories: list[History], source: Source | None) -> Iterator[Suggestio
     if user and secret:
         toml = f'[launch]\nenv = {{ {user} = "{name}", {secret} = "{password}" }}\n\n{toml}'
     why = "The stack needs a login. Check the path and the fields against its login route:"
-    yield Suggestion(why, toml, is_complete=bool(user and secret))
+    yield Suggestion(why, toml, is_complete=bool(user and secret and not variable))
+
+
+def _token_guard(source: Source, *, or_guess: bool) -> tuple[str, str]:
+    """Returns a header that the source checks, and the token's variable that is nearest to it.
+
+    With `or_guess`, the variable may also be one that only other files name. Either may be "".
+    """
+    variables = [each for each in source.variables(_TOKEN) if not _OF_A_SERVICE.search(each)]
+    lookups = [(text, each) for text in source.texts() for each in _HEADER_LOOKUP.finditer(text)]
+    distances = [
+        (abs(mention.start() - lookup.start()), lookup[1], name)
+        for text, lookup in lookups
+        for name in variables
+        for mention in re.finditer(rf"\b{name}\b", text)
+    ]
+    if distances:
+        return min(distances)[1:]
+    likeliest = min(variables, key=lambda name: not re.search("AUTH|^API_", name), default="")
+    return lookups[0][1][1] if lookups else "", likeliest if or_guess else ""
+
+
+def _token(header: str, variable: str) -> Suggestion:
+    token = "a-test-token-of-thirty-two-characters"
+    scheme = "Bearer " if header.lower() == "authorization" else ""
+    toml = f'[headers]\n{header} = "{scheme}{token}"'
+    if not variable:
+        return Suggestion("The stack needs a token. Send the one that it was given:", toml)
+    why = f"The stack needs a token, which it reads from {variable}. Set it, and send the same:"
+    return Suggestion(why, f'[launch.env]\n{variable} = "{token}"\n\n{toml}', is_complete=True)
 
 
 def variables(log: str, source: Source | None) -> Iterator[Suggestion]:
