@@ -137,6 +137,20 @@ def test_a_forked_runner_behaves_as_a_cold_one(checkout, ending, sent):
     assert outcomes[True] == outcomes[False]
 
 
+def test_a_copy_of_oasis_under_another_name_is_forked_and_loaded_from_the_checkout(checkout):
+    for part in ("", "social_agent", "social_platform"):
+        (checkout / "backend/wall" / part).mkdir()
+        (checkout / "backend/wall" / part / "__init__.py").write_text("" if part else OASIS)
+    (checkout / "backend/probe.py").write_text(PROBE.replace("import oasis", "import wall"))
+    next(checkout.glob(".venv/lib/*/site-packages/oasis.py")).unlink()
+    with (
+        oasis.fork_server(Settings(stack=str(checkout))) as server,
+        probe(checkout, server, "pass") as (_, warm, _, seen),
+    ):
+        has_opened_its_log = seen[-2]
+        assert (warm, has_opened_its_log) == (True, True)
+
+
 # What camel-ai and torch do to the process as they are imported.
 LIBRARIES = {
     "heavy.py": """

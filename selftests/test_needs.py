@@ -13,6 +13,8 @@ from mirofish_contracts.core.settings import Neo4j, Settings
 from mirofish_contracts.stack import environment
 from mirofish_contracts.stack.checkout import Checkout
 from mirofish_contracts.stack.needs import setup_for
+from mirofish_contracts.stack.oasis_package import Oasis, find_oasis
+from mirofish_contracts.stack.services import local_models, recommender
 from mirofish_contracts.stack.source import Source
 from mirofish_contracts.stores import graphiti, kuzu, neo4j, zep
 from mirofish_contracts.stores.base import StoreServers
@@ -154,3 +156,38 @@ def test_zeps_sdk_reaches_the_stand_in(source_of, provider, tmp_path, setup, not
     assert run.stdout == "Ferry\n", run.stderr
     assert found.notes == notes
     assert not any(provider.model.anomalies().values())
+
+
+def test_a_signing_key_is_supplied_only_where_it_has_no_default(needs):
+    env = needs("getenv('SECRET_KEY')\ngetenv('JWT_SECRET', 'own')").env
+    assert (len(env["SECRET_KEY"]) >= 32, "JWT_SECRET" in env) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("    import oasis", "oasis"),
+        ("from swarm import (\n    make,\n    generate_reddit_agent_graph,\n)", "swarm"),
+        ("from flask import (Flask)\nLLMAction = 1", None),
+    ],
+)
+def test_an_installed_oasis_is_found_under_any_name(source_of, text, name):
+    assert find_oasis(source_of(text)) == (name and Oasis(name, None, (name,)))
+
+
+def test_a_copy_of_oasis_is_found_with_the_libraries_that_it_needs(source_of):
+    imports = "import os, torch\nfrom camel.agents import A\nfrom wall import b\nfrom . import c"
+    source_of(f"{imports}\ndef f():\n    import lazy", "backend/wall/social_agent/__init__.py")
+    source = source_of("", "backend/wall/social_platform/__init__.py")
+    assert find_oasis(source) == Oasis("wall", Path("backend/wall"), ("camel.agents", "torch"))
+
+
+def test_only_the_cached_models_that_the_source_names_are_linked(source_of, tmp_path, monkeypatch):
+    for name in ("a--named-v2", "a--named", "Twitter--twhin-bert-base"):
+        (tmp_path / f"cache/models--{name}").mkdir(parents=True)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+    source = source_of("load('named-v2'), load('Twitter/twhin-bert-base')")
+    recommender.install_recommender(tmp_path / "private")
+    env, notes = local_models.link_models(source, tmp_path / "private")
+    linked = [each.name for each in Path(env["HF_HOME"], "hub").iterdir() if each.is_symlink()]
+    assert (linked, len(notes)) == (["models--a--named-v2"], 1)

@@ -15,8 +15,8 @@ from mirofish_contracts.stack.credentials import CSRF
 
 WAITED = "Requests had to wait for the stack's rate limit"
 _RATE = re.compile(r"\brate|per (second|minute)|too many requests", re.IGNORECASE)
-_LONGEST_WINDOW = 65
-"""A limit by the minute, and a little more."""
+_LONGEST_WAIT = 1.1
+"""Times `timing.request`. By default that outlasts a limit by the minute."""
 
 
 def send_until_admitted(
@@ -67,5 +67,5 @@ def _pass_rate_limit(
         send()
         return exchange.status != 429 or not may_repeat()
 
-    seconds = min(_LONGEST_WINDOW, stack.settings.timing.request + 5, time_left())
+    seconds = min(stack.settings.timing.request * _LONGEST_WAIT, time_left())
     stack.limit_lasts = not waiting.until(is_admitted, seconds, soon=False)

@@ -51,6 +51,8 @@ def check_stack(settings: Settings) -> Iterator[Check]:
         except SetupError as error:
             yield Check("missing", "backend", str(error))
             suggested += suggestions.variables(str(error).partition("its log:")[2], source)
+        waits = (each for each in sorted(executor.notes) if each.startswith(WAITED))
+        yield from (Check("note", "rate limit", each) for each in waits)
     if not (settings.login or settings.headers):
         suggested += suggestions.login(happy_path.histories, source)
     suggested += suggestions.stage_rules(happy_path.histories)
@@ -106,9 +108,6 @@ def _happy_path(executor: Executor, happy_path: HappyPath) -> Iterator[Check]:
                 yield Check("note", "model", local_models.ADVICE)
             break
         yield Check("ok", phase, "the happy path gets this far")
-    yield from (
-        Check("note", "rate limit", each) for each in stack.notes if each.startswith(WAITED)
-    )
     if reason := frontend.missing(stack):
         yield Check("note", "browser", f"The ui contracts will be skipped: {reason}")
     else:
