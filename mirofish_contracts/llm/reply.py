@@ -32,7 +32,7 @@ class Failure:
     message: str
     status: int = 400
     type: str = "invalid_request_error"
-    code: str | None = None
+    code: str | int | None = None
     parameter: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     body: Any = None

@@ -15,6 +15,7 @@ from mirofish_contracts.llm.wire.chat_request import ChatRequest
 PATH = r"(/v1){1,2}/messages"
 _ERROR_TYPES = {
     401: "authentication_error",
+    402: "billing_error",
     403: "permission_error",
     404: "not_found_error",
     413: "request_too_large",
@@ -33,11 +34,15 @@ def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     return common.without_none(
         model=body.get("model"),
         messages=system + turns,
-        tools=[common.function(each.get("name"), each.get("input_schema")) for each in tools],
+        tools=[
+            common.function(each.get("name"), each.get("input_schema"), strict=each.get("strict"))
+            for each in tools
+        ],
         tool_choice=choices.get(choice.get("type", "")),
         response_format=common.schema_format(wanted.get("schema")) if wanted else None,
         max_tokens=body.get("max_tokens"),
         stream=body.get("stream"),
+        **common.sampling(body),
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from mirofish_contracts.core.json_values import mapping, rows
 
@@ -23,6 +23,21 @@ class ChatRequest:
     raw: str
     path: str = "/v1/chat/completions"
     headers: dict[str, str] = field(default_factory=dict)
+    sent: dict[str, Any] = field(default_factory=dict)
+    """The body in the client's own protocol, of which `body` is the translation."""
+
+    @property
+    def protocol(self) -> Literal["chat", "responses", "anthropic", "ollama"]:
+        if self.path.startswith("/api/"):
+            return "ollama"
+        if self.path.endswith("/messages"):
+            return "anthropic"
+        return "responses" if self.path.endswith("/responses") else "chat"
+
+    @property
+    def key(self) -> str:
+        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
+        return self.headers.get("x-api-key") or bearer
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:

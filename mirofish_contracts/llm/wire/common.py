@@ -36,12 +36,20 @@ def function_call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def function(name: Any, parameters: Any = None) -> dict[str, Any]:
-    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+def function(name: Any, parameters: Any = None, **more: Any) -> dict[str, Any]:
+    described = {"name": name, "parameters": parameters} | without_none(**more)
+    return {"type": "function", "function": described}
 
 
-def schema_format(schema: Any) -> dict[str, Any]:
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+def schema_format(schema: Any, **more: Any) -> dict[str, Any]:
+    described = {"name": "answer", "schema": schema} | without_none(**more)
+    return {"type": "json_schema", "json_schema": described}
+
+
+def sampling(options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the sampling parameters, which have the same names in every protocol."""
+    names = ("temperature", "top_p", "frequency_penalty", "presence_penalty", "seed")
+    return {name: options.get(name) for name in names}
 
 
 def without_none(**fields: Any) -> dict[str, Any]:

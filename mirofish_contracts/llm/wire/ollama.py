@@ -13,6 +13,7 @@ from mirofish_contracts.llm.wire.chat_completions import MODEL
 from mirofish_contracts.llm.wire.chat_request import ChatRequest
 
 PATH = r"/api/(chat|generate)"
+_NO_CAP = (-1, -2)
 _DETAILS = {"format": "gguf", "family": "scripted"}
 _MODELS = {"models": [{"name": MODEL, "model": MODEL, "size": 0, "details": _DETAILS}]}
 LISTINGS: dict[str, Any] = {
@@ -29,14 +30,16 @@ def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     wanted, options = body.get("format"), body.get("options") or {}
     # Unlike OpenAI's json_object, this mode demands no word in the prompt.
     mode = {"type": wanted} if wanted else None
+    cap = options.get("num_predict")
     return common.without_none(
         model=body.get("model"),
         messages=turns + _paired(rows(body.get("messages"))),
         tools=body.get("tools"),
         response_format=common.schema_format(wanted) if isinstance(wanted, dict) else mode,
-        max_tokens=options.get("num_predict"),
+        max_tokens=None if cap in _NO_CAP else cap,
         options=options,
         stream=body.get("stream", True),
+        **common.sampling(options),
     )
 
 

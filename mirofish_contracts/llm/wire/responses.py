@@ -31,14 +31,18 @@ def as_chat(body: dict[str, Any]) -> dict[str, Any]:
     items = [{"role": "user", "content": given}] if isinstance(given, str) else rows(given)
     earlier, _ = _conversations.get(body.get("previous_response_id") or "", ([], ()))
     wanted, choice = (body.get("text") or {}).get("format") or {}, body.get("tool_choice")
-    formats = {"json_schema": common.schema_format(wanted.get("schema")), "json_object": wanted}
+    described = {key: wanted.get(key) for key in ("name", "strict")}
+    formats = {
+        "json_schema": common.schema_format(wanted.get("schema"), **described),
+        "json_object": wanted,
+    }
     if body.get("instructions"):
         earlier = [{"role": "developer", "content": body["instructions"], "once": True}, *earlier]
     return common.without_none(
         model=body.get("model"),
         messages=earlier + _messages(items),
         tools=[
-            common.function(each.get("name"), each.get("parameters"))
+            common.function(each.get("name"), each.get("parameters"), strict=each.get("strict"))
             for each in rows(body.get("tools"))
             if each.get("type") == "function"
         ],
@@ -46,6 +50,7 @@ def as_chat(body: dict[str, Any]) -> dict[str, Any]:
         response_format=formats.get(wanted.get("type", "")),
         max_tokens=body.get("max_output_tokens"),
         stream=body.get("stream"),
+        **common.sampling(body),
     )
 
 

@@ -92,4 +92,5 @@ def _parse(request: httpx.Request) -> ChatRequest:
     raw, body = request.content.decode(errors="replace"), None
     with contextlib.suppress(ValueError):
         body = json.loads(raw)
-    return ChatRequest(mapping(body), raw, request.url.path, dict(request.headers))
+    sent = mapping(body)
+    return ChatRequest(sent, raw, request.url.path, dict(request.headers), sent)
