@@ -230,7 +230,7 @@ def _answered_outside_range(history: History) -> bool:
 )
 def cap_honoured(history: History) -> Iterator[Finding]:
     is_ordinary = runs.is_undisturbed(history) and not runs.is_overbooked(history)
-    if not (is_ordinary and history.scenario.has(AwaitEnd)):
+    if not (is_ordinary and history.scenario.has(AwaitEnd)) or runs.crash_by_option(history):
         return
     start, end = history.act(Start), history.act(AwaitEnd)
     cap, rounds = _cap(history), runs.work_of(history, end).rounds if end else 0

@@ -7,7 +7,14 @@ from contracts.support.canaries import has_canaries
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, unless_admitted
 from contracts.support.interrupted_jobs import held_jobs
-from contracts.support.runs import commitment, ended_run, is_overbooked, is_undisturbed, work_of
+from contracts.support.runs import (
+    commitment,
+    crash_by_option,
+    ended_run,
+    is_overbooked,
+    is_undisturbed,
+    work_of,
+)
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import number
@@ -45,7 +52,7 @@ def progress_truthful(history: History) -> Iterator[Finding]:
     yield from _while_a_call_is_held(history)
     yield from _after_a_crash(history)
     is_ordinary = is_undisturbed(history) and not is_overbooked(history) and not script.window
-    if not (is_ordinary and history.scenario.has(AwaitEnd)):
+    if not (is_ordinary and history.scenario.has(AwaitEnd)) or crash_by_option(history):
         return
     run = ended_run(history)
     if not (run and run[2].data(routes.RUN_STATUS) and (history.stored or agent_calls(history))):
@@ -123,17 +130,22 @@ def _wrong_claims(history: History, end: Act) -> Iterator[tuple[str, str, float]
     "An option that is reported as on has its effect.",
     boundary="runner -> graph",
     behind="run",
-    causes=("no-effect",),
+    causes=("no-effect", "run-crashes"),
     help=Help(
         harm="misleads",
         tries="It starts runs on one platform and with graph memory, and looks for each effect.",
         why="The report is then written without the posts that the user believes it has.",
         fix="Make the option work, or report it as off.",
         steps=("start", "await-end"),
+        causes={"run-crashes": Help(harm="crashes", why="No run with that option can be played.")},
     ),
 )
 def options_take_effect(history: History) -> Iterator[Finding]:
     run = ended_run(history)
+    if run and (error := crash_by_option(history)):
+        place = "graph memory" if run.step.platform == "parallel" else "platform"
+        yield Broken("run-crashes", f"{run.step} was accepted, and ended in {error}", place)
+        return
     calls = agent_calls(history, before=run.end.ended) if run else []
     taken = turns(calls)
     if not run or not taken or not is_undisturbed(history):

@@ -365,6 +365,8 @@ def test_a_stack_that_cannot_be_forked_gets_cold_runners(checkout, file, text, w
 
 
 def test_a_hash_that_no_runner_sees_does_not_turn_the_server_off(checkout):
+    (checkout / "backend/probe.py").write_text("import oasis\nif __name__ == '__main__': pass")
+    (checkout / "service.py").write_text("import oasis")
     (checkout / "cache.py").write_text("key = hash(question)")
     (checkout / "backend/agent.py").write_text("def __hash__(self): return hash(self.name)")
     with oasis.fork_server(Settings(stack=str(checkout))) as server:

@@ -129,6 +129,20 @@ def test_graph_memory(promised, fact, outcome, expected):
     assert verdict("run.options-take-effect", run) == expected
 
 
+@pytest.mark.parametrize(
+    ("platform", "reason", "expected"),
+    [
+        ("reddit", "ModuleNotFoundError: No module named 'wall'", "run-crashes"),
+        ("reddit", "The runner was killed", None),
+        ("parallel", "ModuleNotFoundError: No module named 'wall'", None),
+    ],
+)
+def test_an_option_that_crashes_the_run(platform, reason, expected):
+    run = history(*READY, started(step=Start(platform=platform)), ended("failed", error=reason))
+    assert verdict("run.options-take-effect", run) == (expected or "silent")
+    assert verdict("run.progress-truthful", run) == ("silent" if expected else "unsure")
+
+
 @pytest.mark.parametrize(("acting", "expected"), [(3, "held"), (6, "no-effect")])
 def test_one_platform(acting, expected):
     start = started(step=Start(platform="reddit"))

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import mapping, number, rows
+from mirofish_contracts.core.messages import shorten_error
 from mirofish_contracts.core.observations import Work
+from mirofish_contracts.core.outcomes import is_python_error
 from mirofish_contracts.core.script import HOURS, MINUTES, TOO_LONG
 from mirofish_contracts.core.steps import AwaitEnd, Prepare, Start
 from mirofish_contracts.core.steps.disruptions import BuildInChunks
@@ -70,6 +72,20 @@ def ended_run(history: History) -> EndedRun | None:
     [start] = end.starts
     assert isinstance(start.step, Start)
     return EndedRun(start.step, start, end.act)
+
+
+def crash_by_option(history: History) -> str:
+    """Python's error, if it ended an undisturbed run with an option before any agent acted.
+
+    The happy path shows that a run with no option starts.
+    """
+    run = ended_run(history)
+    if not run or agent_calls(history) or history.stored or not is_undisturbed(history):
+        return ""
+    status = run.end.last(routes.RUN_STATUS)
+    has_option = run.step.platform != "parallel" or run.step.graph_memory
+    has_failed = status and history.state(status) == "failed" and is_python_error(status.reason)
+    return shorten_error(status.reason) if status and has_option and has_failed else ""
 
 
 def is_undisturbed(history: History) -> bool:

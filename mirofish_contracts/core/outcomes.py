@@ -27,7 +27,8 @@ _PYTHON_ERROR = re.compile(
     r"|name '\w+' is not defined|cannot access local variable|referenced before assignment"
     r"|required positional argument|unexpected keyword argument|values to unpack"
     r"|^could not convert string to float|^'[\w-]+' codec can't"
-    r"|\b(Key|Type|Attribute|Index|Name|Assertion)Error\b|^'\w+'$"
+    r"|\b(Key|Type|Attribute|Index|Name|Assertion|Import|ModuleNotFound|Syntax)Error\b"
+    r"|^'\w+'$"
 )
 # A KeyError after a prefix. A refusal that quotes the refused value looks the same.
 _MISSING_KEY = re.compile(r": '\w+'$")

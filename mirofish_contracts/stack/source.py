@@ -34,9 +34,14 @@ class Source:
         return self.find(_IMPORT.format(package)) is not None
 
     def find_beside(self, package: str, pattern: str) -> str | None:
-        """Searches only in and below the folders whose files import the package."""
+        """Searches only in and below the folders of the scripts that import the package.
+
+        If no file that imports it is a script, all of those files count.
+        """
         importing = re.compile(_IMPORT.format(package), re.MULTILINE)
-        folders = {file.parent for file, text in self.files.items() if importing.search(text)}
+        users = [file for file, text in self.files.items() if importing.search(text)]
+        scripts = [file for file in users if "__main__" in self.files[file]]
+        folders = {file.parent for file in scripts or users}
         near = (text for file, text in self.files.items() if folders.intersection(file.parents))
         return _first(pattern, "\n".join(near))
 
