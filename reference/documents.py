@@ -1,6 +1,8 @@
 """Turns uploaded files into text."""
 
+import codecs
 import io
+import re
 from pathlib import PurePath
 
 import charset_normalizer
@@ -9,9 +11,7 @@ from reference.defects import Defect, active
 from reference.errors import Refused
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown")
-# The detector confuses common encodings with rare ones unless it is told what to expect.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS += ["gb18030", "big5", "cp932", "cp1251", "cp1252"]
+_BASE64 = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]+|(?:^[A-Za-z0-9+/=]{60,}\n){4,}", re.MULTILINE)
 
 DEFECTS = {
     "accepts-empty-input": Defect(
@@ -20,6 +20,12 @@ DEFECTS = {
     "assumes-utf8": Defect(
         "graph.text-survives", "Every text file is read as UTF-8, and the rest is replaced."
     ),
+    "guesses-encoding": Defect(
+        "graph.text-survives", "A detector's best guess at the encoding is trusted."
+    ),
+    "cuts-names": Defect("graph.text-survives", "A chunk may end anywhere in a line."),
+    "reads-binary-as-text": Defect("graph.only-text", "Any file with a text's name is decoded."),
+    "keeps-inline-data": Defect("graph.only-text", "Inline images are chunked with the text."),
     "endless-chunks": Defect("failure.work-ends", "An overlap of a whole chunk never advances."),
 }
 
@@ -34,7 +40,8 @@ def text_of(name: str, content: bytes) -> str:
         raise Refused(f"{name!r} is not a PDF, Markdown or text file. Upload one of those.")
     if is_blank(text) and not active("accepts-empty-input"):
         raise Refused(f"{name!r} holds no text. Upload a document that has some.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return (text if active("keeps-inline-data") else _BASE64.sub("", text)).strip()
 
 
 def is_blank(text: str) -> bool:
@@ -47,16 +54,34 @@ def chunks(text: str, size: int, overlap: int) -> list[str]:
         found.append(text[:size] * 100)
     overlap = min(overlap, size // 2)
     starts = range(0, max(len(text) - overlap, 1), size - overlap)
-    return [text[start : start + size] for start in starts]
+    return [text[start : _end_of_line(text, start + size, size // 4)] for start in starts]
+
+
+def _end_of_line(text: str, position: int, reach: int) -> int:
+    """Moves a position on to the end of its line, if that is within reach."""
+    return (
+        position
+        if active("cuts-names")
+        else max(position, text.find("\n", position, position + reach))
+    )
 
 
 def _decode(name: str, content: bytes) -> str:
+    """Reads Unicode only. The bytes of a legacy encoding do not tell which one it is."""
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    refusal = Refused(f"{name!r} is not text in UTF-8. Save it as that, or as a PDF.")
+    if not is_utf16 and (b"\0" in content or content.startswith(b"%PDF-")):
+        if active("reads-binary-as-text"):
+            return content.decode(errors="replace")
+        raise refusal
     if active("assumes-utf8"):
         return content.decode("utf-8-sig", errors="replace")
-    best = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-    if best is None:
-        raise Refused(f"The encoding of {name!r} is unknown. Save it as UTF-8.")
-    return str(best)
+    if active("guesses-encoding"):
+        return str(charset_normalizer.from_bytes(content).best() or "")
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise refusal from None
 
 
 def _pdf_text(name: str, content: bytes) -> str:

@@ -24,6 +24,7 @@ from mirofish_contracts.stores import scripted_model
 from reference.catalogue import DEFECTS
 from reference.defects import VARIANTS
 from reference.documents import text_of
+from reference.errors import Refused
 from strategies.graph import ENCODINGS, article
 
 SOURCES = sorted((suite.ROOT / "reference").rglob("*.py"))
@@ -186,9 +187,13 @@ def test_the_views_of_a_report_hold_the_same_text(finished):
     ("language", "encoding"),
     [(language, each) for language in ENCODINGS for each in ENCODINGS[language] if each != "pdf"],
 )
-def test_a_document_is_read_in_its_encoding(language, encoding):
+def test_a_document_is_read_as_unicode_or_refused(language, encoding):
     text = article(language, encoding).text
-    assert text_of("a.txt", text.encode(encoding)) == text
+    if encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert text_of("a.txt", text.encode(encoding)) == text
+    else:
+        with pytest.raises(Refused, match="UTF-8"):
+            text_of("a.txt", text.encode(encoding))
 
 
 def test_a_refusal_names_the_field(finished):

@@ -1,8 +1,9 @@
-"""Documents become a graph with no text lost and no fact stored twice."""
+"""Documents become a graph with no text lost, nothing but text sent, and no fact stored twice."""
 
 import pytest
 
-from strategies.graph import article, built_from, repeated_facts, saved_documents
+from strategies import graph
+from strategies.graph import article, built_from
 
 
 @pytest.mark.contracts("graph.*", seconds=12)
@@ -17,5 +18,16 @@ def test_saved_documents(explore):
         article("English", "utf-8-sig", extension="TXT", crlf=True),
         article("Chinese", "utf-8", extension="md", number=1),
     )
-    pinned = [*map(built_from, singles), several]
-    explore(saved_documents() | repeated_facts(), pinned=pinned, examples=4)
+    # One strategy for each kind of file, so that every seed tries them all.
+    sources = [
+        graph.saved_documents(),
+        graph.repeated_facts(),
+        *map(graph.legacy_documents, (graph.AMBIGUOUS_WESTERN, graph.AMBIGUOUS_OTHERS)),
+        *map(graph.misnamed_files, graph.MISNAMED_FORMATS),
+        graph.illustrated_documents(largest=40_000)
+        if explore.nightly
+        else graph.illustrated_documents(),
+        graph.long_names(),
+        graph.short_names(),
+    ]
+    explore(sources, pinned=[*map(built_from, singles), several], examples=1)

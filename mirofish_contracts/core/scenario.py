@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 from mirofish_contracts.core import steps
 from mirofish_contracts.core.data import Value
@@ -19,18 +19,43 @@ DEFAULT_TEXT = (
 )
 DEFAULT_REQUEST = "Predict how the town reacts."
 
+BinaryFormat = Literal["zip", "docx", "gzip", "png", "executable"]
+BINARY_FORMATS: tuple[BinaryFormat, ...] = get_args(BinaryFormat)
+DataKind = Literal["Markdown image", "Markdown reference", "HTML image", "base64 block"]
+
+
+class EmbeddedData(Value):
+    """An image in base64, as editors and mail programs put it into a text file."""
+
+    kind: DataKind
+    size: int
+    """The image's bytes, roughly."""
+    line: int = 0
+    """How many lines of the text come before it."""
+
 
 class Document(Value):
     name: str = "seed.txt"
     text: str = DEFAULT_TEXT
     encoding: str = "utf-8"
-    """A Python codec, or `pdf`."""
+    """A Python codec, `pdf`, or one of `BINARY_FORMATS`, which hold the text compressed."""
     newline: Literal["\n", "\r\n"] = "\n"
+    embedded: EmbeddedData | None = None
+    """Data that the file holds beside its text."""
+    names: tuple[str, ...] = ()
+    """Names in the text, each of which the model must be given in one piece."""
+
+    @property
+    def is_misnamed(self) -> bool:
+        """Whether the file's extension names another format than it has."""
+        is_named_pdf = self.name.lower().endswith(".pdf")
+        return self.encoding in BINARY_FORMATS or is_named_pdf != (self.encoding == "pdf")
 
     def __str__(self) -> str:
         text = repr(self.text) if len(self.text) <= 40 else f"{len(self.text)} characters"
         line_ends = ", CRLF" if self.newline == "\r\n" else ""
-        return f"{self.name} ({text}, {self.encoding}{line_ends})"
+        data = f", {self.embedded.kind} of {self.embedded.size} bytes" if self.embedded else ""
+        return f"{self.name} ({text}, {self.encoding}{line_ends}{data})"
 
 
 class Scenario(Value):

@@ -1,19 +1,94 @@
 """Turns a document into the bytes of the file that a user uploads."""
 
+import base64
+import gzip
+import html
+import io
+import random
+import struct
 import textwrap
+import zipfile
 import zlib
+from collections.abc import Callable
 
-from mirofish_contracts.core.scenario import Document
+from mirofish_contracts.core.scenario import DataKind, Document, EmbeddedData
 from mirofish_contracts.core.script import MARKER
 
 _PAGE_LINES = 45
+_IMAGE_WIDTH = 64
+_OPEN_XML = "http://schemas.openxmlformats.org"
+_DATA_MARKUP: dict[DataKind, str] = {
+    "Markdown image": "![Map](data:image/png;base64,{line})",
+    "Markdown reference": "![Map][image1]\n\n[image1]: <data:image/png;base64,{line}>",
+    "HTML image": '<img alt="Map" src="data:image/png;base64,{line}">',
+    "base64 block": "Content-Type: image/png\nContent-Transfer-Encoding: base64\n\n{block}",
+}
 
 
 def saved_bytes(document: Document, marker: str) -> bytes:
     text = document.text.replace(MARKER, marker)
-    if document.encoding == "pdf":
-        return _pdf(text)
+    if document.embedded:
+        text = _with_data(text, document.embedded)
+    if write := _WRITERS.get(document.encoding):
+        return write(text)
     return text.replace("\n", document.newline).encode(document.encoding)
+
+
+def _with_data(text: str, data: EmbeddedData) -> str:
+    image, lines = _png("", data.size), text.split("\n")
+    line, block = base64.b64encode(image).decode(), base64.encodebytes(image).decode()
+    markup = _DATA_MARKUP[data.kind].format(line=line, block=block)
+    return "\n".join([*lines[: data.line], "", markup, "", *lines[data.line :]])
+
+
+def _png(comment: str, size: int = 1024) -> bytes:
+    """Returns a grey image of noise, which keeps its size when it is compressed."""
+    noise, height = random.Random(size), max(1, size // _IMAGE_WIDTH)
+    pixels = b"".join(b"\0" + noise.randbytes(_IMAGE_WIDTH) for _ in range(height))
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4x", _IMAGE_WIDTH, height, 8),
+        b"iTXtComment\0\1\0\0\0" + zlib.compress(comment.encode()),
+        b"IDAT" + zlib.compress(pixels),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each))
+        for each in chunks
+    )
+
+
+def _zip(members: dict[str, str]) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, text in members.items():
+            # A `ZipInfo` has a fixed date, so the bytes are the same in every run.
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+def _docx(text: str) -> bytes:
+    body = "".join(f"<p><r><t>{html.escape(line)}</t></r></p>" for line in text.split("\n"))
+    return _zip(
+        {
+            "[Content_Types].xml": f'<Types xmlns="{_OPEN_XML}/package/2006/content-types">'
+            '<Default Extension="rels" '
+            'ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+            '<Override PartName="/word/document.xml" ContentType="application/'
+            'vnd.openxmlformats-officedocument.wordprocessingml.document.main+xml"/></Types>',
+            "_rels/.rels": f'<Relationships xmlns="{_OPEN_XML}/package/2006/relationships">'
+            '<Relationship Id="rId1" Target="word/document.xml" '
+            f'Type="{_OPEN_XML}/officeDocument/2006/relationships/officeDocument"/>'
+            "</Relationships>",
+            "word/document.xml": f'<document xmlns="{_OPEN_XML}/wordprocessingml/2006/main">'
+            f"<body>{body}</body></document>",
+        }
+    )
+
+
+def _executable(text: str) -> bytes:
+    """Returns the header of an x86-64 ELF file, followed by data. It has no code to run."""
+    header = struct.pack("<4s3B9xHHI28xH10x", b"\x7fELF", 2, 1, 1, 2, 62, 1, 64)
+    return header + zlib.compress(text.encode())
 
 
 def _pdf(text: str) -> bytes:
@@ -45,3 +120,13 @@ def _pdf(text: str) -> bytes:
     table = b"xref\n0 %d\n0000000000 65535 f \n%s" % (size, offsets)
     trailer = b"trailer\n<< /Size %d /Root 1 0 R >>\nstartxref\n%d\n%%%%EOF\n" % (size, len(file))
     return file + table + trailer
+
+
+_WRITERS: dict[str, Callable[[str], bytes]] = {
+    "pdf": _pdf,
+    "zip": lambda text: _zip({"notes.txt": text}),
+    "docx": _docx,
+    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
+    "png": _png,
+    "executable": _executable,
+}
