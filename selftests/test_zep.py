@@ -162,7 +162,11 @@ ELEVEN = [f"N{number}" for number in range(11)]
         ({"types": ["Person2"]}, {"types": ["Town_Hall"]}, "PascalCase"),
         ({"to": "Entity"}, {"to": "person"}, "PascalCase"),
         ({"edges": ["WORKS_FOR"]}, {"edges": ["WorksFor"]}, "SCREAMING_SNAKE_CASE"),
-        ({"fields": ["full_name"]}, {"fields": ["name"]}, "reserved"),
+        *(
+            ({"fields": [f"entity_{name}"]}, {"fields": [name]}, "reserved")
+            for name in ("uuid", "name", "group_id", "graph_id", "name_embedding", "summary")
+        ),
+        ({"fields": ["created"]}, {"fields": ["created_at"]}, "reserved"),
         ({"types": ELEVEN[1:]}, {"types": ELEVEN}, "at most 10"),
         ({"edges": ELEVEN[1:]}, {"edges": ELEVEN}, "at most 10"),
         ({"fields": ELEVEN[1:]}, {"fields": ELEVEN}, "at most 10"),

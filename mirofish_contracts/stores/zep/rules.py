@@ -5,7 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
-RESERVED_PROPERTIES = {"uuid", "name", "graph_id", "name_embedding", "summary", "created_at"}
+RESERVED_PROPERTIES = {
+    *("uuid", "name", "name_embedding", "summary", "created_at"),
+    # Zep's manual first listed one, and later the other.
+    *("group_id", "graph_id"),
+}
 ITEMS_IN_A_BATCH = 50_000
 SEARCH_RESULTS = 50
 ROWS_IN_A_PAGE = 100
