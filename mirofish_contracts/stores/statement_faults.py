@@ -31,6 +31,11 @@ def watch(folder: Path, url: str, marker: str, words: Iterable[str]) -> Callable
     return undo
 
 
+def beside(graph_id: str, marker: str) -> str:
+    """Returns a word to watch, which lets a marker's rows compete in that graph's searches."""
+    return f"{graph_id}-beside-{marker}"
+
+
 def attach(model: ScriptedModel) -> None:
     def decide(request: httpx.Request, marker: str, stage: str) -> httpx.Response:
         ledger = model.ledger_for(marker)

@@ -12,6 +12,8 @@ NOTE = (
     "The graph store is embedded ArcadeDB over Bolt. Neo4j's full-text and vector searches run on "
     "it as scans, so their hits are real, but scores and order can differ from Neo4j's."
 )
+# The provider's vectors are as wide as this model's. An index for another is not the stack's fault.
+_SCRIPTED_LIKE, _SCRIPTED_WIDTH = "nomic-embed-text", 768
 
 
 class Neo4j(Store):
@@ -25,7 +27,12 @@ class Neo4j(Store):
             **dict.fromkeys(("NEO4J_USER", "NEO4J_USERNAME"), login.user),
             "NEO4J_PASSWORD": login.password,
         }
-        return Setup(env) if settings.neo4j else Setup(env, [NOTE], servers.workspace.folder)
+        if settings.neo4j:
+            return Setup(env)
+        env["MIROFISH_CONTRACTS_SHARED_DATABASE"] = "1"
+        if not source.find(rf"""["']{_SCRIPTED_LIKE}"""):
+            env["MIROFISH_CONTRACTS_GUESSED_WIDTH"] = str(_SCRIPTED_WIDTH)
+        return Setup(env, [NOTE], servers.workspace.folder)
 
     def check(self, settings: Settings, servers: StoreServers) -> str:
         if not settings.neo4j:

@@ -11,14 +11,17 @@ import tempfile
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from . import lucene, refusals
+
 _FLAGS = re.IGNORECASE | re.DOTALL
 _NOTHING = "UNWIND [] AS nothing RETURN nothing"
 _ARGUMENTS = r"\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)"
 _CREATE = re.compile(
-    r"\s*CREATE\s+(?:FULLTEXT|VECTOR)\s+INDEX\s+(\S+)\s.*?FOR\s.*?:\s*([^)\]]+)"
+    r"\s*CREATE\s+(FULLTEXT|VECTOR)\s+INDEX\s+(\S+)\s(.*?)FOR\s(.*?):\s*([^)\]]+)"
     r".*?\sON\s*(?:EACH\s*)?(.*?)(?:OPTIONS|$)",
     _FLAGS,
 )
+_DIMENSIONS = re.compile(r"vector\.dimensions\W\s*:\s*(?:\w+\()?(\$?\w+)", _FLAGS)
 _DROP = re.compile(r"\s*DROP\s+INDEX\s+([^\s;]+)", _FLAGS)
 _AWAIT = re.compile(r"\s*CALL\s+db\.(awaitIndex|index\.fulltext\.await)", _FLAGS)
 _SET_VECTOR = re.compile(rf"CALL\s+db\.create\.set\w+VectorProperty\s*{_ARGUMENTS}", _FLAGS)
@@ -34,27 +37,34 @@ _SEARCH = re.compile(
     rf"(?:\s+WHERE\s((?:\{{[^{{}}]*\}}|[^{{}}])*?)(?={_NEXT_CLAUSE}))?",
     _FLAGS,
 )
-_LUCENE_CLAUSE = re.compile(
-    r"""([+\-!]?)(?:(\w+):)?("(?:\\.|[^"\\])*"|\((?:\\.|[^)\\])*\)|(?:\\.|[^\s()"\\])+)"""
-)
-# As in Lucene's standard analyzer, each ideograph is a word.
-_WORD = re.compile(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+")
 
 
-class _Clause(NamedTuple):
-    sign: str
-    """`+` if it must match, `-` if it must not."""
-    field: str
-    needles: list[str]
-    """It matches a text that holds any of these."""
+class _Index(NamedTuple):
+    kind: str
+    """`fulltext` or `vector`."""
+    target: str
+    """`Nodes` or `Relationships`."""
+    labels: str
+    properties: list[str]
+    dimensions: int | None
+    is_cosine: bool
 
 
-def translated(statement: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+class Conditions(NamedTuple):
+    """How a run of the suite differs from a user's installation."""
+
+    rivals: list[str] | None = None
+    """If scenarios share the database: the words that mark the rows which may crowd out a search's
+    own. Other rows that its filter rejects take no place among the top k."""
+    guessed_width: int = 0
+    """The width of the scripted embeddings, if the stack's real model may have another."""
+
+
+def translated(
+    statement: str, parameters: dict[str, Any], conditions: Conditions
+) -> tuple[str, dict[str, Any]]:
     if created := _CREATE.match(statement):
-        properties = re.findall(r"\.(`[^`]+`|\w+)", created[3])
-        with tempfile.NamedTemporaryFile("w", delete=False) as file:
-            json.dump([created[2], properties], file)
-        os.replace(file.name, _index_file(created[1]))
+        _record_index(created, parameters)
         return _NOTHING, parameters
     if (dropped := _DROP.match(statement)) and os.path.exists(_index_file(dropped[1])):
         os.remove(_index_file(dropped[1]))
@@ -63,9 +73,37 @@ def translated(statement: str, parameters: dict[str, Any]) -> tuple[str, dict[st
         return _NOTHING, parameters
     parameters = dict(parameters)
     statement = _SET_VECTOR.sub(lambda call: _assignment(call[1], parameters), statement)
-    statement = _SEARCH.sub(lambda call: _search(call, parameters), statement)
+    statement = _SEARCH.sub(lambda call: _search(call, parameters, conditions), statement)
     # Neo4j scales a cosine to lie between 0 and 1.
     return _COSINE.sub(r"((1 + \g<0>) / 2)", statement), parameters
+
+
+def _record_index(created: re.Match[str], parameters: dict[str, Any]) -> None:
+    kind, name, if_new, pattern, labels, covered = created.groups()
+    path = _index_file(_text_of(name, parameters) or name)
+    if if_new.strip() and os.path.exists(path):
+        return
+    width = found[1] if (found := _DIMENSIONS.search(created.string)) else ""
+    width = str(parameters.get(width.removeprefix("$"), width))
+    index = _Index(
+        kind.lower(),
+        "Relationships" if "[" in pattern else "Nodes",
+        labels,
+        re.findall(r"\.(`[^`]+`|\w+)", covered),
+        int(width) if width.isdecimal() else None,
+        "euclidean" not in f"{created.string} {parameters}".lower(),
+    )
+    with tempfile.NamedTemporaryFile("w", delete=False) as file:
+        json.dump(index, file)
+    os.replace(file.name, path)
+
+
+def _recorded_index(name: str) -> _Index | None:
+    try:
+        with open(_index_file(name)) as file:
+            return _Index(*json.load(file))
+    except FileNotFoundError:
+        return None
 
 
 def _index_file(name: str) -> str:
@@ -91,80 +129,67 @@ def _assignment(arguments: str, parameters: dict[str, Any]) -> str:
     return f"SET {owner}.`{_text_of(name, parameters)}` = {vector} WITH *"
 
 
-def _search(call: re.Match[str], parameters: dict[str, Any]) -> str:
-    kind, target, arguments, yielded, condition = call.groups()
-    name, *rest = _split(arguments)
-    try:
-        with open(_index_file(_text_of(name, parameters) or name)) as file:
-            labels, properties = json.load(file)
-    except FileNotFoundError:
-        return call[0]  # The database refuses it, as Neo4j would.
-    if kind.lower() == "vector":
+def _search(call: re.Match[str], parameters: dict[str, Any], conditions: Conditions) -> str:
+    kind, target, (name, *rest) = call[1].lower(), call[2].title(), _split(call[3])
+    columns = {each.split()[0].lower(): each.split()[-1] for each in call[4].split(",")}
+    procedure = f"db.index.{kind}.query{target}"
+    name = _text_of(name, parameters) or name
+    index = _recorded_index(name)
+    if not index or (index.kind, index.target) != (kind, target):
+        reason = f"There is no such {kind} schema index: {name}"
+        if index and index.kind == kind:
+            reason = f"The '{name}' index cannot be queried for {target.lower()}."
+        refusal = refusals.unless(procedure, {"false": json.dumps(reason, ensure_ascii=False)})
+        nulls = ", ".join(f"_valid[1] AS {each}" for each in columns.values())
+        return f"CALL (*) {{ {refusal} RETURN {nulls} }} WITH * "
+    if kind == "vector":
         limit, vector = rest
+        checks = refusals.unless(procedure, _vector_rules(index, limit, vector, conditions))
+        stored, top = f"_hit.{index.properties[0]}", f"LIMIT {limit}"
         scoring = (
-            f"WHERE size(_hit.{properties[0]}) = size({vector}) "
-            f"WITH *, vector.similarity.cosine(_hit.{properties[0]}, {vector}) AS _score"
+            f"WHERE size({stored}) = size({vector}) "
+            f"WITH *, vector.similarity.cosine({stored}, {vector}) AS _score"
         )
     else:
-        option = re.search(r"limit\s*:\s*([^,}]+)", "".join(rest[1:]))
-        limit = option[1] if option else ""
-        scoring = _word_scoring(rest[0], properties, parameters)
-    columns = {each.split()[0].lower(): each.split()[-1] for each in yielded.split(",")}
+        checks = refusals.unless_parsed(rest[0], target)
+        options = dict(re.findall(r"(skip|limit)\s*:\s*([^,}]+)", "".join(rest[1:])))
+        top = " ".join(f"{each} {options[each]}" for each in ("skip", "limit") if each in options)
+        if (query := _text_of(rest[0], parameters)) is None:
+            scoring = lucene.scoring_by_words(rest[0], index.properties)
+        else:
+            scoring = lucene.scoring(query, index.properties, parameters)
     named = [f"{'_score' if each == 'score' else '_hit'} AS {columns[each]}" for each in columns]
-    pattern = f"(_hit:{labels})" if target.lower() == "nodes" else f"()-[_hit:{labels}]->()"
-    # Neo4j limits before it filters, but here other scenarios' rows would fill the limit.
+    pattern = f"(_hit:{index.labels})" if target == "Nodes" else f"()-[_hit:{index.labels}]->()"
+    wanted = call[5] or "true"
+    competing = _competing(wanted, conditions.rivals, parameters) if top else wanted
     return (
-        f"CALL (*) {{ MATCH {pattern} {scoring} WITH *, {', '.join(named)} "
-        f"WHERE {condition or 'true'} WITH * ORDER BY _score DESC {limit and f'LIMIT {limit}'} "
+        f"CALL (*) {{ {checks} MATCH {pattern} {scoring} WITH *, {', '.join(named)} "
+        f"WHERE {competing} WITH * ORDER BY _score DESC {top} WITH * WHERE {wanted} "
         f"RETURN {', '.join(columns.values())} }} WITH * "
     )
 
 
-def _word_scoring(query: str, properties: list[str], parameters: dict[str, Any]) -> str:
-    """Returns Cypher that scores by the number of the query's words, and then by a shorter text."""
-    whole = _spaced(" + ' ' + ".join(f"coalesce(toStringOrNull(_hit.{p}), '')" for p in properties))
-    if (text := _text_of(query, parameters)) is None:
-        needles = f"[_word IN split(trim({_spaced(query)}), ' ') | ' ' + _word + ' ']"
-        counts = [("", f"size([_needle IN {needles} WHERE _text CONTAINS _needle])")]
-    else:
-        counts = []
-        for sign, field, words in _clauses(text):
-            name = f"_needles{len(parameters)}"
-            parameters[name] = words
-            where = _spaced(f"coalesce(toStringOrNull(_hit.{field}), '')") if field else "_text"
-            counts.append((sign, f"size([_needle IN ${name} WHERE {where} CONTAINS _needle])"))
-    conditions = [f"{count} {'>' if sign == '+' else '='} 0" for sign, count in counts if sign]
-    found = " + ".join(count for sign, count in counts if sign != "-") or "0"
-    return (
-        f"WITH *, {whole} AS _text WHERE {' AND '.join(conditions) or 'true'} "
-        f"WITH *, {found} AS _found WHERE _found > 0 "
-        "WITH *, _found + 1.0 / size(_text) AS _score"
-    )
+def _vector_rules(index: _Index, k: str, vector: str, conditions: Conditions) -> dict[str, str]:
+    """Returns what Neo4j demands of a vector search, and its message for each."""
+    rules = {f"{k} > 0": "\"'numberOfNearestNeighbours' must be positive\""}
+    if index.dimensions:
+        rules[f"size({vector}) IN {[index.dimensions, conditions.guessed_width or -1]}"] = (
+            f"'Index query vector has ' + coalesce(size({vector}), 0) + "
+            f"' dimensions, but indexed vectors have {index.dimensions}.'"
+        )
+    if index.is_cosine:
+        rules[f"any(_part IN {vector} WHERE _part <> 0)"] = (
+            "'Vector must only contain finite values, and have positive and finite l2-norm.'"
+        )
+    return rules
 
 
-def _spaced(text: str) -> str:
-    """Returns Cypher for the text's words in lower case, with one space on both sides of each."""
-    apart = rf"text.regexReplace(toLower({text}), '(\\p{{IsHan}})', ' $1 ')"
-    return rf"text.regexReplace(' ' + {apart} + ' ', '[^\\p{{L}}\\p{{N}}_]+', ' ')"
-
-
-def _clauses(query: str) -> list[_Clause]:
-    """Parses Lucene's terms, phrases, prefixes, fields and operators. A group matches any word."""
-    clauses: list[_Clause] = []
-    pending = ""
-    for sign, field, body in _LUCENE_CLAUSE.findall(query):
-        if body in ("AND", "&&") and clauses:
-            clauses[-1], pending = clauses[-1]._replace(sign=clauses[-1].sign or "+"), "+"
-        elif body == "NOT":
-            pending = "-"
-        elif body not in ("OR", "||"):
-            words = _WORD.findall(re.sub(r"\\(.)", r"\1", body).lower())
-            ending = "" if re.search(r"(?<!\\)\*$", body) else " "
-            phrases = [" ".join(words)] if body.startswith('"') else words
-            if words:
-                needles = [f" {each}{ending}" for each in dict.fromkeys(phrases)]
-                clauses.append(_Clause(sign.replace("!", "-") or pending, field, needles))
-            pending = ""
-    plain = [each for each in clauses if not (each.sign or each.field)]
-    optional = _Clause("", "", list(dict.fromkeys(word for each in plain for word in each.needles)))
-    return [optional, *(each for each in clauses if each.sign or each.field)]
+def _competing(wanted: str, rivals: list[str] | None, parameters: dict[str, Any]) -> str:
+    """Returns the condition for a row to take one of the top k places."""
+    if rivals is None:
+        return "true"
+    if not rivals:
+        return wanted
+    parameters["_rivals"] = rivals
+    is_marked = "_hit[_key] IS :: STRING AND any(_word IN $_rivals WHERE _hit[_key] CONTAINS _word)"
+    return f"({wanted}) OR any(_key IN keys(_hit) WHERE {is_marked})"

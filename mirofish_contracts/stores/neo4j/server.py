@@ -1,6 +1,5 @@
 """A real Bolt database without Docker: the server inside ArcadeDB's Python distribution."""
 
-import contextlib
 import importlib.util
 import secrets
 from pathlib import Path
@@ -12,6 +11,7 @@ from mirofish_contracts.core.ports import free_port, is_listening
 from mirofish_contracts.core.settings import Neo4j
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.stores.base import Workspace
+from mirofish_contracts.stores.neo4j.refusals import SYNTAX_TYPES
 
 
 def start_database(workspace: Workspace, seconds: float) -> Neo4j:
@@ -61,15 +61,26 @@ def start_database(workspace: Workspace, seconds: float) -> Neo4j:
             "The embedded database did not start. Name a Neo4j under [neo4j] in the settings, "
             f"or fix what the end of its log shows:\n{server.log_tail()}"
         )
-    # Stacks look up each entity that they store, which takes quadratic time without an index.
-    index = "CREATE INDEX IF NOT EXISTS FOR (n:Entity) ON (n.name_lower)"
-    with contextlib.suppress(httpx.HTTPError):
-        httpx.post(
-            f"http://127.0.0.1:{http_port}/api/v1/command/neo4j",
-            json={"language": "opencypher", "command": index},
-            auth=("root", password),
-            timeout=seconds,
-            trust_env=False,
-            verify=False,
-        )
+    _create_indexes(f"http://127.0.0.1:{http_port}/api/v1/command/neo4j", password, seconds)
     return Neo4j(uri=f"bolt://127.0.0.1:{port}", user="root", password=password)
+
+
+def _create_indexes(url: str, password: str, seconds: float) -> None:
+    # Neo4j's parser allows a leading wildcard too.
+    for_syntax = "".join(
+        f"CREATE {kind} TYPE {name}; CREATE PROPERTY {name}.text STRING; "
+        f'CREATE INDEX ON {name} (text) FULL_TEXT METADATA {{"allowLeadingWildcard": true}};'
+        for kind, name in zip(("VERTEX", "EDGE"), SYNTAX_TYPES.values(), strict=True)
+    )
+    # Stacks look up each entity that they store, which takes quadratic time without an index.
+    for_speed = "CREATE INDEX IF NOT EXISTS FOR (n:Entity) ON (n.name_lower)"
+    login = ("root", password)
+    try:
+        with httpx.Client(auth=login, timeout=seconds, trust_env=False, verify=False) as client:
+            for language, command in (("sqlscript", for_syntax), ("opencypher", for_speed)):
+                client.post(url, json={"language": language, "command": command}).raise_for_status()
+    except httpx.HTTPError as error:
+        raise SetupError(
+            f"The embedded database did not create its indexes: {error}\n"
+            "Install mirofish-contracts again, or name a Neo4j under [neo4j] in the settings."
+        ) from error
