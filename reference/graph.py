@@ -1,7 +1,6 @@
 """From documents to an ontology, and from there to a knowledge graph."""
 
 import json
-import re
 import uuid
 from collections import Counter, defaultdict
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from reference import documents, jobs, llm
 from reference.defects import Defect, active
 from reference.errors import BadReply, ProviderError, Refused, StackError
+from reference.search import best_edges
 from reference.store import Json, graphs, now, projects, read
 
 SOURCE_CHARACTERS = 50_000
@@ -249,10 +249,7 @@ def kinds_of(nodes: list[Json]) -> list[str]:
 
 def search(graph: Json, query: str, limit: int) -> Json:
     """The facts that share the most words with the query."""
-    words = set(re.findall(r"\w+", query.casefold()))
-    edges = sorted(
-        graph["edges"], key=lambda edge: -sum(word in edge["fact"].casefold() for word in words)
-    )[:limit]
+    edges = best_edges(graph, query, limit)
     ends = {edge[end] for edge in edges for end in ("source_node_uuid", "target_node_uuid")}
     return {
         "query": query,

@@ -45,7 +45,12 @@ TOGETHER = [
     ),
     ("stop-becomes-failed", "graph-memory-ignored", "assumes-utf8", "accepts-empty-input"),
     ("restart-orphans-runner", "duplicate-edges", "publishes-tool-calls", "keeps-inline-data"),
-    ("forgets-runner-after-crash", "chat-ignores-report", "drops-agents-silently"),
+    (
+        "forgets-runner-after-crash",
+        "chat-ignores-report",
+        "drops-agents-silently",
+        "unescaped-search",
+    ),
     ("misses-runner-death", "failed-task-says-completed", "report-blind-to-source"),
     ("forgets-interrupted-jobs", "endless-chunks", "gives-up-on-limits", "silent-idle-run"),
     ("unbounded-memory", "ignores-context-overflow"),
@@ -61,7 +66,7 @@ TOGETHER = [
     ("cuts-memory-mid-turn", "crashes-on-empty-input"),
     ("drops-second-tool-call", "gives-up-on-cut-reply", "unenforced-agent-limits"),
     ("shutdown-leaves-runners", "falls-back-on-default-types"),
-    ("ignores-max-rounds", "trusts-replies"),
+    ("ignores-max-rounds", "searches-every-graph", "trusts-replies"),
     ("overbooks-agents", "no-unwrapping", "unbounded-population"),
     OF_THE_MACHINE,
 ]

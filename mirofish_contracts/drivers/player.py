@@ -22,7 +22,7 @@ from mirofish_contracts.core.steps import (
     Together,
     Upload,
 )
-from mirofish_contracts.core.steps.canaries import Neighbour
+from mirofish_contracts.core.steps.canaries import Crowd, Neighbour
 from mirofish_contracts.drivers import (
     conversations,
     disruptions,
@@ -30,6 +30,7 @@ from mirofish_contracts.drivers import (
     jobs,
     lifecycle,
     raw,
+    search,
     views,
 )
 from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls, walk
@@ -42,7 +43,7 @@ from mirofish_contracts.stack import reaper
 from mirofish_contracts.stack.base import Stack
 
 _PERFORMER_MODULES = (
-    *(jobs, lifecycle, conversations, disruptions, during, raw, views),
+    *(jobs, lifecycle, conversations, disruptions, during, raw, search, views),
     *(page, failures, page_content, run_controls, walk),
     *(fixtures, requests, route_calls, route_check),
 )
@@ -63,7 +64,13 @@ def _play_neighbour(session: Session, step: Neighbour, _: Act) -> None:
             (session.deferred if step.stays else this_step).enter_context(playing)
 
 
-PERFORMERS: dict[type[Step], Performer[Any]] = {Neighbour: _play_neighbour} | {
+def _play_crowd(session: Session, step: Crowd, act: Act) -> None:
+    playing = play(search.crowd_scenario(step), session.stack, session.provider, session.time_left)
+    search.place_beside(session, session.deferred.enter_context(playing), act)
+
+
+PERFORMERS: dict[type[Step], Performer[Any]] = {Neighbour: _play_neighbour, Crowd: _play_crowd}
+PERFORMERS |= {
     each.performed_step: each
     for module in _PERFORMER_MODULES
     for each in vars(module).values()

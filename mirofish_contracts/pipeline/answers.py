@@ -129,16 +129,20 @@ def extraction(text: str, agents: int, marker: str, *, steady: bool = False) -> 
         if POST_FACT in text and agents:
             post = f"A resident posts about the ferry, {POST_FACT}."
             facts.append((agents - 1, 0, "KNOWS", post))
+    key = "relationships" if '"relationships"' in text else "relations"
+    return {"entities": entities, key: relation_rows(facts, marker)}
+
+
+def relation_rows(facts: Sequence[tuple[int, int, str, str]], marker: str) -> list[Json]:
+    """Returns the extraction's row for each source, target, type and fact."""
     # Forks name these fields differently.
-    relations = [
+    return [
         dict.fromkeys(("source", "source_name", "source_entity"), entity_name(source, marker))
         | dict.fromkeys(("target", "target_name", "target_entity"), entity_name(target, marker))
         | dict.fromkeys(("type", "relation", "relation_type"), kind)
         | dict.fromkeys(("fact", "description"), fact)
         for source, target, kind, fact in facts
     ]
-    key = "relationships" if '"relationships"' in text else "relations"
-    return {"entities": entities, key: relations}
 
 
 def graph(asked: Question) -> Json:
@@ -149,9 +153,9 @@ def graph(asked: Question) -> Json:
 
 def scripted_extraction(text: str, script: Script, marker: str) -> Json:
     """Returns the extraction with the script's overrides, for a store that extracts by itself."""
-    return extraction(text, script.agents, marker, steady=script.is_steady) | script.replies.get(
-        "extraction", {}
-    )
+    stated = json.dumps(script.replies.get("extraction", {})).replace(MARKER, marker)
+    overrides: Json = json.loads(stated)
+    return extraction(text, script.agents, marker, steady=script.is_steady) | overrides
 
 
 def relations_in(extracted: Json) -> Any:

@@ -42,6 +42,12 @@ class Due(Record):
     subjects: list[str] = []
 
 
+class Crowded(Record):
+    """How many facts the project of a `Crowd` step stored."""
+
+    facts: int = 0
+
+
 class Filter(NamedTuple):
     """A parameter that keeps only the rows whose field of that name has the given value."""
 

@@ -58,3 +58,22 @@ class StartCapped(Step):
     """Sets a cap on the rounds, if the set-up page offers one, and starts the run there."""
 
     name = "start-capped"
+
+
+class Search(Step):
+    """Searches the graph with each of the queries."""
+
+    name = "search"
+    queries: tuple[str, ...]
+    limit: int = 2
+
+    def __str__(self) -> str:
+        return f"search({self.queries[0]!r})" if len(self.queries) == 1 else "several searches"
+
+
+class Crowd(Step):
+    """Builds another project, whose many facts are all about one topic."""
+
+    name = "crowd"
+    topic: str
+    facts: int = 24
