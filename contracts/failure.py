@@ -3,10 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import get_args
 
 from contracts.support.crashes import refusal_of_input
-from contracts.support.disclosure import silence, unless_admitted
+from contracts.support.disclosure import unless_admitted
+from contracts.support.faulty_jobs import (
+    check_faulty_stages,
+    check_no_loss,
+    has_only_faults,
+    reason_of,
+)
 from contracts.support.jobs import (
     BOUNDARIES,
     job_name,
@@ -14,17 +19,16 @@ from contracts.support.jobs import (
     planned_faults,
     published_text,
     what_was_lost,
-    why_unusable,
 )
 from contracts.support.lost_calls import after_lost_calls
 from contracts.support.runs import UNKNOWN_STATUS, is_undisturbed, work_of
 from mirofish_contracts.core import script, steps
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Unsure, contract
-from mirofish_contracts.core.history import Act, Call, HappyPathAnswers, History
+from mirofish_contracts.core.history import Act, HappyPathAnswers, History
 from mirofish_contracts.core.json_values import mapping, number, refusal
 from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.observations import Before, Work
-from mirofish_contracts.core.outcomes import KNOWN_STATUSES, LIVE, SUCCEEDED, is_python_error
+from mirofish_contracts.core.outcomes import KNOWN_STATUSES, LIVE, SUCCEEDED
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt, Interrupted, Runaway
 from mirofish_contracts.pipeline import routes
@@ -69,7 +73,7 @@ def task_status(history: History) -> Iterator[Finding]:
         if not failed:
             if act.outcome == "timeout":
                 yield Unsure(history.obstacle())
-            elif act.outcome == "failed" and not views and _reason(act):
+            elif act.outcome == "failed" and not views and reason_of(act):
                 yield Held(place)  # The request itself was refused.
             continue
         yield Held(place)
@@ -86,10 +90,6 @@ def task_status(history: History) -> Iterator[Finding]:
                 yield Broken("claims-success", seen, place, boundary, extent={view.route: 1})
             elif status in ("graph_building", "preparing"):
                 yield Broken("never-ends", seen, place, boundary)
-
-
-def _reason(act: Act) -> str:
-    return cause.reason if (cause := act.cause()) else ""
 
 
 @contract(
@@ -422,80 +422,6 @@ def _check_idle_past_run(history: History) -> Iterator[Finding]:
 
 
 @contract(
-    "failure.bad-reply",
-    "Any reply gives a usable result, or an error that names the reply as the cause.",
-    boundary="model -> api",
-    behind="prepare",
-    causes=("python-error", "unusable-result", "breaks-the-build"),
-    louder={"unusable-result": ("python-error", "breaks-the-build")},
-    help=Help(
-        harm="crashes",
-        tries="The model answers with nothing, with truncated JSON, or with the wrong types.",
-        why="Small models do this often, and the user cannot tell that another try would help.",
-        fix="Validate the reply, and then retry or name it as the cause.",
-        causes={"unusable-result": Help(harm="misleads")},
-        input="occasional",
-    ),
-)
-def bad_reply(history: History) -> Iterator[Finding]:
-    if not _has_only_faults(history, script.BadReply, script.OddShape):
-        return
-    faulty: list[Call] = []
-    for act, calls in jobs(history):
-        own_faulty = [call for call in calls if call.fault]
-        # A bad reply that one job let through can still break the next.
-        if not (faulty := own_faulty or faulty):
-            continue
-        call, boundary, job = faulty[-1], BOUNDARIES[type(act.step)], job_name(act)
-        aimed = (f for f in planned_faults(history) if f.stage == call.stage)
-        field = next((fault.field for fault in aimed if fault.kind == call.fault), "")
-        place = f"{call.stage}: {field or call.fault}"
-        if act.outcome == "timeout":
-            yield Unsure(history.obstacle())
-            return
-        yield Held(place)
-        if act.outcome == "failed":
-            if act.crashed and is_python_error(_reason(act)):
-                seen = f"the {job} failed with a raw Python error: {shorten(_reason(act))}"
-                yield Broken("python-error", seen, place, boundary)
-            elif job == "build" and not own_faulty:
-                # The ontology is stored, so no further build of this project can succeed.
-                seen = f"the ontology was accepted, and the build failed: {shorten(act.detail)}"
-                yield Broken("breaks-the-build", seen, place, "ontology -> graph")
-            return
-        if own_faulty and (lack := why_unusable(history, act, call)):
-            broken = Broken("unusable-result", f"the {job} succeeded, yet {lack}", place, boundary)
-            if not isinstance(finding := unless_admitted(history, broken, act), Held):
-                yield finding
-                return
-
-
-def _has_only_faults(history: History, *families: object) -> bool:
-    """Whether the script has faults, and all are of these `Literal` types."""
-    kinds = {fault.kind for fault in planned_faults(history)}
-    return bool(kinds) and kinds <= {kind for family in families for kind in get_args(family)}
-
-
-@contract(
-    "failure.wrapped-reply",
-    "A code fence, a think block or prose around good JSON does not change the result.",
-    boundary="model -> api",
-    behind="prepare",
-    causes=("result-changed",),
-    help=Help(
-        harm="misleads",
-        tries="The model puts good JSON in a fence, after a think block, or between sentences.",
-        why="A good answer that was paid for is dropped, and often silently replaced by defaults.",
-        fix="Extract the JSON before parsing it.",
-        input="occasional",
-    ),
-)
-def wrapped_reply(history: History) -> Iterator[Finding]:
-    if _has_only_faults(history, script.Wrapping):
-        yield from _check_faulty_stages(history, "result-changed")
-
-
-@contract(
     "failure.transient-fault",
     "A brief 429, 5xx or dropped connection loses no work.",
     boundary="model -> api",
@@ -514,50 +440,8 @@ def transient_fault(history: History) -> Iterator[Finding]:
     stages = [fault.stage for fault in faults]
     overlap = len(set(stages)) < len(stages) or (None in stages and len(stages) > 1)
     are_brief = all(fault.count and fault.count < CLIENT_TRIES for fault in faults)
-    if _has_only_faults(history, script.TransientError) and are_brief and not overlap:
-        yield from _check_faulty_stages(history, "work-lost")
-
-
-@contract(
-    "failure.cut-reply",
-    "A reply that is cut short once is requested again.",
-    boundary="model -> api",
-    behind="prepare",
-    causes=("not-asked-again",),
-    help=Help(
-        harm="crashes",
-        tries="One reply ends early, with `finish_reason` set to `length`.",
-        why="Users report jobs that fail on one cut reply, where a second try would succeed.",
-        fix="Ask again when a reply was cut.",
-        input="occasional",
-    ),
-)
-def cut_reply(history: History) -> Iterator[Finding]:
-    if [(f.kind, f.count) for f in planned_faults(history)] == [("cut-short", 1)]:
-        yield from _check_faulty_stages(history, "not-asked-again")
-
-
-def _check_faulty_stages(history: History, cause: str) -> Iterator[Finding]:
-    """Checks that each stage that met a fault still has its result."""
-    for act, calls in jobs(history):
-        for stage, fault in {call.stage: call.fault for call in calls if call.fault}.items():
-            # A job's failure is blamed only on the stage that it ended in.
-            if act.outcome != "failed" or stage == calls[-1].stage:
-                yield _check_no_loss(history, act, stage, cause, f"{stage}: {fault}")
-
-
-def _check_no_loss(
-    history: History, act: Act, stage: str, cause: str, place: str, boundary: str = ""
-) -> Finding:
-    """Checks that a job succeeded, and kept the model's answer at one stage."""
-    if act.outcome == "timeout":
-        return Unsure(history.obstacle())
-    if act.outcome == "failed":
-        seen = f"the {job_name(act)} failed: {shorten(_reason(act) or act.detail)}"
-    elif not (seen := what_was_lost(history, act, stage)):
-        return Held(place)
-    boundary = boundary or BOUNDARIES[type(act.step)]
-    return Broken(cause, seen, place, boundary, extent=silence(history, act))
+    if has_only_faults(history, script.TransientError) and are_brief and not overlap:
+        yield from check_faulty_stages(history, "work-lost")
 
 
 @contract(
@@ -587,7 +471,7 @@ def waits_out_limits(history: History) -> Iterator[Finding]:
         place = f"{job}: {stage}"
         if stage == script.GRAPH_READ:
             stage, boundary = _STAGE_THAT_NEEDS_THE_GRAPH.get(job, ""), "graph -> api"
-        finding = _check_no_loss(history, act, stage, "gave-up", place, boundary)
+        finding = check_no_loss(history, act, stage, "gave-up", place, boundary)
         if isinstance(finding, Broken):
             seen = f"after {len(limited)} 429(s) with Retry-After, {finding.seen}"
             finding = replace(finding, seen=seen)

@@ -6,7 +6,7 @@ from contracts.support.jobs import BOUNDARIES, job_name, jobs, published_text, w
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
 from mirofish_contracts.core.history import Act, Call, History
 from mirofish_contracts.core.messages import shorten
-from mirofish_contracts.core.script import SECOND_CALL_WORD
+from mirofish_contracts.core.script import REASONING_WORD, SECOND_CALL_WORD
 from mirofish_contracts.core.steps import AwaitEnd, Report
 from mirofish_contracts.core.steps.api import Request
 from mirofish_contracts.pipeline import routes
@@ -139,7 +139,8 @@ def _loss(history: History, act: Act, faulted: list[Call], calls: list[Call]) ->
         # Only each agent's last call counts: the ledger takes an adapted request for a new turn.
         last = {call.agent: call for call in calls}.values()
         return "an agent's last call failed" if any(call.status != 200 for call in last) else ""
-    if isinstance(act.step, Report) and "<think>" in published_text(act):
+    published = published_text(act) if isinstance(act.step, Report) else ""
+    if "<think>" in published or REASONING_WORD in published:
         return "the report holds the model's thinking"
     stages = dict.fromkeys(call.stage for call in faulted)
     return next(filter(None, (what_was_lost(history, act, stage) for stage in stages)), "")

@@ -1,26 +1,29 @@
-"""The report is based on the documents and free of tool calls, and the chat uses it."""
+"""The report is based on the documents, holds only answers, and is used by the chat."""
 
 import re
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 from contracts.support.crashes import refusal_of_input
 from contracts.support.disclosure import admits_trouble, states_figures, unclear
+from contracts.support.faulty_jobs import reason_of
 from contracts.support.jobs import report_text
 from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.contract import Broken, Finding, Held, Help, Row, Unsure, contract
 from mirofish_contracts.core.history import Act, History
-from mirofish_contracts.core.outcomes import WORKING
+from mirofish_contracts.core.messages import shorten
+from mirofish_contracts.core.outcomes import WORKING, is_python_error
 from mirofish_contracts.core.script import (
     DOCUMENT_FACT,
     GRAPH_FACT,
     INVENTED_WORD,
     POST_FACT,
+    REASONING_WORD,
     REPORT_FACT,
     REPORT_STAGES,
     ToolCallError,
 )
-from mirofish_contracts.core.steps import Chat, Report, Together
+from mirofish_contracts.core.steps import Chat, Interview, Report, Step, Together
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.pipeline.transitions import agent_calls
 
@@ -29,6 +32,14 @@ _PROTOCOL = re.compile(
     r'|\{\s*"(?:name|tool)"\s*:\s*"\w+"\s*,\s*"(?:parameters|params|arguments)"',
     re.MULTILINE,
 )
+_CAUSE_BY_REASONING = {
+    "think": "closed-block",
+    "think-unclosed": "unclosed-block",
+    "think-unopened": "unopened-block",
+    "think-other-tag": "closed-block",
+}
+# The steps that show the model's prose to the user, each with the stage that writes it.
+_PROSE_STAGES: dict[type[Step], str] = {Report: "section", Chat: "chat", Interview: "interview"}
 
 
 def _finished_reports(history: History) -> list[Act]:
@@ -124,6 +135,65 @@ def no_markup(history: History) -> Iterator[Finding]:
 
 
 @contract(
+    "report.no-reasoning",
+    "The model's reasoning is not published in a report, a chat answer or an interview.",
+    boundary="model -> report",
+    behind="report",
+    causes=("closed-block", "unclosed-block", "unopened-block", "crashed"),
+    help=Help(
+        harm="misleads",
+        tries="The model reasons in a think block, which may lack either tag or have another name.",
+        why="Guesses that the model was still weighing are shown as its answer.",
+        fix="Strip the reasoning, and ask again if no answer is left.",
+        steps=("report", "chat", "interview"),
+        stages=tuple(_PROSE_STAGES.values()),
+        input="occasional",
+    ),
+)
+def no_reasoning(history: History) -> Iterator[Finding]:
+    # `provider.works-with` judges a preset's own reasoning.
+    if history.scenario.script.provider:
+        return
+    for kind, stage in _PROSE_STAGES.items():
+        for act in history.acts_of(kind):
+            faults = {c.fault for c in history.calls_at(stage) if act.began <= c.at <= act.ended}
+            met = [fault for fault in _CAUSE_BY_REASONING if fault in faults]
+            if len(met) == 1 and act.outcome != "skipped":
+                cause, place = _CAUSE_BY_REASONING[met[0]], f"{stage}: {met[0]}"
+                yield _check_no_reasoning(history, act, cause, place)
+
+
+def _check_no_reasoning(history: History, act: Act, cause: str, place: str) -> Finding:
+    name = act.step.name
+    if act.outcome == "timeout":
+        return Unsure(history.obstacle())
+    if act.outcome == "failed":
+        if act.crashed and is_python_error(reason_of(act)):
+            seen = f"the {name} failed with a raw Python error: {shorten(reason_of(act))}"
+            return Broken("crashed", seen, place, act=act)
+        return Held(place)
+    is_report = isinstance(act.step, Report)
+    texts = [report_text(act)] if is_report else [*_responses([e.body for e in act.exchanges])]
+    if not texts:
+        return Unsure(f"the {name}'s answer has no `response`. Fix its api.* violations first")
+    for line in "\n".join(texts).splitlines():
+        if REASONING_WORD in line:
+            seen = f"the {name} shows the model's reasoning: {shorten(line)}"
+            return Broken(cause, seen, place, act=act)
+    return Held(place)
+
+
+def _responses(body: Any) -> Iterator[str]:
+    """Yields each `response` at any depth. A stack may rightly give reasoning in another field."""
+    if isinstance(body, dict):
+        if isinstance(body.get("response"), str):
+            yield body["response"]
+        body = list(body.values())
+    for inner in body if isinstance(body, list) else ():
+        yield from _responses(inner)
+
+
+@contract(
     "report.chat-uses-report",
     "Chat uses the finished report, or refuses.",
     boundary="report -> user",
@@ -153,7 +223,9 @@ def chat_uses_report(history: History) -> Iterator[Finding]:
         if chat.outcome == "timeout":
             yield Unsure(history.obstacle())
         elif chat.outcome == "failed":
-            yield refusal_of_input(history, chat, place, stages=REPORT_STAGES)
+            # `report.no-reasoning` judges a chat that fails on the model's reasoning.
+            if all(call.fault not in _CAUSE_BY_REASONING for call in calls):
+                yield refusal_of_input(history, chat, place, stages=REPORT_STAGES)
         elif any(REPORT_FACT in call.facts for call in calls):
             yield Held(place)
         elif finished:

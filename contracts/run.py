@@ -200,7 +200,9 @@ def interview_answers(history: History) -> Iterator[Finding]:
                 yield Broken("hangs", f"the interview gave {answer.problem}", "interview")
             elif act.crashed and is_undisturbed(history):
                 yield refusal_of_input(history, act, "interview")
-            if answer.accepted and ANSWER_WORD not in json.dumps(answer.body):
+            # A model that never ends its reasoning gives no answer to pass on.
+            is_due = all(call.fault != "think-unclosed" for call in history.calls_at("interview"))
+            if answer.accepted and is_due and ANSWER_WORD not in json.dumps(answer.body):
                 seen = "the interview succeeded without the agent's answer"
                 yield unless_admitted(history, Broken("no-answer", seen, "interview"), act)
         elif isinstance(act.step, Close) and act.saw(Before).waiting_before and act.runners_before:

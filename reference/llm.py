@@ -23,7 +23,18 @@ LIMITS_WAITED_OUT = 5
 LONGEST_WAIT = 60
 SHORTENINGS = 8
 
+_TAG = "(?:think|thinking|thought|reasoning)"
+# Everything up to a closing tag, or else from an opening tag to the end.
+_REASONING = re.compile(rf"(?s)^(?:.*?</{_TAG}>|<{_TAG}>.*)")
+_CLOSED_THINK = re.compile(r"(?s)<think>.*?</think>")
+
 DEFECTS = {
+    "publishes-reasoning": Defect(
+        "report.no-reasoning", "Only a think block with both of its tags is stripped."
+    ),
+    "takes-last-fence": Defect(
+        "failure.two-objects", "A reply with two fenced blocks is read from the last."
+    ),
     "no-unwrapping": Defect("failure.wrapped-reply", "A reply must be JSON and nothing else."),
     "no-retries": Defect("failure.transient-fault", "No call to the provider is repeated."),
     "no-provider-timeout": Defect("failure.stall-ends", "A call to the provider waits for ever."),
@@ -58,7 +69,7 @@ def send(messages: list[Json], **options: Any) -> Json:
         answer = _wait_out_limits(model=config.model_name(), messages=messages, **options)
     except openai.APIError as error:
         text = error.message.replace(config.provider_key(), "[key]")[:1000]
-        if re.search(r"context.(length|window)", text, re.IGNORECASE):
+        if re.search(r"context.(length|window)|range of input length", text, re.IGNORECASE):
             raise ContextOverflow(f"The model's context window is too small: {text}") from None
         raise ProviderError(f"The LLM provider failed: {text}") from None
     try:
@@ -134,7 +145,8 @@ def user(content: str) -> Json:
 
 
 def text_in(message: Json) -> str:
-    content = re.sub(r"(?s)^\s*<think>.*?(</think>|$)", "", text(message.get("content"))).strip()
+    reasoning = _CLOSED_THINK if active("publishes-reasoning") else _REASONING
+    content = reasoning.sub("", text(message.get("content")), count=1).strip()
     if not content:
         raise BadReply("it is empty")
     return content
@@ -143,7 +155,10 @@ def text_in(message: Json) -> str:
 def object_in(message: Json) -> Json:
     if active("no-unwrapping") and not re.fullmatch(r"(?s)\{.*\}", text(message.get("content"))):
         raise BadReply("it is not JSON")
-    found = largest_object(text_in(message))
+    content = text_in(message)
+    if active("takes-last-fence"):
+        content = content.rpartition("```json")[2]
+    found = largest_object(content)
     if found is None:
         raise BadReply("it holds no JSON object")
     return found

@@ -13,6 +13,7 @@ from mirofish_contracts.llm.wire.chat_request import tokens_in
 
 MARKER = "mfc0000000001"
 OLLAMA_URL, OLLAMA_MODEL = map(os.environ.get, ("MIROFISH_OLLAMA_URL", "MIROFISH_OLLAMA_MODEL"))
+OLLAMA_WINDOW = int(os.environ.get("MIROFISH_OLLAMA_WINDOW", PRESETS["ollama-small"].window))
 JSON_OBJECT = {"response_format": {"type": "json_object"}}
 
 
@@ -59,7 +60,7 @@ def test_the_window_counts_the_reply_and_the_error_has_the_numbers(provider):
     refused = as_preset(
         provider, "vllm", window=20_000, max_tokens=15_000, messages=[user("渡" * 6000)]
     )
-    window, total, prompt, reply = map(int, re.findall(r"\d+", refused.json()["error"]["message"]))
+    window, reply, prompt, total = map(int, re.findall(r"\d+", refused.json()["error"]["message"]))
     assert (window, total - prompt, reply) == (20_000, 15_000, 15_000)
     assert prompt > tokens_in("渡" * 6000) == 6000
 
@@ -105,4 +106,6 @@ def test_the_preset_answers_as_a_real_ollama_does(provider, name):
 
     body = {"max_tokens": 1} | REQUESTS[name]
     real = chat(OLLAMA_URL, **{"model": OLLAMA_MODEL} | body)
-    assert essentials(as_preset(provider, "ollama", **body)) == essentials(real), real.text
+    assert essentials(as_preset(provider, "ollama", window=OLLAMA_WINDOW, **body)) == essentials(
+        real
+    ), real.text

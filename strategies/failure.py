@@ -13,7 +13,9 @@ from mirofish_contracts.core.steps import (
     AwaitAgents,
     AwaitEnd,
     Build,
+    Chat,
     Close,
+    Interview,
     Report,
     SetFaults,
     Start,
@@ -27,12 +29,16 @@ from mirofish_contracts.pipeline.ranges import HOURS
 JOBS = (("ontology",), ("extraction",), script.PREPARE_STAGES, script.REPORT_STAGES)
 STAGES = tuple(stage for job in JOBS for stage in job)
 WRAPPINGS: tuple[FaultKind, ...] = get_args(script.Wrapping)
+TWO_OBJECTS: tuple[FaultKind, ...] = get_args(script.TwoObjects)
+ODD_REASONING: tuple[FaultKind, ...] = ("think-unopened", "think-other-tag")
+"""Wrappings in which the reasoning has other tags than a think block's two."""
 BAD_REPLIES: tuple[FaultKind, ...] = get_args(script.BadReply)
 PROTOCOL_SLIPS: tuple[FaultKind, ...] = get_args(script.ToolCallError)
 _PIPELINE: tuple[Step, ...] = (*PREPARED, Report())
 READING_JOBS = _PIPELINE[1:]
 # No stack falls back on this many hours, so a fallback shows.
 _UNUSUAL_HOURS = 96
+_TAGS = st.sampled_from(script.REASONING_TAGS)
 _ODD_VALUES: tuple[Any, ...] = (
     *(None, "ferry_crew", "渡轮 船员", "", 7, True),
     *(["trade", "age"], [None], [["trade"]], [{}], {"name": "trade"}),
@@ -121,15 +127,44 @@ def cut_replies() -> st.SearchStrategy[Scenario]:
     return stages.map(lambda stage: with_fault("cut-short", stage, count=1))
 
 
-def _two_calls(first: int) -> Scenario:
-    """An agent's reply holds two tool calls, and the agent has another turn."""
+def _under_each_reasoning(step: Step, stage: str, tag: str) -> tuple[Step, ...]:
+    """The step once for each way in which a model marks its reasoning."""
+    faults = [Fault(kind=kind, stage=stage) for kind in ("think", "think-unopened")]
+    faults.append(Fault(kind="think-other-tag", stage=stage, value=tag))
+    faults.append(Fault(kind="think-unclosed", stage=stage))
+    return tuple(each for fault in faults for each in (SetFaults(faults=(fault,)), step))
+
+
+def _reasoning_chat(in_sections: FaultKind, tag: str) -> Scenario:
+    fault = Fault(kind=in_sections, stage="section")
+    chats = _under_each_reasoning(Chat(), "chat", tag)
+    return Scenario(script=Script(faults=(fault,)), steps=(*_PIPELINE, *chats))
+
+
+def reasoning_chats() -> st.SearchStrategy[Scenario]:
+    """The model reasons aloud before each section, and then in chats about the report."""
+    return st.builds(_reasoning_chat, st.sampled_from(ODD_REASONING), _TAGS)
+
+
+def doubled_replies(*stages: str) -> st.SearchStrategy[Scenario]:
+    """Replies with two JSON objects at each of the stages, in a form of each stage's own."""
+    each = [st.builds(Fault, kind=st.sampled_from(TWO_OBJECTS), stage=st.just(s)) for s in stages]
+    return st.tuples(*each).map(with_faults)
+
+
+def _two_calls(first: int, tag: str) -> Scenario:
+    """An agent's reply holds two tool calls, and the agent has another turn.
+
+    It then reasons aloud in interviews, which would otherwise need a run of their own.
+    """
     fault = Fault(kind="two-calls", stage="agent", first=first, count=1)
-    steps = (*PREPARED, Start(max_rounds=2), AwaitEnd())
+    interviews = _under_each_reasoning(Interview(), "interview", tag)
+    steps = (*PREPARED, Start(max_rounds=2), AwaitEnd(), *interviews)
     return Scenario(script=Script(agents=1, faults=(fault,)), steps=steps)
 
 
 def double_calls() -> st.SearchStrategy[Scenario]:
-    return st.builds(_two_calls, first=st.integers(1, 2))
+    return st.builds(_two_calls, first=st.integers(1, 2), tag=_TAGS)
 
 
 def wrapped_replies() -> st.SearchStrategy[Scenario]:

@@ -15,18 +15,23 @@ _LINES = (
 )
 
 
-def pipeline(provider: str, named: bool, agents: int = 2, long_facts: int = 0) -> Scenario:
+def pipeline(
+    provider: str, named: bool, agents: int = 2, long_facts: int = 0, *, run: bool = True
+) -> Scenario:
     """Every phase on one preset. If `named`, a new backend gets its model name and address."""
-    steps = (PrepareJobByJob(), Start(max_rounds=1), AwaitEnd(), Close(), Report())
+    running = (Start(max_rounds=1), AwaitEnd(), Close()) if run else ()
+    steps = (PrepareJobByJob(), *running, Report())
     script = Script(provider=provider, agents=agents, long_facts=long_facts)
     return Scenario(script=script, steps=(NameProvider(), *steps) if named else steps, alone=named)
 
 
 def pipelines(
-    provider: str, *, named: bool, most_agents: int = 2, long_facts: int = 0
+    provider: str, *, named: bool, most_agents: int = 2, long_facts: int = 0, run: bool = True
 ) -> st.SearchStrategy[Scenario]:
     facts = st.integers(0, 10).map(lambda more: long_facts + more if long_facts else 0)
-    return st.builds(partial(pipeline, provider, named), st.integers(2, most_agents), facts)
+    return st.builds(
+        partial(pipeline, provider, named, run=run), st.integers(2, most_agents), facts
+    )
 
 
 def large_graph(*, window: int = 8192, long_facts: int = 60) -> Scenario:

@@ -71,8 +71,17 @@ def test_cut_replies(explore):
 
 @pytest.mark.contracts("failure.wrapped-reply", seconds=10)
 def test_wrapped_replies(explore):
-    each = failure.at_each(failure.WRAPPINGS, JOBS)
+    usual = [kind for kind in failure.WRAPPINGS if kind not in failure.ODD_REASONING]
+    each = failure.at_each(usual, JOBS)
+    each += failure.at_each(failure.ODD_REASONING, JOBS if explore.nightly else JOBS[:1])
     explore([*each, *[failure.wrapped_replies()] * 3], examples=1, shrink_tries=6)
+
+
+@pytest.mark.contracts("failure.two-objects", seconds=3)
+def test_two_objects(explore):
+    each = failure.at_each(failure.TWO_OBJECTS, JOBS if explore.nightly else JOBS[1:2])
+    later = failure.doubled_replies(*JOBS[2])
+    explore([*each, failure.doubled_replies("ontology"), later], examples=1, shrink_tries=0)
 
 
 @pytest.mark.contracts("failure.transient-fault", seconds=15)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mirofish_contracts.llm.presets import claimed
 from strategies import provider
-from strategies.failure import double_calls
+from strategies.failure import at_each, double_calls, reasoning_chats
 from strategies.provider import large_graph, long_document, pipeline, pipelines
 
 # Stacks adapt to these by the model's name, so the gate starts a backend with that name.
@@ -33,11 +33,16 @@ def test_providers(explore):
 
 @pytest.mark.contracts("provider.works-with", "capacity.jobs-fit", seconds=15)
 def test_providers_that_cut(explore):
-    names = [each.name for each in claimed(explore.settings.providers) if not each.overflow]
-    if not names:
+    cutting = [each for each in claimed(explore.settings.providers) if not each.overflow]
+    if not cutting:
         explore.skip(NOT_CLAIMED)
-    named = not explore.settings.stack_url
-    each = [pipelines(name, named=named, long_facts=30) for name in names]
+    named, smallest = not explore.settings.stack_url, min(each.window for each in cutting)
+    # They differ only in their windows, so the gate spends a backend and a run on just one.
+    whole = {each.name: explore.nightly or each.window == smallest for each in cutting}
+    each = [
+        pipelines(name, named=named and is_whole, long_facts=30, run=is_whole)
+        for name, is_whole in whole.items()
+    ]
     explore(each, examples=1, shrink_tries=0, steady=True)
 
 
@@ -49,6 +54,9 @@ def test_small_windows(explore):
     explore(generated, pinned=[large_graph(), long_document()], examples=1, shrink_tries=2)
 
 
-@pytest.mark.contracts("provider.calls-answered", seconds=6)
-def test_two_tool_calls(explore):
-    explore(double_calls(), examples=1, shrink_tries=0, steady=True)
+@pytest.mark.contracts("provider.calls-answered", "report.no-reasoning", seconds=8)
+def test_tool_calls_and_reasoning(explore):
+    """One property, so that what a chat shows too needs no cold runner to confirm it."""
+    unclosed = at_each(["think-unclosed"], [("section",)])
+    generated = [double_calls(), *unclosed, reasoning_chats()]
+    explore(generated, examples=1, shrink_tries=0, steady=True)

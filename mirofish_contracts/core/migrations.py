@@ -34,6 +34,7 @@ _FIRST_PROPERTY_NAMES = {
     "test_failure::test_endless_work": "test_going_on::test_endless_work",
     "test_failure::test_lasting_limits": "test_going_on::test_lasting_limits",
     "test_failure::test_restarts_in_a_job": "test_going_on::test_restarts_in_a_job",
+    "test_providers::test_tool_calls_and_reasoning": "test_providers::test_two_tool_calls",
     "test_stop::test_stop_after_restart_or_crash": "test_stop::test_stop_after_upheaval",
 }
 _OPTIONAL_FLOWS = (

@@ -42,9 +42,15 @@ ANSWER_WORD = "wordofananswer"
 INVENTED_WORD = "wordneverretrieved"
 ERROR_WORD = "wordofanerror"
 SECOND_CALL_WORD = "wordofasecondcall"
+REASONING_WORD = "wordofathought"
+# What models put around their reasoning, apart from `think`.
+REASONING_TAGS = ("thinking", "thought", "reasoning")
 
 # The kinds of fault, by family. llm/faults.py says what each does.
-Wrapping = Literal["fence", "think", "prose-before", "prose-after"]
+Wrapping = Literal[
+    "fence", "think", "prose-before", "prose-after", "think-unopened", "think-other-tag"
+]
+TwoObjects = Literal["object-twice", "second-object", "two-fences"]
 BadReply = Literal[
     "null-content",
     "empty-content",
@@ -56,6 +62,7 @@ BadReply = Literal[
     "strings-for-objects",
     "row-without-name",
     "lower-case-types",
+    "think-unclosed",
 ]
 OddShape = Literal["odd-field", "missing-field", "null-choices"]
 ToolCallError = Literal["python-literal", "invented-result", "call-and-answer", "bare-call"]
@@ -71,10 +78,21 @@ PersistentError = Literal[
     "400-moderation",
     "400-tool-reply",
     "400-nested-429",
+    "402",
+    "429-quota",
+    "400-arrearage",
+    "400-data-inspection",
 ]
 Other = Literal["stall", "slow", "empty-answer", "two-calls"]
 FaultKind = (
-    Wrapping | BadReply | OddShape | ToolCallError | TransientError | PersistentError | Other
+    Wrapping
+    | TwoObjects
+    | BadReply
+    | OddShape
+    | ToolCallError
+    | TransientError
+    | PersistentError
+    | Other
 )
 
 
@@ -88,6 +106,7 @@ class Fault(Value):
     field: str = ""
     """The dotted path that `odd-field` gives the `value`, or that `missing-field` leaves out."""
     value: JsonValue = None
+    """Also the tag of `think-other-tag`."""
 
     def hits(self, stage: str, number: int) -> bool:
         aimed = self.stage == stage or (self.stage is None and stage != "embedding")
@@ -103,6 +122,7 @@ class Fault(Value):
         kind = {
             "odd-field": f"{self.field} as {json.dumps(self.value, ensure_ascii=False)}",
             "missing-field": f"no {self.field}",
+            "think-other-tag": f"reasoning in <{self.value or REASONING_TAGS[0]}>",
         }.get(self.kind, self.kind)
         return f"{kind} on {calls} of {self.stage or 'any stage'}"
 

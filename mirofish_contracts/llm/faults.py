@@ -5,15 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, get_args
 
+from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.script import (
     ERROR_WORD,
     INVENTED_WORD,
+    REASONING_TAGS,
     SECOND_CALL_WORD,
     Fault,
     FaultKind,
 )
-from mirofish_contracts.llm.presets import THOUGHT, schema_or_text
+from mirofish_contracts.llm.dialects import with_request_id
+from mirofish_contracts.llm.presets import REASONING, THOUGHT
 from mirofish_contracts.llm.reply import Failure, Reply, ToolCall, json_reply
+from mirofish_contracts.llm.rules import Rule, schema_or_text
 from mirofish_contracts.pipeline.answers import Json, final_answer, tool_call
 from mirofish_contracts.pipeline.stages import last_row
 
@@ -33,8 +37,8 @@ class Effect:
     """What one kind of fault does. Where it has nothing to work on, the call is unchanged."""
 
     kind: FaultKind
-    error: Callable[[Json], Failure | None] = lambda body: None
-    """Given the request's body, returns the error that replaces the reply."""
+    error: Rule = lambda request: None
+    """Given the request, returns the error that replaces the reply."""
     edit: Callable[[Target], Reply | None] = lambda target: None
     """Returns the changed reply."""
     store_status: int | None = None
@@ -54,6 +58,7 @@ def _error(
     code: str | None = None,
     parameter: str | None = None,
     *,
+    error_type: str = "",
     needs: str = "",
     retry_after: int = 0,
 ) -> Effect:
@@ -61,11 +66,11 @@ def _error(
     status = int(kind[:3])
     types = {403: "permission_error", 429: "requests", 500: "server_error", 503: "server_error"}
     headers = {"retry-after": str(retry_after)} if retry_after else {}
-    error_type = types.get(status, "invalid_request_error")
+    error_type = error_type or types.get(status, "invalid_request_error")
     failure = Failure(f"{text} ({ERROR_WORD}).", status, error_type, code, parameter, headers)
     return Effect(
         kind,
-        error=lambda body: None if needs and body.get(needs) is None else failure,
+        error=lambda request: None if needs and request.body.get(needs) is None else failure,
         # A 400 is about the prompt, which a store's client never sees.
         store_status=None if status == 400 else status,
         retry_after=retry_after,
@@ -79,7 +84,13 @@ def _routed_error(kind: FaultKind) -> Effect:
     status, message = int(kind[:3]), f"Provider returned error ({ERROR_WORD})"
     error = {"message": message, "code": status, "metadata": metadata}
     failure = Failure(message, status, body={"error": error})
-    return replace(_error(kind, message), error=lambda body: failure)
+    return replace(_error(kind, message), error=lambda _: failure)
+
+
+def _dashscope_error(kind: FaultKind, text: str, code: str) -> Effect:
+    """DashScope refuses an unpaid account and flagged text with a 400."""
+    failure = Failure(f"{text} ({ERROR_WORD}).", type=code, code=code)
+    return Effect(kind, error=lambda _: with_request_id(failure))
 
 
 def _on_json(kind: FaultKind, edit: Callable[[str], Reply]) -> Effect:
@@ -144,8 +155,34 @@ def _on_section(kind: FaultKind, edit: Callable[[str, str], str]) -> Effect:
     return Effect(kind, edit=edited)
 
 
-def _think(target: Target) -> Reply | None:
-    return Reply(THOUGHT + target.reply.content) if target.reply.content else None
+def _after_reasoning(kind: FaultKind, reasoning: Callable[[Target], str]) -> Effect:
+    """Puts the model's reasoning before any reply in text."""
+
+    def edited(target: Target) -> Reply | None:
+        return Reply(reasoning(target) + target.reply.content) if target.reply.content else None
+
+    return Effect(kind, edit=edited)
+
+
+def _in_other_tag(target: Target) -> str:
+    tag = next((fault.value for fault in target.faults if fault.value), REASONING_TAGS[0])
+    return f"<{tag}>\n{REASONING}\n</{tag}>\n"
+
+
+def _unclosed_reasoning(target: Target) -> Reply | None:
+    """The model never comes to its answer. It still calls the report's tools."""
+    text = target.reply.content
+    return Reply(f"<think>\n{REASONING}") if text and "<tool_call>" not in text else None
+
+
+def _fenced(text: str) -> str:
+    return f"```json\n{text}\n```"
+
+
+def _with_template(text: str) -> Reply:
+    """The answer in a fence, and then its fields with no values in another."""
+    blank = {key: type(value)() for key, value in mapping(json.loads(text)).items()}
+    return Reply(f"{_fenced(text)}\nIt follows this format:\n{_fenced(json.dumps(blank))}")
 
 
 def _second_call(target: Target) -> Reply | None:
@@ -168,12 +205,22 @@ _INVENTED = f"<tool_result>All residents agree, {INVENTED_WORD}.</tool_result>"
 _BARE_CALL = '{"name": "quick_search", "parameters": {"query": "pier shops"}}'
 _FINAL = "Final Answer"
 _NO_MAX_TOKENS = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead"
+_NO_QUOTA = "You exceeded your current quota, please check your plan and billing details"
+_IN_ARREARS = "Access denied, please make sure your account is in good standing"
+_INAPPROPRIATE = "Input data may contain inappropriate content"
 _TOO_LONG = "The messages exceed this model's maximum context length"
 _NO_TOOL_REPLY = "An assistant message with 'tool_calls' must be followed by tool messages"
 
 _ROWS = (
-    _on_json("fence", lambda text: Reply(f"```json\n{text}\n```")),
-    Effect("think", edit=_think),
+    _on_json("fence", lambda text: Reply(_fenced(text))),
+    _after_reasoning("think", lambda _: THOUGHT),
+    # Some chat templates put the opening tag into the prompt.
+    _after_reasoning("think-unopened", lambda _: THOUGHT.removeprefix("<think>\n")),
+    _after_reasoning("think-other-tag", _in_other_tag),
+    Effect("think-unclosed", edit=_unclosed_reasoning),
+    _on_json("object-twice", lambda text: Reply(f"{text}\n{text}")),
+    _on_json("second-object", lambda text: Reply(f'{text}\n\n{{"done": true}}')),
+    _on_json("two-fences", _with_template),
     _on_json("prose-before", lambda text: Reply(f"Here is the JSON you asked for:\n{text}")),
     _on_json("prose-after", lambda text: Reply(f"{text}\nTell me if you would like any change.")),
     Effect(
@@ -203,6 +250,10 @@ _ROWS = (
     _error("503", "The engine is overloaded"),
     _routed_error("503-nested-429"),
     _error("401", "Incorrect API key provided", "invalid_api_key"),
+    _error("402", "Insufficient Balance", "invalid_request_error", error_type="unknown_error"),
+    _error("429-quota", _NO_QUOTA, "insufficient_quota", error_type="insufficient_quota"),
+    _dashscope_error("400-arrearage", _IN_ARREARS, "Arrearage"),
+    _dashscope_error("400-data-inspection", _INAPPROPRIATE, "data_inspection_failed"),
     _error("403-spent", "Key limit exceeded", "key_limit_exceeded"),
     Effect("400-response-format", error=schema_or_text),
     _error(

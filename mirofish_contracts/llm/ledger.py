@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from mirofish_contracts.core import history
 from mirofish_contracts.core.history import Call
@@ -15,6 +14,7 @@ from mirofish_contracts.llm.agents import Agents
 from mirofish_contracts.llm.faults import EFFECTS, Effect
 from mirofish_contracts.llm.recognition import echoes_in
 from mirofish_contracts.llm.reply import Failure
+from mirofish_contracts.llm.wire.chat_request import ChatRequest
 from mirofish_contracts.pipeline.round_count import script_to_play
 
 
@@ -106,10 +106,10 @@ class Ledger:
             with self._changed:
                 self._changed.wait_for(lambda: all(f.kind != effect.kind for f in self._faults))
 
-    def error_for(self, call: Call, effect: Effect | None, body: dict[str, Any]) -> Failure | None:
+    def error_for(self, call: Call, effect: Effect | None, request: ChatRequest) -> Failure | None:
         """Returns and records the error that a fault makes of a request, if it makes one."""
         time.sleep(effect.delay if effect else 0)
-        if effect and (failure := effect.error(body)):
+        if effect and (failure := effect.error(request)):
             self.fail(call, effect, None if failure.breaks else failure.status)
             return failure
         return None

@@ -23,6 +23,7 @@ from mirofish_contracts.llm.good_reply import good_reply, with_marker
 from mirofish_contracts.llm.ledger import Ledger
 from mirofish_contracts.llm.recognition import StoreStage, recognise
 from mirofish_contracts.llm.reply import Failure, Reply, json_reply
+from mirofish_contracts.llm.rules import first_broken
 from mirofish_contracts.llm.window import cut_to_window
 from mirofish_contracts.llm.wire import chat_completions, responses, routes
 from mirofish_contracts.llm.wire.chat_request import ChatRequest
@@ -139,7 +140,7 @@ class ScriptedModel:
             ledger.agents.note_turn(call, chat)
             time.sleep(script.pace)
         ledger.wait_while_held(call)
-        failure = self._refusal(ledger, call, chat) or ledger.error_for(call, effect, chat.body)
+        failure = self._refusal(ledger, call, chat) or ledger.error_for(call, effect, chat)
         if failure:
             return failure
         reply = self.relay(stage, chat) or self._reply(ledger, call, chat, rule, not effect)
@@ -175,7 +176,7 @@ class ScriptedModel:
             failure = preset.overflow(window, chat.tokens, chat.reserved)
             call.fault = TOO_LONG if failure else None
         call.status = failure.status if failure else 200
-        return failure
+        return failure and preset.dialect(failure)
 
     def _reply(
         self, ledger: Ledger, call: Call, chat: ChatRequest, rule: StageRule | None, delivered: bool
@@ -199,10 +200,12 @@ class ScriptedModel:
         ledger = self.ledger_for(request.raw)
         call, effect = ledger.record("embedding", "", request.tokens)
         call.words = canaries_in(texts)
-        rules = ledger.preset.embedding_rules if request.path.endswith("/embeddings") else ()
-        if failure := presets.first_broken(rules, request.body):
+        # A stack that embeds on Ollama's own routes does so whoever serves its chats.
+        rules = () if request.protocol == "ollama" else ledger.preset.embedding_rules
+        if failure := first_broken(rules, request):
+            failure = ledger.preset.dialect(failure)
             call.fault, call.status = failure.message, failure.status
-        if failure := failure or ledger.error_for(call, effect, request.body):
+        if failure := failure or ledger.error_for(call, effect, request):
             return failure
         width = request.body.get("dimensions") or _EMBEDDING_WIDTH
         texts = texts if isinstance(texts, list) else [texts]

@@ -78,7 +78,10 @@ class ChatRequest:
         if not self.messages or len(self.messages) != len(self.body["messages"]):
             return "no-messages", "messages must be a list of one or more objects"
         if wants_json_object(self.body) and "json" not in self.prompt.lower():
-            complaint = "response_format json_object needs the word 'json' in the messages"
+            complaint = (
+                "'messages' must contain the word 'json' in some form, to use 'response_format' "
+                "of type 'json_object'."
+            )
             return "json-unasked", complaint
         unmatched = self._unmatched_tool_call()
         return ("tool-order", unmatched) if unmatched else None
