@@ -274,7 +274,10 @@ def test_memory_use_does_not_grow_with_the_folder(tmp_path):
     assert peak("more runs", 20, 200) < small + 100_000
 
 
-@pytest.mark.skipif(not AUDIT.is_dir(), reason="set MIROFISH_AUDIT to the MIRROR audit's runs")
+@pytest.mark.skipif(
+    not (AUDIT / "report-with-tool-calls.md").is_file(),
+    reason="set MIROFISH_AUDIT to the MIRROR audit's runs, as docs/inspect.md says",
+)
 def test_the_audits_runs(uploads):
     shutil.copytree(AUDIT / "runs", uploads, copy_function=shutil.copyfile)
     store_report(uploads / "published", (AUDIT / "report-with-tool-calls.md").read_text("utf-8"))

@@ -37,7 +37,7 @@ from mirofish_contracts.reporting.folder import ReportFolder, default_folder
 from mirofish_contracts.reporting.ownership import ESTIMATE_FILE
 from mirofish_contracts.tools.estimate.planner import Planner
 from mirofish_contracts.tools.estimate.prepared import read_prepared
-from mirofish_contracts.tools.estimate.projection import Prices
+from mirofish_contracts.tools.estimate.projection import Billing, Prices
 from mirofish_contracts.tools.estimate.relay import Endpoint
 from mirofish_contracts.tools.estimate.report import Results, report_of
 from mirofish_contracts.tools.past_runs.discovery import require_outside
@@ -69,6 +69,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--agents", type=_count, metavar="N", help="agents in a scripted extraction (default: 3)")
     add("--price-in", type=_price, metavar="PRICE", help="price of a million input tokens")
     add("--price-out", type=_price, metavar="PRICE", help="price of a million output tokens")
+    add(
+        "--price-cached",
+        type=_price,
+        metavar="PRICE",
+        help="price of a million cached input tokens (default: --price-in)",
+    )
+    add(
+        "--cache-hits",
+        type=_share,
+        metavar="SHARE",
+        help="cached share of the input, as 83%% (default: what repeats the previous request)",
+    )
     add("--window", type=_count, metavar="TOKENS", help="overrides limits.context_window")
     add("--max-rounds", type=_count, metavar="N", help="the cap that you would start the run with")
     add("--platform", choices=("parallel", "twitter", "reddit"), default="parallel")
@@ -78,8 +90,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if (args.price_in is None) != (args.price_out is None):
-        raise InputError("A cost needs both --price-in and --price-out. Give the other too.")
+    billing = _billing(args)
     start = Start(max_rounds=args.max_rounds, platform=args.platform, trusted=True)
     settings, command = _settings(args), stack_arguments(args)
     collect: Callable[[Results], None]
@@ -94,8 +105,7 @@ def run(args: argparse.Namespace) -> int:
     folder = ReportFolder(settings.report_dir, also=[ESTIMATE_FILE])
     with folder.claimed(checkout=settings.stack):
         folder.set_aside_reports()
-        prices = None if args.price_in is None else Prices(args.price_in, args.price_out)
-        report = report_of(collect, stack, settings, prices)
+        report = report_of(collect, stack, settings, billing)
         folder.set_aside_histories()
         stored = Run(heading=report, contracts=[], command=command)
         report = publish(stored, report, folder.path, None)
@@ -109,6 +119,17 @@ def _print_progress(began: float, text: str) -> None:
     progress = f"[{time.monotonic() - began:4.0f} s] {redact(text)}"
     # One write, because several threads report.
     sys.stderr.write(f"{line(progress, limit=160)}\n")
+
+
+def _billing(args: argparse.Namespace) -> Billing:
+    prices = Prices(args.price_in, args.price_out, args.price_cached)
+    if all(each is None for each in prices):
+        return Billing(None, args.cache_hits)
+    if args.price_in is None or args.price_out is None:
+        raise InputError("A cost needs both --price-in and --price-out. Give them both.")
+    if (args.price_cached or 0) > args.price_in:
+        raise InputError("--price-cached is above --price-in. Give the price of a cache hit.")
+    return Billing(prices, args.cache_hits)
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -206,6 +227,13 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,11}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a count. Give a whole number from 1")
     return int(text)
+
+
+def _share(text: str) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
+    if not found or (share := float(found[1]) / (100 if found[2] else 1)) > 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share. Write it as 83% or 0.83")
+    return share
 
 
 def _price(text: str) -> float:

@@ -19,7 +19,11 @@ class Answer(Record):
     prompt_cut: bool = False
     """The server counted far fewer tokens than it was sent."""
     input_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that the provider read from its cache."""
     output_tokens: int = 0
+    altered: list[str] = []
+    """The stack's parameters that could not be relayed as they were."""
 
 
 class Setting(Record):
@@ -52,6 +56,10 @@ class Estimate(Record):
     """The agents' calls in the run, on every platform. The planning calls are in `answers`."""
     tokens: int | None = None
     """The input and output tokens of the calls that fit the window."""
+    cached_tokens: int | None = None
+    """The part of `tokens` that a provider with a prefix cache would read from it."""
+    cached_price: float | None = None
+    """The price at which `cost` counts them. None for the price of other input."""
     overflow_round: int | None = None
     """The first round in which a request outgrows the window. None if that is not expected."""
     refused_calls: int | None = None

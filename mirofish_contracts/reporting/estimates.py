@@ -19,6 +19,7 @@ _FIGURES = {
     "agents": "Agents",
     "calls": "Calls",
     "tokens": "Tokens",
+    "cached_tokens": "Of those, cached input",
     "overflow_round": "Window overflows at round",
     "refused_calls": "Calls beyond the window",
     "cost": "Cost",
@@ -64,7 +65,7 @@ def _text(estimate: Estimate, figure: str) -> str:
             return "never"
         if figure == "cost":
             return _money(value)
-        return short(value) if figure == "tokens" else summary.shown(value)
+        return short(value) if figure.endswith("tokens") else summary.shown(value)
 
     value = getattr(estimate, figure)
     low, high = map(shown, estimate.ranges.get(figure, (value, value)))
@@ -152,8 +153,14 @@ def footnotes(estimates: list[Estimate]) -> list[str]:
         f"The window is {projected[0].window:,} tokens. The projections are for the run alone, "
         "without its planning, report and interviews."
     )
-    has_cost = projected[0].cost is not None
-    return [note] if has_cost else [note, "For a cost, give --price-in and --price-out."]
+    if projected[0].cost is None:
+        return [note, "For a cost, give --price-in and --price-out."]
+    if projected[0].cached_price is None and any(each.cached_tokens for each in projected):
+        return [
+            note,
+            "Cached input is counted at the full price. If it is less, give --price-cached.",
+        ]
+    return [note]
 
 
 def page(report: RunReport) -> str:

@@ -1,7 +1,6 @@
 """Measures how an agent's requests grow, in a short run with the scripted model."""
 
 import math
-import statistics
 from dataclasses import dataclass
 
 from mirofish_contracts.core.history import Call, History
@@ -18,37 +17,27 @@ _PROSE = " ".join(["ferry"] * 40)
 
 @dataclass(frozen=True)
 class Memory:
-    """The size of an agent's requests in tokens. The defaults are MiroFish-Offline 313fe64's."""
+    """The size in tokens of an agent's requests on one platform, while nobody comments."""
 
-    first: float = 1600
-    growth: float = 700
+    platform: str | None
+    first: float
+    growth: float
     kept_turns: float = math.inf
     ceiling: float = math.inf
     calls_a_turn: float = 1
-    platforms: int = 2
 
     @property
     def is_trimmed(self) -> bool:
         return min(self.kept_turns, self.ceiling) < math.inf
 
-    def turns_within(self, window: int) -> float:
-        """How many of an agent's turns fit the window."""
-        if self.first > window:
-            return 0
-        if self._largest <= window:
-            return math.inf
-        return (window - self.first) // self.growth + 1
+    def largest(self, first: float, growth: float) -> float:
+        """The size at which the stack holds requests that begin and grow by these amounts."""
+        grown = growth * self.kept_turns if growth else 0
+        return max(first, min(first + grown, self.ceiling))
 
-    def tokens_of(self, turns: float) -> float:
-        """The tokens in all requests of an agent's first `turns` turns."""
-        rising = min(turns, (self._largest - self.first) / self.growth + 1) if self.growth else 0
-        level = (turns - rising) * self._largest if turns > rising else 0
-        return rising * (self.first + self.growth * max(0, rising - 1) / 2) + level
 
-    @property
-    def _largest(self) -> float:
-        grown = self.growth * self.kept_turns if self.growth else 0
-        return max(self.first, min(self.first + grown, self.ceiling))
+# Measured on MiroFish-Offline 313fe64.
+MIROFISH = (Memory("twitter", first=1112, growth=588), Memory("reddit", first=2028, growth=989))
 
 
 def measuring_run(window: int) -> Scenario:
@@ -58,24 +47,33 @@ def measuring_run(window: int) -> Scenario:
     return Scenario(script=script, steps=(*PREPARED, start, AwaitEnd(or_level=True)))
 
 
-def memory_in(history: History) -> Memory | None:
-    """What the run measured, as a mean over the platforms. None if it was too short."""
-    answered = [call for call in history.calls_at("agent") if call.agent and not call.fault]
-    by_agent: dict[str | None, dict[int, Call]] = {}
+def memories_in(history: History) -> list[Memory]:
+    """What the run measured on each platform. Empty if it was too short."""
+    by_agent: dict[str, list[Call]] = {}
     for call in history.calls_at("agent"):
-        by_agent.setdefault(call.agent, {}).setdefault(call.turn, call)
-    agents = [list(turns.values()) for name, turns in by_agent.items() if name]
-    if not answered or min(map(len, agents)) < 2:
+        if call.agent:
+            by_agent.setdefault(call.agent, []).append(call)
+    found = [_memory(calls) for calls in by_agent.values()]
+    measured = sorted(filter(None, found), key=lambda each: each.first)
+    return measured if all(found) else []
+
+
+def _memory(calls: list[Call]) -> Memory | None:
+    answered = [call for call in calls if not call.fault]
+    turns: dict[int, Call] = {}
+    for call in calls:
+        turns.setdefault(call.turn, call)
+    if not answered or len(turns) < 2:
         return None
     forgot = min((call.turn for call in answered if call.forgot), default=math.inf)
     return Memory(
-        first=statistics.mean(calls[0].tokens for calls in agents),
-        growth=statistics.mean(map(_growth, agents)),
+        platform=calls[0].platform,
+        first=calls[0].tokens,
+        growth=_growth(list(turns.values())),
         # A stack that forgets during the normal turns trims by count, and otherwise by size.
         kept_turns=max(0, forgot - 2) if forgot <= _NORMAL_TURNS else math.inf,
         ceiling=max(c.tokens for c in answered) if _NORMAL_TURNS < forgot < math.inf else math.inf,
-        calls_a_turn=len(answered) / len({(call.agent, call.turn) for call in answered}),
-        platforms=len(agents),
+        calls_a_turn=len(answered) / len({call.turn for call in answered}),
     )
 
 

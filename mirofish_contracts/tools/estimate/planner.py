@@ -19,7 +19,7 @@ from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.pipeline import routes
 from mirofish_contracts.tools.estimate import replies
 from mirofish_contracts.tools.estimate.horizon import scripted_hours
-from mirofish_contracts.tools.estimate.memory import measuring_run, memory_in
+from mirofish_contracts.tools.estimate.memory import measuring_run, memories_in
 from mirofish_contracts.tools.estimate.plan_fields import fields_read, settings_in
 from mirofish_contracts.tools.estimate.projection import plan_of
 from mirofish_contracts.tools.estimate.relay import Endpoint, Relay
@@ -57,8 +57,8 @@ class Planner:
             say("Measuring how requests grow, in a short run with the scripted model")
             with _executor(settings, results) as executor:
                 history = executor.run(measuring_run(settings.limits.context_window))
-            results.memory = memory_in(history)
-            if not results.memory:
+            results.memories = memories_in(history)
+            if not results.memories:
                 results.errors.append(f"Even a scripted run does not work: {history.obstacle()}")
 
     def _plan_all(
@@ -118,7 +118,7 @@ class Planner:
             estimate.problem = f"The stack started no run: {history.obstacle()}"
             return
         if self.start.platform != "parallel":
-            draft.plan.platforms = 1
+            draft.plan.platforms = (self.start.platform,)
         # What a stack falls back on when the server is down is not the model's plan.
         lost = [each for each in estimate.answers if each.stage not in texts]
         estimate.problem = f"Every {lost[0].stage} call failed: {lost[0].error}" if lost else ""

@@ -39,8 +39,8 @@ def read_prepared(root: Path, start: Start, settings: Settings, results: Results
         if not plan:
             estimate.problem = "Its configuration gives no number of hours and minutes."
             continue
-        enabled = sum(bool(state.get(f"enable_{each}", True)) for each in ("twitter", "reddit"))
-        plan.platforms = enabled if start.platform == "parallel" else 1
+        enabled = tuple(each for each in ("twitter", "reddit") if state.get(f"enable_{each}", True))
+        plan.platforms = enabled if start.platform == "parallel" else (start.platform,)
         plan.rounds = min(plan.rounds, start.max_rounds or plan.rounds)
         estimate.basis = dict.fromkeys(("hours", "rounds"), "measured" if rounds else "projected")
         estimate.basis["agents"] = "measured"

@@ -65,3 +65,10 @@ def problems_in(answers: Sequence[Answer]) -> Iterator[str]:
         if stages := Counter(each.stage for each in calls):
             where = ", ".join(f"{n} at {stage}" for stage, n in stages.items())
             yield f"{len(calls)} of {count(len(answers), 'planning call')} {problem}: {where}."
+    if failed := affected["failed"]:
+        yield f"The last failure was {failed[-1].error}"
+    if altered := sorted({name for each in answers for name in each.altered}):
+        yield (
+            f"These parameters of the stack could not be relayed as they were: {', '.join(altered)}"
+            ". A real run's answers and cost may differ."
+        )

@@ -15,8 +15,8 @@ from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.engine.judge import judge
 from mirofish_contracts.engine.replay_file import Replay
 from mirofish_contracts.engine.run_report import blank_result
-from mirofish_contracts.tools.estimate.memory import Memory
-from mirofish_contracts.tools.estimate.projection import Plan, Prices, project
+from mirofish_contracts.tools.estimate.memory import MIROFISH, Memory
+from mirofish_contracts.tools.estimate.projection import Billing, Plan, project
 from mirofish_contracts.tools.estimate.replies import problems_in
 
 # The contracts at this boundary judge a plan.
@@ -37,14 +37,14 @@ class Results:
     """What has been found so far. It is reported even after an interruption."""
 
     drafts: list[Draft] = field(default_factory=list)
-    memory: Memory | None = None
+    memories: list[Memory] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
     anomalies: dict[str, list[str]] = field(default_factory=dict)
 
 
 def report_of(
-    collect: Callable[[Results], None], stack: StackInfo, settings: Settings, prices: Prices | None
+    collect: Callable[[Results], None], stack: StackInfo, settings: Settings, billing: Billing
 ) -> RunReport:
     """Runs `collect`, and returns the report of all that it found."""
     began, results = time.monotonic(), Results()
@@ -59,14 +59,12 @@ def report_of(
         if not any(each.estimate.answers or each.plan for each in results.drafts):
             raise
         results.errors.append(str(error))
-    _conclude(results, report, settings, prices)
+    _conclude(results, report, settings, billing)
     report.seconds = time.monotonic() - began
     return report
 
 
-def _conclude(
-    results: Results, report: RunReport, settings: Settings, prices: Prices | None
-) -> None:
+def _conclude(results: Results, report: RunReport, settings: Settings, billing: Billing) -> None:
     """Adds the estimates and their verdicts to the report."""
     off = switched_off_by(settings.disabled)
     contracts = [c for c in CONTRACTS.values() if c.boundary == _BOUNDARY and c.id not in off]
@@ -76,12 +74,15 @@ def _conclude(
         estimate = draft.estimate
         estimate.window = settings.limits.context_window
         estimate.notes += problems_in(estimate.answers)
-        if prices and estimate.answers:
-            costs = (prices.of(each.input_tokens, each.output_tokens) for each in estimate.answers)
+        if (prices := billing.prices) and estimate.answers:
+            costs = (
+                prices.of(each.input_tokens, each.cached_tokens, each.output_tokens)
+                for each in estimate.answers
+            )
             estimate.planning_cost = round(sum(costs), 6)
         if draft.plan:
-            project(estimate, draft.plan, results.memory or Memory(), prices)
-            estimate.notes.append(_describe(results.memory))
+            project(estimate, draft.plan, results.memories or MIROFISH, billing)
+            estimate.notes.append(_describe(results.memories))
         if draft.history:
             _judge(estimate, draft.history, contracts, report, settings.report_dir / "estimates")
         if estimate.problem:
@@ -119,11 +120,13 @@ def _judge(
         estimate.replay = str(replay.save_in(folder, replace=False))
 
 
-def _describe(memory: Memory | None) -> str:
-    if not memory:
+def _describe(memories: list[Memory]) -> str:
+    if not memories:
         return "The growth of requests was not measured. MiroFish's is assumed, which never trims."
-    return (
-        f"A scripted agent's request began at {memory.first:,.0f} tokens and grew by "
-        f"{memory.growth:,.0f} a turn. The stack {'' if memory.is_trimmed else 'never '}trimmed "
-        "its memory."
+    sizes = "; ".join(
+        f"began at {each.first:,.0f} tokens and grew by {each.growth:,.0f} a turn on "
+        f"{each.platform or 'one platform'}"
+        for each in memories
     )
+    never = "" if any(each.is_trimmed for each in memories) else "never "
+    return f"A scripted agent's request {sizes}. The stack {never}trimmed its memory."
