@@ -106,6 +106,39 @@ def failure_visible(history: History) -> Iterator[Finding]:
 
 
 @contract(
+    "ui.one-write",
+    "One action on a page sends its write once, also when that fails.",
+    boundary="browser -> api",
+    behind="report",
+    causes=("sent-again",),
+    must_reach=("upload",),
+    help=Help(
+        harm="spends",
+        tries="It makes each write of the pages fail, and counts how often the page sends it.",
+        why="A write that failed may have done its work. Each repeat pays the model again, or "
+        "leaves another project or job behind.",
+        fix="Retry only reads. Show a failed write's error, and let the user repeat it.",
+        input="occasional",
+    ),
+)
+def one_write(history: History) -> Iterator[Finding]:
+    yield from _unfinished(history, browser.FailWrite)
+    if browser.WatchFailure(phase="upload") in history.scenario.steps:
+        yield from _unfinished(history, browser.WatchFailure)
+    failed: list[tuple[str, Act]] = [(s.write, a) for s, a in _done(history, browser.FailWrite)]
+    failed += [(step.phase, act) for step, act in _done(history, browser.WatchFailure)]
+    for place, act in failed:
+        if (write := act.saw(observations.Repeats)).times_sent > 1:
+            seen = f"the {place} failed, and the page sent {write.route} again by itself"
+            yield Broken("sent-again", seen, place, act=act)
+        elif write.times_sent:
+            yield Held(place)
+        elif isinstance(act.step, browser.FailWrite):
+            why = "neither opening the page nor any of its controls sent this write"
+            yield _not_tested("ui.one-write", place, why)
+
+
+@contract(
     "ui.stop-reachable",
     "The page of a running simulation has a control that halts it.",
     boundary="browser -> runner",

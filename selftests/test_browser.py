@@ -20,8 +20,8 @@ from mirofish_contracts.core.errors import OutOfTime
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Script
 from mirofish_contracts.core.settings import Browser, Settings, Timing
-from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start
-from mirofish_contracts.core.steps.browser import FindStop, OpenBrowser, OpenRun
+from mirofish_contracts.core.steps import PREPARED, AwaitAgents, Start, Upload
+from mirofish_contracts.core.steps.browser import FailWrite, FindStop, OpenBrowser, OpenRun
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.drivers.browser.chromium import Chromium
 from mirofish_contracts.drivers.browser.frontend import find_chromium
@@ -53,6 +53,9 @@ RAW_REPORT = """<p></p><script>get(`report/${id}`).then((report) =>
 SPINNER = """<style>@keyframes turn { to { rotate: 1turn } } i { animation: turn 1s infinite }
 </style><i>◐</i><p></p><script>get(`report/${id}`).then((report) => {
   document.querySelector("p").textContent = report.error; /* then */ })</script>"""
+BUILDING = Scenario(steps=(OpenBrowser(), Upload(), FailWrite(write="build")))
+BUILD = """<script>const build = (headers) =>
+  fetch("/api/graph/build", {method: "POST", headers, body: id})</script>"""
 
 # By name: the contract, the scenario, the page (None for the reference stack's), the finding.
 CASES = {
@@ -99,6 +102,25 @@ CASES = {
         ui.matches_api,
         READING,
         f"{RAW_REPORT}<script>get('report/by-simulation/gone_1'); post('stop')</script>",
+        "held",
+    ),
+    "a write that is sent again after half a minute": (
+        ui.one_write,
+        BUILDING,
+        f"{BUILD}<button onclick='build().then(() => setTimeout(build, 30000))'>构建</button>",
+        "sent-again",
+    ),
+    "a retry that is cancelled, and left to the user": (
+        ui.one_write,
+        BUILDING,
+        f"""{BUILD}<button onclick=build()>↻</button>
+        <script>build().then(() => clearTimeout(setTimeout(build, 1000)))</script>""",
+        "held",
+    ),
+    "a retry with an idempotency key": (
+        ui.one_write,
+        BUILDING,
+        f"{BUILD}<script>const key = {{'Idempotency-Key': id}}; build(key); build(key)</script>",
         "held",
     ),
     "raw markup": (ui.text_stays_text, READING, RAW_REPORT, "markup-runs"),

@@ -32,7 +32,7 @@ OF_THE_MACHINE = ("jobs-outlive-project", "second-report-runs", "history-links-o
 # These lie in different code, and can share a run. EACH_DEFECT_ALONE=1 runs them apart.
 TOGETHER = [
     ("ui-raw-html", "ui-no-stop-button", "ui-endless-spinner"),
-    ("ui-blank-chat", "ui-restart-on-load"),
+    ("ui-blank-chat", "ui-restart-on-load", "ui-retries-writes"),
     ("ui-unconfirmed-commitment", "ui-loses-round-cap"),
     ("twitter-lacks-persona", "logs-only-posts", "last-answer-for-all", "drops-last-section"),
     ("swaps-edge-ends", "agent-zero-is-everyone", "ignores-active-hours", "strips-action-lines"),

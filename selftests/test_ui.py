@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 from hypothesis import find, given
@@ -16,6 +17,7 @@ from mirofish_contracts.core.steps import KillRunner, Prepare, Start
 from mirofish_contracts.core.steps.browser import (
     MARKUP_CALL,
     Ask,
+    FailWrite,
     FindStart,
     FindStop,
     OpenBrowser,
@@ -23,6 +25,7 @@ from mirofish_contracts.core.steps.browser import (
     Read,
     Visit,
     WatchFailure,
+    Write,
 )
 from mirofish_contracts.core.steps.canaries import StartCapped
 from mirofish_contracts.drivers.browser.failures import gives_reason
@@ -31,6 +34,7 @@ from mirofish_contracts.pipeline import routes
 from strategies.ui import (
     PHASES,
     PLAIN_MARKUP,
+    failed_writes,
     failures,
     finished_run,
     live_run,
@@ -40,6 +44,7 @@ from strategies.ui import (
 
 STEP_OF = {
     ui.failure_visible.id: WatchFailure(phase="run"),
+    ui.one_write.id: FailWrite(write="create"),
     ui.stop_reachable.id: FindStop(),
     ui.commitment_confirmed.id: FindStart(),
     ui.viewing_is_harmless.id: Visit(page="run"),
@@ -242,6 +247,26 @@ def test_an_inconclusive_finding_gives_its_cause_and_remedy(contract, acts, caus
 def test_every_phase_is_made_to_fail(phase):
     watch = WatchFailure(phase=phase)
     assert find(failures(phase), lambda each: each.steps[-1] == watch).has(OpenBrowser)
+
+
+@pytest.mark.parametrize(
+    ("step", "times", "expected"),
+    [
+        (WatchFailure(phase="upload"), 1, ["held"]),
+        (WatchFailure(phase="upload"), 3, ["sent-again"]),
+        (WatchFailure(phase="run"), 0, []),
+        (FailWrite(write="chat"), 1, ["held"]),
+        (FailWrite(write="chat"), 2, ["sent-again"]),
+        (FailWrite(write="chat"), 0, ["listed"]),
+    ],
+)
+def test_one_write(step, times, expected):
+    assert outcomes(ui.one_write(history(saw(step, times_sent=times)))) == expected
+
+
+def test_every_write_is_made_to_fail():
+    steps = (*find(failed_writes(), bool).steps, *finished_run("").steps)
+    assert {step.write for step in steps if isinstance(step, FailWrite)} == set(get_args(Write))
 
 
 def test_markup_shrinks_to_one_plain_tag():

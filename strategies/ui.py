@@ -8,7 +8,14 @@ from mirofish_contracts.core import steps
 from mirofish_contracts.core.scenario import Scenario
 from mirofish_contracts.core.script import Fault, PersistentError, Script
 from mirofish_contracts.core.steps import PREPARED, Report, Start, Step, Upload, browser
-from mirofish_contracts.core.steps.browser import MARKUP_CALL, Ask, OpenBrowser, Read, Visit
+from mirofish_contracts.core.steps.browser import (
+    MARKUP_CALL,
+    Ask,
+    FailWrite,
+    OpenBrowser,
+    Read,
+    Visit,
+)
 from mirofish_contracts.core.steps.canaries import ReadReportPage, StartCapped
 from strategies.conserved import with_canaries
 
@@ -66,6 +73,26 @@ def failures(phase: browser.FailingJob) -> st.SearchStrategy[Scenario]:
     return st.builds(failure, st.just(phase), st.sampled_from(errors))
 
 
+def failed_writes() -> st.SearchStrategy[Scenario]:
+    """The report fails, and on the way to it so does each write that needs no finished run."""
+    writes_before: dict[type[Step], tuple[browser.Write, ...]] = {
+        steps.Build: ("build",),
+        steps.Prepare: ("create", "prepare"),
+        Report: ("start",),
+    }
+
+    def with_failed_writes(scenario: Scenario) -> Scenario:
+        actions: list[Step] = []
+        for step in scenario.steps:
+            actions += [
+                *(FailWrite(write=each) for each in writes_before.get(type(step), ())),
+                step,
+            ]
+        return scenario.model_copy(update={"steps": tuple(actions)})
+
+    return failures("report").map(with_failed_writes)
+
+
 def rarer_failures() -> st.SearchStrategy[Scenario]:
     errors: tuple[PersistentError, ...] = ("400-context", "400-moderation")
     return st.builds(failure, st.sampled_from(PHASES), st.sampled_from(errors))
@@ -89,10 +116,16 @@ def live_run(prose: str) -> Scenario:
 
 
 def finished_run(prose: str) -> Scenario:
-    """Reads the report, asks in every way, and goes back through the pages."""
+    """Fails the later writes, reads the report, asks in every way, and revisits the pages."""
     actions = (
         # The runner loads while the frontend is built.
-        *(*PREPARED, Start(max_rounds=1), OpenBrowser(), steps.AwaitEnd(), Report()),
+        *(*PREPARED, Start(max_rounds=1), OpenBrowser(), steps.AwaitEnd()),
+        *(
+            FailWrite(write="report"),
+            Report(),
+            FailWrite(write="chat"),
+            FailWrite(write="interview"),
+        ),
         *(Read(passage="report"), Ask(whom="report"), Ask(whom="agent"), Ask(whom="survey")),
         *(Visit(page="interaction"), Visit(page="report"), Visit(page="graph"), Visit(page="run")),
     )

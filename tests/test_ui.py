@@ -9,6 +9,7 @@ from strategies import learned, ui
 
 # A browser is slow, so contracts share their scenarios, and those run in parallel.
 FINISHED, LIVE = ui.every_markup().map(ui.finished_run), ui.every_markup().map(ui.live_run)
+FAILURES = {phase: ui.failures(phase) for phase in ui.PHASES} | {"report": ui.failed_writes()}
 STRATEGIES = {
     "ui.chat-renders": [FINISHED],
     "ui.text-stays-text": [FINISHED, LIVE],
@@ -16,7 +17,8 @@ STRATEGIES = {
     "ui.viewing-is-harmless": [FINISHED, ui.visits("setup"), ui.visits("run")],
     "ui.commitment-confirmed": [ui.long_runs()],
     "ui.matches-api": [ui.capped_starts(), FINISHED, LIVE],
-    "ui.failure-visible": [*map(ui.failures, ui.PHASES)],
+    "ui.failure-visible": [*FAILURES.values()],
+    "ui.one-write": [FAILURES["upload"], FAILURES["report"], FINISHED],
 }
 NIGHTLY = {
     "ui.text-stays-text": [ui.markup_texts().map(ui.report_only)],

@@ -60,6 +60,12 @@ class FailurePage(Record):
     waiting: bool = False
 
 
+class Repeats(Record):
+    route: str = ""
+    times_sent: int = 0
+    """How often a page had sent one action's failed write. Further retries are not awaited."""
+
+
 class StopSearch(Record):
     tried: int = 0
     halted_by: list[str] | None = None

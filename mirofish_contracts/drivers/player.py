@@ -33,7 +33,14 @@ from mirofish_contracts.drivers import (
     search,
     views,
 )
-from mirofish_contracts.drivers.browser import failures, page, page_content, run_controls, walk
+from mirofish_contracts.drivers.browser import (
+    failed_writes,
+    failures,
+    page,
+    page_content,
+    run_controls,
+    walk,
+)
 from mirofish_contracts.drivers.openapi import fixtures, requests, route_calls, route_check
 from mirofish_contracts.drivers.session import Performer, Session
 from mirofish_contracts.llm.model import Provider
@@ -44,7 +51,7 @@ from mirofish_contracts.stack.base import Stack
 
 _PERFORMER_MODULES = (
     *(jobs, lifecycle, conversations, disruptions, during, raw, search, views),
-    *(page, failures, page_content, run_controls, walk),
+    *(page, failed_writes, failures, page_content, run_controls, walk),
     *(fixtures, requests, route_calls, route_check),
 )
 

@@ -8,6 +8,7 @@ from reference.defects import Defect, requested
 # The scripts in reference/page/ act on these.
 DEFECTS = {
     "ui-endless-spinner": Defect("ui.failure-visible", "The page keeps waiting after a failure."),
+    "ui-retries-writes": Defect("ui.one-write", "The page sends a failed write a second time."),
     "ui-no-stop-button": Defect("ui.stop-reachable", "The run page has no control that stops."),
     "ui-unconfirmed-commitment": Defect(
         "ui.commitment-confirmed", "One click starts a run of any length."

@@ -2,19 +2,24 @@
 
 const defects = await (await fetch("/page/defects.json")).json();
 const POLL_MILLISECONDS = 300;
+const RETRY_MILLISECONDS = 1000;
 const STATUS_TEXT = { processing: "Working", completed: "Ready", error: "Failed" };
 
 export const main = document.querySelector("main");
 export const defect = (name) => defects.includes(name);
 
 /** GETs, or POSTs a body. Returns the answer's data, or throws the stack's reason. */
-export async function api(path, body) {
+export async function api(path, body, retries = defect("ui-retries-writes") ? 1 : 0) {
   const request = { method: body ? "POST" : "GET", body };
   if (body && !(body instanceof FormData)) {
     request.headers = { "Content-Type": "application/json" };
     request.body = JSON.stringify(body);
   }
   const answer = await (await fetch(`/api/${path}`, request)).json();
+  if (!answer.success && body && retries) {
+    await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
+    return api(path, body, retries - 1);
+  }
   if (!answer.success) throw new Error(answer.error);
   return answer.data;
 }

@@ -6,6 +6,7 @@ from mirofish_contracts.core.data import stored_as
 from mirofish_contracts.core.steps import Step
 
 FailingJob = Literal["upload", "build", "prepare", "run", "report"]
+Write = Literal["build", "create", "prepare", "start", "report", "chat", "interview"]
 PageName = Literal["home", "graph", "setup", "run", "report", "interaction"]
 
 # Scripted markup calls this function, which probe.js defines. It only records the call.
@@ -31,6 +32,13 @@ class WatchFailure(Step):
 
     name = "watch-failure"
     phase: FailingJob = stored_as("stage")
+
+
+class FailWrite(Step):
+    """Has a page send one write, which gets a server error and never reaches the stack."""
+
+    name = "fail-write"
+    write: Write
 
 
 class FindStop(Step):

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
+from mirofish_contracts.core.steps.browser import PageName
 from mirofish_contracts.drivers.browser.page import Page
 from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
 
@@ -14,8 +15,19 @@ _MAX_ATTEMPTS = 80
 
 
 class Search:
-    def __init__(self, page: Page, name: str, fill_in: Callable[[], None] = lambda: None) -> None:
-        """The locator `name` narrows the first press. `fill_in` runs after each reload."""
+    def __init__(
+        self,
+        page: Page,
+        name: str,
+        fill_in: Callable[[], None] = lambda: None,
+        *,
+        within: PageName = "setup",
+    ) -> None:
+        """The locator `name` narrows the first press. `fill_in` runs after each reload.
+
+        A press that leads away from the page `within`, and from those below it, is not followed.
+        """
+        self._within = page.path_of(within)
         self._page, self._selector, self._fill_in = page, page.locators.get(name, ""), fill_in
         self.tried: list[Presses] = []
         if not page.until(lambda: page.controls(self._selector), page.grace) and self._selector:
@@ -40,7 +52,7 @@ class Search:
             self.tried.append(presses)
             if worked():
                 return [labels[name] for name in presses]
-            if len(presses) < _MAX_PRESSES and self._is_on_simulation():
+            if len(presses) < _MAX_PRESSES and self._is_within():
                 revealed = [name for name in page.controls() if name not in known]
                 queue.extendleft((*presses, name) for name in reversed(revealed))
         return None
@@ -48,7 +60,7 @@ class Search:
     def _reach(self, presses: Presses, reload: bool) -> bool:
         """Brings the last control onto the page. Returns False if it does not come back."""
         continues = presses[:-1] == (self.tried[-1] if self.tried else ())
-        if (continues or (not reload and self._is_on_simulation())) and self._has(presses[-1]):
+        if (continues or (not reload and self._is_within())) and self._has(presses[-1]):
             return True
         self._page.open()
         self._fill_in()
@@ -62,5 +74,5 @@ class Search:
     def _has(self, name: str) -> bool:
         return name in self._page.controls()
 
-    def _is_on_simulation(self) -> bool:
-        return self._page.path.startswith(self._page.path_of("setup"))
+    def _is_within(self) -> bool:
+        return self._page.path.startswith(self._within)

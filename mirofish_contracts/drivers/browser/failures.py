@@ -10,6 +10,7 @@ from mirofish_contracts.core.script import ERROR_WORD
 from mirofish_contracts.core.steps import KillRunner, Report
 from mirofish_contracts.core.steps.browser import PageName, WatchFailure
 from mirofish_contracts.drivers.browser.chromium import IF_BUSY
+from mirofish_contracts.drivers.browser.failed_writes import count_repeats
 from mirofish_contracts.drivers.browser.page import FIX_THAT_FIRST, Page, blocked, performs_on_page
 from mirofish_contracts.drivers.documents import saved_bytes
 from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
@@ -20,6 +21,7 @@ from mirofish_contracts.pipeline import routes
 # Pages shorten a long reason, so only this many of its letters must show.
 _LETTERS_TO_SHOW = 20
 _MAX_PAGE_RETRIES = 5
+_STARTED_BY_PAGE = {"upload": routes.UPLOAD, "build": routes.BUILD, "prepare": routes.PREPARE}
 
 
 def gives_reason(text: str, reason: str) -> bool:
@@ -54,6 +56,9 @@ def _watch_failure(session: Session, page: Page, step: WatchFailure, act: Act) -
             writes = len(page.writes())
             if page.until(is_shown, page.grace) or writes == len(page.writes()):
                 break
+    if route := _STARTED_BY_PAGE.get(step.phase):
+        act.screenshot = page.screenshot()
+        act.note(count_repeats(page, route))
 
 
 def _failed_upload(session: Session, page: Page) -> Exchange | None:

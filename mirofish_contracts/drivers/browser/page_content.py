@@ -61,19 +61,31 @@ def _read_report_page(session: Session, page: Page, _: ReadReportPage, act: Act)
 
 @performs_on_page(Ask)
 def _ask(session: Session, page: Page, step: Ask, act: Act) -> None:
-    if step.whom != "report":
+    if (earlier := put_question(session, page, step.whom, act)) is None:
+        return act.note(PageText(offered=False))
+    if not page.until(lambda: ANSWER_WORD in page.received(earlier), page.grace):
+        page.await_idle(page.grace)
+    if ANSWER_WORD not in page.received(earlier):
+        reason = shorten(page.writes()[-1].reason)
+        raise StepFailed(f"the stack gave the page no answer to show: {reason}", FIX_THAT_FIRST)
+    _look_for(page, ANSWER_WORD, act)
+
+
+def put_question(session: Session, page: Page, whom: str, act: Act) -> int | None:
+    """Sends a question, if the page offers that. Returns how many requests came before it."""
+    if whom != "report":
         if session.history.act(Close) or session.history.act(Stop):
             # This stack writes a report only once the agents are gone.
-            return act.note(PageText(offered=False))
+            return None
         # A run can be `completed` a moment before its runner listens.
         session.until(session.answers_interviews, session.timing.notice)
     page.open(page.path_of("interaction"))
-    for name in _CLICKS_TO_ASK.get(step.whom, ()):
+    for name in _CLICKS_TO_ASK.get(whom, ()):
         if not page.until(partial(page.shows, page.locators[name]), session.timing.quiet):
             if name in session.stack.settings.browser.locators:
                 cause = f"browser.locators.{name} matches nothing on the interaction page"
                 raise StepFailed(cause, "Correct it")
-            return act.note(PageText(offered=False))
+            return None
         controls = page.find(page.locators[name])
         agents = [first_entity_number(each) for each in page.run(controls.all_inner_texts())]
         # The last agent is chosen, because a page that ignores the choice tends to take the first.
@@ -82,12 +94,7 @@ def _ask(session: Session, page: Page, step: Ask, act: Act) -> None:
         act.note(Choice(resident=agents[last] if agents else None))
     earlier = len(page.traffic)
     page.submit(f"What will {session.marker} do?")
-    if not page.until(lambda: ANSWER_WORD in page.received(earlier), page.grace):
-        page.await_idle(page.grace)
-    if ANSWER_WORD not in page.received(earlier):
-        reason = shorten(page.writes()[-1].reason)
-        raise StepFailed(f"the stack gave the page no answer to show: {reason}", FIX_THAT_FIRST)
-    _look_for(page, ANSWER_WORD, act)
+    return earlier
 
 
 def _look_for(page: Page, word: str, act: Act) -> None:

@@ -8,6 +8,8 @@ window.mirofishProbe = (() => {
   const PLACE_DEPTH = 6;
   const MOST_TICKS_TO_SETTLE = 40;
   const MOST_TICKS_FOR_A_TURN = 200;
+  // Shorter delays pass while the suite waits, and longer ones are timeouts.
+  const [SHORTEST_SKIPPED_DELAY, LONGEST_SKIPPED_DELAY] = [2 * FRAME_MILLISECONDS, 60_000];
   const ran = new WeakSet();
   // Scripted markup calls this function, if the page lets the markup run.
   window.markupran = (element) => void ran.add(element);
@@ -141,10 +143,27 @@ window.mirofishProbe = (() => {
     waitsForPolls = false;
   }
 
+  // What each pending timeout and interval will do, by its number.
+  const timers = new Map();
+  const isSkippable = (action, delay) =>
+    typeof action === "function" && delay >= SHORTEST_SKIPPED_DELAY && delay <= LONGEST_SKIPPED_DELAY;
+  const plainSetTimeout = window.setTimeout;
+  window.setTimeout = (action, delay, ...values) => {
+    if (!isSkippable(action, delay)) return plainSetTimeout(action, delay, ...values);
+    const fire = () => (clearTimeout(number), action(...values));
+    const number = plainSetTimeout(fire, delay);
+    timers.set(number, fire);
+    return number;
+  };
+
   const polls = new Map();
   const [plainSetInterval, plainClearInterval] = [window.setInterval, window.clearInterval];
   window.setInterval = (poll, ...more) => {
-    if (!window.mirofishWalk || typeof poll !== "function") return plainSetInterval(poll, ...more);
+    if (!window.mirofishWalk || typeof poll !== "function") {
+      const number = plainSetInterval(poll, ...more);
+      if (isSkippable(poll, more[0])) timers.set(number, () => poll(...more.slice(1)));
+      return number;
+    }
     let turn = null;
     // A page may show an answer twice if its polls overlap, which depends on the machine's load.
     async function awaitTurn() {
@@ -156,7 +175,12 @@ window.mirofishProbe = (() => {
     polls.set(number, inTurn);
     return number;
   };
-  window.clearInterval = (number) => (polls.delete(number), plainClearInterval(number));
+  // Timeouts and intervals share their numbers, and either function clears both.
+  window.clearInterval = window.clearTimeout = (number) => {
+    polls.delete(number);
+    timers.delete(number);
+    plainClearInterval(number);
+  };
   const tick = () => new Promise((resume) => setTimeout(resume, TICK_MILLISECONDS));
 
   /** Whether, soon, no request is awaited or begun for a tick, and no transition is running. */
@@ -193,6 +217,15 @@ window.mirofishProbe = (() => {
       withPolls(async () => {
         for (const each of [...polls.values()]) await each().catch(reportError);
       }),
+
+    /** Once the page has dealt with its answers, runs its pending timeouts and intervals now. */
+    async fireTimers() {
+      await settled();
+      // An open request may be a poll, which its own timeout must not abort.
+      for (let ticks = 0; open && ticks < MOST_TICKS_TO_SETTLE; ticks++) await tick();
+      for (const number of [...timers.keys()]) queueMicrotask(() => timers.get(number)?.());
+      await tick();
+    },
 
     pressAt: ([name, withDrawings]) => withPolls(() => click(controlsByPlace(withDrawings).get(name))),
 

@@ -53,6 +53,8 @@ class Proxy(ThreadingHTTPServer):
         """The page's API requests. One that is pending has neither a status nor a problem."""
         self.replayed: dict[str, Exchange] = {}
         """By route: an earlier answer that is given again, without asking the stack."""
+        self.idempotency_keys: dict[int, str] = {}
+        """By the `id` of each request in `traffic` that has one."""
         self.inherited_path: Callable[[str], str] = str
         """Removes a moved prefix from a path."""
         self.forwards: Callable[[Exchange], bool] = lambda request: True
@@ -110,6 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
         exchange.status, exchange.sent = None, self.content.decode(errors="replace") or None
         with suppress(ValueError):
             exchange.sent = json.loads(self.content)
+        if key := self.headers.get("idempotency-key") or self.headers.get("x-idempotency-key"):
+            self.server.idempotency_keys[id(exchange)] = key
         self.server.traffic.append(exchange)
         if earlier := self.server.replayed.get(exchange.route):
             exchange.body, exchange.status = earlier.body, earlier.status

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # Seconds between checks. They grow, since a check is costly, but stay below a notice's lifetime.
 FIRST_INTERVAL, _LONGEST_INTERVAL = 0.1, 0.6
 _SCREENSHOT_TRIES = 3
+_BLANK = "about:blank"
 
 
 def _intervals() -> Iterator[float]:
@@ -106,11 +107,17 @@ class Tab:
 
     @property
     def path(self) -> str:
-        return urlsplit(self._page.url).path
+        """That of the open page, or of the one that was left."""
+        url = self._page.url
+        return self._opened_path if url == _BLANK else urlsplit(url).path
+
+    def leave(self) -> None:
+        """Unloads the page, so that it sends nothing more."""
+        self.run(self._page.goto(_BLANK))
 
     def open(self, path: str = "") -> None:
         """Loads a page, by default the last one again, and waits until it is idle."""
-        self.run(self._page.goto("about:blank"))
+        self.leave()
         self._opened_path = path = path or self._opened_path
         self._first_request, self._requested_paths, self.errors = len(self.proxy.traffic), set(), []
         if (answer := self.run(self._page.goto(ORIGIN + path))) and not answer.ok:
@@ -174,6 +181,12 @@ class Tab:
             return before == (self._requested_paths, len(self.writes()))
 
         self.expect(is_idle, "the page did not become idle")
+
+    def skip_delays(self) -> None:
+        """Has the page do now what it has put off by up to a minute, and waits until it is idle."""
+        self.await_answers()
+        self.probe("fireTimers", repeat=False)
+        self.await_idle(FIRST_INTERVAL)
 
     def text(self) -> str:
         """What the page shows, and what it has said in native dialogs."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mirofish_contracts.core.results import Location
 from mirofish_contracts.core.steps import Step, browser, canaries
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.page_writes import PAGE_WRITES
 from mirofish_contracts.tools.locate.focus import Focus
 from mirofish_contracts.tools.locate.sources import Sources
 
@@ -36,6 +37,8 @@ def _page_of(step: Step) -> tuple[str, list[str]] | None:
     match step:
         case browser.WatchFailure():
             return _PHASES[step.phase]
+        case browser.FailWrite():
+            return PAGE_WRITES[step.write].pages[0], [*PAGE_WRITES[step.write].routes]
         case browser.FindStop():
             return "run", [routes.STOP]
         case browser.FindStart() | canaries.StartCapped():
