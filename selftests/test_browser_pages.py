@@ -58,6 +58,19 @@ def test_each_missing_tool_is_named_with_its_remedy(stack, monkeypatch):
 
 
 @needs_node
+def test_a_frontend_that_only_builds_minified(stack):
+    install_vite(stack, f'if (process.argv.includes("--minify")) process.exit(1);{VITE}')
+    assert (frontend.pages_of(stack) / "index.html").is_file()
+
+
+@pytest.mark.parametrize(("path", "is_other"), [("/process/:id", False), ("/workspace/:id", True)])
+def test_a_frontend_with_other_pages_is_skipped(stack, path, is_other):
+    (stack.checkout / "frontend/src").mkdir()
+    (stack.checkout / "frontend/src/main.js").write_text(f"const routes = [{{ path: '{path}' }}]")
+    assert ("pages of its own" in frontend.missing(stack)) == is_other
+
+
+@needs_node
 def test_the_frontend_is_built_once_and_outside_the_checkout(stack):
     install_vite(stack, VITE)
     files = set(stack.checkout.rglob("*"))

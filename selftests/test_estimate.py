@@ -20,7 +20,7 @@ ONLY_THE_CLOCK = [
     f"--script={each}"
     for each in ("ontology", "extraction", "profile", "event-config", "agent-config")
 ]
-AUDIT = os.environ.get("MIROFISH_AUDIT")
+AUDIT = os.environ.get("MIROFISH_AUDIT_CHECKOUT")
 AUDITED_RUNS = estimate_audit.runs_in(Path(AUDIT)) if AUDIT else []
 
 
@@ -177,7 +177,9 @@ def test_it_stops_and_keeps_what_it_has(tmp_path, model, most, calls, reason):
     assert reason in run.output
 
 
-@pytest.mark.skipif(not AUDITED_RUNS, reason="MIROFISH_AUDIT names no checkout of the audit")
+@pytest.mark.skipif(
+    not AUDITED_RUNS, reason="MIROFISH_AUDIT_CHECKOUT names no checkout of the audit"
+)
 def test_the_projection_matches_the_audit_as_the_docs_say():
     page = (Path(__file__).parents[1] / "docs/estimate.md").read_text("utf-8")
     for table in (estimate_audit.run_table, estimate_audit.bill_table):

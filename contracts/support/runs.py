@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mirofish_contracts.core.history import Act, History
 from mirofish_contracts.core.json_values import mapping, number, rows
-from mirofish_contracts.core.messages import shorten_error
+from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.observations import Work
 from mirofish_contracts.core.outcomes import is_python_error
 from mirofish_contracts.core.script import HOURS, MINUTES, TOO_LONG
@@ -85,7 +85,7 @@ def crash_by_option(history: History) -> str:
     status = run.end.last(routes.RUN_STATUS)
     has_option = run.step.platform != "parallel" or run.step.graph_memory
     has_failed = status and history.state(status) == "failed" and is_python_error(status.reason)
-    return shorten_error(status.reason) if status and has_option and has_failed else ""
+    return shorten(status.reason, 300) if status and has_option and has_failed else ""
 
 
 def is_undisturbed(history: History) -> bool:

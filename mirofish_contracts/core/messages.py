@@ -17,23 +17,25 @@ _FRAME = re.compile(r'File "([^"\n]+)", line (\d+).*')
 def shorten(text: str, limit: int = 200) -> str:
     """Redacts the text, and shortens it to one line.
 
-    The middle is cut, since a traceback names its exception last.
+    Of a traceback it keeps the exception and the stack's own last line. Then the middle is cut.
     """
-    text = " ".join(redact(text).split())
+    text = redact(text)
+    text = " ".join((_without_frames(text) if len(text) > limit else text).split())
     head = limit * 3 // 10
     return text if len(text) <= limit else f"{text[:head]} ... {text[head + 5 - limit :]}"
 
 
-def shorten_error(text: str, limit: int = 300) -> str:
-    """Like `shorten`, but keeps only a traceback's exception, and the stack's own last line."""
-    if not (frames := [*_FRAME.finditer(text)]):
-        return shorten(text, limit)
+def _without_frames(text: str) -> str:
+    frames = [*_FRAME.finditer(text)]
+    # A frame's source is indented, and the exception is not.
+    if not (error := frames and re.search(r"(?ms)^\S.*", text[frames[-1].end() :])):
+        return text
     own = [each for each in frames if not re.search(r"/lib/python|-packages/|^<", each[1])]
     file, number = (own or frames)[-1].groups()
-    # A frame's source is indented, and the exception is not.
-    error = re.search(r"^\S.*", text[frames[-1].end() :], re.MULTILINE | re.DOTALL)
-    place = f"{'/'.join(file.split('/')[-2:])}:{number}"
-    return f"{shorten(error[0], limit)} (at {place})" if error else shorten(text, limit)
+    # The end of a log may begin in the middle of a traceback.
+    before, heading, _ = text[: frames[0].start()].partition("Traceback (most recent call last):")
+    lead = before if heading and "\n" not in before.strip() else ""
+    return f"{lead} {error[0]} (at {'/'.join(file.split('/')[-2:])}:{number})"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

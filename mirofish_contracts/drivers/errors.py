@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mirofish_contracts.core.data import values_in
 from mirofish_contracts.core.history import Act, Exchange
-from mirofish_contracts.core.messages import shorten, shorten_error
+from mirofish_contracts.core.messages import shorten
 
 
 class StepFailed(Exception):
@@ -49,7 +49,7 @@ def describe(failure: Exchange) -> str:
         return shorten(json.dumps(failure.body, ensure_ascii=False), 300)
     items = (each for each in values_in(lists[:3]) if isinstance(each, str))
     details = [each for each in dict.fromkeys(items) if each not in failure.reason]
-    error = shorten_error(failure.reason)
+    error = shorten(failure.reason, 300)
     # The lists of an answer that succeeded are its data.
     if failure.status == 200 or not details:
         return error

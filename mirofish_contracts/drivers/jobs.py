@@ -6,7 +6,7 @@ from mirofish_contracts.core import steps
 from mirofish_contracts.core.history import Act, Exchange
 from mirofish_contracts.core.json_values import mapping
 from mirofish_contracts.core.markers import other_markers_in
-from mirofish_contracts.core.messages import shorten_error
+from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.outcomes import SUCCEEDED, WORKING
 from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps.canaries import Reset
@@ -202,7 +202,7 @@ def await_task(session: Session, act: Act, job: Job) -> None:
         waited = session.now() - act.began
         act.outcome, act.detail = "timeout", f"the job had not ended after {waited:.0f} s"
     elif "failed" in session.history.job_states(view):
-        act.outcome, act.detail = "failed", shorten_error(view.reason)
+        act.outcome, act.detail = "failed", shorten(view.reason, 300)
     else:
         settle(act, view)
 

@@ -8,7 +8,7 @@ import threading
 from mirofish_contracts.core.contract import Phase
 from mirofish_contracts.core.errors import SetupError
 from mirofish_contracts.core.history import HappyPathAnswers, History
-from mirofish_contracts.core.messages import shorten_error
+from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.scenario import Document, Scenario
 from mirofish_contracts.core.script import MARKER, UNRECOGNISED, Script
 from mirofish_contracts.core.steps import (
@@ -164,7 +164,7 @@ def _problem(history: History, kind: type[Step]) -> str:
         return history.harness_error or history.obstacle()
     if kind is Start and end and (status := end.last(routes.RUN_STATUS)):
         if history.state(status) == "failed":
-            return f"the run failed: {shorten_error(status.reason)}"
+            return f"the run failed: {shorten(status.reason, 300)}"
         if not history.calls_at("agent"):
             return history.harness_error or end.detail or "the run ended before an agent acted"
     return history.harness_error

@@ -1,7 +1,9 @@
 """Finds Chromium and the stack's web UI, and builds the UI if nothing serves it."""
 
+import functools
 import importlib.util
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,10 +13,13 @@ from mirofish_contracts.core.settings import FILE_NAME, Browser
 from mirofish_contracts.core.waiting import until
 from mirofish_contracts.drivers.browser.proxy import ORIGIN
 from mirofish_contracts.drivers.errors import StepFailed, StepTimedOut
+from mirofish_contracts.drivers.openapi.frontend_code import live_modules
 from mirofish_contracts.stack.base import Stack
 
 _CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _VITE = "node_modules/vite/bin/vite.js"
+_PAGE = re.compile(r"""\bpath\s*[:=]\s*["'](/[^"']*:[^"']*)["']""")
+_ONLY_IN_MIROFISH = {"/process/:", "/simulation/:/start", "/interaction/:"}
 _SET_URL = f"set browser.url in {FILE_NAME} to the address of its running UI"
 
 
@@ -31,6 +36,8 @@ def missing(stack: Stack) -> str | None:
     if not find_chromium(settings):
         where = f"at {settings.chromium}" if settings.chromium else "on PATH"
         return f"There is no Chromium {where}. Install it, or set browser.chromium in {FILE_NAME}."
+    if frontend and _has_other_pages(frontend):
+        return "The frontend has pages of its own in place of MiroFish's, such as /process/:id."
     if settings.url or _is_ui(stack, f"{stack.url}/", stack.headers):
         return None
     if not frontend or not (frontend / "package.json").is_file():
@@ -46,6 +53,14 @@ def missing(stack: Stack) -> str | None:
     return f"{problem}, or {_SET_URL}."
 
 
+@functools.cache
+def _has_other_pages(frontend: Path) -> bool:
+    """Whether its router has pages with an id, and none of those that the suite opens."""
+    lines = (line for module in live_modules(frontend) for line in module.lines)
+    pages = {re.sub(r":\w+\??", ":", each) for line in lines for each in _PAGE.findall(line)}
+    return bool(pages) and not pages & _ONLY_IN_MIROFISH
+
+
 def pages_of(stack: Stack) -> Path | str:
     """Returns the address of the stack's UI, or else the folder of a build that is made once."""
     if url := stack.settings.browser.url:
@@ -58,7 +73,9 @@ def pages_of(stack: Stack) -> Path | str:
     built, log = stack.workspace.folder / "pages", stack.workspace.folder / "pages.log"
     with stack.lock("frontend"):
         if not log.exists():
-            log.write_text(_build(stack, stack.checkout, stack.root / "frontend", built))
+            build = functools.partial(_build, stack, stack.checkout, stack.root / "frontend", built)
+            # Errors are easier to read without minifying, but a fork may limit its bundle's size.
+            log.write_text(build("--minify", "false") and build())
     if error := log.read_text():
         raise StepFailed(error, f"Fix it, or {_SET_URL}")
     return built
@@ -75,7 +92,7 @@ def _is_ui(stack: Stack, url: str, headers: dict[str, str]) -> bool:
     return answer.is_success and is_html and "<script" in answer.text.lower()
 
 
-def _build(stack: Stack, checkout: Path, copy: Path, built: Path) -> str:
+def _build(stack: Stack, checkout: Path, copy: Path, built: Path, *more: str) -> str:
     """Builds the scratch copy of the frontend. Returns Vite's error, or "" on success."""
     # Each package gets its own link, so that Vite's caches stay out of the user's folder.
     (copy / "node_modules").mkdir(parents=True, exist_ok=True)
@@ -83,7 +100,7 @@ def _build(stack: Stack, checkout: Path, copy: Path, built: Path) -> str:
         if not (link := copy / "node_modules" / package.name).is_symlink():
             link.symlink_to(package)
     node, seconds = shutil.which("node") or "node", stack.settings.timing.job
-    options = ("--outDir", str(built), "--minify", "false", "--logLevel", "error")
+    options = ("--outDir", str(built), "--logLevel", "error", *more)
     path = os.pathsep.join([str(Path(node).parent), os.defpath])
     env = {"VITE_API_BASE_URL": ORIGIN, "PATH": path, "NO_COLOR": "1"}
     vite = stack.workspace.spawn([node, _VITE, "build", *options], cwd=copy, env=env)

@@ -188,9 +188,9 @@ class _Caller:
         else:
             # Not as a step: `api.*` tries these routes by their schema, in scenarios of its own.
             arguments = request_arguments(session, request)
-            sent = arguments.get("json") or arguments["params"]
+            arguments.setdefault("sent", arguments.get("json") or arguments["params"])
             with session.lock("reports", reads=True):
-                answer = session.read(request.route, sent=sent, **arguments)
+                answer = session.read(request.route, **arguments)
         self.route = self.route.with_parameters(answer.asked if answer else [])
         return answer
 
