@@ -178,7 +178,7 @@ def test_it_stops_and_keeps_what_it_has(tmp_path, model, most, calls, reason):
 
 
 @pytest.mark.skipif(
-    not AUDITED_RUNS, reason="MIROFISH_AUDIT_CHECKOUT names no checkout of the audit"
+    not AUDITED_RUNS, reason="MIROFISH_AUDIT_CHECKOUT is not set"
 )
 def test_the_projection_matches_the_audit_as_the_docs_say():
     page = (Path(__file__).parents[1] / "docs/estimate.md").read_text("utf-8")
