@@ -67,7 +67,7 @@ def test_a_report_opens_whole(path):
 
 @samples("replay.json", "reports/replays/*")
 def test_a_replay_file_opens_whole(path):
-    assert contains(load_replay(path).model_dump(mode="json"), stored(path) | {"format": 3})
+    assert contains(load_replay(path).model_dump(mode="json"), stored(path) | {"format": 4})
 
 
 @samples("baseline.json")
@@ -155,6 +155,14 @@ def test_two_old_ids_in_a_baseline_become_the_entry_that_expires_first():
 def test_an_old_id_in_a_replay_file_is_renamed():
     content = stored(FIRST / "replay.json") | {"violation": OLD_IDS[1]}
     assert load_replay(saved("replay.json", content)).violation == NEW_ID
+
+
+@pytest.mark.parametrize(("version", "preset"), [(1, "ollama-small"), (4, "ollama")])
+def test_an_old_replay_file_keeps_ollama_s_small_window(version, preset):
+    content = stored(FIRST / "replay.json") | {"format": version, "place": "ollama: report"}
+    content["scenario"].setdefault("script", {})["provider"] = "ollama"
+    replay = load_replay(saved("replay.json", content))
+    assert (replay.scenario.script.provider, replay.place) == (preset, f"{preset}: report")
 
 
 def test_a_user_s_key_that_a_later_format_took_is_kept():

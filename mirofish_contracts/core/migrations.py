@@ -4,12 +4,14 @@ No other module knows an old format or an old id. Settings and histories have ha
 """
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from mirofish_contracts.core import results
+from mirofish_contracts.core.data import values_in
 from mirofish_contracts.core.errors import InputError
 from mirofish_contracts.core.files import FileFormat
 from mirofish_contracts.core.results import RANGES_TABLE, RunReport
@@ -17,7 +19,7 @@ from mirofish_contracts.core.scenario import Scenario
 
 REPORT = FileFormat("report", results.FORMAT, megabytes=100)
 BASELINE = FileFormat("baseline", 4, megabytes=5)
-REPLAY = FileFormat("replay file", 3, megabytes=20)
+REPLAY = FileFormat("replay file", 4, megabytes=20)
 CORPUS = FileFormat("corpus", 1, megabytes=50)
 RUN = FileFormat("record of a run", 1, megabytes=20)
 HISTORIES = FileFormat("file of histories", 1, megabytes=256)
@@ -111,7 +113,18 @@ def read_replay(path: Path) -> dict[str, Any]:
     if content["format"] < 3 and folder.name == "replays":
         with contextlib.suppress(InputError, ValidationError):
             _complete_replay(content, read_report(folder.parent / "report.json"))
+    if content["format"] < 4:
+        _keep_small_window(content)
     return {**content, "format": REPLAY.version}
+
+
+def _keep_small_window(content: dict[str, Any]) -> None:
+    """Renames the preset `ollama`, which had the window that `ollama-small` has now."""
+    for each in values_in(content):
+        if isinstance(each, dict) and each.get("provider") == "ollama":
+            each["provider"] = "ollama-small"
+        if isinstance(each, dict) and isinstance(place := each.get("place"), str):
+            each["place"] = re.sub(r"^ollama(?=:|$)", "ollama-small", place)
 
 
 def _complete_replay(content: dict[str, Any], report: RunReport) -> None:
