@@ -177,9 +177,7 @@ def test_it_stops_and_keeps_what_it_has(tmp_path, model, most, calls, reason):
     assert reason in run.output
 
 
-@pytest.mark.skipif(
-    not AUDITED_RUNS, reason="MIROFISH_AUDIT_CHECKOUT is not set"
-)
+@pytest.mark.skipif(not AUDITED_RUNS, reason="MIROFISH_AUDIT_CHECKOUT is not set")
 def test_the_projection_matches_the_audit_as_the_docs_say():
     page = (Path(__file__).parents[1] / "docs/estimate.md").read_text("utf-8")
     for table in (estimate_audit.run_table, estimate_audit.bill_table):

@@ -11,7 +11,7 @@ from strategies.agents import (
 )
 
 
-@pytest.mark.contracts("agents.*", seconds=30)
+@pytest.mark.contracts("agents.*", seconds=20)
 def test_populations(explore):
     # Thousands of agents would tie up a stack given by URL.
     most = 400 if explore.nightly and not explore.settings.stack_url else 120
@@ -20,7 +20,7 @@ def test_populations(explore):
     explore(generated, pinned=[population(0), population(1)], examples=1, shrink_tries=4)
 
 
-@pytest.mark.contracts("capacity.commitment-bounded", "agents.count-conserved", seconds=70)
+@pytest.mark.contracts("capacity.commitment-bounded", "agents.count-conserved", seconds=85)
 def test_oversized_plans(explore):
     allowed = explore.settings.limits
     crowd = [] if explore.settings.stack_url else [oversized_population(explore.limits, allowed)]

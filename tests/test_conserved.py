@@ -6,7 +6,7 @@ from strategies import conserved, failure
 from strategies.conserved import long_files, repeated_jobs, restarted_run, shuffled, without_run
 
 
-@pytest.mark.contracts("conserved.*", "agreed.*", "effective.*", "apart.*", seconds=70)
+@pytest.mark.contracts("conserved.*", "agreed.*", "effective.*", "apart.*", seconds=85)
 def test_canaries(explore):
     # Their sizes never change, so a baseline can tell that a known loss has grown.
     fixed = [restarted_run(shuffled(7)), without_run(shuffled(17), sections=11), long_files()]

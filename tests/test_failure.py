@@ -32,7 +32,7 @@ def test_empty_inputs(explore):
     explore([blank_files(), blank_requests()], pinned=pinned, examples=4)
 
 
-@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=60)
+@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=120)
 def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
     jobs = (*JOBS, ("agent",))
@@ -52,7 +52,7 @@ def test_bad_replies(explore):
     explore([*each, *[failure.bad_replies()] * 5], pinned=pinned, examples=1, shrink_tries=6)
 
 
-@pytest.mark.contracts("failure.bad-reply", seconds=4)
+@pytest.mark.contracts("failure.bad-reply", seconds=15)
 def test_odd_shapes(explore):
     fields = {stage: found for stage in STAGES if (found := fields_in(stage))}
     pinned = [
@@ -112,7 +112,7 @@ def test_lasting_limits(explore):
     explore(generated, pinned=pinned, examples=1, shrink_tries=0)
 
 
-@pytest.mark.contracts("failure.empty-success", seconds=20)
+@pytest.mark.contracts("failure.empty-success", seconds=10)
 def test_empty_results(explore):
     generated = [failure.empty_reports()]
     if explore.nightly:

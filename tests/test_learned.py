@@ -5,7 +5,7 @@ import pytest
 from strategies import learned
 
 
-@pytest.mark.contracts("apart.projects", seconds=30)
+@pytest.mark.contracts("apart.projects", seconds=45)
 def test_whole_run(explore):
     whole_run = learned.whole_run(owns_stack=not explore.settings.stack_url)
     explore(learning=[whole_run, learned.second_day()])

@@ -13,7 +13,7 @@ NEED_MODEL_NAME = ("openai-reasoning",)
 NOT_CLAIMED = "the setting `providers` names none of its presets"
 
 
-@pytest.mark.contracts("provider.works-with", seconds=70)
+@pytest.mark.contracts("provider.works-with", seconds=145)
 def test_providers(explore):
     names = [each.name for each in claimed(explore.settings.providers) if each.overflow]
     if not names:
@@ -54,7 +54,7 @@ def test_small_windows(explore):
     explore(generated, pinned=[large_graph(), long_document()], examples=1, shrink_tries=2)
 
 
-@pytest.mark.contracts("provider.calls-answered", "report.no-reasoning", seconds=8)
+@pytest.mark.contracts("provider.calls-answered", "report.no-reasoning", seconds=18)
 def test_tool_calls_and_reasoning(explore):
     """One property, so that what a chat shows too needs no cold runner to confirm it."""
     unclosed = at_each(["think-unclosed"], [("section",)])

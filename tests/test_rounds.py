@@ -10,7 +10,7 @@ from strategies import rounds
 from strategies.rounds import answering, counted_run, horizon, run_with
 
 
-@pytest.mark.contracts("rounds.within-range", seconds=35)
+@pytest.mark.contracts("rounds.within-range", seconds=15)
 def test_horizons(explore):
     audited = [horizon(days, "days") for days in (7, 14, 90)]
     pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
@@ -29,7 +29,7 @@ def test_rounds_played(explore):
     )
 
 
-@pytest.mark.contracts("rounds.ready-is-startable", seconds=25)
+@pytest.mark.contracts("rounds.ready-is-startable", seconds=10)
 def test_mistyped_answers(explore):
     pinned = [run_with(HOURS, value) for value in ("72", None, 72.5)]
     pinned += [run_with(MINUTES, value) for value in ("60", 0)]

@@ -10,14 +10,14 @@ from strategies.stop import (
 )
 
 
-@pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=50)
+@pytest.mark.contracts("stop.halts", "stop.stays-stopped", "stop.leaves-usable", seconds=25)
 def test_stop_moments(explore):
     pinned = [stop_at(0), stop_at(7, twice=True), stop_at(1, fault="stall")]
     explore(stop.stop_moments(), pinned=pinned, examples=1)
 
 
 @pytest.mark.contracts(
-    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=55
+    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=105
 )
 def test_stop_after_restart_or_crash(explore):
     moments = stop.call_counts()
@@ -25,6 +25,6 @@ def test_stop_after_restart_or_crash(explore):
     explore(generated, pinned=[stop_after_restart()], examples=1)
 
 
-@pytest.mark.contracts("stop.halts-on-shutdown", seconds=15)
+@pytest.mark.contracts("stop.halts-on-shutdown", seconds=6)
 def test_shutdowns(explore):
     explore(stop.shutdown_moments(), examples=1, shrink_tries=0, steady=True)

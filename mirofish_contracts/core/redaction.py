@@ -22,29 +22,35 @@ SHORTEST_SECRET = 4
 _SHORTEST_MIXED_PART, _SHORTEST_PART = 8, 16
 
 _QUOTE = r"""\\{0,3}["']?"""
-# Group 1 is kept. Repeats before a required suffix are bounded, so that time stays linear.
+# Each slow pattern follows the words of which it needs one. Group 1 is kept. Repeats before a
+# required suffix are bounded, so that time stays linear.
 _KEY_PATTERNS = tuple(
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
-        r"(?i)(\bbearer\s+)(?=[\w.~+/=-]{0,200}[\d_-]|[a-z]{20})[\w.~+/=-]{6,}",
-        rf"(?i)(authorization{_QUOTE}[:=] ?{_QUOTE}(?:basic|token|api-key) )[\w.+/=-]+",
-        # Short words and numbers between hyphens are a name, as in `sk-hynix-forecast-2026`.
-        r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)"
-        r"(?!(?:(?:[a-z]{1,14}|[a-z]?\d{1,8})[-_]){1,12}(?:[a-z]{1,14}|[a-z]?\d{1,8})(?![\w-]))[\w-]{12,}",
-        r"()\bAKIA[A-Z0-9]{16}\b",
-        r"()\bz_[\w-]{20,}\.[\w.-]{20,}",
-        r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        rf"(?i)((?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|pwd|token){_QUOTE}"
-        r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
+    (hints.split(), re.compile(pattern, re.ASCII))
+    for hints, pattern in (
+        ("@", r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)"),
+        ("bearer", r"(?i)(\bbearer\s+)(?=[\w.~+/=-]{0,200}[\d_-]|[a-z]{20})[\w.~+/=-]{6,}"),
+        (
+            "authorization",
+            rf"(?i)(authorization{_QUOTE}[:=] ?{_QUOTE}(?:basic|token|api-key) )[\w.+/=-]+",
+        ),
+        (
+            "sk- gsk_ hf_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ xai- xox aiza",
+            # Short words and numbers between hyphens are a name, as in `sk-hynix-forecast-2026`.
+            r"()(?<![A-Za-z0-9])(?:sk-|gsk_|hf_|gh[pousr]_|github_pat_|xai-|xox[abps]-|AIza)"
+            r"(?!(?:(?:[a-z]{1,14}|[a-z]?\d{1,8})[-_]){1,12}(?:[a-z]{1,14}|[a-z]?\d{1,8})(?![\w-]))"
+            r"[\w-]{12,}",
+        ),
+        ("akia", r"()\bAKIA[A-Z0-9]{16}\b"),
+        ("z_", r"()\bz_[\w-]{20,}\.[\w.-]{20,}"),
+        ("eyj", r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
+        (
+            "key secret passw pwd token",
+            rf"(?i)((?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|pwd|token){_QUOTE}"
+            r"""(?:=| ?[:=] ?\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
+        ),
     )
 )
-# Each pattern needs one of these words, so text without them skips the slower patterns.
-_HINTS = (
-    *("@", "bearer", "authorization", "sk-", "gsk_", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
-    *("github_pat_", "xai-", "xox", "aiza", "akia", "z_", "eyj"),
-    *("api", "secret", "passw", "pwd", "token"),
-)
+_LONGEST_CACHED = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _secrets: frozenset[str] = frozenset()
@@ -64,14 +70,23 @@ def registered() -> frozenset[str]:
 
 def redact(text: str) -> str:
     """Masks the registered secrets, and anything that looks like a key."""
-    spellings, long_secrets = _prepared(_secrets)
+    return (_redact_short if len(text) <= _LONGEST_CACHED else _redact)(text, _secrets)
+
+
+def _redact(text: str, secrets: frozenset[str]) -> str:
+    spellings, long_secrets = _prepared(secrets)
     text = spellings.sub(MASK, text)
     if long_secrets:
         text = _masked(text, (span for each in long_secrets for span in _parts(text, each)))
     lowered = text.lower()
-    for pattern in _KEY_PATTERNS if any(hint in lowered for hint in _HINTS) else ():
-        text = pattern.sub(rf"\1{MASK}", text)
+    for hints, pattern in _KEY_PATTERNS:
+        if any(map(lowered.__contains__, hints)):
+            text = pattern.sub(rf"\1{MASK}", text)
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+# Histories repeat the same keys and routes.
+_redact_short = functools.lru_cache(maxsize=1 << 15)(_redact)
 
 
 @functools.lru_cache(maxsize=1)

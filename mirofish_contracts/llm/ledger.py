@@ -108,7 +108,8 @@ class Ledger:
 
     def error_for(self, call: Call, effect: Effect | None, request: ChatRequest) -> Failure | None:
         """Returns and records the error that a fault makes of a request, if it makes one."""
-        time.sleep(effect.delay if effect else 0)
+        if effect and effect.delay:
+            time.sleep(effect.delay)
         if effect and (failure := effect.error(request)):
             self.fail(call, effect, None if failure.breaks else failure.status)
             return failure

@@ -9,7 +9,7 @@ import pytest
 from mirofish_contracts.engine import suite
 from mirofish_contracts.pytest_plugin.property_run import PropertyRun
 
-_PROPERTIES_AT_ONCE = 4
+_PROPERTIES_AT_ONCE = 6
 
 
 class Overlap:

@@ -47,7 +47,7 @@ class Child:
             while block := os.read(output.fileno(), _LOG_BLOCK):
                 self._blocks.append(block)
                 # Fewer reads save CPU, and a full pipe slows a process that floods its log.
-                time.sleep(0.002)
+                time.sleep(0.002 if len(block) == _LOG_BLOCK else 0.05)
 
     @property
     def alive(self) -> bool:

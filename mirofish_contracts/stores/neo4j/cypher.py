@@ -158,13 +158,18 @@ def _search(call: re.Match[str], parameters: dict[str, Any], conditions: Conditi
             scoring = lucene.scoring_by_words(rest[0], index.properties)
         else:
             scoring = lucene.scoring(query, index.properties, parameters)
-    named = [f"{'_score' if each == 'score' else '_hit'} AS {columns[each]}" for each in columns]
+    hit = ", ".join(f"_hit AS {name}" for each, name in columns.items() if each != "score")
+    score = columns.get("score", "_unused")
     pattern = f"(_hit:{index.labels})" if target == "Nodes" else f"()-[_hit:{index.labels}]->()"
     wanted = call[5] or "true"
     competing = _competing(wanted, conditions.rivals, parameters) if top else wanted
+    # Scoring is slow, so rows that cannot compete go first, unless that depends on the score.
+    needs_score = re.search(rf"\b{score}\b", competing)
+    before, after = ("true", competing) if needs_score else (competing, "true")
     return (
-        f"CALL (*) {{ {checks} MATCH {pattern} {scoring} WITH *, {', '.join(named)} "
-        f"WHERE {competing} WITH * ORDER BY _score DESC {top} WITH * WHERE {wanted} "
+        f"CALL (*) {{ {checks} MATCH {pattern} WITH *, {hit or '0 AS _none'} WHERE {before} "
+        f"WITH * {scoring} WITH *, _score AS {score} "
+        f"WHERE {after} WITH * ORDER BY _score DESC {top} WITH * WHERE {wanted} "
         f"RETURN {', '.join(columns.values())} }} WITH * "
     )
 

@@ -7,6 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 
+def _without_vectors(parameters: Any) -> list[Any]:
+    """Returns the parameters' values, but no embedding, which is slow to print."""
+    values = (parameters or {}).values()
+    return [v for v in values if not (type(v) is list and v and type(v[0]) in (int, float))]
+
+
 def _error_for(query: Any, parameters: Any) -> str:
     """Asks the provider about a statement, as statement_faults.py describes. Empty lets it pass."""
     from urllib.request import urlopen
@@ -14,7 +20,7 @@ def _error_for(query: Any, parameters: Any) -> str:
     folder = os.environ.get("MIROFISH_CONTRACTS_STORE_FAULTS")
     with contextlib.suppress(OSError):
         words = os.listdir(folder) if folder else []
-        statement = f"{query} {parameters}" if words else ""
+        statement = f"{query} {_without_vectors(parameters)}" if words else ""
         for word in words:
             if word in statement:
                 writes = re.search(r"(?i)\b(CREATE|MERGE|SET|DELETE)\b", str(query))
