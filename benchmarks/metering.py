@@ -59,10 +59,12 @@ def measure(folder: Path, *arguments: str, until_found: bool = False) -> Measure
     began, busy_before = time.monotonic(), _busy_seconds()
     with (folder / "output.txt").open("w") as output:
         run = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        live: set[psutil.Process] = {run}
         while run.poll() is None:
             with contextlib.suppress(psutil.Error):
                 # A runner that outlives its backend is no longer a descendant.
-                for process in {run, *run.children(recursive=True), *seen}:
+                live = {*filter(psutil.Process.is_running, live), *run.children(recursive=True)}
+                for process in live:
                     largest = max(largest, _sample(process, seen))
             if not found_after and b"] Found " in Path(output.name).read_bytes():
                 found_after = time.monotonic() - began

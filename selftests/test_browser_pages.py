@@ -1,5 +1,7 @@
 """How the pages are found, built and served. Nothing here starts a browser."""
 
+import contextlib
+import os
 import shutil
 import sys
 
@@ -55,6 +57,21 @@ def test_each_missing_tool_is_named_with_its_remedy(stack, monkeypatch):
     assert "set browser.chromium" in frontend.missing(stack)
     monkeypatch.setitem(sys.modules, "playwright", None)
     assert "mirofish-contracts[browser]" in frontend.missing(stack)
+
+
+@needs_node
+def test_a_stack_with_the_same_frontend_copies_the_build(stack):
+    install_vite(stack, VITE)
+    first = frontend.pages_of(stack)
+    (stack.checkout / "frontend/node_modules/vite/bin/vite.js").write_text("process.exit(1)")
+    for change, error in (("", None), ("main.js", "does not build")):
+        with contextlib.closing(Stack(stack.settings, stack.url)) as other:
+            other.checkout, other.root = stack.checkout, other.workspace.folder / "copy"
+            (other.root / "frontend").mkdir(parents=True)
+            if change:
+                (other.root / "frontend" / change).touch()
+            with pytest.raises(StepFailed, match=error) if error else contextlib.nullcontext():
+                assert os.listdir(frontend.pages_of(other)) == os.listdir(first)
 
 
 @needs_node

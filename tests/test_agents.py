@@ -20,7 +20,7 @@ def test_populations(explore):
     explore(generated, pinned=[population(0), population(1)], examples=1, shrink_tries=4)
 
 
-@pytest.mark.contracts("capacity.commitment-bounded", "agents.count-conserved", seconds=85)
+@pytest.mark.contracts("capacity.commitment-bounded", "agents.count-conserved", seconds=68)
 def test_oversized_plans(explore):
     allowed = explore.settings.limits
     crowd = [] if explore.settings.stack_url else [oversized_population(explore.limits, allowed)]

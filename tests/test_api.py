@@ -11,7 +11,7 @@ from mirofish_contracts.pipeline.openapi import SCHEMA
 from strategies.api import after_a_run, at_random, without_a_run
 
 
-@pytest.mark.contracts("api.*", seconds=68)
+@pytest.mark.contracts("api.*", seconds=54)
 def test_every_operation(explore):
     api = load_api(SCHEMA, explore.settings.openapi_overlay)
     samplers = (partial(sample, seed=seed) for seed in itertools.count(explore.seed))

@@ -9,7 +9,7 @@ from strategies.run import long_runs
     "capacity.context-bounded",
     "capacity.commitment-feasible",
     "provider.requests-valid",
-    seconds=110,
+    seconds=88,
 )
 def test_long_runs(explore):
     limits = explore.settings.limits

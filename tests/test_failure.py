@@ -19,7 +19,7 @@ from strategies.graph import LOREM_IPSUM, blank_files, blank_request, blank_requ
 from strategies.stop import death_at, death_moments
 
 
-@pytest.mark.contracts("failure.task-status", seconds=6)
+@pytest.mark.contracts("failure.task-status", seconds=18)
 def test_failed_jobs(explore):
     pinned = [LOREM_IPSUM, with_fault("401", "section")]
     outages = failure.outages(jobs=(("extraction",), ("outline", "section")))
@@ -32,7 +32,7 @@ def test_empty_inputs(explore):
     explore([blank_files(), blank_requests()], pinned=pinned, examples=4)
 
 
-@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=120)
+@pytest.mark.contracts("failure.provider-outage", "failure.runner-death", seconds=96)
 def test_outages_and_deaths(explore):
     """One property, so that runners load while prepare sleeps between its retries."""
     jobs = (*JOBS, ("agent",))
@@ -41,7 +41,7 @@ def test_outages_and_deaths(explore):
     explore(generated, pinned=[death_at(1), death_at(0)], examples=1)
 
 
-@pytest.mark.contracts("failure.bad-reply", seconds=12)
+@pytest.mark.contracts("failure.bad-reply", seconds=74)
 def test_bad_replies(explore):
     each = failure.at_each(failure.BAD_REPLIES, JOBS[:2])
     each += failure.at_each(["strings-for-objects"], [("event-config",), ("agent-config",)])
@@ -52,7 +52,7 @@ def test_bad_replies(explore):
     explore([*each, *[failure.bad_replies()] * 5], pinned=pinned, examples=1, shrink_tries=6)
 
 
-@pytest.mark.contracts("failure.bad-reply", seconds=15)
+@pytest.mark.contracts("failure.bad-reply", seconds=18)
 def test_odd_shapes(explore):
     fields = {stage: found for stage in STAGES if (found := fields_in(stage))}
     pinned = [
@@ -63,13 +63,13 @@ def test_odd_shapes(explore):
     explore(failure.odd_shapes(fields), pinned=pinned, examples=3, shrink_tries=0)
 
 
-@pytest.mark.contracts("failure.cut-reply", seconds=3)
+@pytest.mark.contracts("failure.cut-reply", seconds=4)
 def test_cut_replies(explore):
     pinned = [with_fault("cut-short", "ontology", count=1)]
     explore(failure.cut_replies(), pinned=pinned, examples=1, shrink_tries=0)
 
 
-@pytest.mark.contracts("failure.wrapped-reply", seconds=10)
+@pytest.mark.contracts("failure.wrapped-reply", seconds=60)
 def test_wrapped_replies(explore):
     usual = [kind for kind in failure.WRAPPINGS if kind not in failure.ODD_REASONING]
     each = failure.at_each(usual, JOBS)
@@ -77,14 +77,14 @@ def test_wrapped_replies(explore):
     explore([*each, *[failure.wrapped_replies()] * 3], examples=1, shrink_tries=6)
 
 
-@pytest.mark.contracts("failure.two-objects", seconds=3)
+@pytest.mark.contracts("failure.two-objects", seconds=14)
 def test_two_objects(explore):
     each = failure.at_each(failure.TWO_OBJECTS, JOBS if explore.nightly else JOBS[1:2])
     later = failure.doubled_replies(*JOBS[2])
     explore([*each, failure.doubled_replies("ontology"), later], examples=1, shrink_tries=0)
 
 
-@pytest.mark.contracts("failure.transient-fault", seconds=15)
+@pytest.mark.contracts("failure.transient-fault", seconds=18)
 def test_brief_errors(explore):
     kinds = ("429", "503", "dropped", "cut-midway")
     each = [failure.any_population(with_fault(kind, *STAGES, count=1)) for kind in kinds]
@@ -103,7 +103,7 @@ def test_stalled_provider(explore):
     explore(failure.bad_replies(), alongside=stalls)
 
 
-@pytest.mark.contracts("failure.waits-out-limits", seconds=10)
+@pytest.mark.contracts("failure.waits-out-limits", seconds=18)
 def test_lasting_limits(explore):
     generated = [failure.lasting_limits()]
     if explore.nightly:

@@ -6,7 +6,7 @@ from strategies import graph
 from strategies.graph import article, built_from
 
 
-@pytest.mark.contracts("graph.*", seconds=12)
+@pytest.mark.contracts("graph.*", seconds=42)
 def test_saved_documents(explore):
     singles = [
         article("Chinese", "gbk"),

@@ -13,7 +13,7 @@ NEED_MODEL_NAME = ("openai-reasoning",)
 NOT_CLAIMED = "the setting `providers` names none of its presets"
 
 
-@pytest.mark.contracts("provider.works-with", seconds=145)
+@pytest.mark.contracts("provider.works-with", seconds=116)
 def test_providers(explore):
     names = [each.name for each in claimed(explore.settings.providers) if each.overflow]
     if not names:

@@ -10,7 +10,7 @@ from strategies import rounds
 from strategies.rounds import answering, counted_run, horizon, run_with
 
 
-@pytest.mark.contracts("rounds.within-range", seconds=15)
+@pytest.mark.contracts("rounds.within-range", seconds=70)
 def test_horizons(explore):
     audited = [horizon(days, "days") for days in (7, 14, 90)]
     pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
@@ -18,7 +18,7 @@ def test_horizons(explore):
     explore(rounds.horizons() | rounds.round_lengths(), pinned=pinned, examples=6, shrink_tries=40)
 
 
-@pytest.mark.contracts("rounds.within-range", "rounds.stated-limits", seconds=5)
+@pytest.mark.contracts("rounds.within-range", "rounds.stated-limits", seconds=18)
 def test_rounds_played(explore):
     with explore.session(Scenario()) as session:
         pass
@@ -29,14 +29,14 @@ def test_rounds_played(explore):
     )
 
 
-@pytest.mark.contracts("rounds.ready-is-startable", seconds=10)
+@pytest.mark.contracts("rounds.ready-is-startable", seconds=21)
 def test_mistyped_answers(explore):
     pinned = [run_with(HOURS, value) for value in ("72", None, 72.5)]
     pinned += [run_with(MINUTES, value) for value in ("60", 0)]
     explore(rounds.mistyped_answers(), pinned=pinned, examples=1)
 
 
-@pytest.mark.contracts("rounds.stated-limits", seconds=10)
+@pytest.mark.contracts("rounds.stated-limits", seconds=46)
 def test_ranges_in_prompts(explore):
     with explore.session(Scenario()) as session:
         pass

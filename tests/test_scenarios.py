@@ -8,7 +8,7 @@ from strategies.machine import product
 @pytest.mark.contracts(
     *("stop.halts-jobs", "stop.any-sequence", "failure.provider-outage", "capacity.jobs-fit"),
     *("conserved.documents", "conserved.graph", "conserved.report", "agreed.views"),
-    seconds=180,
+    seconds=147,
 )
 def test_jobs(explore):
     explore.machine(product("jobs", explore.limits, nightly=explore.nightly), examples=20)
@@ -17,13 +17,13 @@ def test_jobs(explore):
 @pytest.mark.contracts(
     *("run.progress-truthful", "run.interview-answers", "stop.halts"),
     *("conserved.agents", "conserved.actions", "conserved.interviews", "agreed.views"),
-    seconds=105,
+    seconds=84,
 )
 def test_runs(explore):
     explore.machine(product("runs", explore.limits, nightly=explore.nightly), examples=8)
 
 
-@pytest.mark.contracts("stop.any-sequence", seconds=125)
+@pytest.mark.contracts("stop.any-sequence", seconds=100)
 def test_lifecycle_sequences(explore):
     if explore.settings.stack_url:
         explore.skip("it counts the stack's processes: pass --stack a checkout instead of a URL")

@@ -17,7 +17,7 @@ def test_stop_moments(explore):
 
 
 @pytest.mark.contracts(
-    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=105
+    "stop.halts-after-restart", "stop.halts-after-crash", "stop.any-sequence", seconds=84
 )
 def test_stop_after_restart_or_crash(explore):
     moments = stop.call_counts()

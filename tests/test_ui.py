@@ -26,7 +26,7 @@ NIGHTLY = {
 }
 
 
-@pytest.mark.contracts(*STRATEGIES, seconds=170)
+@pytest.mark.contracts(*STRATEGIES, seconds=136)
 def test_pages(explore):
     """Tests every browser contract in one property, so that the frontend is built once."""
     with explore.session(Scenario(steps=())) as session:

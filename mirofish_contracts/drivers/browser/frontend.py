@@ -1,10 +1,13 @@
 """Finds Chromium and the stack's web UI, and builds the UI if nothing serves it."""
 
+import contextlib
 import functools
 import importlib.util
 import os
 import re
 import shutil
+import threading
+import zlib
 from pathlib import Path
 
 import httpx
@@ -21,6 +24,9 @@ _VITE = "node_modules/vite/bin/vite.js"
 _PAGE = re.compile(r"""\bpath\s*[:=]\s*["'](/[^"']*:[^"']*)["']""")
 _ONLY_IN_MIROFISH = {"/process/:", "/simulation/:/start", "/interaction/:"}
 _SET_URL = f"set browser.url in {FILE_NAME} to the address of its running UI"
+
+_builds: dict[object, Path] = {}
+_building = threading.Lock()
 
 
 def find_chromium(settings: Browser) -> Path | None:
@@ -73,9 +79,7 @@ def pages_of(stack: Stack) -> Path | str:
     built, log = stack.workspace.folder / "pages", stack.workspace.folder / "pages.log"
     with stack.lock("frontend"):
         if not log.exists():
-            build = functools.partial(_build, stack, stack.checkout, stack.root / "frontend", built)
-            # Errors are easier to read without minifying, but a fork may limit its bundle's size.
-            log.write_text(build("--minify", "false") and build())
+            log.write_text(_provide(stack, stack.checkout, stack.root / "frontend", built))
     if error := log.read_text():
         raise StepFailed(error, f"Fix it, or {_SET_URL}")
     return built
@@ -90,6 +94,26 @@ def _is_ui(stack: Stack, url: str, headers: dict[str, str]) -> bool:
     # A page without a script is a greeting or an error, not the UI.
     is_html = "html" in answer.headers.get("content-type", "")
     return answer.is_success and is_html and "<script" in answer.text.lower()
+
+
+def _provide(stack: Stack, checkout: Path, copy: Path, built: Path) -> str:
+    """Copies another stack's build of the same files, or else builds. Returns as `_build` does."""
+    files = sorted(each for each in copy.rglob("*") if each.is_file())
+    key = checkout, tuple((f.relative_to(copy), zlib.crc32(f.read_bytes())) for f in files)
+    with _building:
+        if key in _builds:
+            # That stack may be closing.
+            with contextlib.suppress(OSError):
+                shutil.copytree(_builds[key], built)
+                if _builds[key].with_suffix(".log").exists():
+                    return ""
+            shutil.rmtree(built, ignore_errors=True)
+        build = functools.partial(_build, stack, checkout, copy, built)
+        # Errors are easier to read without minifying, but a fork may limit its bundle's size.
+        if not (error := build("--minify", "false") and build()):
+            _builds[key] = built
+            built.with_suffix(".log").touch()
+        return error
 
 
 def _build(stack: Stack, checkout: Path, copy: Path, built: Path, *more: str) -> str:
