@@ -1,6 +1,7 @@
 """What a checkout's Python source mentions. It is searched as text, and never run."""
 
 import re
+from pathlib import Path
 
 from mirofish_contracts.stack.checkout import Checkout
 
@@ -33,13 +34,16 @@ class Source:
     def imports(self, package: str) -> bool:
         return self.find(_IMPORT.format(package)) is not None
 
+    def importers(self, package: str) -> list[Path]:
+        importing = re.compile(_IMPORT.format(package), re.MULTILINE)
+        return [file for file, text in self.files.items() if importing.search(text)]
+
     def find_beside(self, package: str, pattern: str) -> str | None:
         """Searches only in and below the folders of the scripts that import the package.
 
         If no file that imports it is a script, all of those files count.
         """
-        importing = re.compile(_IMPORT.format(package), re.MULTILINE)
-        users = [file for file, text in self.files.items() if importing.search(text)]
+        users = self.importers(package)
         scripts = [file for file in users if "__main__" in self.files[file]]
         folders = {file.parent for file in scripts or users}
         near = (text for file, text in self.files.items() if folders.intersection(file.parents))

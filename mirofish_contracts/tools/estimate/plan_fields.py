@@ -12,6 +12,8 @@ from mirofish_contracts.core.script import HOURS, MINUTES
 from mirofish_contracts.core.settings import Settings
 from mirofish_contracts.core.text import count
 from mirofish_contracts.stack.checkout import find_checkout
+from mirofish_contracts.stack.oasis_package import find_oasis
+from mirofish_contracts.stack.source import Source
 from mirofish_contracts.tools.estimate.replies import object_in
 from mirofish_contracts.tools.past_runs.config import Config, agents_in, clock_in
 
@@ -21,17 +23,14 @@ _READ_BY_MIROFISH = {
     *("active_hours", "activity_level", "initial_posts"),
 }
 _NOT_SETTINGS = {"agent_id", "entity_uuid", "entity_name", "entity_type", "reasoning"}
-_IMPORTS_OASIS = re.compile(r"^[ \t]*(?:from|import) oasis\b", re.MULTILINE)
 
 
 def fields_read(settings: Settings) -> set[str]:
     """The names that the checkout's runner quotes in its source, or else those MiroFish's reads."""
     runner = ""
-    if settings.stack_kind == "checkout":
-        checkout = find_checkout(settings)
-        files = (checkout.path / file for file in checkout.files() if file.suffix == ".py")
-        texts = (file.read_text("utf-8", errors="replace") for file in files)
-        runner = "\n".join(filter(_IMPORTS_OASIS.search, texts))
+    source = Source(find_checkout(settings)) if settings.stack_kind == "checkout" else None
+    if source and (oasis := find_oasis(source)):
+        runner = "\n".join(source.files[file] for file in source.importers(oasis.name))
     named = set(re.findall(r"""["'](\w+)["']""", runner))
     return named if HOURS in named else _READ_BY_MIROFISH
 
