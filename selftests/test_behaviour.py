@@ -3,7 +3,8 @@
 import pytest
 from histories import act, history, ok
 
-from mirofish_contracts.core.history import Call
+from mirofish_contracts.behaviour.stable import Names
+from mirofish_contracts.core.history import Call, History
 from mirofish_contracts.core.observations import Screen, Screens
 from mirofish_contracts.core.scenario import Document, Scenario
 from mirofish_contracts.core.script import MARKER
@@ -141,3 +142,11 @@ def test_a_poll_of_the_environment_is_left_out():
 def test_a_pdf_has_one_size_for_every_marker():
     document = Document(text=f"The ferry of {MARKER}. " * 9, encoding="pdf")
     assert len({len(saved_bytes(document, m)) for m in ("mfc0000000000", "mfc1a2b3c4d5e")}) == 1
+
+
+@pytest.mark.parametrize("marker", ["mfc0123456b3c", "mfcabcdef0123"])
+@pytest.mark.parametrize("kept", [1, 6, 12])
+def test_a_marker_that_a_chunk_cuts_reads_alike(marker, kept):
+    names = Names(History(marker=marker))
+    line = f"{marker[-kept:]} will close its ferry in 3 days"
+    assert names.stable(line) == "MARKER will close its ferry in 3 days"

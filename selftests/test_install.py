@@ -48,5 +48,6 @@ def test_run_works_from_any_folder(source, tmp_path):
     assert str(packages) in run.output
     assert run.verdicts == {
         "graph.no-duplicates": "violated",
+        "graph.only-text": "held",
         "graph.text-survives": "held",
     }, run.output

@@ -6,6 +6,7 @@ from typing import Any
 from mirofish_contracts.core.history import History
 from mirofish_contracts.core.json_values import rows
 from mirofish_contracts.core.markers import first_entity_number
+from mirofish_contracts.core.script import MARKER
 from mirofish_contracts.core.steps import Report
 from mirofish_contracts.core.steps.api import SEEDED, seeded
 from mirofish_contracts.pipeline import routes
@@ -38,6 +39,16 @@ def is_random(field: str, value: Any) -> bool:
     return bool(TIME_FIELD.search(field) or (is_number and _RANDOM_FIELD.fullmatch(field)))
 
 
+def _cut_marker(history: History) -> re.Pattern[str] | None:
+    """Matches the end of a document's marker, with which a chunk may begin."""
+    texts = (each.text for each in history.scenario.documents)
+    following = {rest[:12] for text in texts for rest in text.split(MARKER)[1:] if rest[11:]}
+    if not (following and history.marker):
+        return None
+    ends = (re.escape(history.marker[at:]) for at in range(1, len(history.marker)))
+    return re.compile(rf"(?<!\w)(?:{'|'.join(ends)})(?={'|'.join(map(re.escape, following))})")
+
+
 class Names:
     """Names things by what the scenario planted, where the stack uses ids and numbers."""
 
@@ -49,6 +60,7 @@ class Names:
         # MiroFish serves any one of a simulation's reports.
         steps = history.scenario.every_step()
         self._unnumbered += ["edition"] * any(isinstance(e, Report) and e.force for e in steps)
+        self._cut_marker = _cut_marker(history)
         self._texts: dict[str, str] = {}
         self.residents: dict[str, int] = {}
         """Each agent's resident, by the agent's number."""
@@ -66,7 +78,7 @@ class Names:
 
     def stable(self, text: str) -> str:
         if text not in self._texts:
-            result = text
+            result = self._cut_marker.sub("MARKER", text) if self._cut_marker else text
             for folder in self._folders:
                 result = result.replace(folder, "FOLDER")
             for pattern, placeholder in _PLACEHOLDERS:

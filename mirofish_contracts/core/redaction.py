@@ -46,7 +46,7 @@ _KEY_PATTERNS = tuple(
         (
             "key secret passw pwd token",
             rf"(?i)((?:api[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|pwd|token){_QUOTE}"
-            r"""(?:=| ?[:=] ?\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
+            r"""(?:=| ?[:=] ?\\{0,3}["']|: (?=\S{0,200}\d)))[^\s"'\\&,;\[]{4,}""",
         ),
     )
 )

@@ -35,17 +35,8 @@ def send_until_admitted(
         # Both expire with time, and on some stacks with a restart.
         stack.renew(credentials, needs_csrf=bool(lacks_token))
         send()
-    if exchange.status == 429 and may_repeat():
-        _pass_rate_limit(stack, exchange, send, may_repeat, time_left)
-
-
-def _pass_rate_limit(
-    stack: Stack,
-    exchange: Exchange,
-    send: Callable[[], None],
-    may_repeat: Callable[[], bool],
-    time_left: Callable[[], float],
-) -> None:
+    if exchange.status != 429 or not may_repeat():
+        return
     if stack.owned and client_addresses.IS_POSSIBLE:
         stack.transport.vary = True
         send()
