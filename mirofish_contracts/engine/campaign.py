@@ -29,7 +29,9 @@ class Campaign:
         """Scenarios with every required feature, at least that many, and the saved ones."""
         runs = _FIRST_RUNS * self._scale
         candidates = generator.plan_strata(self._planner, seed=self._seed, count=runs)
-        scenarios = [each.scenario for each in covering(candidates, fewest=examples * self._scale)]
+        chosen = covering(candidates, fewest=examples * self._scale)
+        # The longest start first, or the gate would end by waiting for them alone.
+        scenarios = [each.scenario for each in sorted(chosen, key=lambda each: -each.cost)]
         if self._pinned.exists():
             scenarios += SavedCorpus.load(self._pinned).scenarios
         # The database is a cache, so a file that cannot be read is skipped.
