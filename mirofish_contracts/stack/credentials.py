@@ -38,6 +38,8 @@ def obtain(
     if login:
         # A login may begin a new session, with a new token.
         client.ask_for_csrf_token(csrf_paths)
+        # Without a login they open nothing, and each secret makes redaction slower.
+        register(each for each in client.cookies.values() if len(each) >= _SHORTEST_TOKEN)
     return Credentials(client.headers() if login or client.csrf_token else {}, storage)
 
 
@@ -46,15 +48,15 @@ class _Visitor:
 
     def __init__(self, http: httpx.Client, url: str, seconds: float) -> None:
         self._http, self._url, self._seconds = http, url, seconds
-        self._cookies: dict[str, str] = {}
+        self.cookies: dict[str, str] = {}
         self._login_headers: dict[str, str] = {}
         self.csrf_token = ""
 
     def headers(self) -> dict[str, str]:
         headers = dict.fromkeys(_CSRF_HEADERS if self.csrf_token else (), self.csrf_token)
-        if self._cookies:
+        if self.cookies:
             # Set as a header, since httpx would not send a secure cookie over plain HTTP.
-            headers["Cookie"] = "; ".join(f"{name}={v}" for name, v in self._cookies.items())
+            headers["Cookie"] = "; ".join(f"{name}={v}" for name, v in self.cookies.items())
         return headers | self._login_headers
 
     def _send(self, method: str, path: str, **body: Any) -> tuple[httpx.Response, dict[str, str]]:
@@ -65,7 +67,7 @@ class _Visitor:
             is_read = method == "POST" or "content-length" in answer.headers
             fields = _fields_of(answer) if is_read and answer.read() else {}
         cookies = {cookie.name: cookie.value or "" for cookie in answer.cookies.jar}
-        self._cookies |= cookies
+        self.cookies |= cookies
         offered = [*fields.items(), *answer.headers.items()]
         offered += [(name, unquote(value)) for name, value in cookies.items()]
         is_tokens_route = answer.is_success and CSRF.search(path)
@@ -75,7 +77,6 @@ class _Visitor:
             )
             if is_token and re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", value):
                 self.csrf_token = value
-                register([value, *(v for v in cookies.values() if len(v) >= _SHORTEST_TOKEN)])
                 break
         return answer, cookies | fields
 
@@ -106,7 +107,7 @@ class _Visitor:
         headers = _filled(login.headers, fields)
         if not headers and (token := next((fields[n] for n in _TOKENS if n in fields), "")):
             headers = {"Authorization": f"Bearer {token}"}
-        if not (headers or self._cookies):
+        if not (headers or self.cookies):
             raise SetupError(
                 f"The login at {login.path} gave no cookie and no token. Say what to send in "
                 f"login.headers. Its answer has the fields: {', '.join(fields) or 'none'}."
