@@ -23,7 +23,7 @@ from mirofish_contracts.core.messages import shorten
 from mirofish_contracts.core.observations import Changes
 from mirofish_contracts.core.results import OPERATIONS_TABLE
 from mirofish_contracts.core.route_checks import RouteCheck
-from mirofish_contracts.core.script import UNRECOGNISED
+from mirofish_contracts.core.script import NOT_SERVED, UNRECOGNISED
 from mirofish_contracts.core.steps.api import NO_ID, CheckRoutes, Request, Seed
 
 CAUSE_BY_INPUT = {
@@ -67,7 +67,7 @@ def no_server_error(history: History) -> Iterator[Finding]:
         cause, outcome = CAUSE_BY_INPUT[sent.request.input], sent.answer.outcome
         if outcome in ("accepted", "refused"):
             yield Held(sent.request.route)
-        elif _got_a_placeholder(history, sent.act):
+        elif _got_a_placeholder(history, sent.act) or NOT_SERVED in str(sent.answer.body):
             continue
         elif outcome == "crashed" or cause != "valid-request":
             yield sent.broken(history, cause, f"got {_summary(sent.answer)}")

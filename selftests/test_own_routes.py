@@ -8,6 +8,7 @@ from command import BRISK, command, has_browser, make_checkout
 from histories import act, error, history, verdict
 
 from mirofish_contracts.core.history import Call, Exchange
+from mirofish_contracts.core.script import NOT_SERVED
 from mirofish_contracts.core.steps.api import Request
 from mirofish_contracts.drivers.openapi.overlay import load_api
 from mirofish_contracts.pipeline.openapi import SCHEMA, mirofish_api
@@ -131,6 +132,12 @@ def test_a_running_stack_is_read_from_its_openapi_file():
 def test_a_running_stack_without_one_is_asked_under_the_usual_prefixes(prefix, moved):
     served = serving({f"{prefix}/graph/project/list": {"success": True}})
     assert (served.routes, served.moved.get("/api/report")) == ([], moved)
+
+
+def test_a_route_is_not_blamed_for_what_a_stand_in_lacks():
+    route = "GET /api/memory/threads"
+    crash = act(Request(route=route, guessed=True), error(route, 500, f"404: {NOT_SERVED}"))
+    assert verdict("api.no-server-error", history(crash)) == "silent"
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 import pytest
 from histories import READY, act, ended, error, healthy, history, ok, started, uploaded, verdict
 
+from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.history import Call
 from mirofish_contracts.core.script import CUT_TO_WINDOW, REPORT_FACT, TOO_LONG, Fault
 from mirofish_contracts.core.steps import Report, Upload
 from mirofish_contracts.core.steps.disruptions import BuildInChunks, Interrupt, Interrupted, Runaway
 from mirofish_contracts.pipeline import routes
+from mirofish_contracts.pipeline.parts import parts_to_judge
 
 FAILED = act(Upload(), error(routes.UPLOAD, 502, "the provider refused"), outcome="failed")
 DEFAULT_TYPES = uploaded("Person", "Organization")
@@ -126,3 +128,11 @@ def test_work_ends(status, excess, expected):
         seen=Runaway(excess=excess).model_dump(),
     )
     assert verdict("failure.work-ends", history(build)) == expected
+
+
+@pytest.mark.parametrize(("retried", "is_calm"), [("Extract.", True), ("Another.", False)])
+def test_an_invalid_request_that_is_reworded_disturbs_nothing(retried, is_calm):
+    refused = Call(stage="extraction", prompt="Extract.", refusal="json-unasked", fault="No.")
+    [part] = parts_to_judge(history(calls=[refused, Call(stage="extraction", prompt=retried)]))
+    assert is_undisturbed(part) == is_calm
+    assert verdict("provider.requests-valid", part) == "json-unasked"

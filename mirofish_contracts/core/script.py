@@ -19,6 +19,8 @@ PREPARE_STAGES = ("profile", "time-config", "event-config", "agent-config")
 REPORT_STAGES = ("outline", "section")
 # The stage of a call that no rule recognises.
 UNRECOGNISED = "unrecognised"
+NOT_SERVED = "the provider has no such route"
+"""The error for a part of a real service that its stand-in lacks."""
 # A call to the graph store. It is recorded in the ledger only while a fault is aimed at it.
 GRAPH_READ, GRAPH_WRITE = "graph-read", "graph-write"
 # The fault for a graph store: no client retries it, so the stack's own code meets it.

@@ -14,6 +14,7 @@ import httpx
 from respx.models import AllMockedAssertionError
 
 from mirofish_contracts.core.errors import SetupError
+from mirofish_contracts.core.script import NOT_SERVED
 from mirofish_contracts.llm.model import ScriptedModel
 from mirofish_contracts.llm.reply import Failure
 from mirofish_contracts.llm.wire import chat_completions
@@ -82,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
             response = router.handler(request)
         except AllMockedAssertionError:
             self.server.model.note("unrecognised_calls", f"{self.command} {target.path}")
-            response = chat_completions.error(Failure("the provider has no such route", 404))
+            response = chat_completions.error(Failure(NOT_SERVED, 404))
         finally:
             # respx keeps every request, and the ledger already has what matters.
             router.reset()

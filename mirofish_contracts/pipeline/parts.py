@@ -38,10 +38,29 @@ class _Span(NamedTuple):
 
 def parts_to_judge(history: History) -> Iterator[History]:
     """Yields the history of each simulation, and its undisturbed part where that differs."""
-    for own in _by_simulation(history):
+    for own in _by_simulation(_without_reworded_calls(history)):
         yield own
         if own.scenario.script.canaries and is_disturbed(own):
             yield _undisturbed_part(own)
+
+
+def _without_reworded_calls(history: History) -> History:
+    """Leaves out each invalid request whose prompt the stack then sent in a valid one.
+
+    Such a stack does that in every scenario, and no scenario would count as undisturbed. The
+    valid request takes over the `refusal`.
+    """
+    answered = {(c.stage, c.prompt) for c in history.calls if not (c.fault or c.agent)}
+    refused = (call for call in history.calls if call.refusal)
+    rules = {(c.stage, c.prompt): c.refusal for c in refused if (c.stage, c.prompt) in answered}
+    if not rules:
+        return history
+    calls = [
+        call.model_copy(update={"refusal": rule}) if rule else call
+        for call in history.calls
+        if not ((rule := rules.get((call.stage, call.prompt))) and call.refusal)
+    ]
+    return history.model_copy(update={"calls": calls})
 
 
 def is_disturbed(history: History) -> bool:
