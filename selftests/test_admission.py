@@ -92,6 +92,8 @@ def test_the_hint_about_a_key_works_as_it_stands(tmp_path):
 TRACEBACK = """ent call last):
   File "/srv/backend/scripts/run.py", line 12, in main
     load(the_model_that_ranks_the_feed, from_the_folder_that_the_settings_name, or_the_hub)
+  File "/suite/mirofish_contracts/stack/injected/hook.py", line 3, in hook
+    return original()
   File "/srv/.venv/lib/python3.11/site-packages/hub/get.py", line 7, in load
     raise OSError(message)
     ^^^^^^^^^^^^^^^^^^^^^^

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from mirofish_contracts.core.redaction import redact
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+).*')
+_NOT_THE_STACKS = r"/lib/python|-packages/|/mirofish_contracts/|^<"
 
 
 def shorten(text: str, limit: int = 200) -> str:
@@ -30,7 +31,7 @@ def _without_frames(text: str) -> str:
     # A frame's source is indented, and the exception is not.
     if not (error := frames and re.search(r"(?ms)^\S.*", text[frames[-1].end() :])):
         return text
-    own = [each for each in frames if not re.search(r"/lib/python|-packages/|^<", each[1])]
+    own = [each for each in frames if not re.search(_NOT_THE_STACKS, each[1])]
     file, number = (own or frames)[-1].groups()
     # The end of a log may begin in the middle of a traceback.
     before, heading, _ = text[: frames[0].start()].partition("Traceback (most recent call last):")
