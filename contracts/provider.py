@@ -38,7 +38,8 @@ def requests_valid(history: History) -> Iterator[Finding]:
         for rule in dict.fromkeys(filter(None, (call.refusal for call in calls))):
             refused = [call for call in calls if call.refusal == rule]
             seen = f"the provider refused {len(refused)} of {len(calls)} {stage} calls"
-            yield Broken(rule, f"{seen}: {refused[0].fault or rule}", stage)
+            why = refused[0].fault or f"they broke its rule {rule}, and had to be sent again"
+            yield Broken(rule, f"{seen}: {why}", stage)
 
 
 @contract(
