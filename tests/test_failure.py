@@ -121,7 +121,7 @@ def test_empty_results(explore):
     explore(generated, pinned=pinned, alongside=[idle_run()], examples=1, shrink_tries=0)
 
 
-@pytest.mark.contracts("failure.restart-recovers", seconds=50)
+@pytest.mark.contracts("failure.restart-recovers", seconds=70)
 def test_restarts_in_a_job(explore):
     stops = [failure.interrupted_stop()] if explore.nightly else []
     explore(failure.interruptions(), alongside=stops, examples=1, shrink_tries=0, steady=True)

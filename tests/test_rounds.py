@@ -10,7 +10,7 @@ from strategies import rounds
 from strategies.rounds import answering, counted_run, horizon, run_with
 
 
-@pytest.mark.contracts("rounds.within-range", seconds=70)
+@pytest.mark.contracts("rounds.within-range", seconds=50)
 def test_horizons(explore):
     audited = [horizon(days, "days") for days in (7, 14, 90)]
     pinned = [*audited, horizon(0, "hours"), horizon(-1, "days"), answering(MINUTES, 1)]
