@@ -8,7 +8,7 @@ from typing import Any
 from contracts.support.runs import is_undisturbed
 from mirofish_contracts.core.contract import Unsure
 from mirofish_contracts.core.history import Act, Call, History
-from mirofish_contracts.core.json_values import rows
+from mirofish_contracts.core.json_values import mapping, rows
 from mirofish_contracts.core.markers import first_entity_number
 from mirofish_contracts.core.steps import AwaitEnd, Prepare, PrepareAgain, Start, Step
 from mirofish_contracts.core.steps.canaries import ReadViews
@@ -136,3 +136,10 @@ def runs_of(history: History) -> list[Run]:
 
 def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def configured_openings(history: History) -> list[tuple[str | None, Any]]:
+    """The configuration's opening posts, each under its poster."""
+    by_id = entities_by_id(history)
+    posts = rows(mapping(latest_config(history).get("event_config")).get("initial_posts"))
+    return [(by_id.get(str(post.get("poster_agent_id"))), post.get("content")) for post in posts]

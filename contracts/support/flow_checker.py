@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from contracts.support.canaries import documents_text, done
+from contracts.support.canaries import calls_during, documents_text, done
 from contracts.support.disclosure import admits_loss, unclear
 from mirofish_contracts.core.contract import Broken, Finding, Held
 from mirofish_contracts.core.history import Act, Call, History
@@ -164,3 +164,12 @@ def _select(flow: Flow, content: Items) -> Items:
         return [(owner, comparable(row[flow.name])) for owner, row in content if flow.name in row]
     kinds = flow.kind.split()
     return [(owner, each) for owner, text in content for each in canaries_in(text, *kinds)]
+
+
+def latest_answer(
+    history: History, act: Act, stage: str, route: str, name: str
+) -> Iterator[Finding]:
+    """A job that ran again shows what the model answered this time."""
+    replies = [call.reply for call in calls_during(history, act, stage)]
+    result = Destination(name, unowned([act.data(route)]) if act.outcome == "done" else None)
+    return Scope(history, act).check("latest answer", answer=unowned(replies[-1:]), result=result)
